@@ -13,7 +13,7 @@ from local_airflow import ROOT, LocalAirflow
 
 from wayang_airflow import PlanBuilder, WayangContext, col, count
 from wayang_airflow.cli.show import as_text
-from wayang_airflow.execution.drawing import render_html
+from wayang_airflow.execution.explain.drawing import render_html
 
 TASKS = ("land", "summarise")
 

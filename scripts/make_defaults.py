@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tests.support.postgres import running_postgres
 from wayang_airflow import Configuration, TableSource
-from wayang_airflow.execution.experience import experience_line
+from wayang_airflow.execution.history.experience import experience_line
 from wayang_airflow.ml import calibrating, train_cost_model, workloads
 from wayang_airflow.ml.runtime import DEFAULT_MODEL
 from wayang_airflow.optimizer.calibration import SHIPPED, Calibration

@@ -51,10 +51,8 @@ if TYPE_CHECKING:
     )
     from wayang_airflow.core.intervals import ProbabilisticDoubleInterval as ProbabilisticDoubleInterval
     from wayang_airflow.core.load_formula import LoadProfileEstimator as LoadProfileEstimator
-    from wayang_airflow.execution.explanation import Explanation as Explanation
-    from wayang_airflow.optimizer.cost_model import EstimatableCost as EstimatableCost
-    from wayang_airflow.optimizer.implementation import PlanImplementation as PlanImplementation
-    from wayang_airflow.plan.column import (
+    from wayang_airflow.execution.explain.explanation import Explanation as Explanation
+    from wayang_airflow.expressions.columns.column import (
         Column as Column,
         coalesce as coalesce,
         col as col,
@@ -62,18 +60,13 @@ if TYPE_CHECKING:
         lit as lit,
         when as when,
     )
+    from wayang_airflow.optimizer.cost_model import EstimatableCost as EstimatableCost
+    from wayang_airflow.optimizer.implementation import PlanImplementation as PlanImplementation
     from wayang_airflow.plan.custom import CustomOperator as CustomOperator
     from wayang_airflow.plan.functions import (
         ExecutionContext as ExecutionContext,
         ExtendedFunction as ExtendedFunction,
     )
-    from wayang_airflow.plan.record import (
-        Edge as Edge,
-        PageRank as PageRank,
-        Record as Record,
-        Tuple2 as Tuple2,
-    )
-    from wayang_airflow.plan.record_type import RecordType as RecordType
     from wayang_airflow.provider.hook import WayangHook as WayangHook
     from wayang_airflow.provider.operators import (
         WayangOperator as WayangOperator,
@@ -81,6 +74,13 @@ if TYPE_CHECKING:
     )
     from wayang_airflow.provider.params import wayang_params as wayang_params
     from wayang_airflow.provider.training import WayangTrainCostModelOperator as WayangTrainCostModelOperator
+    from wayang_airflow.types.record import (
+        Edge as Edge,
+        PageRank as PageRank,
+        Record as Record,
+        Tuple2 as Tuple2,
+    )
+    from wayang_airflow.types.record_type import RecordType as RecordType
 
 _EXPORTS = {
     "api.context": ("Local", "Postgres", "Spark", "WayangContext"),
@@ -107,14 +107,14 @@ _EXPORTS = {
     ),
     "core.intervals": ("ProbabilisticDoubleInterval",),
     "core.load_formula": ("LoadProfileEstimator",),
-    "execution.explanation": ("Explanation",),
+    "execution.explain.explanation": ("Explanation",),
     "optimizer.cost_model": ("EstimatableCost",),
     "optimizer.implementation": ("PlanImplementation",),
-    "plan.column": ("Column", "coalesce", "col", "count", "lit", "when"),
+    "expressions.columns.column": ("Column", "coalesce", "col", "count", "lit", "when"),
     "plan.custom": ("CustomOperator",),
     "plan.functions": ("ExecutionContext", "ExtendedFunction"),
-    "plan.record": ("Edge", "PageRank", "Record", "Tuple2"),
-    "plan.record_type": ("RecordType",),
+    "types.record": ("Edge", "PageRank", "Record", "Tuple2"),
+    "types.record_type": ("RecordType",),
     "provider.hook": ("WayangHook",),
     "provider.operators": ("WayangOperator", "WayangSqlOperator"),
     "provider.params": ("wayang_params",),

@@ -8,7 +8,6 @@ from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.plan.operators import Operator
 from wayang_airflow.plan.sinks import PendingWrite, Sink, Writer
 from wayang_airflow.plan.sources import OpenSource, Scan, Source, Split
-from wayang_airflow.plan.types import ElementType, records_of
 from wayang_airflow.platforms.base import (
     LOCAL_ARROW,
     Conversion,
@@ -24,6 +23,7 @@ from wayang_airflow.storage.files.formats.base import Format
 from wayang_airflow.storage.files.sinks import FileSink
 from wayang_airflow.storage.files.sources import FileSource
 from wayang_airflow.storage.stores import File, Store, Url
+from wayang_airflow.types.elements import ElementType, records_of
 
 __all__ = [
     "LOCAL_ARROW",

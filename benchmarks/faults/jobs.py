@@ -87,7 +87,7 @@ class Runner:
 
 def _serve(pipe: Any) -> None:
     from wayang_airflow import WayangError
-    from wayang_airflow.execution.ends import Writes
+    from wayang_airflow.execution.run.results import Writes
     from wayang_airflow.storage.stores import failures
 
     for descriptor in (1, 2):  # a limit on files' sizes must not hit a log

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from wayang_airflow import coalesce, col, lit, when
 from wayang_airflow.core.errors import DataError, PlanError
-from wayang_airflow.plan.binding import bind
-from wayang_airflow.plan.types import records_of
+from wayang_airflow.expressions.binding.binder import bind
 from wayang_airflow.platforms.rows.evaluation import compile_expression
+from wayang_airflow.types.elements import records_of
 
 MOMENTS = [
     *(dt.datetime(1969, 12, 31, 23, 59, 59, 999999), dt.datetime(2024, 1, 31), dt.datetime(2021, 1, 3, 12)),

@@ -11,14 +11,14 @@ from tests.conformance.meanings import FAILURES, LARGEST, MEANINGS, ROW
 from tests.conformance.random_expressions import random_expressions, random_rows
 from wayang_airflow import Record, col, count
 from wayang_airflow.core.errors import DataError, PlanError
-from wayang_airflow.plan.binding import bind
+from wayang_airflow.expressions.binding.binder import bind
 from wayang_airflow.plan.operators import Count
-from wayang_airflow.plan.types import records_of
-from wayang_airflow.platforms.sql.dialect import Unsupported
-from wayang_airflow.platforms.sql.duckdb_dialect import DUCKDB
-from wayang_airflow.platforms.sql.relation import table
-from wayang_airflow.platforms.sql.rendering import Renderer
-from wayang_airflow.platforms.sql.spark_dialect import SPARK
+from wayang_airflow.sql.dialect import Unsupported
+from wayang_airflow.sql.duckdb_dialect import DUCKDB
+from wayang_airflow.sql.relation import table
+from wayang_airflow.sql.rendering import Renderer
+from wayang_airflow.sql.spark_dialect import SPARK
+from wayang_airflow.types.elements import records_of
 
 DIALECTS = {"local.arrow": DUCKDB, "spark.dataset": SPARK}
 

@@ -2,8 +2,8 @@ import pyarrow as pa
 import pytest
 
 from wayang_airflow import PlanError, Record, col
-from wayang_airflow.plan.binding import bind
-from wayang_airflow.plan.types import records_of
+from wayang_airflow.expressions.binding.binder import bind
+from wayang_airflow.types.elements import records_of
 
 CUSTOMERS = pa.table(
     {"n": [1, 2, 3], "c": [{"id": 7, "it's a.b": {"x": "y"}, "void": None}, {"id": None}, None]}

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from wayang_airflow.execution.drawing import render_frame, render_html
+from wayang_airflow.execution.explain.drawing import render_frame, render_html
 
 pytestmark = pytest.mark.servers
 

@@ -9,7 +9,7 @@ import pytest
 
 from wayang_airflow import FunctionError, col, count
 from wayang_airflow.core.machine import available_cores
-from wayang_airflow.execution import history_files
+from wayang_airflow.execution.history import files
 
 SAMPLE = Path(__file__).parent / "samples" / "history-v1.json"
 
@@ -178,7 +178,7 @@ def test_history_that_cannot_be_saved_is_a_warning(planner, folder):
 
 
 def test_it_is_bounded_and_safe_among_concurrent_jobs(planner, folder, monkeypatch):
-    monkeypatch.setattr(history_files, "_SLOT_DIGITS", 0)
+    monkeypatch.setattr(files, "_SLOT_DIGITS", 0)
     plans = [planner().with_job_name(str(number % 6)) for number in range(30)]
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(lambda plan: multiples(plan, 100).collect(), plans)) == [[0]] * 30
@@ -186,13 +186,13 @@ def test_it_is_bounded_and_safe_among_concurrent_jobs(planner, folder, monkeypat
     for _ in range(5):
         multiples(planner(), 100).collect()
     [file] = folder.iterdir()
-    *others, last = history_files.parse(file.read_bytes()).values()
+    *others, last = files.parse(file.read_bytes()).values()
     assert len(others) <= 3 and (last.runs, len(last.rows["2"])) == (5, 3)
 
 
 def test_the_stored_sample_opens(planner, folder):
     folder.mkdir()
-    [fingerprint] = history_files.parse(SAMPLE.read_bytes())
+    [fingerprint] = files.parse(SAMPLE.read_bytes())
     shutil.copy(SAMPLE, folder / f"v1-{fingerprint[:3]}.json")
     assert estimate(planner().load_collection(range(2000)).filter(bool)) == (1000, 1440)
 

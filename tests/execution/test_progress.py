@@ -1,7 +1,7 @@
 import io
 import logging
 
-from wayang_airflow.execution.progress import ProgressListener
+from wayang_airflow.execution.explain.progress import ProgressListener
 
 
 class Job:

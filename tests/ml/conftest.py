@@ -6,7 +6,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from wayang_airflow import Configuration, EstimatableCost, PlanBuilder, WayangContext
-from wayang_airflow.execution.experience import experience_line
+from wayang_airflow.execution.history.experience import experience_line
 from wayang_airflow.ml import train_cost_model
 
 JOBS = [

@@ -6,7 +6,7 @@ import pytest
 
 from wayang_airflow import FunctionError, PlanBuilder, TextFileSink, WayangContext
 from wayang_airflow.core.environment import JobEnvironment
-from wayang_airflow.execution.experience import append_line
+from wayang_airflow.execution.history.experience import append_line
 from wayang_airflow.ml import MLContext, TreeNode, train_cost_model
 from wayang_airflow.ml.samples import parse_line, read_samples
 from wayang_airflow.ml.trees import tensors_of

@@ -11,8 +11,8 @@ from wayang_airflow.optimizer.costs import Costs, Prices
 from wayang_airflow.optimizer.elimination import Factor, minimize
 from wayang_airflow.optimizer.enumeration import enumerate_plans
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.plan.types import OBJECT
 from wayang_airflow.platforms.base import Conversion, Cost, Description, Engine, platform_of
+from wayang_airflow.types.elements import OBJECT
 
 CHANNELS = ("a.rows", "a.columns", "b.rows", "c.query")
 

@@ -19,15 +19,15 @@ from tests.translate.comparing import elements_of, ran_in_engine, spelled
 from wayang_airflow import Configuration, PlanBuilder, WayangContext, WayangError
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.translation import Translation
-from wayang_airflow.plan.types import Scalar, records_of, tuple_of
-from wayang_airflow.platforms.sql.dialect import Unsupported
-from wayang_airflow.platforms.sql.duckdb_dialect import DUCKDB
-from wayang_airflow.platforms.sql.relation import table
-from wayang_airflow.platforms.sql.spark_dialect import SPARK
-from wayang_airflow.platforms.sql.translated import primitives_of
-from wayang_airflow.platforms.sql.translated_terms import Writer
+from wayang_airflow.sql.dialect import Unsupported
+from wayang_airflow.sql.duckdb_dialect import DUCKDB
+from wayang_airflow.sql.relation import table
+from wayang_airflow.sql.spark_dialect import SPARK
+from wayang_airflow.sql.translated import primitives_of
+from wayang_airflow.sql.translated_terms import Writer
 from wayang_airflow.translate import operators, terms
 from wayang_airflow.translate.refusal import Raises, Refusal
+from wayang_airflow.types.elements import Scalar, records_of, tuple_of
 
 ROW_TYPE = records_of(generator.SCHEMA)
 DIALECTS = {"local.arrow": DUCKDB, "spark.dataset": SPARK}

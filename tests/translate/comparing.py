@@ -9,8 +9,8 @@ import math
 import pyarrow as pa
 
 from wayang_airflow import Record
-from wayang_airflow.plan.codec import decode
-from wayang_airflow.plan.types import records_of
+from wayang_airflow.types.codec import decode
+from wayang_airflow.types.elements import records_of
 
 
 def elements_of(data):

@@ -17,7 +17,7 @@ from urllib.parse import urlparse
 
 import pyarrow as pa
 
-from wayang_airflow.plan.record import Record
+from wayang_airflow.types.record import Record
 
 # Sample data. A table stands for Records with its column types; a list for its own elements.
 

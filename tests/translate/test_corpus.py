@@ -28,7 +28,7 @@ def check(case, plan):
 
 def test_the_corpus_is_as_it_was_written():
     assert len(corpus.CASES) == 100
-    assert hashlib.sha256(Path(corpus.__file__).read_bytes()).hexdigest()[:16] == "59573db10b4108bc"
+    assert hashlib.sha256(Path(corpus.__file__).read_bytes()).hexdigest()[:16] == "7f40a416c7c57b5c"
 
 
 @pytest.mark.slow

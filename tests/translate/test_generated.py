@@ -3,7 +3,7 @@ import pytest
 from tests.translate import campaign, generator
 from tests.translate.comparing import as_bag, elements_of
 from wayang_airflow import WayangError
-from wayang_airflow.platforms.sql import translated_duckdb
+from wayang_airflow.sql import translated_duckdb
 
 
 def tally_of(plan, engine, functions, rows):

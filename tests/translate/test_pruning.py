@@ -5,8 +5,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from wayang_airflow import ExtendedFunction, Record, WayangError
-from wayang_airflow.plan.types import records_of
 from wayang_airflow.translate.fields import read_by
+from wayang_airflow.types.elements import records_of
 
 ROW = records_of((name, pa.int64()) for name in "abc")
 

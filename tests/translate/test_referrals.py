@@ -9,8 +9,8 @@ import pytest
 
 from tests.translate.comparing import as_bag, entries_with_functions
 from wayang_airflow import ExtendedFunction, ObjectFileSink, ParquetSink, Record, WayangError
-from wayang_airflow.execution import fallback
-from wayang_airflow.platforms.local.columns import answers
+from wayang_airflow.execution.run import fallback
+from wayang_airflow.platforms.local.duckdb import answers
 
 # Only Python can put "İ" in lower case.
 ROWS = [Record(name="İZ mir" if n % 1500 == 7 else f"Na me{n % 5}", n=n) for n in range(6000)]

@@ -7,7 +7,7 @@ import pytest
 
 from tests.translate.comparing import entries_with_functions, ran_in_engine
 from wayang_airflow import ExtendedFunction
-from wayang_airflow.platforms.sql import translated_duckdb
+from wayang_airflow.sql import translated_duckdb
 from wayang_airflow.translate import integers
 
 SECRET = "hunter2-token"

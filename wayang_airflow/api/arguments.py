@@ -11,11 +11,11 @@ from wayang_airflow.core.errors import PlanError, suggest
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.core.load_formula import LoadProfileEstimator
 from wayang_airflow.core.origin import caller
-from wayang_airflow.plan.column import Column, to_expr
-from wayang_airflow.plan.expressions import Col, Expr
+from wayang_airflow.expressions.columns.column import Column, to_expr
+from wayang_airflow.expressions.nodes import Col, Expr
 from wayang_airflow.plan.functions import ColumnKey, ExtendedFunction, Key, Udf, is_extended
 from wayang_airflow.plan.operators import Hints, NamedExprs
-from wayang_airflow.plan.record_type import RecordType, as_record_type
+from wayang_airflow.types.record_type import RecordType, as_record_type
 
 Load = LoadProfileEstimator | str | Mapping[str, Any] | None
 Selectivity = float | Interval | None
@@ -114,7 +114,7 @@ def names(values: Iterable[Any], method: str) -> tuple[str, ...]:
 
 def named_columns(unnamed: Iterable[Any], named: Mapping[str, Any], method: str) -> NamedExprs:
     """Text is a column's name, as in Polars; `lit` makes a value of it."""
-    from wayang_airflow.plan.binding import output_name
+    from wayang_airflow.expressions.binding.binder import output_name
 
     found = [(output_name(expr), expr) for expr in columns(listed(unnamed), method)]
     for name, value in named.items():

@@ -9,8 +9,8 @@ from wayang_airflow.api import arguments
 from wayang_airflow.core.configuration import Configuration
 from wayang_airflow.core.connections import ConnectionLookup, Connections
 from wayang_airflow.core.errors import explains_misuse
-from wayang_airflow.execution.platform_choice import find_platform
-from wayang_airflow.execution.session import Session
+from wayang_airflow.execution.run.platform_choice import find_platform
+from wayang_airflow.execution.run.session import Session
 from wayang_airflow.platforms.base import Plugin
 
 Self = TypeVar("Self", bound="WayangContext")

@@ -19,7 +19,7 @@ from wayang_airflow.plan.sinks import Sink
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from wayang_airflow.execution.explanation import Explanation
+    from wayang_airflow.execution.explain.explanation import Explanation
 
 
 @explains_misuse

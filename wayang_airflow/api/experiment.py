@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from wayang_airflow.core.errors import StorageError, explains_misuse
 
 if TYPE_CHECKING:
-    from wayang_airflow.execution.explanation import Explanation
+    from wayang_airflow.execution.explain.explanation import Explanation
 
 _VERSION = 1
 _OF_A_JOB = ("job", "status", "platforms", "planning_ms", "estimated_ms", "elapsed_ms", "stages")

@@ -32,8 +32,8 @@ from wayang_airflow.storage.stores import Login, blob_address
 
 if TYPE_CHECKING:
     from wayang_airflow.api.data_quanta import DataQuanta
-    from wayang_airflow.plan.record_type import RecordType
     from wayang_airflow.storage.stores import UrlLike
+    from wayang_airflow.types.record_type import RecordType
 
 __all__ = ["CsvSink", "JsonSink", "ObjectFileSink", "ParquetSink", "ParquetSource", "TextFileSink"]
 

@@ -25,7 +25,7 @@ def as_arrow_table(value: Any) -> pa.Table | None:
         return None
     import pyarrow as pa
 
-    from wayang_airflow.plan.widening import normalized_table
+    from wayang_airflow.types.widening import normalized_table
 
     place = f"load_collection at {caller()}"
     try:

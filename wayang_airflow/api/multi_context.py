@@ -21,7 +21,7 @@ from wayang_airflow.plan.sources import OpenSource, Source
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
-    from wayang_airflow.execution.explanation import Explanation
+    from wayang_airflow.execution.explain.explanation import Explanation
 
 
 @explains_misuse

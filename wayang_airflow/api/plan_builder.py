@@ -19,12 +19,12 @@ from wayang_airflow.api.table_io import TableReaders
 from wayang_airflow.core.errors import explains_misuse
 from wayang_airflow.core.loading import loading_engines
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.plan.record_type import RecordType
 from wayang_airflow.plan.sources import Source
+from wayang_airflow.types.record_type import RecordType
 
 if TYPE_CHECKING:
-    from wayang_airflow.execution.explanation import Explanation
-    from wayang_airflow.execution.job import Job
+    from wayang_airflow.execution.explain.explanation import Explanation
+    from wayang_airflow.execution.run.job import Job
 
 _UDF_SUFFIXES = (".py", ".zip", ".whl", ".jar")
 
@@ -136,7 +136,7 @@ class PlanBuilder(FileReaders, TableReaders, DatabaseReaders):
 
     def _job(self, roots: Sequence[ops.Operator]) -> Job:
         with loading_engines():
-            from wayang_airflow.execution.job import Job, JobRequest
+            from wayang_airflow.execution.run.job import Job, JobRequest
 
         request = JobRequest(self._job_name, roots, tuple(self._udf_files), tuple(self._udf_objects))
         return Job(session_of(self._context), request)

@@ -10,7 +10,7 @@ from wayang_airflow.core.errors import PlanError, explains_misuse
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import USE_A_BROADCAST
 from wayang_airflow.plan.operators import Operator
-from wayang_airflow.plan.record_type import RecordType
+from wayang_airflow.types.record_type import RecordType
 
 if TYPE_CHECKING:
     from wayang_airflow.api.plan_builder import PlanBuilder

@@ -14,7 +14,7 @@ from wayang_airflow.storage.tables.sources import DeltaSource, IcebergSource, Mo
 
 if TYPE_CHECKING:
     from wayang_airflow.api.data_quanta import DataQuanta
-    from wayang_airflow.plan.column import Column
+    from wayang_airflow.expressions.columns.column import Column
     from wayang_airflow.storage.stores import UrlLike
 
 for _exported in (DeltaSink, IcebergSink):

@@ -69,7 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _wants_spark(option: str | None, env: Any) -> bool:
-    from wayang_airflow.execution.platform_choice import find_platform
+    from wayang_airflow.execution.run.platform_choice import find_platform
 
     names = job.PLATFORMS.parse(option) if option else job.PLATFORMS.read(env.configuration)
     if option and (unknown := [name for name in names if name not in _PLATFORMS]):

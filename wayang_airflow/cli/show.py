@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from wayang_airflow.core.errors import DataError, StorageError
-from wayang_airflow.execution.drawing import render_html
-from wayang_airflow.execution.explanation import VERSION, Explanation
+from wayang_airflow.execution.explain.drawing import render_html
+from wayang_airflow.execution.explain.explanation import VERSION, Explanation
 
 _LARGEST_FILE = 64 << 20
 _WANTED = "Give a file that wayang.core.explain.enabled wrote, or the XCom wayang_explanation as JSON."

@@ -30,7 +30,7 @@ def register(subparsers: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from wayang_airflow.execution.experience import experience_url
+    from wayang_airflow.execution.history.experience import experience_url
     from wayang_airflow.ml import train_cost_model
 
     configuration = Configuration.load(arguments.config) if arguments.config else Configuration()

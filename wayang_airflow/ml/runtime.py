@@ -13,7 +13,7 @@ from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import ConfigurationError, PlanError, WayangError
 from wayang_airflow.core.extras import require
 from wayang_airflow.core.properties import learning
-from wayang_airflow.execution.experience import append_line
+from wayang_airflow.execution.history.experience import append_line
 from wayang_airflow.ml import vectors
 from wayang_airflow.ml.model import TREE, VECTOR, Model
 from wayang_airflow.optimizer.outline import Node

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import DataError
-from wayang_airflow.execution.experience import newest_contents
+from wayang_airflow.execution.history.experience import newest_contents
 from wayang_airflow.optimizer import outline
 from wayang_airflow.optimizer.outline import Node
 from wayang_airflow.storage.stores import UrlLike, display_url

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from wayang_airflow.api.data_quanta import DataQuanta
 from wayang_airflow.api.plan_builder import PlanBuilder
-from wayang_airflow.plan.column import col, count
+from wayang_airflow.expressions.columns.column import col, count
 
 _GROUPS = 500
 

@@ -7,12 +7,12 @@ from pyarrow import types
 
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import PlanError, suggest
+from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.plan.expressions import Call, Col, Expr, Lit
 from wayang_airflow.plan.operators import NamedExprs, Operator
-from wayang_airflow.plan.record import Record, positional_names
-from wayang_airflow.plan.types import PENDING, Composite, ElementType, item_name
-from wayang_airflow.plan.widening import common_type
+from wayang_airflow.types.elements import PENDING, Composite, ElementType, item_name
+from wayang_airflow.types.record import Record, positional_names
+from wayang_airflow.types.widening import common_type
 
 
 def without_python(op: ops.AsRecords) -> Operator:

@@ -10,8 +10,8 @@ from wayang_airflow.core.errors import PlanError, PlatformError
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.custom import base_channel
 from wayang_airflow.plan.operators import Operator
-from wayang_airflow.plan.types import PENDING
 from wayang_airflow.platforms.base import Description, Engine, platform_of
+from wayang_airflow.types.elements import PENDING
 
 
 class Candidates:

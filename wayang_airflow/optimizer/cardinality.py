@@ -9,10 +9,10 @@ from dataclasses import field
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.core.frozen import frozen
 from wayang_airflow.core.intervals import Interval
+from wayang_airflow.expressions.nodes import Col, Expr
 from wayang_airflow.optimizer.rules.push_conditions import bound_condition
 from wayang_airflow.optimizer.selectivity import distinct_values, selectivity
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.plan.expressions import Col, Expr
 from wayang_airflow.plan.functions import ColumnKey, Udf
 from wayang_airflow.plan.operators import Operator
 from wayang_airflow.plan.sources import ColumnStatistics

@@ -17,8 +17,8 @@ from wayang_airflow.optimizer.load_overrides import LoadOverrides
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.graph import enclosing_loops
 from wayang_airflow.plan.operators import Operator
-from wayang_airflow.plan.types import PENDING, ElementType
 from wayang_airflow.platforms.base import SQL_QUERY, Conversion, Cost, Description, Engine, Work, platform_of
+from wayang_airflow.types.elements import PENDING, ElementType
 
 if TYPE_CHECKING:
     from wayang_airflow.optimizer.implementation import PlanImplementation

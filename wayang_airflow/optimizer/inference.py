@@ -21,8 +21,8 @@ from wayang_airflow.plan.custom import is_columnar
 from wayang_airflow.plan.functions import ColumnKey, Udf
 from wayang_airflow.plan.graph import rebuild
 from wayang_airflow.plan.operators import Hints, Operator
-from wayang_airflow.plan.record_type import RecordType
-from wayang_airflow.plan.types import OBJECT, PENDING, VALUE, Scalar
+from wayang_airflow.types.elements import OBJECT, PENDING, VALUE, Scalar
+from wayang_airflow.types.record_type import RecordType
 
 _TEXT = Scalar(pa.string())
 #: The kind of the projection that gives two sides one type, and changes no value.

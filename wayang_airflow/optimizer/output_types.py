@@ -5,17 +5,25 @@ from __future__ import annotations
 import pyarrow as pa
 
 from wayang_airflow.core.errors import PlanError
+from wayang_airflow.expressions.binding.binder import bind, column_remedy
+from wayang_airflow.expressions.nodes import Call, Col, Expr, columns_of
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.plan.binding import bind, column_remedy
-from wayang_airflow.plan.codec import exact_type
 from wayang_airflow.plan.custom import is_columnar
-from wayang_airflow.plan.expressions import Call, Col, Expr, columns_of
 from wayang_airflow.plan.functions import ColumnKey, Key, Udf
 from wayang_airflow.plan.joins import joined_columns
 from wayang_airflow.plan.operators import Operator
-from wayang_airflow.plan.record import Tuple2, record_class
-from wayang_airflow.plan.types import OBJECT, PENDING, Composite, ElementType, Scalar, records_of, tuple_of
-from wayang_airflow.plan.widening import common_type
+from wayang_airflow.types.codec import exact_type
+from wayang_airflow.types.elements import (
+    OBJECT,
+    PENDING,
+    Composite,
+    ElementType,
+    Scalar,
+    records_of,
+    tuple_of,
+)
+from wayang_airflow.types.record import Tuple2, record_class
+from wayang_airflow.types.widening import common_type
 
 _INTEGER = Scalar(pa.int64())
 _KEEP_ORDER = (
@@ -26,7 +34,7 @@ _KEEP_ORDER = (
 
 def is_ordered(op: Operator) -> bool:
     if isinstance(op, ops.Query):
-        from wayang_airflow.platforms.sql import query
+        from wayang_airflow.sql import query
 
         return query.is_ordered(op)
     if isinstance(op, ops.Loop):
@@ -102,7 +110,7 @@ def _type_of_known(op: Operator) -> ElementType:
         case ops.DropDuplicates():
             _check_key(ColumnKey((*op.keys, *op.keep_max)), op)
         case ops.Query():
-            from wayang_airflow.platforms.sql import query
+            from wayang_airflow.sql import query
 
             return query.query_type(op)
     return op.inputs[0].type

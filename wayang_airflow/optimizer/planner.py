@@ -24,9 +24,9 @@ from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.graph import rebuild, topological
 from wayang_airflow.plan.operators import Operator
-from wayang_airflow.plan.types import PENDING
 from wayang_airflow.platforms.base import Description, platform_of
 from wayang_airflow.platforms.rows.calls import Function
+from wayang_airflow.types.elements import PENDING
 
 RULES = (push_conditions, prune_columns, note_tabulated)
 

@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from wayang_airflow.core.intervals import Interval
-from wayang_airflow.plan.expressions import Call, Col, Expr, Lit, conjuncts
+from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit, conjuncts
 from wayang_airflow.plan.sources import ColumnStatistics
 
 Statistics = Mapping[str, ColumnStatistics]

@@ -1,1 +1,1 @@
-"""Plans as frozen data: operators, expressions, element types, and what sources and sinks promise."""
+"""Plans as frozen data: operators, and what sources and sinks promise."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from wayang_airflow.core.errors import PlanError, suggest
 from wayang_airflow.core.frozen import frozen
 from wayang_airflow.core.origin import caller
-from wayang_airflow.plan.expressions import Expr
+from wayang_airflow.expressions.nodes import Expr
 
 if TYPE_CHECKING:
     from wayang_airflow.plan.translation import Translation

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.core.frozen import frozen
-from wayang_airflow.plan.expressions import Col
+from wayang_airflow.expressions.nodes import Col
 from wayang_airflow.plan.operators import JoinRecords
 
 

@@ -15,15 +15,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
 from wayang_airflow.core.frozen import frozen
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.core.load_formula import LoadProfileEstimator
-from wayang_airflow.plan.expressions import Expr
+from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.functions import Key, Udf
 
 if TYPE_CHECKING:
     from wayang_airflow.plan.custom import CustomOperator
-    from wayang_airflow.plan.record_type import RecordType
     from wayang_airflow.plan.sinks import Sink
     from wayang_airflow.plan.sources import OpenSource, Scan, Source
-    from wayang_airflow.plan.types import ElementType
+    from wayang_airflow.types.elements import ElementType
+    from wayang_airflow.types.record_type import RecordType
 
 NamedExprs = tuple[tuple[str, Expr], ...]
 JoinKind = Literal["inner", "left", "right", "full", "semi", "anti", "cross"]

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from typing import Any, TypeVar
 
+from wayang_airflow.expressions.columns.column import Column, coalesce, col, count, lit
+from wayang_airflow.expressions.nodes import Col
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.plan.column import Column, coalesce, col, count, lit
-from wayang_airflow.plan.expressions import Col
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.operators import Hints, NamedExprs, Operator
-from wayang_airflow.plan.record import PageRank
-from wayang_airflow.plan.record_type import RecordType
+from wayang_airflow.types.record import PageRank
+from wayang_airflow.types.record_type import RecordType
 
 T = TypeVar("T", bound=Operator)
 

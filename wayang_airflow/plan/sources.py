@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 
     from wayang_airflow.core.environment import JobEnvironment
     from wayang_airflow.core.intervals import Interval
-    from wayang_airflow.plan.expressions import Expr
-    from wayang_airflow.plan.types import ElementType
+    from wayang_airflow.expressions.nodes import Expr
+    from wayang_airflow.types.elements import ElementType
 
 
 class Source(ABC):

@@ -14,13 +14,13 @@ import pyarrow as pa
 
 from wayang_airflow.core.errors import DataError, suggest
 from wayang_airflow.core.frozen import frozen
-from wayang_airflow.plan.arrays import array_of
-from wayang_airflow.plan.codec import DECIMAL_DIGITS, INT64_RANGE, field_names, item_columns
 from wayang_airflow.plan.operators import AsRecords
-from wayang_airflow.plan.record import Record, positional_names
-from wayang_airflow.plan.record_type import arrow_type_of
-from wayang_airflow.plan.types import VALUE, Composite, Scalar
-from wayang_airflow.plan.widening import cast_exactly, common_type
+from wayang_airflow.types.arrays import array_of
+from wayang_airflow.types.codec import DECIMAL_DIGITS, INT64_RANGE, field_names, item_columns
+from wayang_airflow.types.elements import VALUE, Composite, Scalar
+from wayang_airflow.types.record import Record, positional_names
+from wayang_airflow.types.record_type import arrow_type_of
+from wayang_airflow.types.widening import cast_exactly, common_type
 
 _PLAIN = {type(None), bool, int, float, str, bytes, Decimal}
 _PLAIN |= {datetime.date, datetime.datetime, datetime.time, datetime.timedelta}

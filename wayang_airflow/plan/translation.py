@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from wayang_airflow.core.errors import PlatformError, WayangError
 from wayang_airflow.core.frozen import frozen
-from wayang_airflow.plan.arrays import array_of
-from wayang_airflow.plan.codec import exact_type, item_columns, python_values
-from wayang_airflow.plan.expressions import Expr
-from wayang_airflow.plan.types import Composite, ElementType, Scalar
+from wayang_airflow.expressions.nodes import Expr
+from wayang_airflow.types.arrays import array_of
+from wayang_airflow.types.codec import exact_type, item_columns, python_values
+from wayang_airflow.types.elements import Composite, ElementType, Scalar
 
 
 @dataclass(eq=False, repr=False)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
     from wayang_airflow.plan.operators import AsRecords, Operator
     from wayang_airflow.plan.sinks import PendingWrite
-    from wayang_airflow.plan.types import ElementType
+    from wayang_airflow.types.elements import ElementType
 
 #: The local platform's channels. Other platforms name them in their conversions.
 LOCAL_ROWS = "local.rows"
@@ -173,7 +173,7 @@ class Executor(ABC):
 
     def elements(self, data: Data) -> Iterator[list[Any]]:
         """Stream the data to the calling process, as lists of Python elements."""
-        from wayang_airflow.plan.codec import decode
+        from wayang_airflow.types.codec import decode
 
         return (decode(batch, data.type) for batch in self.batches(data))
 

@@ -26,7 +26,7 @@ class TabPage:
 def _page() -> str:
     from importlib.resources import files
 
-    from wayang_airflow.execution.drawing import render_page
+    from wayang_airflow.execution.explain.drawing import render_page
 
     script = files("wayang_airflow.provider").joinpath("tab.js").read_text(encoding="utf-8")
     return render_page(script, connect="'self'")

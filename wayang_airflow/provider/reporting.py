@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from wayang_airflow.core.properties.job import XCOM_BYTES
-from wayang_airflow.execution.explanation import Explanation
-from wayang_airflow.execution.listeners import JobListener
+from wayang_airflow.execution.explain.explanation import Explanation
+from wayang_airflow.execution.explain.listeners import JobListener
 from wayang_airflow.provider import supervisor
 from wayang_airflow.provider.assets import AssetEvents
 from wayang_airflow.provider.trimming import Job, plain, trimmed

@@ -13,8 +13,8 @@ from typing import Any
 from wayang_airflow.api.data_quanta import DataQuanta
 from wayang_airflow.api.plan_builder import PlanBuilder
 from wayang_airflow.core.errors import DataError, PlanError
-from wayang_airflow.execution.explanation import Explanation
-from wayang_airflow.plan.record import Edge, PageRank, Record, Tuple2
+from wayang_airflow.execution.explain.explanation import Explanation
+from wayang_airflow.types.record import Edge, PageRank, Record, Tuple2
 
 log = logging.getLogger("wayang_airflow")
 

@@ -16,7 +16,7 @@ from wayang_airflow.core import secrets
 from wayang_airflow.core.configuration import Configuration
 from wayang_airflow.core.errors import CancelledError
 from wayang_airflow.core.properties import job
-from wayang_airflow.execution import session as sessions
+from wayang_airflow.execution.run import session as sessions
 from wayang_airflow.provider import supervisor
 from wayang_airflow.provider.compat import AirflowSkipException
 from wayang_airflow.provider.reporting import Reporter

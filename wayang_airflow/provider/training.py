@@ -48,7 +48,7 @@ class WayangTrainCostModelOperator(BaseOperator):
 
     def execute(self, context: Any) -> dict[str, Any]:
         from wayang_airflow.core.properties import learning
-        from wayang_airflow.execution.experience import experience_url
+        from wayang_airflow.execution.history.experience import experience_url
         from wayang_airflow.ml import train_cost_model
         from wayang_airflow.provider.hook import WayangHook
 

@@ -6,7 +6,6 @@ import operator
 from types import UnionType
 from typing import Any
 
-from wayang_airflow.plan.record import Record
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import (
     decimals,
@@ -33,6 +32,7 @@ from wayang_airflow.translate.values import (
     structure,
     tuple_of,
 )
+from wayang_airflow.types.record import Record
 
 SYMBOLS = {
     "add": "+",

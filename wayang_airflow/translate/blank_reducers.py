@@ -14,11 +14,11 @@ from typing import Any
 
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.translation import Fold, Term, Translation, postorder
-from wayang_airflow.plan.types import ElementType
 from wayang_airflow.translate import arithmetic, comparisons, reducers, terms
 from wayang_airflow.translate.interpreter import Interpreter
 from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.translate.values import Mixed, Struct, kind_of, structure
+from wayang_airflow.types.elements import ElementType
 
 # The reducer is read once or more for each leaf.
 _MOST_LEAVES = 100

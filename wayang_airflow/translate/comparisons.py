@@ -9,7 +9,6 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from wayang_airflow.plan.record import Record
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import decimals, floats, integers, lists, terms
 from wayang_airflow.translate.refusal import Raises, Refusal
@@ -31,6 +30,7 @@ from wayang_airflow.translate.values import (
     structure,
     where,
 )
+from wayang_airflow.types.record import Record
 
 _SCALARS = (*NUMBERS, *MOMENTS, "str", "timedelta")
 _FALSY = {"int": 0, "float": 0.0, "str": "", "timedelta": datetime.timedelta(0)}

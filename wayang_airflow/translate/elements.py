@@ -10,9 +10,7 @@ from typing import Any, Literal
 import pyarrow as pa
 from pyarrow import types
 
-from wayang_airflow.plan.record import Record, positional_names
 from wayang_airflow.plan.translation import Term, postorder
-from wayang_airflow.plan.types import Composite, ElementType, Scalar, leaf_name
 from wayang_airflow.translate import lists, sequences, terms
 from wayang_airflow.translate.refusal import Refusal
 from wayang_airflow.translate.trace import Trace
@@ -24,6 +22,8 @@ from wayang_airflow.translate.values import (
     options_of,
     structure,
 )
+from wayang_airflow.types.elements import Composite, ElementType, Scalar, leaf_name
+from wayang_airflow.types.record import Record, positional_names
 
 _WIDEST_RESULT = 1000
 

@@ -6,11 +6,11 @@ import pyarrow as pa
 
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.translation import Explosion, Term, Translation, postorder
-from wayang_airflow.plan.types import ElementType
 from wayang_airflow.translate import elements, lists, sequences, terms
 from wayang_airflow.translate.interpreter import Interpreter
 from wayang_airflow.translate.refusal import Refusal
 from wayang_airflow.translate.values import Entry, Loop, merge_all
+from wayang_airflow.types.elements import ElementType
 
 # No leaf has this name, since a path in a name is never empty.
 _ITEM = "\x1fitem"

@@ -15,12 +15,12 @@ from typing import Any
 
 from wayang_airflow.core.frozen import frozen
 from wayang_airflow.plan.functions import is_extended
-from wayang_airflow.plan.record import Record, is_attribute
 from wayang_airflow.plan.translation import Term, columns_read
-from wayang_airflow.plan.types import Composite, ElementType
 from wayang_airflow.translate.refusal import Refusal
 from wayang_airflow.translate.scopes import captured
 from wayang_airflow.translate.source import Definition, definition_of
+from wayang_airflow.types.elements import Composite, ElementType
+from wayang_airflow.types.record import Record, is_attribute
 
 _DEEPEST_CALL = 8
 #: These reach a function's variables without naming them.

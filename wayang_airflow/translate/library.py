@@ -17,7 +17,6 @@ import typing
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from wayang_airflow.plan.record import Record
 from wayang_airflow.translate import (
     arithmetic,
     builtins,
@@ -35,6 +34,7 @@ from wayang_airflow.translate import (
 from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import Items, NotConstant, Struct, constant, kind_of, structure
+from wayang_airflow.types.record import Record
 
 Handler = Callable[..., Any]
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from wayang_airflow.plan.record import Record, names_of
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import lists, sequences, terms, text
 from wayang_airflow.translate.comparisons import equals, equals_as_item, is_enum
@@ -28,6 +27,7 @@ from wayang_airflow.translate.values import (
     merge_all,
     structure,
 )
+from wayang_airflow.types.record import Record, names_of
 
 # Up to here, a look-up is a chain of comparisons.
 _FEW = 8

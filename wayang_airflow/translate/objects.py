@@ -13,7 +13,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from wayang_airflow.plan.functions import ExecutionContext
-from wayang_airflow.plan.record import Record, is_attribute, positional_names
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import lookups, patterns, sequences, times
 from wayang_airflow.translate.refusal import Raises, Refusal
@@ -32,6 +31,7 @@ from wayang_airflow.translate.values import (
     objects_in,
     structure,
 )
+from wayang_airflow.types.record import Record, is_attribute, positional_names
 
 _MISSING: Any = object()
 _OWNERS = {

@@ -12,19 +12,19 @@ from typing import Any
 from pyarrow import types
 
 from wayang_airflow.core.origin import short_place
+from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.plan.expressions import Expr
 from wayang_airflow.plan.functions import Udf, is_extended
 from wayang_airflow.plan.operators import Operator
-from wayang_airflow.plan.record import Record
 from wayang_airflow.plan.translation import Formula, Term, Translation
-from wayang_airflow.plan.types import Composite, ElementType, Scalar
 from wayang_airflow.translate import comparisons, elements, fields, pruning, terms
 from wayang_airflow.translate.explosions import translate_flat_map
 from wayang_airflow.translate.interpreter import Interpreter
 from wayang_airflow.translate.reducers import translate_reducer
 from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.translate.values import kind_of
+from wayang_airflow.types.elements import Composite, ElementType, Scalar
+from wayang_airflow.types.record import Record
 
 _log = logging.getLogger(__name__)
 

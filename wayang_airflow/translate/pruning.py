@@ -7,7 +7,7 @@ from functools import reduce
 
 from pyarrow import types
 
-from wayang_airflow.plan.expressions import Call, Col, Expr, Lit
+from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 

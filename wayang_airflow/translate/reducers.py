@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.translation import Fold, Term, Translation
-from wayang_airflow.plan.types import Composite, ElementType, Scalar
 from wayang_airflow.translate import arithmetic, comparisons, decimals, elements, terms
 from wayang_airflow.translate.interpreter import Interpreter
 from wayang_airflow.translate.refusal import Refusal
 from wayang_airflow.translate.terms import both, columns_in, either, is_nan, is_none, negate
 from wayang_airflow.translate.values import MOMENTS, NUMBERS, kind_of, merge
+from wayang_airflow.types.elements import Composite, ElementType, Scalar
 
 # Marks the columns of the second argument. No leaf's own name starts like this.
 _SECOND = "\x1f"

@@ -17,11 +17,11 @@ import pyarrow as pa
 from pyarrow import types
 
 from wayang_airflow.core.frozen import frozen
-from wayang_airflow.plan.record import Record, make_record
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.refusal import Refusal
 from wayang_airflow.translate.terms import FALSE, TRUE, both, choose, either, negate
+from wayang_airflow.types.record import Record, make_record
 
 NUMBERS = ("bool", "int", "float", "decimal")
 MOMENTS = ("date", "datetime", "instant")

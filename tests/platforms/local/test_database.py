@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from wayang_airflow import WayangError, col
-from wayang_airflow.platforms.sql import sandbox
+from wayang_airflow.sql import sandbox
 
 
 def test_a_file_that_changed_is_read_afresh_by_the_next_job(make_plan, tmp_path):

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from wayang_airflow.core.frozen import frozen
+from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.plan.expressions import Expr, columns_of
 from wayang_airflow.plan.functions import ColumnKey, Key, Udf
 from wayang_airflow.plan.graph import rebuild, topological
 from wayang_airflow.plan.joins import joined_columns
 from wayang_airflow.plan.operators import Operator
-from wayang_airflow.plan.record import Record
-from wayang_airflow.plan.types import PENDING, Composite
+from wayang_airflow.types.elements import PENDING, Composite
+from wayang_airflow.types.record import Record
 
 
 @frozen
@@ -112,7 +112,7 @@ def _of_inputs(op: Operator, needs: _Needs) -> list[_Needs]:
         case ops.JoinRecords():
             return _of_join(op, needs)
         case ops.Query() if op.type != PENDING:
-            from wayang_airflow.platforms.sql.query import query_columns
+            from wayang_airflow.sql.query import query_columns
 
             return [_Needs(names) for names in query_columns(op)]
     return []

@@ -10,14 +10,14 @@ from functools import reduce
 
 import pyarrow as pa
 
+from wayang_airflow.expressions.binding.binder import bind
+from wayang_airflow.expressions.nodes import Call, Col, Expr, columns_of, conjuncts, substitute, walk
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.plan.binding import bind
-from wayang_airflow.plan.expressions import Call, Col, Expr, columns_of, conjuncts, substitute, walk
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.graph import rebuild, topological
 from wayang_airflow.plan.joins import joined_columns
 from wayang_airflow.plan.operators import Operator
-from wayang_airflow.plan.types import PENDING, Composite
+from wayang_airflow.types.elements import PENDING, Composite
 
 Conditions = list[Expr]
 
@@ -67,7 +67,7 @@ def _for_inputs(op: Operator, conditions: Conditions) -> list[Conditions]:
             own = bound_condition(op)
             return [[*(_small(conjuncts(own)) if own else ()), *conditions][:_MOST_CONDITIONS]]
         case ops.Query():
-            from wayang_airflow.platforms.sql.query import query_conditions
+            from wayang_airflow.sql.query import query_conditions
 
             return [_small(found)[:_MOST_CONDITIONS] for found in query_conditions(op)]
         case _ if not conditions:

@@ -5,16 +5,16 @@ from __future__ import annotations
 import pyarrow as pa
 
 from wayang_airflow.core.environment import JobEnvironment
-from wayang_airflow.plan.expressions import Expr
+from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.operators import Collection, Hints, Project
-from wayang_airflow.plan.types import VALUE, records_of
-from wayang_airflow.plan.widening import normalized_table
 from wayang_airflow.platforms.base import LOCAL_ARROW
+from wayang_airflow.types.elements import VALUE, records_of
+from wayang_airflow.types.widening import normalized_table
 
 
 def evaluate(env: JobEnvironment, batch: pa.RecordBatch, expr: Expr) -> pa.Array:
     """The bound expression's value for each row, in order."""
-    from wayang_airflow.platforms.local.columns.executor import ColumnExecutor
+    from wayang_airflow.platforms.local.duckdb.executor import ColumnExecutor
 
     executor = env.job_resources.get("evaluator", lambda: ColumnExecutor(env), ColumnExecutor.close)
     table = normalized_table(pa.table(batch), "a sink's condition")

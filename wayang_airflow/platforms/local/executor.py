@@ -13,16 +13,16 @@ import pyarrow as pa
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.plan.codec import decoded, encode
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.operators import Operator
-from wayang_airflow.plan.types import OBJECT, records_of
-from wayang_airflow.plan.widening import conform, normalized_table
 from wayang_airflow.platforms.base import LOCAL_ARROW, LOCAL_ROWS, Data, Executor
 from wayang_airflow.platforms.rows.calls import Function
+from wayang_airflow.types.codec import decoded, encode
+from wayang_airflow.types.elements import OBJECT, records_of
+from wayang_airflow.types.widening import conform, normalized_table
 
 if TYPE_CHECKING:
-    from wayang_airflow.platforms.local.columns.executor import ColumnExecutor
+    from wayang_airflow.platforms.local.duckdb.executor import ColumnExecutor
     from wayang_airflow.platforms.local.row_executor import RowExecutor
 
 
@@ -39,7 +39,7 @@ class LocalExecutor(Executor):
     @functools.cached_property
     def _columns(self) -> ColumnExecutor:
         """A job of Python functions alone never loads DuckDB."""
-        from wayang_airflow.platforms.local.columns.executor import ColumnExecutor
+        from wayang_airflow.platforms.local.duckdb.executor import ColumnExecutor
 
         return ColumnExecutor(self._env)
 

@@ -30,7 +30,7 @@ class LocalPlatform(Platform):
     name = "local"
 
     def describe(self, env: JobEnvironment) -> Description:
-        from wayang_airflow.platforms.local.columns.engine import ColumnEngine
+        from wayang_airflow.platforms.local.duckdb.engine import ColumnEngine
         from wayang_airflow.platforms.local.row_engine import RowEngine
 
         engines = ColumnEngine(env.configuration), RowEngine(env.configuration)
@@ -42,10 +42,10 @@ class LocalPlatform(Platform):
             type(op) is Read for op in operators
         ):
             with loading_engines():
-                from wayang_airflow.platforms.local.columns.database import open_ahead
+                from wayang_airflow.platforms.local.duckdb.database import open_ahead
 
             if any(type(op) is Query for op in operators):
-                from wayang_airflow.platforms.sql.sandbox import open_sandbox_ahead
+                from wayang_airflow.sql.sandbox import open_sandbox_ahead
 
                 open_sandbox_ahead(env)
             open_ahead(env)

@@ -12,13 +12,13 @@ from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.frozen import frozen
 from wayang_airflow.core.properties import local
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.plan.codec import decoded
 from wayang_airflow.plan.operators import Operator
-from wayang_airflow.plan.record import Tuple2
 from wayang_airflow.platforms.local.pool import Pool
 from wayang_airflow.platforms.rows.keyed import KEYED_OPERATORS, cartesian, run_keyed
 from wayang_airflow.platforms.rows.spill import Batch, Budget, Spool
 from wayang_airflow.platforms.rows.steps import STEP_OPERATORS, Step, batched, step_for
+from wayang_airflow.types.codec import decoded
+from wayang_airflow.types.record import Tuple2
 
 # A stage may have a few operators holding data at once, and sizes are estimates.
 _OPERATOR_SHARE = 0.3

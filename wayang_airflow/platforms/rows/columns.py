@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from wayang_airflow.plan.codec import item_rows
-from wayang_airflow.plan.expressions import Expr
-from wayang_airflow.plan.types import Composite, ElementType
+from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.platforms.rows.evaluation import compile_expression
+from wayang_airflow.types.codec import item_rows
+from wayang_airflow.types.elements import Composite, ElementType
 
 
 class ColumnValues:

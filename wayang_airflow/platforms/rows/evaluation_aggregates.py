@@ -9,8 +9,8 @@ from fractions import Fraction
 from typing import Any
 
 from wayang_airflow.core.frozen import frozen
-from wayang_airflow.plan.binding_values import EXACT, kind, type_of, with_scale
-from wayang_airflow.plan.expressions import Call
+from wayang_airflow.expressions.binding.values import EXACT, kind, type_of, with_scale
+from wayang_airflow.expressions.nodes import Call
 from wayang_airflow.platforms.rows.evaluation_functions import checked, order_key
 
 

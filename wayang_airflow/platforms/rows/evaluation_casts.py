@@ -12,7 +12,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from wayang_airflow.plan.binding_values import (
+from wayang_airflow.expressions.binding.values import (
     EPOCH,
     NANOSECONDS,
     TEXT_FORMS,

@@ -13,7 +13,6 @@ from typing import Any
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.operators import Operator
-from wayang_airflow.plan.record import Tuple2
 from wayang_airflow.platforms.rows.calls import Function
 from wayang_airflow.platforms.rows.keys import NO_MATCH, Keyer, freeze_all
 from wayang_airflow.platforms.rows.spill import (
@@ -26,6 +25,7 @@ from wayang_airflow.platforms.rows.spill import (
     take_within,
 )
 from wayang_airflow.platforms.rows.steps import TypeCheck, batched
+from wayang_airflow.types.record import Tuple2
 
 KEYED_OPERATORS = (ops.Reduce, ops.Group, ops.Sort, ops.Join, ops.CoGroup, ops.Distinct, ops.Intersect)
 

@@ -14,13 +14,13 @@ from decimal import Decimal
 from itertools import chain
 from typing import Any
 
-from wayang_airflow.plan.binding import bind
+from wayang_airflow.expressions.binding.binder import bind
 from wayang_airflow.plan.functions import ColumnKey, Key, Udf
 from wayang_airflow.plan.operators import Operator
-from wayang_airflow.plan.record import Record
-from wayang_airflow.plan.types import ElementType
 from wayang_airflow.platforms.rows.calls import Function
 from wayang_airflow.platforms.rows.columns import ColumnValues
+from wayang_airflow.types.elements import ElementType
+from wayang_airflow.types.record import Record
 
 _FROZEN = {type(None), str, int, bool, bytes, datetime.date, datetime.datetime}
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.timezone.utc)

@@ -7,18 +7,18 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from wayang_airflow.plan.binding import bind, bind_keys
-from wayang_airflow.plan.binding_casts import cast
-from wayang_airflow.plan.binding_values import literal
-from wayang_airflow.plan.codec import builder, item_rows
-from wayang_airflow.plan.expressions import Call, Col, Expr, split_aggregates
+from wayang_airflow.expressions.binding.binder import bind, bind_keys
+from wayang_airflow.expressions.binding.casts import cast
+from wayang_airflow.expressions.binding.values import literal
+from wayang_airflow.expressions.nodes import Call, Col, Expr, split_aggregates
 from wayang_airflow.plan.joins import joined_columns
 from wayang_airflow.plan.operators import Aggregate, DropDuplicates, JoinRecords, Operator
-from wayang_airflow.plan.types import Composite, ElementType
 from wayang_airflow.platforms.rows.evaluation import compile_expression
 from wayang_airflow.platforms.rows.evaluation_aggregates import total_for
 from wayang_airflow.platforms.rows.evaluation_functions import Failure, order_key
-from wayang_airflow.platforms.sql.failures import data_error
+from wayang_airflow.sql.failures import data_error
+from wayang_airflow.types.codec import builder, item_rows
+from wayang_airflow.types.elements import Composite, ElementType
 
 _BATCH_ROWS = 8192
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from wayang_airflow.plan.codec import field_names
+from wayang_airflow.types.codec import field_names
 
 _FIELDS_SHOWN = 12
 _DEEPEST = 2

@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from wayang_airflow.core.errors import CapacityError, DataError
 from wayang_airflow.core.frozen import frozen
-from wayang_airflow.plan.codec import dump_object
+from wayang_airflow.types.codec import dump_object
 
 Batch = list[Any]
 #: Elements with their keys, as two lists of one length.

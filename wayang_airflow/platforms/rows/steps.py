@@ -7,17 +7,17 @@ from itertools import chain, compress, islice
 from time import perf_counter
 from typing import Any
 
-from wayang_airflow.plan.binding import bind
-from wayang_airflow.plan.codec import BATCH_ROWS, builder, decode
-from wayang_airflow.plan.expressions import Expr
+from wayang_airflow.expressions.binding.binder import bind
+from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.operators import AsRecords, Filter, FlatMap, Map, MapPartitions, Operator, Project
 from wayang_airflow.plan.tabulation import Tabulator
 from wayang_airflow.plan.translation import GuardTripped, fits
-from wayang_airflow.plan.types import Composite
-from wayang_airflow.plan.widening import conform
 from wayang_airflow.platforms.rows.calls import Function
 from wayang_airflow.platforms.rows.columns import ColumnValues
+from wayang_airflow.types.codec import BATCH_ROWS, builder, decode
+from wayang_airflow.types.elements import Composite
+from wayang_airflow.types.widening import conform
 
 Batch = list[Any]
 #: Gives a batch's result, or for a step that may make far more than it gets, the result in parts.

@@ -13,16 +13,16 @@ from wayang_airflow.core.errors import PlanError
 from wayang_airflow.plan.custom import is_columnar
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.operators import Custom
-from wayang_airflow.plan.types import OBJECT, records_of
-from wayang_airflow.plan.widening import normalize
 from wayang_airflow.platforms.rows.calls import Function
 from wayang_airflow.platforms.rows.steps import batched
-from wayang_airflow.platforms.spark import carriers
+from wayang_airflow.platforms.spark import spark_types
 from wayang_airflow.platforms.spark.job import SparkJob
 from wayang_airflow.platforms.spark.streams import Form, Stream
 from wayang_airflow.platforms.spark.tables import Table, as_stream
 from wayang_airflow.platforms.spark.transport import RddObjects, RddParcels
-from wayang_airflow.platforms.sql.spark_types import carrier
+from wayang_airflow.sql.spark_types import carrier
+from wayang_airflow.types.elements import OBJECT, records_of
+from wayang_airflow.types.widening import normalize
 
 
 def evaluate(op: Custom, job: SparkJob, inputs: Sequence[Stream | Table], executor: Any) -> Stream | Table:
@@ -85,7 +85,7 @@ def _frame(op: Custom, data: Stream | Table) -> Any:
                 f"which {op.place} would get. Drop or cast the column before it."
             )
     natural = pa.schema([(f"c{index}", _natural(arrow)) for index, arrow in enumerate(schema.types)])
-    frame = data.frame() if natural == carriers.carried_schema(schema) else as_stream(data).frame(natural)
+    frame = data.frame() if natural == spark_types.carried_schema(schema) else as_stream(data).frame(natural)
     return frame.toDF(*schema.names)
 
 

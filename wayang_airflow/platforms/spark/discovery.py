@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from wayang_airflow.plan.operators import AsRecords
 from wayang_airflow.plan.tabulation import Layout, Tabulator
-from wayang_airflow.plan.widening import conform
 from wayang_airflow.platforms.spark.streams import Form, Stream, each
+from wayang_airflow.types.widening import conform
 
 #: A batch's columns and what they were, as the only item of a list.
 Tabulated = list[tuple[pa.RecordBatch, Layout]]

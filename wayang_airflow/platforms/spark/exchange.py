@@ -8,7 +8,7 @@ from itertools import count
 from typing import Any
 
 from wayang_airflow.core.frozen import frozen
-from wayang_airflow.platforms.spark.parcels import Parcel, Spool, Ticket, partition_index, to_blob
+from wayang_airflow.platforms.spark.serialized_batches import Parcel, Spool, Ticket, partition_index, to_blob
 
 _BUFFERED_ITEMS = 200_000
 _SIDE_SHIFT, _SENDER_SHIFT = 60, 32

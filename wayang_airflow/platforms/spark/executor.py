@@ -12,30 +12,31 @@ import pyarrow as pa
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import CancelledError
 from wayang_airflow.core.frozen import frozen
-from wayang_airflow.plan import codec, operators as ops
+from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.custom import base_channel
 from wayang_airflow.plan.sinks import PendingWrite
 from wayang_airflow.platforms.base import Data, Executor
 from wayang_airflow.platforms.spark import (
-    carriers,
     custom,
     discovery,
     failures,
     frames,
     sinks,
     sources,
+    spark_types,
     tables,
 )
 from wayang_airflow.platforms.spark.engines import RDD
 from wayang_airflow.platforms.spark.job import Release, SparkJob
 from wayang_airflow.platforms.spark.operators import run_in_python
-from wayang_airflow.platforms.spark.parcels import Spool
+from wayang_airflow.platforms.spark.serialized_batches import Spool
 from wayang_airflow.platforms.spark.sessions import Lease
 from wayang_airflow.platforms.spark.shipping import stays_on_driver
 from wayang_airflow.platforms.spark.site import Site
 from wayang_airflow.platforms.spark.streams import Form, Stream, width_for
 from wayang_airflow.platforms.spark.support import sql_refusal
 from wayang_airflow.platforms.spark.tables import Table, as_stream
+from wayang_airflow.types import codec
 
 
 @frozen
@@ -91,7 +92,7 @@ class SparkExecutor(Executor):
                 native, rows = frames.keep(body.native, job.hold)
                 return self._kept(data, custom.from_native(job, native, body.width), rows)
             if isinstance(body, Table) or (
-                not body.is_rdd and body.form is Form.ARROW and carriers.fits_a_frame(body.type)
+                not body.is_rdd and body.form is Form.ARROW and spark_types.fits_a_frame(body.type)
             ):
                 frame, rows = frames.keep(body.frame(), job.hold)
                 width = width_for(rows, job.cores)

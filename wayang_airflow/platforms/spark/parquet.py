@@ -13,11 +13,11 @@ import pyarrow as pa
 from pyarrow import types
 
 from wayang_airflow.plan.sources import NativeParquet, Scan
-from wayang_airflow.plan.widening import normalize
-from wayang_airflow.platforms.spark import carriers
+from wayang_airflow.platforms.spark import spark_types
 from wayang_airflow.platforms.spark.job import SparkJob
-from wayang_airflow.platforms.sql.spark_dialect import SPARK
-from wayang_airflow.platforms.sql.spark_types import carrier
+from wayang_airflow.sql.spark_dialect import SPARK
+from wayang_airflow.sql.spark_types import carrier
+from wayang_airflow.types.widening import normalize
 
 #: Hadoop reads other paths as patterns or URLs, and skips other names without a word.
 _PLAIN_URL = re.compile(r"\w+://[\w.:-]*(/[^/*?\[\]{}\\:%#]+)*/[^\W_][^/*?\[\]{}\\:%#]*(?<!_COPYING_)")
@@ -66,7 +66,7 @@ def _hdfs_urls(native: NativeParquet, schema: pa.Schema) -> list[str]:
 
 def _read(job: SparkJob, urls: Sequence[str], schema: pa.Schema, constants: Mapping[str, str]) -> Any:
     stored = {f"c{index}": field for index, field in enumerate(schema) if field.name not in constants}
-    wanted = carriers.spark_schema(
+    wanted = spark_types.spark_schema(
         pa.schema([(field.name, carrier(field.type)) for field in stored.values()])
     )
     frame = job.session.read.schema(wanted).parquet(*urls).toDF(*stored)

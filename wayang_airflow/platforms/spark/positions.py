@@ -16,10 +16,10 @@ from typing import Any
 import pyarrow as pa
 
 from wayang_airflow.plan.operators import Limit, Sample, ZipWithId
-from wayang_airflow.plan.record import Tuple2
-from wayang_airflow.plan.types import ElementType
-from wayang_airflow.platforms.spark.parcels import Parcel, from_blob, partition_index
+from wayang_airflow.platforms.spark.serialized_batches import Parcel, from_blob, partition_index
 from wayang_airflow.platforms.spark.streams import Form, Stream
+from wayang_airflow.types.elements import ElementType
+from wayang_airflow.types.record import Tuple2
 
 
 def limit(op: Limit, stream: Stream) -> Stream:

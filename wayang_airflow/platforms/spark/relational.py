@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from wayang_airflow.expressions.binding.binder import bind, bind_keys
+from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.plan.binding import bind, bind_keys
-from wayang_airflow.plan.expressions import Expr
 from wayang_airflow.platforms.rows import relational
 from wayang_airflow.platforms.rows.columns import ColumnValues
 from wayang_airflow.platforms.rows.keys import freeze_all

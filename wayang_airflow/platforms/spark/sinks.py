@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from wayang_airflow.plan.sinks import PendingWrite, Writer
 from wayang_airflow.platforms.rows.shipping import load_on_driver
-from wayang_airflow.platforms.spark import carriers, frames
-from wayang_airflow.platforms.spark.parcels import Spool, from_blob, to_blob
+from wayang_airflow.platforms.spark import frames, spark_types
+from wayang_airflow.platforms.spark.serialized_batches import Spool, from_blob, to_blob
 from wayang_airflow.platforms.spark.streams import Form, Stream, each
 from wayang_airflow.platforms.spark.tables import Table, as_stream
 
@@ -20,7 +20,7 @@ def write(data: Stream | Table, pending: PendingWrite, ordered: bool) -> list[An
     job, names = data.job, list(data.type.leaves)
     keys = [f"c{names.index(name)}" for name in pending.cluster_by if name in names]
     computed = [f"k{position}" for position in range(len(pending.cluster_keys))]
-    if (keys or computed) and not ordered and carriers.fits_a_frame(data.type):
+    if (keys or computed) and not ordered and spark_types.fits_a_frame(data.type):
         # Unlike a repartition, this splits a value that holds much of the data.
         frame = _with_keys(data, pending, computed) if computed else data.frame()
         frame = (
@@ -33,7 +33,9 @@ def write(data: Stream | Table, pending: PendingWrite, ordered: bool) -> list[An
 
 
 def _with_keys(data: Stream | Table, pending: PendingWrite, names: list[str]) -> Any:
-    schema = pa.schema([*carriers.carried_schema(data.type.schema), *((name, pa.int32()) for name in names)])
+    schema = pa.schema(
+        [*spark_types.carried_schema(data.type.schema), *((name, pa.int32()) for name in names)]
+    )
     keyed = each(_add_keys, keys=dict(zip(names, pending.cluster_keys)))
     return as_stream(data).in_form(Form.ARROW).then(keyed, "The writer").frame(schema)
 
@@ -52,4 +54,4 @@ def download(data: Stream | Table, spool: Spool) -> Iterator[Any]:
     if isinstance(data, Stream):
         return (from_blob(spool.get(ticket), load_on_driver) for ticket in data.packed().fetch(spool))
     tickets = frames.fetch(data.frame(), lambda batch: spool.add(to_blob(batch)))
-    return (carriers.recast(batch, data.type.schema) for batch in spool.batches(tickets))
+    return (spark_types.recast(batch, data.type.schema) for batch in spool.batches(tickets))

@@ -9,17 +9,17 @@ from typing import Any
 
 import pyarrow as pa
 
-from wayang_airflow.plan import codec
 from wayang_airflow.plan.operators import Collection, Read
 from wayang_airflow.plan.sources import Scan, Split
-from wayang_airflow.plan.types import ElementType
 from wayang_airflow.platforms.spark import parquet
 from wayang_airflow.platforms.spark.job import SparkJob
-from wayang_airflow.platforms.spark.parcels import Parcel, from_blob, to_blob
+from wayang_airflow.platforms.spark.serialized_batches import Parcel, from_blob, to_blob
 from wayang_airflow.platforms.spark.shipping import stays_on_driver
 from wayang_airflow.platforms.spark.streams import Form, Stream, width_for
 from wayang_airflow.platforms.spark.tables import Table
 from wayang_airflow.platforms.spark.transport import FrameParcels, RddParcels
+from wayang_airflow.types import codec
+from wayang_airflow.types.elements import ElementType
 
 _BYTES_PER_CORE = 1 << 20
 _BYTES_PER_PARTITION = 128 << 20

@@ -11,11 +11,8 @@ from typing import Any
 import pyarrow as pa
 
 from wayang_airflow.core.frozen import frozen
-from wayang_airflow.plan import codec
-from wayang_airflow.plan.codec import BATCH_ROWS
-from wayang_airflow.plan.types import ElementType
 from wayang_airflow.platforms.rows.shipping import load_on_driver
-from wayang_airflow.platforms.spark import carriers, parcels
+from wayang_airflow.platforms.spark import serialized_batches, spark_types
 from wayang_airflow.platforms.spark.job import SparkJob
 from wayang_airflow.platforms.spark.transport import (
     FrameColumns,
@@ -26,6 +23,9 @@ from wayang_airflow.platforms.spark.transport import (
     Source,
 )
 from wayang_airflow.platforms.spark.worker import Code
+from wayang_airflow.types import codec
+from wayang_airflow.types.codec import BATCH_ROWS
+from wayang_airflow.types.elements import ElementType
 
 _ROWS_PER_CORE = 100
 _ROWS_PER_PARTITION = 1_000_000
@@ -52,7 +52,7 @@ class Stream:
     @classmethod
     def of_frame(cls, job: SparkJob, frame: Any, type: ElementType, width: int) -> Stream:
         stream = cls(job, FrameColumns(frame), type, Form.ARROW, width)
-        return stream.on_source(each(carriers.recast, schema=type.schema))
+        return stream.on_source(each(spark_types.recast, schema=type.schema))
 
     def on_source(
         self, stage: Any, what: str = "The data", broadcast: bool = False, **changes: Any
@@ -63,7 +63,7 @@ class Stream:
 
     def then(self, stage: Any, what: str = "The data", broadcast: bool = False, **changes: Any) -> Stream:
         """With one more stage over the batches."""
-        stages = self.stages or self.on_source(parcels.unpack).stages
+        stages = self.stages or self.on_source(serialized_batches.unpack).stages
         return replace(self, stages=(*stages, self.job.code(stage, what, broadcast)), counts=None, **changes)
 
     def in_form(self, form: Form) -> Stream:
@@ -78,7 +78,7 @@ class Stream:
 
     def packed(self) -> Parcels:
         if self.stages:
-            return self.then(parcels.pack).run()
+            return self.then(serialized_batches.pack).run()
         assert isinstance(self.source, Parcels)
         return self.source
 
@@ -88,7 +88,7 @@ class Stream:
 
     def keep(self) -> Stream:
         """Computed, with each parcel numbered by its place."""
-        kept, counts = self.then(parcels.pack).run().keep(self.job.hold)
+        kept, counts = self.then(serialized_batches.pack).run().keep(self.job.hold)
         return self.over(kept, counts=counts, width=width_for(sum(counts.values()), self.job.cores))
 
     def counted(self) -> tuple[Stream, Mapping[int, int]]:
@@ -116,14 +116,14 @@ class Stream:
 
     def frame(self, schema: pa.Schema | None = None) -> Any:
         """A DataFrame with the columns c0, c1 and so on; unless a schema is given, in their carriers."""
-        schema = schema or carriers.carried_schema(self.type.schema)
-        stream = self.in_form(Form.ARROW).in_dataset().then(each(carriers.recast, schema=schema))
+        schema = schema or spark_types.carried_schema(self.type.schema)
+        stream = self.in_form(Form.ARROW).in_dataset().then(each(spark_types.recast, schema=schema))
         assert isinstance(stream.source, FrameParcels | FrameColumns)
         return stream.source.apply(self.job.shipper.task(stream.stages), schema)
 
     def gather(self) -> list[Any]:
         """The elements of a small stream of lists, on the driver."""
-        with parcels.Spool() as spool:
+        with serialized_batches.Spool() as spool:
             tickets = self.packed().fetch(spool)
             return [element for ticket in tickets for element in load_on_driver(spool.get(ticket))]
 

@@ -6,10 +6,10 @@ import weakref
 
 import pyarrow as pa
 
+from wayang_airflow.expressions.binding.binder import bind
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.plan.binding import bind
 from wayang_airflow.plan.functions import ColumnKey
-from wayang_airflow.plan.types import PENDING
+from wayang_airflow.types.elements import PENDING
 
 #: Spark's own limit brings all of its rows into one partition.
 _LARGEST_LIMIT = 1_000_000
@@ -31,8 +31,8 @@ def _refusal(op: ops.Operator) -> str | None:
         isinstance(op, ops.Limit) and op.count > _LARGEST_LIMIT
     ):
         return "Spark's SQL would bring all rows into one partition"
-    from wayang_airflow.platforms.sql import lowering
-    from wayang_airflow.platforms.sql.spark_dialect import SPARK
+    from wayang_airflow.sql import lowering
+    from wayang_airflow.sql.spark_dialect import SPARK
 
     reason = lowering.refusal(op, SPARK)
     if reason is None and any(map(pa.types.is_nested, _sorted_types(op))):

@@ -13,14 +13,14 @@ import pyarrow as pa
 
 from wayang_airflow.core.frozen import frozen
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.plan.types import ElementType
 from wayang_airflow.platforms.spark import frames
 from wayang_airflow.platforms.spark.job import SparkJob
 from wayang_airflow.platforms.spark.streams import Form, Stream
-from wayang_airflow.platforms.sql import lowering
-from wayang_airflow.platforms.sql.failures import explain_failure
-from wayang_airflow.platforms.sql.relation import Relation, from_select, new_name, table
-from wayang_airflow.platforms.sql.spark_dialect import SPARK
+from wayang_airflow.sql import lowering
+from wayang_airflow.sql.failures import explain_failure
+from wayang_airflow.sql.relation import Relation, from_select, new_name, table
+from wayang_airflow.sql.spark_dialect import SPARK
+from wayang_airflow.types.elements import ElementType
 
 #: A side of a join with at most so many values is sent to every executor, and the other is not shuffled.
 _BROADCAST_VALUES = 500_000

@@ -11,9 +11,9 @@ from typing import Any
 import pyarrow as pa
 
 from wayang_airflow.core.frozen import frozen
-from wayang_airflow.platforms.spark import frames, internals, parcels
-from wayang_airflow.platforms.spark.carriers import spark_schema
-from wayang_airflow.platforms.spark.parcels import Parcel, Spool, Ticket
+from wayang_airflow.platforms.spark import frames, internals, serialized_batches
+from wayang_airflow.platforms.spark.serialized_batches import Parcel, Spool, Ticket
+from wayang_airflow.platforms.spark.spark_types import spark_schema
 from wayang_airflow.platforms.spark.worker import Task
 
 #: Takes the function that frees something, to call it when that is no longer needed.
@@ -107,7 +107,9 @@ class RddParcels(Parcels):
 
     def in_frame(self, session: Any) -> FrameParcels:
         rows = self.rdd.map(tuple)
-        return FrameParcels(session.createDataFrame(rows, spark_schema(parcels.SCHEMA), verifySchema=False))
+        return FrameParcels(
+            session.createDataFrame(rows, spark_schema(serialized_batches.SCHEMA), verifySchema=False)
+        )
 
 
 @frozen
@@ -130,8 +132,10 @@ class FrameParcels(Parcels):
     @classmethod
     def of(cls, session: Any, pieces: Sequence[Parcel]) -> FrameParcels:
         """In order, in as many partitions as there are cores."""
-        table = pa.Table.from_batches([parcels.as_batch([piece]) for piece in pieces], parcels.SCHEMA)
-        return cls(session.createDataFrame(table, spark_schema(parcels.SCHEMA)))
+        table = pa.Table.from_batches(
+            [serialized_batches.as_batch([piece]) for piece in pieces], serialized_batches.SCHEMA
+        )
+        return cls(session.createDataFrame(table, spark_schema(serialized_batches.SCHEMA)))
 
     def map(self, task: Task) -> FrameParcels:
         return _frame_of_parcels(self.frame, _reading_parcels(task))
@@ -173,14 +177,14 @@ def _to_the_end(task: Task, found: Iterator[Parcel]) -> Iterator[Any]:
 
 
 def _reading_parcels(task: Task) -> Callable[[Iterable[pa.RecordBatch]], Iterator[Any]]:
-    return lambda batches: _to_the_end(task, chain.from_iterable(map(parcels.in_batch, batches)))
+    return lambda batches: _to_the_end(task, chain.from_iterable(map(serialized_batches.in_batch, batches)))
 
 
 def _frame_of_parcels(frame: Any, run: Callable[[Any], Iterator[Parcel]]) -> FrameParcels:
     def run_and_wrap(batches: Any) -> Iterator[pa.RecordBatch]:
-        return (parcels.as_batch([parcel]) for parcel in run(batches))
+        return (serialized_batches.as_batch([parcel]) for parcel in run(batches))
 
-    return FrameParcels(_map_in_arrow(frame, run_and_wrap, parcels.SCHEMA))
+    return FrameParcels(_map_in_arrow(frame, run_and_wrap, serialized_batches.SCHEMA))
 
 
 def _map_in_arrow(frame: Any, run: Callable[[Any], Any], schema: pa.Schema) -> Any:

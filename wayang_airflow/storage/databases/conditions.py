@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 from pyarrow import types
 
-from wayang_airflow.plan.expressions import Call, Col, Expr, Lit, conjuncts
+from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit, conjuncts
 
 _COMPARISONS = {"eq": "=", "ne": "<>", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 # SQLite refuses expressions deeper than 1000.

@@ -18,15 +18,15 @@ from wayang_airflow.core.connections import Connection
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import ConfigurationError, PlanError, StorageError, WayangError
 from wayang_airflow.core.intervals import Interval
-from wayang_airflow.plan.expressions import Expr
+from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.operators import AsRecords, Hints, Read
-from wayang_airflow.plan.record_type import RecordType
 from wayang_airflow.plan.sources import OpenSource, Scan, Split
 from wayang_airflow.plan.tabulation import Tabulator
-from wayang_airflow.plan.types import Composite, records_of
-from wayang_airflow.plan.widening import conform
 from wayang_airflow.storage.databases.names import check_columns, check_distinct, split_table_name
 from wayang_airflow.storage.databases.source import TableSource
+from wayang_airflow.types.elements import Composite, records_of
+from wayang_airflow.types.record_type import RecordType
+from wayang_airflow.types.widening import conform
 
 _ROWS_AT_ONCE = 65_536
 _PLAIN_NAME = re.compile(r"[^\W\d][\w$]*")

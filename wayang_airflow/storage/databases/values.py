@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from wayang_airflow.core.errors import DataError
-from wayang_airflow.plan.widening import cast_exactly
+from wayang_airflow.types.widening import cast_exactly
 
 
 def fit(values: pa.Array, target: pa.DataType, name: str, table: str) -> pa.Array:

@@ -11,18 +11,18 @@ import pyarrow as pa
 
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import DataError, PlanError, StorageError, suggest
-from wayang_airflow.plan.binding import bind_condition
-from wayang_airflow.plan.expressions import Expr, columns_of
+from wayang_airflow.expressions.binding.binder import bind_condition
+from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.plan.sinks import PendingWrite, Writer
-from wayang_airflow.plan.types import records_of
-from wayang_airflow.plan.widening import common_type
 from wayang_airflow.storage.databases.ledger import Ledger
 from wayang_airflow.storage.databases.names import check_columns
 from wayang_airflow.storage.databases.staged import StagedRows
 from wayang_airflow.storage.databases.transaction import Table, Transaction
 from wayang_airflow.storage.databases.values import fit
-from wayang_airflow.storage.quiet_days import skips_creating
+from wayang_airflow.storage.empty_input import skips_creating
 from wayang_airflow.storage.tables.modes import WriteMode
+from wayang_airflow.types.elements import records_of
+from wayang_airflow.types.widening import common_type
 
 log = logging.getLogger("wayang_airflow")
 

@@ -7,7 +7,7 @@ from collections.abc import Container, Sequence
 
 import pyarrow as pa
 
-from wayang_airflow.plan.arrays import array_of
+from wayang_airflow.types.arrays import array_of
 
 
 def integers(values: Sequence[int]) -> pa.Array:

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from wayang_airflow.core.errors import DataError, PlanError
-from wayang_airflow.plan.types import Scalar
 from wayang_airflow.storage.files.arrays import one_value
 from wayang_airflow.storage.files.compression import CHUNK_BYTES
 from wayang_airflow.storage.files.folders import names
 from wayang_airflow.storage.files.sinks import TextFileSink
 from wayang_airflow.storage.stores import locate, parse_url
+from wayang_airflow.types.elements import Scalar
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment

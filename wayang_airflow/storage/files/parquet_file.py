@@ -14,12 +14,12 @@ import pyarrow as pa
 from pyarrow import _parquet as pq
 
 from wayang_airflow.core.errors import DataError
-from wayang_airflow.plan.expressions import Expr, columns_of
-from wayang_airflow.plan.widening import conform, normalize
+from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.storage.files.arrays import rows_only
 from wayang_airflow.storage.files.pruning import ColumnRange, may_match
 from wayang_airflow.storage.stores import File
 from wayang_airflow.storage.stores.ranged import SharedReader
+from wayang_airflow.types.widening import conform, normalize
 
 _BATCH_ROWS = 65_536
 _BATCH_BYTES = 16 << 20

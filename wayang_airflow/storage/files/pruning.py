@@ -12,7 +12,7 @@ from typing import Any
 from pyarrow import DataType, types
 
 from wayang_airflow.core.frozen import frozen
-from wayang_airflow.plan.expressions import Call, Col, Expr, Lit
+from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit
 
 #: Whether some row may make a condition true, and whether some may make it false. NULL is neither.
 Outcomes = tuple[bool, bool]

@@ -10,10 +10,8 @@ import pyarrow as pa
 from wayang_airflow.core.errors import DataError, PlanError, suggest
 from wayang_airflow.core.frozen import frozen
 from wayang_airflow.core.intervals import Interval
-from wayang_airflow.plan.expressions import Expr, columns_of
+from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.plan.sources import ColumnStatistics, OpenSource, Scan, Split
-from wayang_airflow.plan.types import OBJECT, Composite, records_of
-from wayang_airflow.plan.widening import common_type, conform, normalize
 from wayang_airflow.storage.files.compression import format_suffix
 from wayang_airflow.storage.files.folders import names
 from wayang_airflow.storage.files.folders.layout import Layout
@@ -22,6 +20,8 @@ from wayang_airflow.storage.files.folders.partitions import Partitions
 from wayang_airflow.storage.files.formats.base import Format
 from wayang_airflow.storage.files.pruning import ColumnRange, may_match
 from wayang_airflow.storage.stores import File
+from wayang_airflow.types.elements import OBJECT, Composite, records_of
+from wayang_airflow.types.widening import common_type, conform, normalize
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment

@@ -10,12 +10,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.core.errors import PlanError
-from wayang_airflow.plan.record_type import RecordType, arrow_type_of, as_record_type
 from wayang_airflow.plan.sources import OpenSource, Source
 from wayang_airflow.storage.files.folders.listing import DataFile, find_files
 from wayang_airflow.storage.files.formats.base import Format, OpenWhole, check_flags
 from wayang_airflow.storage.files.formats.parquet import Parquet
 from wayang_airflow.storage.stores import Login, MissingFile, UrlLike, display_url, url_text
+from wayang_airflow.types.record_type import RecordType, arrow_type_of, as_record_type
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -129,7 +129,7 @@ class FileSource(Source):
         if not isinstance(opened, OpenRecords) or self._named_columns():
             return opened
         if opened.is_blank() or not opened.type.leaves:
-            from wayang_airflow.storage.quiet_days import unsure_sources
+            from wayang_airflow.storage.empty_input import unsure_sources
 
             unsure_sources(env).append(self.target)
             return OpenBlank(opened)

@@ -19,14 +19,14 @@ from wayang_airflow.core.errors import DataError
 from wayang_airflow.core.frozen import frozen
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.core.properties import storage
-from wayang_airflow.plan.expressions import Expr
+from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.sources import Scan, Split
+from wayang_airflow.storage.empty_input import unsure_sources
 from wayang_airflow.storage.files import lines
 from wayang_airflow.storage.files.bad_lines import BadLine, BadLinesFile
 from wayang_airflow.storage.files.lines import Limits, TextFile
 from wayang_airflow.storage.files.records import OpenRecords, spread
 from wayang_airflow.storage.files.zones import are_zoned
-from wayang_airflow.storage.quiet_days import unsure_sources
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from wayang_airflow.core.errors import DataError, PlanError, suggest
-from wayang_airflow.plan.widening import cast_exactly, common_type
 from wayang_airflow.storage.tables.fields import Field, constant, schema_of
+from wayang_airflow.types.widening import cast_exactly, common_type
 
 _MOST_DIGITS = 38
 _SIGNED = {

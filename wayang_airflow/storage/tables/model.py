@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from wayang_airflow.core.environment import JobEnvironment
-    from wayang_airflow.plan.expressions import Expr
+    from wayang_airflow.expressions.nodes import Expr
     from wayang_airflow.storage.files.pruning import ColumnRange
     from wayang_airflow.storage.stores import File, Location
     from wayang_airflow.storage.tables.fields import Field

@@ -7,7 +7,7 @@ from typing import Any
 
 from wayang_airflow.core.errors import PlanError, suggest
 from wayang_airflow.core.frozen import frozen
-from wayang_airflow.plan.expressions import Call, Col, Expr, Lit
+from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit
 
 MODES = ("append", "overwrite", "overwrite_partitions", "upsert")
 

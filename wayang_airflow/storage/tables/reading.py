@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.core.frozen import frozen
 from wayang_airflow.plan.sources import Split
-from wayang_airflow.plan.widening import conform
 from wayang_airflow.storage.files.parquet_file import ParquetFile
 from wayang_airflow.storage.tables.fields import Field, constant, find_stored, reshape, schema_of
 from wayang_airflow.storage.tables.matching import KeyIndex
 from wayang_airflow.storage.tables.model import DataFile
+from wayang_airflow.types.widening import conform
 
 
 @frozen

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import DataError
-from wayang_airflow.plan.expressions import Expr, columns_of
+from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.storage.files.partitioned import side_by_side
 from wayang_airflow.storage.tables.fields import Field, raw_values
 from wayang_airflow.storage.tables.layout import partition_key

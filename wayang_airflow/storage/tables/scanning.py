@@ -8,14 +8,14 @@ from typing import Any
 import pyarrow as pa
 
 from wayang_airflow.core.intervals import Interval
-from wayang_airflow.plan.expressions import Expr, columns_of
+from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.plan.sources import ColumnStatistics, NativeParquet, OpenSource, Scan
-from wayang_airflow.plan.types import records_of
 from wayang_airflow.storage.files.parquet_file import ParquetFile
 from wayang_airflow.storage.files.pruning import ColumnRange, may_match
 from wayang_airflow.storage.tables.fields import Field, python_value, schema_of
 from wayang_airflow.storage.tables.model import DataFile, TableVersion
 from wayang_airflow.storage.tables.reading import TableSplit, stored_columns
+from wayang_airflow.types.elements import records_of
 
 # With more files, the driver leaves their footers to the workers.
 _MOST_FOOTERS = 2000

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from wayang_airflow.core.environment import JobEnvironment
-    from wayang_airflow.plan.column import Column
+    from wayang_airflow.expressions.columns.column import Column
 
 
 class IcebergSink(Sink):

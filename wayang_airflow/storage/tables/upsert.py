@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.core.machine import job_memory, job_threads
-from wayang_airflow.plan.expressions import Call, Col, Expr, Lit
+from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit
 from wayang_airflow.storage.tables.fields import Field, python_value, schema_of
 from wayang_airflow.storage.tables.matching import KeyIndex
 from wayang_airflow.storage.tables.model import DataFile, TableVersion

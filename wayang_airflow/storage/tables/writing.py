@@ -15,12 +15,11 @@ import pyarrow as pa
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import DataError, PlanError, StorageError, suggest
 from wayang_airflow.core.machine import job_threads
-from wayang_airflow.plan.binding import bind_condition
-from wayang_airflow.plan.expressions import Expr
+from wayang_airflow.expressions.binding.binder import bind_condition
+from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.sinks import PendingWrite, Writer
-from wayang_airflow.plan.types import records_of
+from wayang_airflow.storage.empty_input import skips_creating
 from wayang_airflow.storage.files.run_identity import RunIdentity, log_replaced
-from wayang_airflow.storage.quiet_days import skips_creating
 from wayang_airflow.storage.tables.fields import schema_of
 from wayang_airflow.storage.tables.fitting import additions, check_columns, has_type, untyped_column
 from wayang_airflow.storage.tables.model import Change, DataFile, Table, TableVersion
@@ -30,6 +29,7 @@ from wayang_airflow.storage.tables.replacing import ReplaceAll, ReplacePartition
 from wayang_airflow.storage.tables.reruns import Litter, Rerun
 from wayang_airflow.storage.tables.staging import StagedFile, TableWriter
 from wayang_airflow.storage.tables.upsert import Upsert
+from wayang_airflow.types.elements import records_of
 
 _MOST_RACES = 200
 _FIRST_PAUSE_SECONDS = 0.05

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import pyarrow as pa
 
-from wayang_airflow.plan.expressions import Call, Col, Expr, Lit
+from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit
 from wayang_airflow.storage.databases.conditions import Conditions
 from wayang_airflow.storage.databases.names import quote
 from wayang_airflow.storage.databases.postgres.columns import Column

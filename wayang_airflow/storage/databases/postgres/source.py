@@ -11,9 +11,8 @@ import pyarrow as pa
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import PlanError, StorageError, suggest
 from wayang_airflow.core.intervals import Interval
-from wayang_airflow.plan.expressions import Expr
+from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.sources import ColumnStatistics, OpenSource, Scan, Split
-from wayang_airflow.plan.types import Composite, records_of
 from wayang_airflow.storage.databases.names import as_subquery, check_columns, quote
 from wayang_airflow.storage.databases.postgres import catalog
 from wayang_airflow.storage.databases.postgres.address import Address
@@ -22,6 +21,7 @@ from wayang_airflow.storage.databases.postgres.conditions import PostgresConditi
 from wayang_airflow.storage.databases.postgres.literals import text_literal
 from wayang_airflow.storage.databases.postgres.snapshot import Snapshot, reading_of
 from wayang_airflow.storage.databases.source import TableSource
+from wayang_airflow.types.elements import Composite, records_of
 
 #: What sending rows takes, on top of finding them.
 NS_PER_ROW, NS_PER_VALUE, NS_PER_BYTE = 120, 50, 3

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 import pyarrow as pa
 from pyarrow import types
 
-from wayang_airflow.plan.expressions import Lit
+from wayang_airflow.expressions.nodes import Lit
 from wayang_airflow.storage.databases.conditions import Conditions
 from wayang_airflow.storage.databases.names import quote
 from wayang_airflow.storage.databases.sqlite.columns import Column, Contents

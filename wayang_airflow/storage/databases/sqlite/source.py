@@ -15,9 +15,8 @@ from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import StorageError, suggest
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.core.properties import local
-from wayang_airflow.plan.expressions import Expr
+from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.sources import OpenSource, Scan, Split
-from wayang_airflow.plan.types import Composite, records_of
 from wayang_airflow.storage.databases.names import as_subquery, check_columns, check_distinct, quote
 from wayang_airflow.storage.databases.source import TableSource
 from wayang_airflow.storage.databases.spool import spooled
@@ -25,6 +24,7 @@ from wayang_airflow.storage.databases.sqlite import columns as sqlite_columns
 from wayang_airflow.storage.databases.sqlite.columns import Column, Contents
 from wayang_airflow.storage.databases.sqlite.conditions import SqliteConditions
 from wayang_airflow.storage.databases.sqlite.session import Session, path_of, table_name
+from wayang_airflow.types.elements import Composite, records_of
 
 # Fetching a value through Python costs about as much as reading this many bytes of a file.
 _BYTES_PER_VALUE = 64

@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from wayang_airflow.core.errors import DataError, StorageError
 from wayang_airflow.core.frozen import frozen
-from wayang_airflow.plan.widening import common_type
 from wayang_airflow.storage.files.folders import names
 from wayang_airflow.storage.stores import File
+from wayang_airflow.types.widening import common_type
 
 VERSION = 1
 #: Where a Parquet file keeps it, in its key-value metadata.

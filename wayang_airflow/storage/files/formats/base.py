@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 
     from wayang_airflow.core.environment import JobEnvironment
     from wayang_airflow.core.intervals import Interval
-    from wayang_airflow.plan.expressions import Expr
-    from wayang_airflow.plan.types import ElementType
+    from wayang_airflow.expressions.nodes import Expr
     from wayang_airflow.storage.files.folders.layout import Layout
     from wayang_airflow.storage.files.folders.listing import DataFile
     from wayang_airflow.storage.files.sources import FileSource
     from wayang_airflow.storage.stores import File
+    from wayang_airflow.types.elements import ElementType
 
 
 class Output(Protocol):

@@ -41,7 +41,7 @@ class Objects(Format):
     needs_layout = False
 
     def open(self, source: FileSource, files: Sequence[DataFile], env: JobEnvironment) -> OpenSource:
-        from wayang_airflow.plan.types import OBJECT
+        from wayang_airflow.types.elements import OBJECT
 
         ratio = Limits.of(env.configuration).decompression_ratio
         splits = [_ObjectFile(each.file, ratio, each.file.size) for each in files]
@@ -79,7 +79,7 @@ class _ObjectFile(Split):
     def read(self) -> Iterator[pa.RecordBatch]:
         import pyarrow as pa
 
-        from wayang_airflow.plan.types import OBJECT
+        from wayang_airflow.types.elements import OBJECT
 
         stream = self._past_header(read_chunks(self.file, self.decompression_ratio))
         while (frame := stream.take(_FRAME.size)) != _END:

@@ -10,9 +10,8 @@ from wayang_airflow.core.errors import DataError
 from wayang_airflow.core.frozen import frozen
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.core.properties import storage
-from wayang_airflow.plan.expressions import Expr, columns_of
+from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.plan.sources import ColumnStatistics, NativeParquet, Scan, Split
-from wayang_airflow.plan.widening import common_type
 from wayang_airflow.storage.files.folders.layout import METADATA_KEY, Layout
 from wayang_airflow.storage.files.folders.log import MovingFile
 from wayang_airflow.storage.files.folders.names import PartName
@@ -20,6 +19,7 @@ from wayang_airflow.storage.files.parquet_file import ParquetFile
 from wayang_airflow.storage.files.pruning import ColumnRange
 from wayang_airflow.storage.files.records import OpenRecords, spread
 from wayang_airflow.storage.stores import File
+from wayang_airflow.types.widening import common_type
 
 _SPLIT_BYTES = 32 << 20
 # A scan of more files than this reads a sample of their footers, and leaves pruning to the readers.

@@ -38,7 +38,7 @@ class Text(Format):
     def open(self, source: FileSource, files: Sequence[DataFile], env: JobEnvironment) -> OpenSource:
         import pyarrow as pa
 
-        from wayang_airflow.plan.types import Scalar
+        from wayang_airflow.types.elements import Scalar
 
         texts = [TextFile(each.file, self.encoding, lines.Limits.of(env.configuration)) for each in files]
         count, exact = lines.estimate_lines(texts)
@@ -81,8 +81,8 @@ class _Lines(Split):
     def read(self) -> Iterator[pa.RecordBatch]:
         import pyarrow as pa
 
-        from wayang_airflow.plan.types import Scalar
         from wayang_airflow.storage.files.arrays import split_lines
+        from wayang_airflow.types.elements import Scalar
 
         text, offset, schema = self.text, 0, Scalar(pa.string()).schema
         if self.span is not None:

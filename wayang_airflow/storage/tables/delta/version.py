@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from wayang_airflow.core.errors import PlanError, StorageError
 from wayang_airflow.core.extras import require
-from wayang_airflow.plan.expressions import Expr, columns_of
+from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.storage.files.pruning import ColumnRange, may_match
 from wayang_airflow.storage.stores import Location
 from wayang_airflow.storage.tables.delta import protocol, values

@@ -10,7 +10,7 @@ from datetime import date, datetime, timedelta
 from typing import Any
 
 from wayang_airflow.core.errors import PlanError
-from wayang_airflow.plan.column import Column, col, lit
+from wayang_airflow.expressions.columns.column import Column, col, lit
 
 _EPOCH = datetime(1970, 1, 1)
 _TESTS: dict[str, Callable[..., Column]] = {

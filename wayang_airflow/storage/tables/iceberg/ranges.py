@@ -13,7 +13,7 @@ from pyiceberg.partitioning import PartitionSpec
 from pyiceberg.schema import Schema
 
 from wayang_airflow.core.frozen import frozen
-from wayang_airflow.plan.expressions import Call, Col, Expr, Lit, columns_of, conjuncts
+from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit, columns_of, conjuncts
 from wayang_airflow.storage.files.pruning import ColumnRange, may_match
 from wayang_airflow.storage.tables.fields import Field, uuids_as_bytes
 from wayang_airflow.storage.tables.iceberg.transforms import apply_transform, source_bounds

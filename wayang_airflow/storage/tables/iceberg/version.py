@@ -21,7 +21,7 @@ from pyiceberg.table.snapshots import Snapshot
 from pyiceberg.transforms import UnknownTransform, VoidTransform
 
 from wayang_airflow.core.errors import StorageError
-from wayang_airflow.plan.expressions import Expr
+from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.storage.files.pruning import ColumnRange
 from wayang_airflow.storage.stores import File, Location
 from wayang_airflow.storage.stores.failures import cause_of

@@ -11,13 +11,13 @@ from dataclasses import replace
 from wayang_airflow.core.errors import DataError, LimitError
 from wayang_airflow.core.frozen import frozen
 from wayang_airflow.core.properties import storage
-from wayang_airflow.plan.record import positional_names
 from wayang_airflow.storage.files import lines
 from wayang_airflow.storage.files.bad_lines import shortened
 from wayang_airflow.storage.files.compression import format_suffix
 from wayang_airflow.storage.files.formats.csv import DELIMITERS, NEEDS_QUOTES, Csv
 from wayang_airflow.storage.files.formats.csv.grammar import Grammar
 from wayang_airflow.storage.files.lines import TextFile
+from wayang_airflow.types.record import positional_names
 
 _ROWS_LOOKED_AT = 50
 _TITLE_ROWS = 20

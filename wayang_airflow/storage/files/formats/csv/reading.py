@@ -12,7 +12,6 @@ from pyarrow import csv
 
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.core.frozen import frozen
-from wayang_airflow.plan.arrays import arrow_buffer
 from wayang_airflow.plan.sources import Split
 from wayang_airflow.storage.files import lines, values
 from wayang_airflow.storage.files.arrays import rows_only, text, texts, without_rows
@@ -24,6 +23,7 @@ from wayang_airflow.storage.files.formats.csv.header import COMMA_NUMBER, Header
 from wayang_airflow.storage.files.lines import TextFile
 from wayang_airflow.storage.files.surveys import Block, Span, numbered, unlike_the_sample
 from wayang_airflow.storage.files.values import Spelling
+from wayang_airflow.types.arrays import arrow_buffer
 
 #: A column's type, and how the file spells it.
 Typed = tuple[pa.DataType, Spelling]

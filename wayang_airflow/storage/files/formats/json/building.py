@@ -10,10 +10,10 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import types
 
-from wayang_airflow.plan.arrays import array_of
 from wayang_airflow.storage.files import values
 from wayang_airflow.storage.files.arrays import integers, texts
 from wayang_airflow.storage.files.formats.json.shapes import Number
+from wayang_airflow.types.arrays import array_of
 
 
 def build(found: Sequence[Any], arrow: pa.DataType) -> pa.Array | None:

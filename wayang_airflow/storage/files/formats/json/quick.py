@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import json, types
 
-from wayang_airflow.plan.arrays import arrow_buffer
 from wayang_airflow.storage.files import lines, values
 from wayang_airflow.storage.files.arrays import one_value, texts
 from wayang_airflow.storage.files.guesses import floats_hold
+from wayang_airflow.types.arrays import arrow_buffer
 
 _OBJECT_A_LINE = r"\A(?:[ \t]*\{[^\r\n]*\}[ \t]*\r?(?:\n|\z))*\z"
 _MAY_BE_ROUNDED = r"[\d.]{16}|\d[eE][-+]?\d{3}"

@@ -1,0 +1,125 @@
+"""What `plan.sql` refuses, what it reads, and the names and types that it gives."""
+
+import datetime as dt
+import random
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from wayang_airflow import Record
+from wayang_airflow.core.errors import DataError, PlanError
+from wayang_airflow.plan.operators import Read
+from wayang_airflow.platforms.local.duckdb.executor import ColumnExecutor
+
+
+@pytest.fixture
+def plan(make_plan):
+    return make_plan("local", properties={"wayang.core.channels": "local.arrow"})
+
+
+@pytest.mark.parametrize(
+    ("query", "message"),
+    [
+        ("drop table t", "not a SELECT"),
+        ("copy t to '{file}'", "not a SELECT"),
+        ("describe t", "not only a SELECT"),
+        ("with x as (delete from t returning *) from x", "SELECT"),
+        ("select 1; select 2", "2 statements"),
+        (" -- nothing", "0 statements"),
+        ("select *\nfrm t", "cannot be read in line 2"),
+        ("select (select count(*) from read_csv('{file}'))", "cannot call read_csv"),
+        ("from query('select 1')", "cannot call query"),
+        ("from '{file}'", "given no table"),
+        ("from information_schema.tables", "given no table"),
+        ("from (with \"{file}\" as (select 1) select 2), '{file}'", "does not fit its tables"),
+        ("from tt", 'Did you mean "t"'),
+        ("select amout from t", 'amout.*"amount"'),
+        ("select $missing", r"\$missing has no value"),
+        ("select ?", "parameter with no name"),
+        ("pivot t on amount", "must be known beforehand"),
+    ],
+)
+def test_anything_but_one_select_over_the_tables_is_refused(plan, tmp_path, query, message):
+    file = tmp_path / "a.csv"
+    file.write_text("a\n1\n")
+    with pytest.raises(PlanError, match=message) as caught:
+        plan.sql(query.format(file=file), t=plan.load_collection([Record(amount=1)])).collect()
+    assert "test_query.py" in str(caught.value)
+    assert file.read_text() == "a\n1\n"
+
+
+@pytest.mark.parametrize(
+    ("query", "columns", "skipped", "rows"),
+    [
+        ("select a from (select * exclude (c) from t) where day = '2024-01-02'", "a day", 2, 1),
+        ("select count(*) from t", "a", 0, 1),
+        ("select z from t x(y, z) where y > 1", "a b", 2, 1),
+        ("select x.b from t x, t y where x.day = '2024-01-01' and y.day > '2024-01-02'", "b day", 1, 1),
+        ("select x.a from t x left join t y on x.a = y.a and y.day = '2024-01-01'", "a day", 0, 3),
+        ("select a from (select distinct * from t)", "a b c day", 0, 3),
+    ],
+)
+def test_columns_and_conditions_reach_the_scan(plan, tmp_path, monkeypatch, query, columns, skipped, rows):
+    for a in range(3):
+        (folder := tmp_path / f"day=2024-01-0{a + 1}").mkdir()
+        pq.write_table(pa.table({"a": [a], "b": ["x"], "c": [0.5]}), folder / "f.parquet")
+    seen, run = [], ColumnExecutor.run
+    monkeypatch.setattr(
+        ColumnExecutor, "run", lambda self, op, *rest: seen.append(op) or run(self, op, *rest)
+    )
+    assert len(plan.sql(query, t=plan.read_parquet(str(tmp_path))).collect()) == rows
+    assert [list(op.type.names) for op in seen if isinstance(op, Read)] == [columns.split()]
+    assert plan.explanations[-1].to_dict()["sources"][0]["files_skipped"] == skipped
+
+
+def test_results_have_plain_types_and_distinct_names(plan):
+    query = """select sum(1) n, [sum(1)] l, {'a': 0.5} s, 'x'::enum('x') e, interval 36 hour n,
+        map {1: 'a'} m, '00000000-0000-0000-0000-000000000001'::uuid u, 1 "N" """
+    assert plan.sql(query).to_arrow().to_pylist() == [
+        {
+            "n": 1,
+            "l": [1],
+            "s": {"a": Decimal("0.5")},
+            "e": "x",
+            "n_1": dt.timedelta(hours=36),
+            "m": [(1, "a")],
+            "u": "00000000-0000-0000-0000-000000000001",
+            "N": 1,
+        }
+    ]
+
+
+def test_odd_names_work_and_those_differing_by_case_are_never_confused(plan):
+    table = plan.load_collection(pa.table({'a "b".$c': [1], "c0": [2], "id": [3], "ID": [4]}))
+    tables = {"select": table, **{f"r{number}": table for number in range(2)}}
+    assert plan.sql('select "a ""b"".$c" + c0 as x from "select"', **tables).collect() == [Record(x=3)]
+    with pytest.raises(PlanError, match="ignores case"):
+        plan.sql('select "ID" from t', t=table).collect()
+
+
+def test_durations_and_zones_keep_their_values_or_fail(plan):
+    def table(nanoseconds):
+        moments = pa.array([nanoseconds], pa.timestamp("ns", "Europe/Oslo"))
+        return plan.load_collection(pa.table({"at_": moments, "wait": pa.array([90_000], pa.duration("s"))}))
+
+    [row] = plan.sql("select at_ + wait as due, wait from t", t=table(1000)).collect()
+    assert row == Record(
+        due=dt.datetime(1970, 1, 2, 1, 0, 0, 1, dt.timezone.utc), wait=dt.timedelta(hours=25)
+    )
+    with pytest.raises(DataError, match='nanoseconds of the column "at_"'):
+        plan.sql("from t", t=table(1)).collect()
+
+
+def test_a_function_that_gives_no_rows_is_an_empty_table(plan):
+    none = plan.load_collection([1]).flat_map(lambda n: [{"id": n, "v": 1}] * random.randrange(1))
+    ids = plan.load_collection([Record(id=1, name="a")])
+    query = "select name, count(e.v) n, sum(w) s from ids left join e using (id) where w is null group by 1"
+    assert plan.sql(query, ids=ids, e=none).collect() == [Record(name="a", n=0, s=None)]
+
+
+def test_the_clock_is_read_when_the_query_runs(plan):
+    plan.sql("select now() as t").collect()
+    before = dt.datetime.now(dt.timezone.utc)
+    assert plan.sql("select now() as t").collect()[0].t >= before

@@ -1,0 +1,1 @@
+"""What past runs of a job measured, kept for the planning of the next."""

@@ -1,0 +1,1 @@
+"""Runs a job stage by stage, and commits its sinks."""

@@ -1,0 +1,70 @@
+"""Where a plan is cut into stages. A barrier's output is computed and kept before anything reads it."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Sequence
+
+from wayang_airflow.optimizer.implementation import PlanImplementation
+from wayang_airflow.plan import operators as ops
+from wayang_airflow.plan.graph import readers
+from wayang_airflow.plan.operators import Operator
+from wayang_airflow.types.elements import PENDING
+
+# Engines nest a call, a subquery or a lineage step for each operator.
+_DEEPEST_STAGE = 64
+
+_GUARDED, _OPAQUE = "guarded", "opaque"
+
+
+def find_barriers(
+    plan: PlanImplementation, roots: Sequence[Operator], asked_for: Container[Operator] = ()
+) -> list[Operator]:
+    """The barriers outside loops, each after those that it depends on. Between them, a stage is a tree."""
+    loops, read_by = plan.costs.loops, readers(plan.order)
+    barriers: dict[Operator, None] = {}
+    depth: dict[Operator, int] = {}
+    # A stage with guards may be run twice, so it must not also hold a function that may have side effects.
+    nature: dict[Operator, str | None] = {}
+    for op in plan.order:
+        if loops[op] or isinstance(op, ops.Held):
+            continue
+        nature[op] = _nature(op)
+        open_inputs = [source for source in op.inputs if source in depth and source not in barriers]
+        for source in list(open_inputs):
+            if nature[source] and nature[op] and nature[source] != nature[op]:
+                barriers[source] = None
+                open_inputs.remove(source)
+            else:
+                nature[op] = nature[op] or nature[source]
+        depth[op] = 1 + max((depth[source] for source in open_inputs), default=0)
+        uses = len(read_by[op]) + (op in roots)
+        if (
+            op in asked_for
+            or (uses > 1 and not _is_free_to_repeat(op))
+            or any(_needs_all_of(op, reader) or loops[reader] for reader in read_by[op])
+            or (read_by[op] and (_is_run_alone(op) or depth[op] >= _DEEPEST_STAGE))
+        ):
+            barriers[op] = None
+    return [op for op in plan.order if op in barriers]
+
+
+def _is_run_alone(op: Operator) -> bool:
+    is_discovered = isinstance(op, ops.AsRecords | ops.Custom) and op.type == PENDING
+    return is_discovered or isinstance(op, ops.Loop | ops.Check)
+
+
+def _needs_all_of(op: Operator, reader: Operator) -> bool:
+    if isinstance(reader, ops.Loop | ops.Check):
+        return True
+    return any(sender is op for _, sender in reader.broadcasts)
+
+
+def _is_free_to_repeat(op: Operator) -> bool:
+    """A list, or Parquet files that were listed once, give the same again for less than keeping costs."""
+    return isinstance(op, ops.Collection) or (isinstance(op, ops.Read) and bool(op.scan and op.scan.native))
+
+
+def _nature(op: Operator) -> str | None:
+    if op.is_opaque or isinstance(op, ops.Custom):
+        return _OPAQUE
+    return _GUARDED if op.is_guarded else None

@@ -1,0 +1,1 @@
+"""Expressions: their nodes, the columns that users write, and what each function means."""

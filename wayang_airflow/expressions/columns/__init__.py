@@ -1,0 +1,1 @@
+"""Column expressions as users write them."""

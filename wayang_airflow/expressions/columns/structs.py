@@ -1,0 +1,16 @@
+"""`Column.struct`: methods for structs, such as JSON's objects, named as in Polars."""
+
+from __future__ import annotations
+
+from wayang_airflow.core.errors import explains_misuse
+from wayang_airflow.expressions.columns.column import Column, call
+
+
+@explains_misuse
+class StructMethods:
+    def __init__(self, column: Column) -> None:
+        self._struct = column
+
+    def field(self, name: str) -> Column:
+        """One field, under its own name; NULL where the struct is: `col("customer").struct.field("id")`."""
+        return call("struct_field", self._struct, name)

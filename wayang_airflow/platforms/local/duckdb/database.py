@@ -1,0 +1,178 @@
+"""One job's DuckDB: its settings, its queries and its errors."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+
+from wayang_airflow.core import secrets
+from wayang_airflow.core.environment import JobEnvironment
+from wayang_airflow.core.errors import CapacityError, PlatformError, StorageError
+from wayang_airflow.core.machine import job_memory, job_threads
+from wayang_airflow.core.properties import local
+from wayang_airflow.plan.operators import Read
+from wayang_airflow.plan.sources import NativeParquet
+from wayang_airflow.platforms.local.duckdb.feeds import Feed
+from wayang_airflow.sql.duckdb_dialect import SETTINGS, is_duckdb_1, macros
+from wayang_airflow.sql.failures import explain_failure
+from wayang_airflow.sql.relation import Relation
+from wayang_airflow.storage.stores import MissingFile
+
+if TYPE_CHECKING:
+    from wayang_airflow.platforms.local.duckdb.answers import Answers
+
+# The rest of the cap is for the batches on their way in and out, which DuckDB does not count.
+_MEMORY_SHARE = 0.8
+_READS_AHEAD = not is_duckdb_1()
+# DuckDB binds a query twice, and with its cache parses each footer once. Many footers would crowd out data.
+_MOST_CACHED_FOOTERS = 32
+_NO_ROOM = re.compile(r"No space left|Disk quota|max_temp_directory_size|File too large", re.IGNORECASE)
+_GONE = re.compile("No files found that match|No such file or directory")
+_BAD_FILE = re.compile(r"parquet|TProtocol|thrift|decompress|Snappy|ZSTD|UTF-?8|StorageError", re.IGNORECASE)
+
+
+def open_ahead(env: JobEnvironment) -> None:
+    """Connecting takes 25 ms and leaves Python free. The job's first Database gets this connection."""
+    settings, opener = _settings(env), ThreadPoolExecutor(1, "wayang-duckdb")
+    _opened_ahead(env).append(opener.submit(_connect, settings))
+    opener.shutdown(wait=False)
+
+
+def _opened_ahead(env: JobEnvironment) -> list[Future[Any]]:
+    def close(unused: list[Future[Any]]) -> None:
+        for opening in unused:
+            opening.result().close()
+
+    return env.job_resources.get("DuckDB, opened ahead", list, close)
+
+
+def _settings(env: JobEnvironment) -> dict[str, Any]:
+    return {
+        **SETTINGS,
+        # Threads that read ahead cost a tenth of a query on local files, and pay only on remote ones.
+        **({"async_threads": 0} if _READS_AHEAD else {}),
+        "threads": job_threads(env.configuration),
+        "memory_limit": f"{int(job_memory(env.configuration) * _MEMORY_SHARE)}B",
+        "temp_directory": f"{env.scratch_directory()}/duckdb",
+    }
+
+
+def _connect(settings: dict[str, Any]) -> Any:
+    connection = duckdb.connect(config=settings)
+    connection.execute(
+        "SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'; "
+        "SET GLOBAL parquet_metadata_cache = true"
+    )
+    return connection
+
+
+class Database:
+    def __init__(self, env: JobEnvironment) -> None:
+        self._env = env
+        self._macros: set[str] = set()
+        self._cursors: list[Any] = []
+        self._filesystems: list[Any] = []
+        self._paths: set[str] = set()
+        ahead = _opened_ahead(env)
+        self._connection = ahead.pop().result() if ahead else _connect(_settings(env))
+
+    @functools.cached_property
+    def _answers(self) -> Answers:
+        from wayang_airflow.platforms.local.duckdb.answers import Answers
+
+        return Answers()
+
+    def prepare_for(self, files: NativeParquet) -> None:
+        self._paths.update(files.paths)
+        filesystem = files.filesystem
+        if filesystem is not None or len(self._paths) > _MOST_CACHED_FOOTERS:
+            self._connection.execute("SET GLOBAL parquet_metadata_cache = false")
+        if filesystem is not None and filesystem.protocol not in self._connection.list_filesystems():
+            if _READS_AHEAD and not self._filesystems:
+                self._connection.execute("RESET async_threads")
+            self._connection.register_filesystem(filesystem)
+            self._filesystems.append(filesystem)
+
+    def drop(self, table: str) -> None:
+        with self._connection.cursor() as cursor:
+            cursor.execute(f"DROP TABLE IF EXISTS {table}")
+
+    @contextmanager
+    def cursor_for(self, sql: str, relation: Relation, feeds: Sequence[Feed]) -> Iterator[Any]:
+        """A cursor of its own, so that several queries can stream at once, with all that `sql` needs."""
+        with ExitStack() as stack:
+            for feed in feeds:
+                stack.callback(feed.close)
+                feed.prepare()
+            if referrals := [step.referral for step in relation.steps() if step.referral]:
+                stack.enter_context(self._answers.serving(referrals, self._connection))
+            cursor = self._connection.cursor()
+            self._cursors.append(cursor)
+            stack.callback(self._close, cursor)
+            stack.enter_context(self._env.cancellation.interrupting(cursor.interrupt))
+            try:
+                cursor.execute("SET enable_progress_bar = false")
+                for name, definition in macros(sql).items():
+                    if name not in self._macros:
+                        cursor.execute(f"CREATE MACRO {name}{definition}")
+                        self._macros.add(name)
+                for feed in feeds:
+                    cursor.register(feed.name, feed.capsule())
+                yield cursor
+            # An error that comes while Arrow streams the result is an OSError or one of Arrow's own.
+            except Exception as error:
+                self._env.cancellation.check()
+                original = next((each.error for each in (*feeds, *self._filesystems) if each.error), None)
+                if original is not None:
+                    raise original from original.__cause__
+                raise self._ours(error, relation) from error
+
+    def close(self) -> None:
+        for cursor in list(self._cursors):
+            self._close(cursor)
+        self._connection.close()
+
+    def _close(self, cursor: Any) -> None:
+        if cursor in self._cursors:
+            self._cursors.remove(cursor)
+            cursor.close()
+
+    def _ours(self, error: Exception, relation: Relation) -> Exception:
+        text = secrets.redact(str(error))
+        reason = text.strip().partition("\n")[0].rstrip(".")
+        if _NO_ROOM.search(text) and "[wayang:" not in text:
+            return CapacityError(
+                f"The job ran out of disk for its spilled data: {reason}. "
+                f"Set {local.SPILL_DIRECTORY.key} to a folder with more room, or run it on Spark."
+            )
+        if reason.startswith("Out of Memory") or isinstance(error, MemoryError):
+            return CapacityError(
+                f"The job ran out of memory: {reason}. "
+                f"Raise {local.MEMORY.key}, lower {local.THREADS.key}, or run it on Spark."
+            )
+        if (explained := explain_failure(text, relation)) is not None:
+            return explained
+        reads = [step.op for step in relation.steps() if isinstance(step.op, Read)]
+        if reads and (reason.startswith("IO Error") or _BAD_FILE.search(reason)):
+            places = " or ".join(
+                dict.fromkeys(f"{op.opened and op.opened.target} ({op.place})" for op in reads)
+            )
+            if _GONE.search(reason):
+                return MissingFile(
+                    f"Cannot read {places}: a file has gone since it was listed ({reason}). "
+                    "If another job was replacing the data, run this one again."
+                )
+            return StorageError(
+                f"Cannot read {places}: {reason}. Check that the files are whole and unchanged."
+            )
+        last = [step.op for step in relation.steps() if step.op is not None][-1:]
+        return PlatformError(
+            f"DuckDB failed{''.join(f' at or before {op.place}' for op in last)}: {reason}. "
+            'To run without it, set wayang.core.channels to "local.rows".'
+        )

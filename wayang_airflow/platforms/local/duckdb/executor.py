@@ -1,0 +1,159 @@
+"""Runs operators in DuckDB. Data is a Relation, so nothing is computed until it is kept or read."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from wayang_airflow.core.environment import JobEnvironment
+from wayang_airflow.core.loading import loading_engines
+from wayang_airflow.core.machine import job_memory
+from wayang_airflow.plan import operators as ops
+from wayang_airflow.platforms.base import LOCAL_ARROW, Data, Executor
+from wayang_airflow.platforms.local.duckdb.feeds import BATCH_ROWS, Feed, SpooledFeed, with_schema
+from wayang_airflow.platforms.local.duckdb.parquet import native_select
+from wayang_airflow.sql.duckdb_dialect import DUCKDB
+from wayang_airflow.sql.lowering import lower
+from wayang_airflow.sql.relation import Relation, from_select, new_name, table
+from wayang_airflow.types.codec import encode
+
+if TYPE_CHECKING:
+    from wayang_airflow.platforms.local.duckdb.database import Database
+
+_RESULT_ROWS = 65_536
+# Of the job's memory, for one input that waits for its query.
+_SPOOL_SHARE = 0.08
+
+
+class ColumnExecutor(Executor):
+    def __init__(self, env: JobEnvironment) -> None:
+        self._env = env
+        #: These three go by the name of a relation, and hold what lasts until a query has read it.
+        self._feeds: dict[str, Feed] = {}
+        self._makers: dict[str, int] = {}
+        self._passing: set[str] = set()
+
+    @functools.cached_property
+    def _database(self) -> Database:
+        with loading_engines():
+            from wayang_airflow.platforms.local.duckdb.database import Database
+
+        return Database(self._env)
+
+    def run(self, op: ops.Operator, channel: str, inputs: Sequence[Data]) -> Data:
+        result = Data(LOCAL_ARROW, op.type, None, op.ordered)
+        if isinstance(op, ops.Read):
+            relation = self._read(op, result)
+        elif isinstance(op, ops.Collection):
+            relation = self._over(Feed(functools.partial(_collection_batches, op), result, self._env), result)
+        else:
+            feed = self._feeds.get(inputs[0].handle.name) if inputs else None
+            if isinstance(op, ops.Limit) and isinstance(feed, SpooledFeed):
+                feed.limit = op.count
+            relation = lower(op, [self._input(op, data.handle) for data in inputs], DUCKDB)
+        self._makers[relation.name] = op.id
+        return replace(result, handle=relation)
+
+    def keep(self, data: Data) -> Data:
+        relation, rows = self._store(data.handle if data.ordered else replace(data.handle, order=()))
+        return replace(data, handle=relation, rows=rows)
+
+    def release(self, data: Data) -> None:
+        self._database.drop(data.handle.name)
+
+    def load(self, batches: Iterable[pa.RecordBatch], like: Data, channel: str) -> Data:
+        room = int(job_memory(self._env.configuration) * _SPOOL_SHARE)
+        relation = self._over(SpooledFeed(batches, like, self._env, room), like)
+        return Data(LOCAL_ARROW, like.type, relation, like.ordered)
+
+    def batches(self, data: Data) -> Iterator[pa.RecordBatch]:
+        relation: Relation = data.handle
+        sql, feeds, rows = relation.select(), self._take_feeds(relation), 0
+        with self._database.cursor_for(sql, relation, list(feeds.values())) as cursor:
+            # `execute` would compute the whole result first.
+            with cursor.sql(sql).to_arrow_reader(_RESULT_ROWS) as reader:
+                for batch in reader:
+                    rows += batch.num_rows
+                    yield with_schema(batch, data.type.schema)
+            # An interrupted stream may just end.
+            self._env.cancellation.check()
+        self._finish(relation, feeds, rows)
+
+    def table(self, data: Data) -> pa.Table:
+        return pa.Table.from_batches(self.batches(data), data.type.schema)
+
+    def discover(self, op: ops.AsRecords, data: Data) -> Data:
+        raise AssertionError("Columns are discovered among Python rows.")
+
+    def convert(self, data: Data, channel: str) -> Data:
+        assert channel == LOCAL_ARROW, "This engine has one channel."
+        return data
+
+    def close(self) -> None:
+        if "_database" in self.__dict__:
+            self._database.close()
+        self._feeds.clear()
+
+    def _read(self, op: ops.Read, like: Data) -> Relation:
+        scan = op.scan
+        assert scan is not None
+        if (select := native_select(scan)) is None:
+            feed = Feed(lambda: chain.from_iterable(split.read() for split in scan.splits), like, self._env)
+            return self._over(feed, like)
+        assert scan.native is not None
+        self._database.prepare_for(scan.native)
+        if scan.rows.lower == scan.rows.upper:
+            self._env.actual_rows[op.id] = int(scan.rows.lower)
+        return replace(from_select(select, op.type), op=op)
+
+    def _over(self, feed: Feed, like: Data) -> Relation:
+        number = ", row_number() OVER () AS o0" if like.ordered else ""
+        relation = from_select(f"SELECT *{number} FROM {feed.name}", like.type, (False,) * like.ordered)
+        self._feeds[relation.name] = feed
+        return relation
+
+    def _input(self, op: ops.Operator, relation: Relation) -> Relation:
+        """Stores an input that is too deep to plan, or that DuckDB would misjudge or scan twice."""
+        # DuckDB takes a stream for one row, so it would build a join's hash table from it.
+        needs_size = isinstance(op, ops.Binary | ops.Query) and not isinstance(op, ops.Union)
+        is_streamed = needs_size and any(step.name in self._feeds for step in relation.steps())
+        if is_streamed or relation.depth > DUCKDB.deepest:
+            relation, _ = self._store(relation)
+            self._passing.add(relation.name)
+        return relation
+
+    def _store(self, relation: Relation) -> tuple[Relation, int]:
+        name, feeds = new_name("kept"), self._take_feeds(relation)
+        sql = f"CREATE TABLE {name} AS {relation.select_to_keep()}"
+        with self._database.cursor_for(sql, relation, list(feeds.values())) as cursor:
+            [(rows,)] = cursor.execute(sql).fetchall()
+        self._finish(relation, feeds, rows)
+        return table(name, relation.type, relation.order), rows
+
+    def _take_feeds(self, relation: Relation) -> dict[str, Feed]:
+        return {
+            step.name: self._feeds.pop(step.name) for step in relation.steps() if step.name in self._feeds
+        }
+
+    def _finish(self, relation: Relation, feeds: dict[str, Feed], rows: int) -> None:
+        counts = {**{name: feed.rows for name, feed in feeds.items()}, relation.name: rows}
+        for step in relation.steps():
+            maker, count = self._makers.pop(step.name, None), counts.get(step.name)
+            if maker is not None and count is not None:
+                self._env.actual_rows[maker] = count
+            if step.name in self._passing:
+                self._passing.remove(step.name)
+                self._database.drop(step.name)
+
+
+def _collection_batches(op: ops.Collection) -> Iterator[pa.RecordBatch]:
+    if isinstance(op.elements, pa.Table):
+        yield from op.elements.to_batches()
+        return
+    for start in range(0, len(op.elements), BATCH_ROWS):
+        yield encode(op.elements[start : start + BATCH_ROWS], op.type)

@@ -1,0 +1,148 @@
+"""Arrow batches on their way into DuckDB, and out of it."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from wayang_airflow.core.environment import JobEnvironment
+from wayang_airflow.core.errors import CapacityError
+from wayang_airflow.core.properties import local
+from wayang_airflow.platforms.base import Data
+from wayang_airflow.sql.duckdb_dialect import held_as
+from wayang_airflow.sql.relation import new_name
+from wayang_airflow.types.widening import cast_exactly
+
+#: DuckDB gives one batch to one thread, and works in groups of this many rows.
+BATCH_ROWS = 122_880
+
+
+class Feed:
+    """Batches that one query scans once, as the view `name`.
+
+    DuckDB pulls them from its own threads. It keeps only the text of an error; `error` is the real one.
+    """
+
+    def __init__(
+        self, batches: Callable[[], Iterable[pa.RecordBatch]], like: Data, env: JobEnvironment
+    ) -> None:
+        self.name = new_name("feed")
+        self.error: BaseException | None = None
+        #: Set when all have been read.
+        self.rows: int | None = None
+        self._batches, self._env = batches, env
+        self._schema = pa.schema((f"c{i}", held_as(field.type)) for i, field in enumerate(like.type.schema))
+        self._stream = self._held()
+        # A query that stops early may end while one of its threads still asks for a batch.
+        self._lock = threading.Lock()
+
+    def prepare(self) -> None:
+        """Called in the job's own thread, just before the query."""
+
+    def capsule(self) -> Any:
+        """A bare stream. Into anything richer DuckDB pushes filters, which Arrow applies by other rules."""
+        return pa.RecordBatchReader.from_batches(self._schema, iter(self._next, None)).__arrow_c_stream__()
+
+    def close(self) -> None:
+        with self._lock:
+            self._stream.close()
+
+    def _next(self) -> pa.RecordBatch | None:
+        with self._lock:
+            try:
+                return next(self._stream, None)
+            except BaseException as error:
+                self.error = error
+                raise
+
+    def _held(self) -> Any:
+        rows = 0
+        for batch in self._batches():
+            self._env.cancellation.check()
+            rows += batch.num_rows
+            batch = with_schema(batch, self._schema)
+            for start in range(0, batch.num_rows, BATCH_ROWS):
+                yield batch.slice(start, BATCH_ROWS)
+        self.rows = rows
+
+
+class SpooledFeed(Feed):
+    """Read to its end before the query starts: opaque functions and other queries never run inside one."""
+
+    def __init__(self, batches: Iterable[pa.RecordBatch], like: Data, env: JobEnvironment, room: int) -> None:
+        super().__init__(self._spooled, like, env)
+        #: No more rows than this are needed.
+        self.limit: int | None = None
+        self._source, self._room = batches, room
+        self._in_memory: list[pa.RecordBatch] = []
+        self._path: str | None = None
+
+    def prepare(self) -> None:
+        batches = self._needed()
+        size = 0
+        for batch in batches:
+            self._in_memory.append(batch)
+            size += batch.get_total_buffer_size()
+            if size > self._room:
+                self._spool(batches, batch.schema)
+
+    def close(self) -> None:
+        super().close()
+        self._in_memory.clear()
+        if self._path is not None and os.path.exists(self._path):
+            os.remove(self._path)
+
+    def _needed(self) -> Iterator[pa.RecordBatch]:
+        rows = 0
+        for batch in self._source:
+            self._env.cancellation.check()
+            yield batch
+            rows += batch.num_rows
+            if self.limit is not None and rows >= self.limit:
+                getattr(self._source, "close", lambda: None)()
+                return
+
+    def _spool(self, batches: Iterator[pa.RecordBatch], schema: pa.Schema) -> None:
+        self._path = os.path.join(self._env.scratch_directory(), f"{self.name}.arrows")
+        try:
+            with pa.ipc.new_stream(
+                self._path, schema, options=pa.ipc.IpcWriteOptions(compression="lz4")
+            ) as out:
+                for batch in batches:
+                    out.write_batch(batch)
+        except OSError as error:
+            raise CapacityError(
+                f"Cannot spill data to disk: {error}. "
+                f"Set {local.SPILL_DIRECTORY.key} to a folder with more room."
+            ) from error
+
+    def _spooled(self) -> Iterator[pa.RecordBatch]:
+        self._in_memory.reverse()
+        while self._in_memory:
+            yield self._in_memory.pop()
+        if self._path is not None:
+            with pa.OSFile(self._path) as file:
+                yield from pa.ipc.open_stream(file)
+
+
+def with_schema(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    """By position, between our types and those that DuckDB holds them as."""
+    columns = [_as_type(column, field.type) for column, field in zip(batch.columns, schema)]
+    return pa.RecordBatch.from_arrays(columns, schema=schema)
+
+
+def _as_type(values: pa.Array, target: pa.DataType) -> pa.Array:
+    if values.type == target:
+        return values
+    if _has_null_type(target) or _has_null_type(values.type):
+        return cast_exactly(values, target, "column")
+    return values.cast(target)
+
+
+def _has_null_type(arrow: pa.DataType) -> bool:
+    inner = (arrow.field(index).type for index in range(arrow.num_fields))
+    return bool(pa.types.is_null(arrow)) or any(map(_has_null_type, inner))

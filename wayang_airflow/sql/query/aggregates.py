@@ -1,0 +1,236 @@
+"""DuckDB's aggregates, built from calls that the other engines have too, in a group or over a window."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from wayang_airflow.expressions.binding.casts import as_decimal, cast, make
+from wayang_airflow.expressions.binding.values import (
+    BOOLEAN,
+    DIGITS,
+    FLOAT64,
+    INT64,
+    NUMBERS,
+    STRING,
+    kind,
+    literal,
+    type_of,
+)
+from wayang_airflow.expressions.nodes import Expr, Lit
+from wayang_airflow.sql.dialect import Unsupported, median
+from wayang_airflow.sql.query.functions import divide
+from wayang_airflow.sql.query.rows import Rows, union
+from wayang_airflow.sql.query.scalars import name_of, scalar
+from wayang_airflow.sql.query.statement import Node
+from wayang_airflow.sql.query.times import constant
+from wayang_airflow.sql.query.types import plan_type
+
+_SPREADS = {
+    **{
+        name: name for name in ("var_samp", "var_pop", "stddev_samp", "stddev_pop", "covar_pop", "covar_samp")
+    },
+    "variance": "var_samp",
+    "stddev": "stddev_samp",
+}
+# `first` is here only as DuckDB's way to take the one row of a subquery.
+_EXTREMES = {
+    "min": "min",
+    "max": "max",
+    "any_value": "min",
+    "first": "min",
+    "bool_and": "min",
+    "bool_or": "max",
+}
+_BEST_ROWS = {
+    **dict.fromkeys(("arg_max", "argmax", "max_by"), "max_by"),
+    **dict.fromkeys(("arg_min", "argmin", "min_by"), "min_by"),
+}
+_MOST_GROUPING_SETS = 64
+
+#: Makes the result from the values of all the step's calls.
+Finish = Callable[[Sequence[Expr]], Expr]
+
+
+@dataclass
+class Step:
+    """Gathers what one SELECT needs: its input columns, and its calls over them."""
+
+    rows: Rows
+    inputs: list[Expr] = field(default_factory=list)
+    calls: dict[tuple[str, pa.DataType], None] = field(default_factory=dict)
+
+    def column(self, value: Expr, is_key: bool = False) -> str:
+        if value not in self.inputs:
+            self.inputs.append(value)
+        name = f"c{self.inputs.index(value)}"
+        if is_key and pa.types.is_nested(type_of(value)):
+            raise Unsupported("only DuckDB compares lists and structs in its way")
+        return self.rows.dialect.key(name, type_of(value)) if is_key else name
+
+    def call(self, sql: str, type: pa.DataType) -> Finish:
+        entry = f"CAST({sql} AS {self.rows.dialect.type_name(type)})", type
+        self.calls[entry] = None
+        index = list(self.calls).index(entry)
+        return lambda results: results[index]
+
+    def order_by(self, orders: Sequence[Node]) -> str:
+        keys = zip(*self.rows.sort_keys(orders))
+        return "ORDER BY " + ", ".join(
+            f"{self.column(k, True)}{' DESC' * down} NULLS LAST" for k, down in keys
+        )
+
+    def select(self, passed: Sequence[tuple[str, pa.DataType]], rest: str = "") -> Rows:
+        """The `passed` columns, then the calls."""
+        source, items = self.rows.giving(self.inputs).stored(), [*passed, *self.calls]
+        listed = ", ".join(f"{sql} AS c{index}" for index, (sql, _) in enumerate(items))
+        return source.then(f"SELECT {listed} FROM {source.relation.name}{rest}", [type for _, type in items])
+
+
+def aggregate(node: Node, rows: Rows) -> Rows:
+    """The keys, the aggregates, then each GROUPING(...). Each grouping set is a query of its own."""
+    keys = [scalar(expr, rows.values) for expr in node.get("groups", ())]
+    sets = node.get("grouping_sets") or [range(len(keys))]
+    if len(sets) > _MOST_GROUPING_SETS:
+        raise Unsupported(f"only DuckDB takes more than {_MOST_GROUPING_SETS} grouping sets")
+    parts = []
+    for chosen in map(sorted, sets):
+        step = Step(rows)
+        passed = [(step.column(keys[at], is_key=True), type_of(keys[at])) for at in chosen]
+        finishes = [call(expr, step) for expr in node.get("expressions", ())]
+        if not finishes:
+            step.call("count(*)", INT64)
+        positions = ", ".join(str(at + 1) for at in range(len(chosen)))
+        grouped = step.select(passed, positions and f" GROUP BY {positions}")
+        found = dict(zip(chosen, grouped.values))
+        levels = [
+            literal(int("".join("0" if at in chosen else "1" for at in asked), 2))
+            for asked in node.get("grouping_functions", ())
+        ]
+        results = [finish(grouped.values[len(chosen) :]) for finish in finishes]
+        parts.append(
+            grouped.giving(
+                [*(found.get(at, Lit(None, k.type)) for at, k in enumerate(keys)), *results, *levels]
+            )
+        )
+    return union(parts) if len(parts) > 1 else parts[0]
+
+
+def call(node: Node, step: Step, over: str = "") -> Finish:
+    """Adds an aggregate to the step. `over` is its window."""
+    name, result = name_of(node), plan_type(node["return_type"])
+    args = [scalar(child, step.rows.values) for child in node.get("children", ())] or [literal(True)]
+    if (only := node.get("filter") or node.get("filters")) is not None:
+        condition = cast(scalar(only, step.rows.values), BOOLEAN)
+        args[0] = make("case", args[0].type, condition, args[0], Lit(None, args[0].type))
+    distinct = "DISTINCT " * (node.get("aggregate_type") == "DISTINCT" or bool(node.get("distinct")))
+    orders = node.get("order_bys", {}).get("orders") or node.get("arg_orders")
+    if name in ("string_agg", "group_concat", "listagg") and orders and not over:
+        return _joined_text(args[0], node["function_data"]["separator"], distinct, orders, step)
+    is_on_spark = step.rows.dialect.name == "Spark"
+    if distinct and over and is_on_spark and name == "count" and kind(args[0]) != "float":
+        return step.call(f"size(collect_set({step.column(args[0], True)}){over})", INT64)
+    finish = None if (distinct and over) or orders else _plain(name, args, distinct, step, over)
+    if finish is None and name in _BEST_ROWS and is_on_spark and len(args) == 2 and not orders:
+        rank = make("case", args[1].type, make("is_null", BOOLEAN, args[0]), Lit(None, args[1].type), args[1])
+        finish = step.call(
+            f"{_BEST_ROWS[name]}({step.column(args[0])}, {step.column(rank, True)}){over}", result
+        )
+    if (
+        finish is None
+        and name in ("median", "quantile_cont")
+        and result == FLOAT64
+        and not distinct
+        and (is_on_spark or not over)
+    ):
+        finish = _quantile(args[0], node["function_data"], step, over)
+    if finish is None:
+        raise Unsupported(
+            f"only DuckDB has {name}({distinct}{', '.join(str(a.type) for a in args)}) in this form"
+        )
+    return lambda results: cast(finish(results), result)
+
+
+def _plain(name: str, args: Sequence[Expr], distinct: str, step: Step, over: str) -> Finish | None:
+    def of(function: str, type: pa.DataType, *values: Expr) -> Finish:
+        is_key = bool(distinct) or function in ("min", "max")
+        return step.call(
+            f"{function}({distinct}{', '.join(step.column(v, is_key) for v in values)}){over}", type
+        )
+
+    value = args[0]
+    if name in ("count", "count_star"):
+        return (
+            step.call(f"count(*){over}", INT64)
+            if value == literal(True) and not distinct
+            else of("count", INT64, value)
+        )
+    if name in _EXTREMES and len(args) == 1:
+        comparable = cast(value, INT64) if kind(value) == "boolean" else value
+        return of(_EXTREMES[name], type_of(comparable), comparable)
+    if name in ("sum", "avg", "mean", "count_if", "countif") and kind(value) in (*NUMBERS, "boolean"):
+        value = cast(value, INT64) if kind(value) == "boolean" else value
+        value = cast(value, FLOAT64) if kind(value) == "float" else as_decimal(value)
+        total = of(
+            "sum", FLOAT64 if kind(value) == "float" else pa.decimal128(DIGITS, type_of(value).scale), value
+        )
+        if name not in ("avg", "mean"):
+            return total
+        count = of("count", INT64, value)
+        return lambda results: divide(total(results), count(results))
+    if name in _SPREADS:
+        return of(_SPREADS[name], FLOAT64, *args)
+    if name == "corr" and not distinct:
+        x, y = (make("case", FLOAT64, make("is_null", BOOLEAN, b), b, a) for a, b in (args, args[::-1]))
+        shared, ours, theirs = (
+            of("covar_pop", FLOAT64, x, y),
+            of("stddev_pop", FLOAT64, x),
+            of("stddev_pop", FLOAT64, y),
+        )
+        return lambda results: divide(shared(results), make("mul", FLOAT64, ours(results), theirs(results)))
+    return None
+
+
+def _quantile(value: Expr, details: Node, step: Step, over: str) -> Finish | None:
+    [share] = details["quantiles"]
+    if details["desc"]:
+        return None
+    share = float(constant(scalar({"type": "VALUE_CONSTANT", "value": share}, [])))
+    column, written = step.column(cast(value, FLOAT64)), step.rows.dialect.literal(share, FLOAT64)
+    if share == 0.5:
+        return step.call(_median_over(column, over) if over else median(column), FLOAT64)
+    if over:
+        return None  # DuckDB interpolates with a fused multiply-add, which Spark lacks
+    return step.call(f"percentile_cont({written}) WITHIN GROUP (ORDER BY {column})", FLOAT64)
+
+
+def _median_over(column: str, over: str) -> str:
+    """Spark's percentiles take a window only if it has no order."""
+    if "ORDER BY" not in over:
+        return median(column, over)
+    lower, upper = "v[(size(v) - 1) div 2]", "v[size(v) div 2]"
+    middle = f"CASE WHEN size(v) > 0 THEN IF({lower} = {upper}, {lower}, {lower} / 2 + {upper} / 2) END"
+    return f"transform(array(array_sort(collect_list({column}){over})), v -> {middle})[0]"
+
+
+def _joined_text(value: Expr, separator: str, distinct: str, orders: Sequence[Node], step: Step) -> Finish:
+    dialect = step.rows.dialect
+    if distinct and step.rows.sort_keys(orders)[0] != [value]:
+        raise Unsupported("only DuckDB sorts distinct texts by another value")
+    text, between = step.column(value, True), dialect.text(separator)
+    if dialect.name != "Spark":
+        return step.call(f"string_agg({distinct}{text}, {between} {step.order_by(orders)})", STRING)
+    # Spark's own listagg breaks its optimizer when it stands beside a DISTINCT aggregate.
+    keys, descending = step.rows.sort_keys(orders)
+    fields = "".join(f", {step.column(key)} AS k{at}" for at, key in enumerate(keys))
+    tests = " ".join(
+        f"WHEN {one}.k{at} {'>' if down else '<'} {other}.k{at} "
+        f"OR ({one}.k{at} IS NOT NULL AND {other}.k{at} IS NULL) THEN {verdict}"
+        for at, down in enumerate(descending)
+        for one, other, verdict in (("a", "b", -1), ("b", "a", 1))
+    )
+    gathered = f"collect_{'set' if distinct else 'list'}(struct({text} AS v{fields}))"
+    texts = f"transform(array_sort({gathered}, (a, b) -> CASE {tests} ELSE 0 END), e -> e.v)"
+    return step.call(f"CASE WHEN count({text}) > 0 THEN array_join({texts}, {between}) END", STRING)

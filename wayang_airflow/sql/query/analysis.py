@@ -1,0 +1,169 @@
+"""Binds a query to empty tables of the right types, to learn its result's type and its plan."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from wayang_airflow.core.frozen import frozen
+from wayang_airflow.expressions.binding.values import Mismatch, kind_of
+from wayang_airflow.plan.graph import lacks_columns
+from wayang_airflow.plan.operators import Query
+from wayang_airflow.sql.duckdb_dialect import DUCKDB, quoted
+from wayang_airflow.sql.query import scans
+from wayang_airflow.sql.query.scans import Table
+from wayang_airflow.sql.query.statement import (
+    Node,
+    Request,
+    Statement,
+    load_json,
+    located,
+    parse,
+)
+from wayang_airflow.sql.query.types import result_type, seen_as
+from wayang_airflow.sql.sandbox import sandbox
+from wayang_airflow.types.elements import VALUE, Composite, records_of
+
+# The others would draw conclusions from the tables being empty, or shape the plan for DuckDB's operators.
+_OPTIMIZERS = "'expression_rewriter', 'filter_pushdown', 'unused_columns', 'cte_inlining', 'deliminator'"
+_MISSING = re.compile(
+    r'Referenced column "?(?P<bare>.+?)"? (?:was )?not found'
+    r'|(?:Table|Values list) "(?P<table>.+?)" does not have a column named "(?P<qualified>.+?)"'
+    r'|Column "(?P<shared>.+?)" does not exist on'
+    r'|(?:Column|Alias with name) "(?P<aliased>.+?)" (?:referenced that exists in the SELECT|exists, but)'
+    r'|Referenced table "(?P<struct>[^."]+).*" not found'
+)
+
+
+@frozen
+class Analysis:
+    statement: Statement
+    tables: tuple[Table, ...]
+    type: Composite
+    #: None where DuckDB cannot write it out.
+    plan: Node | None
+    #: Those that are needed of each table.
+    columns: tuple[frozenset[str], ...]
+
+
+def analyse(op: Query, afresh: bool = False) -> Analysis:
+    tables, pruned = [], []
+    for index, (name, source) in enumerate(zip(op.tables, op.inputs)):
+        whole = op.unpruned[index].schema if op.unpruned else []
+        columns = {field.name: field.type for field in (*whole, *source.type.schema)}
+        tables.append(Table(name, tuple(columns.items())))
+        pruned.append(columns.keys() - source.type.leaves.keys())
+    open_ended = tuple(
+        index
+        for index, (table, source) in enumerate(zip(tables, op.inputs))
+        if table.columns in ((), ((VALUE, pa.null()),)) or lacks_columns(source)
+    )
+    with located(op):
+        analysis = (_analysis.__wrapped__ if afresh else _analysis)(Request.of(op), tuple(tables), open_ended)
+    # Then it was not pruning that took the column away, but a change of type, as in a loop.
+    if any(absent & needed for absent, needed in zip(pruned, analysis.columns)):
+        return analyse(op.but(unpruned=()), afresh)
+    return analysis
+
+
+@functools.lru_cache(maxsize=64)
+def _analysis(request: Request, given: tuple[Table, ...], open_ended: tuple[int, ...]) -> Analysis:
+    with sandbox() as connection:
+        statement = parse(request, connection)
+        connection.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'; CREATE SCHEMA stored")
+        tables, relation = _bind(connection, statement, given, open_ended)
+        names, results = _distinct(relation.columns), tuple(relation.types)
+        plan = _plan(connection, statement)
+    columns = scans.columns(plan, tables)
+    for table, needed in zip(tables, columns):
+        _check_needed(table, needed)
+    return Analysis(statement, tables, records_of(zip(names, map(result_type, results))), plan, columns)
+
+
+def _bind(
+    connection: Any, statement: Statement, given: tuple[Table, ...], open_ended: Sequence[int]
+) -> tuple[tuple[Table, ...], Any]:
+    """Rows from a Python function have no known columns when there are none: those get what is asked for."""
+    import duckdb
+
+    tables = list(given)
+    for index, table in enumerate(tables):
+        _create(connection, index, table)
+    while True:
+        try:
+            return tuple(tables), connection.sql(statement.text)
+        except duckdb.Error as error:
+            lines = str(error).partition("\n\nLINE ")[0].strip().splitlines()
+        found = _MISSING.search(lines[0])
+        name = found and found[found.lastgroup or 0]
+        owner = found and dict(statement.aliases).get((found["table"] or "").lower())
+        lacking = [
+            index
+            for index in open_ended
+            if owner in (None, tables[index].name.lower()) and name not in dict(tables[index].columns)
+        ]
+        if not (name and lacking):
+            cause = " ".join(line.strip() for line in lines if line.strip())[:600].rstrip(".!")
+            raise Mismatch(f"The query does not fit its tables. {cause}", "Correct the query.")
+        table = tables[lacking[0]]
+        tables[lacking[0]] = Table(table.name, (*table.columns, (name, pa.null())))
+        _create(connection, lacking[0], tables[lacking[0]])
+
+
+def _create(connection: Any, index: int, table: Table) -> None:
+    stored = [f"c{at} {seen_as(arrow) or 'BLOB'}" for at, (_, arrow) in enumerate(table.columns)]
+    items = [
+        f"{'NULL' if kind_of(arrow) == 'null' else f'c{at}'} AS {quoted(name)}"
+        for at, (name, (_, arrow)) in enumerate(zip(table.sql_names, table.columns))
+    ]
+    connection.execute(
+        f"CREATE OR REPLACE TABLE stored.t{index} ({', '.join(stored) or 'c0 BLOB'}); "
+        f"CREATE OR REPLACE VIEW {quoted(table.name)} AS SELECT {', '.join(items) or 'NULL AS value'} "
+        f"FROM (FROM stored.t{index} LIMIT {scans.FENCE})"
+    )
+
+
+def _plan(connection: Any, statement: Statement) -> Node | None:
+    others = f"SELECT string_agg(name, ',') FROM duckdb_optimizers() WHERE name NOT IN ({_OPTIMIZERS})"
+    [(disabled,)] = connection.execute(others).fetchall()
+    call = f"json_serialize_plan({DUCKDB.text(statement.text)}, optimize := true, skip_null := true)"
+    # DuckDB 1 cannot write out a plan in which it has pruned a CTE's columns.
+    for names in (disabled, f"{disabled},unused_columns"):
+        connection.execute(f"SET disabled_optimizers = '{names}'")
+        try:
+            found = load_json(connection.execute(f"SELECT {call}").fetchall()[0][0])
+        except RecursionError:
+            return None
+        if not found["error"]:
+            return dict(found["plans"][0])
+    return None
+
+
+def _check_needed(table: Table, needed: frozenset[str]) -> None:
+    for (name, arrow), in_sql in zip(table.columns, table.sql_names):
+        twins = [other for other, _ in table.columns if other.lower() == name.lower()]
+        if name in needed and (len(twins) > 1 or in_sql != name):
+            raise Mismatch(
+                f'SQL ignores case, and takes no empty name, so it cannot name {twins} in "{table.name}"',
+                "Rename or drop such columns before the query.",
+            )
+        if name in needed and seen_as(arrow) is None:
+            raise Mismatch(
+                f'SQL has no type for the column "{name}" of "{table.name}", {arrow}', "Drop it first."
+            )
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    """A repeated name gets a number, as in DuckDB's own tables."""
+    result: dict[str, None] = {}
+    for name in names:
+        free, number = name, 0
+        while free in result or (number and free in names):
+            number += 1
+            free = f"{name}_{number}"
+        result[free] = None
+    return list(result)

@@ -1,0 +1,299 @@
+"""DuckDB's functions in our own terms. One that is not here keeps a query in DuckDB."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from wayang_airflow.expressions.binding import numbers, text as binding_text
+from wayang_airflow.expressions.binding.binder import balanced
+from wayang_airflow.expressions.binding.casts import cast, make
+from wayang_airflow.expressions.binding.values import (
+    BOOLEAN,
+    EXACT_PLACES,
+    FLOAT64,
+    INT64,
+    NUMBERS,
+    STRING,
+    kind,
+    literal,
+    type_of,
+)
+from wayang_airflow.expressions.nodes import Expr, Lit
+from wayang_airflow.sql.dialect import Unsupported
+from wayang_airflow.sql.duckdb_dialect import is_duckdb_1
+from wayang_airflow.sql.query import times
+from wayang_airflow.sql.query.times import constant
+from wayang_airflow.sql.query.types import HUGE
+
+_ARITHMETIC = {"+": "add", "-": "sub", "*": "mul"}
+_SPACES = " \xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a\u202f\u205f\u3000"
+_TEXT, _NUMBER = binding_text.RULES, numbers.RULES
+
+
+def function(name: str, args: Sequence[Expr], result: pa.DataType) -> Expr:
+    kinds = {kind(arg) for arg in args}
+    if name in _ARITHMETIC and kinds <= set(NUMBERS):
+        return _arithmetic(_ARITHMETIC[name], args, result)
+    if args and kind(args[0]) == "list":
+        rule = _OF_LISTS.get(name)
+    elif name == "constant_or_null" or kinds.isdisjoint(("list", "struct", "map", "binary", "time")):
+        rule = times.FUNCTIONS.get(name) or _FUNCTIONS.get(name)
+    else:
+        rule = None
+    if rule is None or not _takes(rule, args):
+        raise Unsupported(f"only DuckDB has {name}({', '.join(str(arg.type) for arg in args)})")
+    return cast(rule(*args), result)
+
+
+def _takes(rule: Callable[..., Expr], args: Sequence[Expr]) -> bool:
+    try:
+        inspect.signature(rule).bind(*args)
+    except TypeError:
+        return False
+    return True
+
+
+def _arithmetic(name: str, args: Sequence[Expr], result: pa.DataType) -> Expr:
+    if pa.types.is_unsigned_integer(result):
+        raise Unsupported("only DuckDB computes with unsigned integers")
+    if len(args) == 1:
+        return args[0] if name == "add" else make("neg", result, *args)
+    if pa.types.is_floating(result):
+        return cast(make(name, FLOAT64, *(cast(arg, FLOAT64) for arg in args)), result)
+    return make(name, result, *args)
+
+
+def divide(left: Expr, right: Expr) -> Expr:
+    """Of doubles. Dividing by zero gives an infinity or NaN."""
+    if kind(left) not in NUMBERS:
+        raise Unsupported("only DuckDB divides an interval")
+    left, right = cast(left, FLOAT64), cast(right, FLOAT64)
+    plain = make("sql_divide", FLOAT64, left, right)
+    if isinstance(right, Lit) and right.value:
+        return plain
+    infinity = make("case", FLOAT64, make("sql_has_minus", BOOLEAN, right), -math.inf, math.inf)
+    return make("case", FLOAT64, make("eq", BOOLEAN, right, 0.0), make("mul", FLOAT64, left, infinity), plain)
+
+
+def _towards_zero(name: str, left: Expr, right: Expr) -> Expr:
+    if kind(left) == "float" and name == "quotient":
+        raise Unsupported("only DuckDB has // for floats")
+    if kind(left) == "float":
+        left, right = cast(left, FLOAT64), cast(right, FLOAT64)
+    elif left.type == HUGE or kind(left) == "integer":
+        left, right = cast(left, INT64), cast(right, INT64)
+    return make(f"sql_{name}", left.type, left, right)
+
+
+def _extreme(test: str, *values: Expr) -> Expr:
+    """NULLs are passed over."""
+
+    def better(best: Expr, other: Expr) -> Expr:
+        wins = make("or", BOOLEAN, make("is_null", BOOLEAN, best), make(test, BOOLEAN, other, best))
+        return make("case", best.type, wins, other, best)
+
+    return functools.reduce(better, values)
+
+
+def _sign(value: Expr) -> Expr:
+    number = cast(value, FLOAT64)
+    flat = make("or", BOOLEAN, make("eq", BOOLEAN, number, 0.0), make("is_nan", BOOLEAN, number))
+    signs = (make("gt", BOOLEAN, number, 0.0), 1, make("lt", BOOLEAN, number, 0.0), -1)
+    return make("case", INT64, flat, 0, *signs, Lit(None, INT64))
+
+
+def _truncate(value: Expr) -> Expr:
+    up, down = _NUMBER["ceil"](value), _NUMBER["floor"](value)
+    return make("case", up.type, make("lt", BOOLEAN, cast(value, FLOAT64), 0.0), up, down)
+
+
+def _round(value: Expr, decimals: Expr | None = None) -> Expr:
+    places = constant(decimals) if decimals else 0
+    if kind(value) != "float" or places == 0 or (places in EXACT_PLACES and not is_duckdb_1()):
+        return _NUMBER["round"](value, literal(places))
+    if not is_duckdb_1() or not 0 < places < 16:
+        raise Unsupported(f"only DuckDB rounds a float to {places} places in its way")
+    # That version rounds the scaled value, with the error that scaling gave it.
+    scaled = make("mul", FLOAT64, cast(value, FLOAT64), 10.0**places)
+    rounded = make("sql_divide", FLOAT64, make("round_half_away", FLOAT64, scaled), 10.0**places)
+    return make("case", FLOAT64, make("is_finite", BOOLEAN, scaled), rounded, cast(value, FLOAT64))
+
+
+def _power(base: Expr, exponent: Expr) -> Expr:
+    """Outside its domain it is NaN or infinite, where PostgreSQL's would fail."""
+    if isinstance(exponent, Lit) and exponent.value in range(100):
+        return make("power", FLOAT64, base, exponent)
+    is_broken = make("ne", BOOLEAN, exponent, _NUMBER["floor"](exponent))
+    is_complex = balanced("and", make("lt", BOOLEAN, base, 0.0), _NUMBER["is_finite"](base), is_broken)
+    is_pole = make("and", BOOLEAN, make("eq", BOOLEAN, base, 0.0), make("lt", BOOLEAN, exponent, 0.0))
+    power = make(
+        "power",
+        FLOAT64,
+        make("case", FLOAT64, is_complex, math.nan, base),
+        make("case", FLOAT64, is_pole, make("neg", FLOAT64, exponent), exponent),
+    )
+    return make("case", FLOAT64, is_pole, divide(literal(1.0), power), power)
+
+
+def _constant_or_null(value: Expr, *others: Expr) -> Expr:
+    nulls = [part for other in others for part in (make("is_null", BOOLEAN, other), Lit(None, value.type))]
+    return make("case", value.type, *nulls, value)
+
+
+def _concat(*parts: Expr) -> Expr:
+    return make("concat", STRING, *(make("coalesce", STRING, _text(part), "") for part in parts), "")
+
+
+def _concat_with(separator: Expr, *parts: Expr) -> Expr:
+    led = _concat(*(make("concat", STRING, separator, _text(part)) for part in parts))
+    return _TEXT["slice"](led, literal(len(constant(separator))), literal(None))
+
+
+def _text(value: Expr) -> Expr:
+    if kind(value) not in ("string", "null", "integer", "decimal", "date", "boolean"):
+        raise Unsupported(f"only DuckDB prints {value.type} in its way")
+    return cast(value, STRING)
+
+
+def _substring(text: Expr, start: Expr, length: Expr | None = None) -> Expr:
+    size: Expr = literal(2**30) if length is None else length
+    if isinstance(start, Lit) and start.value is not None and start.value < 0 and length is None:
+        return _TEXT["tail"](text, literal(-start.value))
+    # Positions from 1. A negative one counts from the end, and a negative length goes backwards.
+    count = make("len_chars", INT64, text)
+    from_end = make("add", INT64, count, start)
+    first = make("case", INT64, make("lt", BOOLEAN, start, 0), from_end, make("sub", INT64, start, 1))
+    if isinstance(start, Lit) and isinstance(size, Lit) and (start.value or 0) > 0 <= (size.value or -1):
+        return _TEXT["slice"](text, literal(start.value - 1), size)
+    last = make("add", INT64, first, size)
+    low, high = (_extreme("gt", _extreme(test, first, last), literal(0)) for test in ("lt", "gt"))
+    return _constant_or_null(make("substring", STRING, text, low, make("sub", INT64, high, low)), start, size)
+
+
+def _strip(name: str, text: Expr, characters: Expr | None = None) -> Expr:
+    return _TEXT[name](text, literal(_SPACES if characters is None else constant(characters)))
+
+
+def _pad(name: str, text: Expr, width: Expr, fill: Expr) -> Expr:
+    size = literal(constant(width))
+    return _TEXT[name](_TEXT["head"](text, size), size, fill)
+
+
+def _item(items: Expr, place: Expr) -> Expr:
+    if constant(place) == 0:
+        return Lit(None, type_of(items).value_type)
+    return _TEXT["list_get"](items, literal(constant(place) - (constant(place) > 0)))
+
+
+def _like(text: Expr, pattern: Expr, escape: Expr | None = None, fold: bool = False) -> Expr:
+    written, sign = constant(pattern), constant(escape) if escape else ""
+    if fold:
+        text, written = make("sql_lower", STRING, text), written.replace("İ", "i").replace("Σ", "σ").lower()
+    pieces = re.findall(f"{re.escape(sign)}.|." if sign else ".", written, re.DOTALL)
+    regex = "".join({"%": ".*", "_": "."}.get(piece) or re.escape(piece[-1]) for piece in pieces)
+    return make("regex_contains", BOOLEAN, text, rf"(?s)\A{regex}\Z")
+
+
+def _pattern(pattern: Expr, around: str = "{}") -> Lit:
+    """In RE2, classes such as \\d hold only ASCII, and \\s has no vertical tab."""
+    written: str = constant(pattern)
+    if re.search(r"\[:|\(\?[^:]|\\[pPQ]|\{,", written):
+        raise Unsupported(f"only DuckDB reads the pattern {written!r} in its way")
+
+    def respell(found: re.Match[str]) -> str:
+        piece = found[0]
+        if piece.startswith("["):
+            return re.sub(r"\\.", lambda sign: r"\t\n\f\r " if sign[0] == r"\s" else sign[0], piece)
+        return {r"\s": r"[\t\n\f\r ]", r"\S": r"[^\t\n\f\r ]"}.get(piece, piece)
+
+    return literal("(?a)" + around.format(re.sub(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]", respell, written)))
+
+
+def _regexp_extract(text: Expr, pattern: Expr, group: Expr | None = None) -> Expr:
+    found = _TEXT["regex_extract"](text, _pattern(pattern), group or literal(0))
+    return _constant_or_null(make("coalesce", STRING, found, ""), text)
+
+
+def _regexp_replace(text: Expr, pattern: Expr, value: Expr, options: Expr | None = None) -> Expr:
+    flags, written = constant(options) if options else "", constant(value)
+    if flags not in ("", "g") or re.search(r"\\(?![0-9])", written):
+        raise Unsupported("only DuckDB has these options of regexp_replace")
+    replacement = literal(re.sub(r"\\([0-9])", r"${\1}", written.replace("$", "$$")))
+    return _TEXT["regex_replace_all" if flags else "regex_replace"](text, _pattern(pattern), replacement)
+
+
+def _negated(rule: Callable[..., Expr]) -> Callable[..., Expr]:
+    return lambda *args: make("not", BOOLEAN, rule(*args))
+
+
+def _of_text(name: str, result: pa.DataType) -> Callable[..., Expr]:
+    return lambda *args: make(name, result, *map(_text, args))
+
+
+_ILIKE = functools.partial(_like, fold=True)
+_SPELLINGS: dict[str, Callable[..., Any]] = {
+    "/": divide,
+    "// divide": functools.partial(_towards_zero, "quotient"),
+    "% mod": functools.partial(_towards_zero, "remainder"),
+    "abs @": _NUMBER["abs"],
+    "round": _round,
+    "floor": _NUMBER["floor"],
+    "ceil ceiling": _NUMBER["ceil"],
+    "trunc": _truncate,
+    "sign": _sign,
+    "sqrt": _NUMBER["sqrt"],
+    "exp": _NUMBER["exp"],
+    "ln": _NUMBER["ln"],
+    "log log10": _NUMBER["log10"],
+    "log2": lambda value: make("div", FLOAT64, _NUMBER["ln"](value), math.log(2)),
+    "pow power ** ^": _power,
+    "isnan": _NUMBER["is_nan"],
+    "isfinite": _NUMBER["is_finite"],
+    "greatest": functools.partial(_extreme, "gt"),
+    "least": functools.partial(_extreme, "lt"),
+    "constant_or_null": _constant_or_null,
+    "||": _of_text("concat", STRING),
+    "concat": _concat,
+    "concat_ws": _concat_with,
+    "length len char_length character_length": _TEXT["len_chars"],
+    "strlen": _TEXT["len_bytes"],
+    "upper ucase": _of_text("sql_upper", STRING),
+    "lower lcase": _of_text("sql_lower", STRING),
+    "md5": _of_text("sql_md5", STRING),
+    "strpos instr position": _of_text("sql_position", INT64),
+    "trim": functools.partial(_strip, "strip"),
+    "ltrim": functools.partial(_strip, "lstrip"),
+    "rtrim": functools.partial(_strip, "rstrip"),
+    "lpad": functools.partial(_pad, "pad_start"),
+    "rpad": functools.partial(_pad, "pad_end"),
+    "left": _TEXT["head"],
+    "right": _TEXT["tail"],
+    "substring substr": _substring,
+    "replace": _TEXT["replace_all"],
+    "string_split str_split split string_to_array": _TEXT["split"],
+    "prefix starts_with ^@": _TEXT["starts_with"],
+    "suffix ends_with": _TEXT["ends_with"],
+    "contains": _TEXT["contains"],
+    "~~ like_escape": _like,
+    "!~~ not_like_escape": _negated(_like),
+    "~~* ilike_escape": _ILIKE,
+    "!~~* not_ilike_escape": _negated(_ILIKE),
+    "regexp_matches": lambda text, pattern: _TEXT["regex_contains"](text, _pattern(pattern)),
+    "regexp_full_match": lambda text, pattern: _TEXT["regex_contains"](
+        text, _pattern(pattern, r"\A(?:{})\Z")
+    ),
+    "regexp_extract": _regexp_extract,
+    "regexp_replace": _regexp_replace,
+}
+_FUNCTIONS = {name: rule for names, rule in _SPELLINGS.items() for name in names.split()}
+_OF_LISTS: dict[str, Callable[..., Expr]] = {
+    **dict.fromkeys(("array_extract", "list_extract", "list_element"), _item),
+    **dict.fromkeys(("len", "length", "array_length"), _TEXT["list_len"]),
+}

@@ -1,0 +1,208 @@
+"""A query's text: checked to be one SELECT over the given tables, and with its parameters filled in."""
+
+from __future__ import annotations
+
+import functools
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from wayang_airflow.core.errors import PlanError, suggest
+from wayang_airflow.core.frozen import frozen
+from wayang_airflow.expressions.binding.values import Mismatch, kind, literal, type_of
+from wayang_airflow.plan.operators import Query
+from wayang_airflow.sql.duckdb_dialect import DUCKDB
+from wayang_airflow.sql.sandbox import sandbox
+
+Node = dict[str, Any]
+
+_GENERATORS = ("range", "generate_series", "unnest", "json_each", "json_tree")
+_STATEMENTS = (
+    "SHOW_REF",
+    *(f"{verb}_QUERY_NODE" for verb in ("INSERT", "UPDATE", "DELETE", "MERGE", "COPY")),
+)
+_CLOCK = re.compile(r"\b(now|today|ago?e?|(get_)?current_\w+|localtime\w*|transaction_timestamp)\b", re.I)
+_PARAMETER = re.compile(rb'\$\s*(?:([\w\x80-\xff]+)|"((?:[^"]|"")*)")')
+_ONLY_SELECT = "Write one SELECT, and use a write_ method to store its result."
+
+
+@frozen
+class Statement:
+    #: With no parameter and no closing semicolon.
+    text: str
+    is_ordered: bool
+    #: Whether it may ask for the time, which DuckDB's plan holds as a constant.
+    reads_clock: bool
+    functions: frozenset[str]
+    #: The table that each alias stands for, in lower case.
+    aliases: tuple[tuple[str, str], ...]
+
+
+@frozen
+class Request:
+    """A query as it was asked for, with its parameters as SQL."""
+
+    text: str
+    tables: tuple[str, ...]
+    values: tuple[tuple[str, str], ...]
+
+    @classmethod
+    def of(cls, op: Query) -> Request:
+        return cls(
+            op.text, op.tables, tuple((name, _parameter(name, v)) for name, v in op.parameters.items())
+        )
+
+
+@functools.lru_cache(maxsize=64)
+def parse_alone(request: Request) -> Statement:
+    with sandbox() as connection:
+        return parse(request, connection)
+
+
+@contextmanager
+def located(op: Query) -> Iterator[None]:
+    try:
+        yield
+    except Mismatch as error:
+        raise PlanError(f"{error.cause} ({op.place}). {error.remedy}") from None
+
+
+def nodes(tree: Any) -> Iterator[Node]:
+    """Every object in a JSON tree."""
+    pending = [tree]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, dict):
+            yield item
+            pending.extend(item.values())
+        elif isinstance(item, list):
+            pending.extend(item)
+
+
+def parse(request: Request, connection: Any) -> Statement:
+    text, tables, values = request.text, request.tables, request.values
+    if len({name.lower() for name in tables}) < len(tables):
+        raise Mismatch("SQL cannot tell apart tables whose names differ only by case", "Rename one.")
+    if "\0" in text or re.search("[\ud800-\udfff]", text):
+        raise Mismatch("The query holds a NUL or a lone surrogate", "Remove it, or pass it as a parameter.")
+    root = _tree(text, connection)
+    parts = list(nodes(root))
+    _check_sources(parts, tables)
+    return Statement(
+        _filled(
+            text,
+            {part["identifier"].lower() for part in parts if part.get("class") == "PARAMETER"},
+            dict(values),
+        ),
+        any(modifier["type"] == "ORDER_MODIFIER" for modifier in root.get("modifiers", ())),
+        bool(_CLOCK.search(text)),
+        frozenset(part["function_name"].lower() for part in parts if "function_name" in part),
+        tuple(
+            ((part.get("alias") or part["table_name"]).lower(), part["table_name"].lower())
+            for part in parts
+            if part.get("type") == "BASE_TABLE"
+        ),
+    )
+
+
+def _tree(text: str, connection: Any) -> Node:
+    options = "skip_null := true, skip_empty := true, skip_default := true"
+    [(found,)] = connection.execute(f"SELECT json_serialize_sql({DUCKDB.text(text)}, {options})").fetchall()
+    try:
+        tree = load_json(found)
+    except RecursionError:
+        raise Mismatch("The query is nested too deeply", "Split it into several.") from None
+    if tree["error"] and tree["error_type"] == "parser":
+        at = tree.get("position")
+        line = f" in line {text[: int(at)].count(chr(10)) + 1}" if at else ""
+        raise Mismatch(f"The query cannot be read{line}: {tree['error_message']}", "Use DuckDB's dialect.")
+    if tree["error"] and re.search(r"\bpivot\b", text, re.I):
+        raise Mismatch(
+            "A PIVOT's columns must be known beforehand", "List them, as in ON year IN (2024, 2025)."
+        )
+    if tree["error"]:
+        raise Mismatch("The query is not a SELECT", _ONLY_SELECT)
+    if len(statements := tree.get("statements", ())) != 1:
+        raise Mismatch(f"The query has {len(statements)} statements", _ONLY_SELECT)
+    return dict(statements[0]["node"])
+
+
+def load_json(text: str) -> Any:
+    """DuckDB has its own spellings for the numbers that JSON lacks."""
+
+    def respell(found: re.Match[str]) -> str:
+        return found[0] if not found[1] else "NaN" if "n" in found[1].lower()[:1] else "Infinity"
+
+    if re.search(":-?(?:nan|inf)", text, re.I):
+        text = re.sub(r'"(?:[^"\\]|\\.)*"|(?:-(?=nan))?(nan|inf(?:inity)?)', respell, text, flags=re.I)
+    return json.loads(text)
+
+
+def _check_sources(parts: list[Node], tables: tuple[str, ...]) -> None:
+    own = [entry["key"] for part in parts for entry in part.get("cte_map", {}).get("map", ())]
+    known = {name.lower() for name in (*tables, *own)}
+    for part in parts:
+        if part.get("type") in _STATEMENTS:
+            raise Mismatch("The query is not only a SELECT", _ONLY_SELECT)
+        if part.get("type") == "TABLE_FUNCTION":
+            if (name := part["function"].get("function_name", "")).lower() not in _GENERATORS:
+                raise Mismatch(
+                    f"A query reads only the tables that it is given, so it cannot call {name}",
+                    'Read the data with the plan, as in plan.sql("from t", t=plan.read_parquet(url)).',
+                )
+        elif part.get("type") == "BASE_TABLE":
+            path = [part[key] for key in ("catalog_name", "schema_name", "table_name") if part.get(key)]
+            if len(path) > 1 or path[0].lower() not in known:
+                name = ".".join(path)
+                raise Mismatch(
+                    f'The query was given no table "{name}"',
+                    f"{suggest(name, tables)} Each table is a keyword argument of sql.",
+                )
+
+
+def _filled(text: str, asked: set[str], values: Mapping[str, str]) -> str:
+    """Edits only where DuckDB's own lexer found a parameter or a semicolon, so a value stays a value."""
+    import duckdb
+
+    raw, edits = text.encode(), {}
+    by_name = {str(name).lower(): value for name, value in values.items()}
+    for at, token in duckdb.tokenize(text) if asked or ";" in text else ():
+        if raw[at : at + 1] == b";":
+            edits[at] = at + 1, b" "
+        elif token.name != "string_const" and (written := _PARAMETER.match(raw, at)):
+            name = (written[1] or written[2].replace(b'""', b'"')).decode()
+            if (value := values.get(name, by_name.get(name.lower()))) is None:
+                raise Mismatch(f"The parameter ${name} has no value", f'Pass parameters={{"{name}": value}}.')
+            edits[at] = written.end(), f" {value} ".encode()
+            asked.discard(name.lower())
+    if asked:
+        raise Mismatch("The query has a parameter with no name", 'Write $name, and pass {"name": value}.')
+    for start, (end, new) in sorted(edits.items(), reverse=True):
+        raw = raw[:start] + new + raw[end:]
+    return raw.decode()
+
+
+def _parameter(name: str, value: Any) -> str:
+    try:
+        return _value(value)
+    except Mismatch as error:
+        raise Mismatch(f"The parameter ${name} has no form in SQL. {error.cause}", error.remedy) from None
+
+
+def _value(value: Any) -> str:
+    """Text and whole numbers have no type yet, so they suit whatever they are compared with."""
+    if isinstance(value, list | tuple | set | frozenset):
+        return f"[{', '.join(map(_value, value))}]"
+    lit = literal(value)
+    if lit.value is None or kind(lit) == "integer":
+        return "(NULL)" if lit.value is None else f"({lit.value})"
+    sql = DUCKDB.literal(lit.value, type_of(lit))
+    return f"({as_interval(sql) if kind(lit) == 'duration' else sql})"
+
+
+def as_interval(microseconds: str) -> str:
+    """In days and a rest, as the difference of two timestamps is."""
+    days = f"to_days(CAST({microseconds} // 86400000000 AS INTEGER))"
+    return f"{days} + to_microseconds({microseconds} % 86400000000)"

@@ -1,0 +1,176 @@
+"""DuckDB's functions on dates, timestamps and intervals in our own terms. The time zone is UTC."""
+
+from __future__ import annotations
+
+import datetime as dt
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from wayang_airflow.expressions.binding import formats, time
+from wayang_airflow.expressions.binding.casts import cast, make, shifted
+from wayang_airflow.expressions.binding.time import field
+from wayang_airflow.expressions.binding.values import (
+    DATE,
+    DURATION,
+    FLOAT64,
+    INT64,
+    MOMENTS,
+    STRING,
+    TIMESTAMP,
+    kind,
+    literal,
+)
+from wayang_airflow.expressions.nodes import Call, Expr, Lit
+from wayang_airflow.sql.dialect import Unsupported
+
+_TIME = time.RULES
+_DAY_US = 86_400_000_000
+_FIELDS = {
+    **{name: name for name in ("year", "quarter", "month", "week", "day", "hour", "minute", "second")},
+    "isoyear": "iso_year",
+    "isodow": "weekday",
+    "weekofyear": "week",
+    "dayofmonth": "day",
+    "doy": "ordinal_day",
+    "dayofyear": "ordinal_day",
+}
+_FROM_SUNDAY = ("dow", "dayofweek", "weekday")
+_SPANS = {
+    "year": "y",
+    "quarter": "q",
+    "month": "mo",
+    "week": "w",
+    "day": "d",
+    "hour": "h",
+    "minute": "m",
+    "second": "s",
+}
+_MICROSECONDS = {"second": 10**6, "minute": 60 * 10**6, "hour": 3600 * 10**6, "day": _DAY_US}
+
+
+def constant(value: Expr) -> Any:
+    if not isinstance(value, Lit) or value.value is None:
+        raise Unsupported("only DuckDB takes a column where others need a constant")
+    return value.value
+
+
+def _part(name: Expr) -> str:
+    return str(constant(name)).lower().removesuffix("s")
+
+
+def _microseconds(value: Expr) -> Expr:
+    return cast(value, INT64) if kind(value) == "duration" else _TIME["epoch"](value, literal("us"))
+
+
+def _is_elapsed(value: Expr) -> bool:
+    """Whether it is one timestamp minus another. Other intervals may hold any number of hours."""
+    count = value.args[0] if isinstance(value, Call) and value.function == "cast" else None
+    sides = count.args if isinstance(count, Call) and count.function == "sub" else ()
+    return bool(sides) and all(isinstance(side, Call) and side.function == "epoch_us" for side in sides)
+
+
+def _from_seconds(seconds: Expr) -> Expr:
+    count = make("sql_round_half_even", FLOAT64, make("mul", FLOAT64, seconds, 1e6))
+    return make("from_epoch_us", TIMESTAMP, cast(count, INT64))
+
+
+def _in_zone(zone: Expr, value: Expr) -> Expr:
+    if "/" not in constant(zone) and constant(zone) != "UTC":
+        raise Unsupported(f"only DuckDB reads the time zone {constant(zone)} in its way")
+    if kind(value) == "instant":
+        return _TIME["replace_time_zone"](_TIME["convert_time_zone"](value, zone), literal(None))
+    return _TIME["replace_time_zone"](value, zone)
+
+
+def _extract(part: str, value: Expr) -> Expr:
+    if part == "epoch":
+        return make("div", FLOAT64, cast(_microseconds(value), FLOAT64), 1e6)
+    if part == "day" and _is_elapsed(value):
+        return _TIME["total"](value, literal("d"))
+    if part in _FROM_SUNDAY:
+        return make("mod", INT64, field("weekday", value), 7)
+    if part not in _FIELDS or kind(value) not in MOMENTS:
+        raise Unsupported(f"only DuckDB takes the {part} of {value.type}")
+    return field(_FIELDS[part], value)
+
+
+def _truncate(part: Expr, value: Expr) -> Expr:
+    if _part(part) not in _SPANS:
+        raise Unsupported(f"only DuckDB truncates to a {_part(part)}")
+    return _TIME["truncate"](value, literal(f"1{_SPANS[_part(part)]}"))
+
+
+def _difference(part: Expr, start: Expr, end: Expr) -> Expr:
+    """How many boundaries of the part lie between them."""
+    name = _part(part)
+
+    def number(value: Expr) -> Expr:
+        if name in _MICROSECONDS:
+            return make("floordiv", INT64, _microseconds(value), _MICROSECONDS[name])
+        in_a_year = make("mul", INT64, field("year", value), {"year": 0, "quarter": 4, "month": 12}[name])
+        return make("add", INT64, in_a_year, field(name, value))
+
+    if name == "week" and kind(start) != "instant":
+        return make("sql_quotient", INT64, _difference(literal("day"), start, end), 7)
+    if name not in (*_MICROSECONDS, "year", "quarter", "month"):
+        raise Unsupported(f"only DuckDB counts in {name}s")
+    return make("sub", INT64, number(end), number(start))
+
+
+def _arithmetic(name: str, left: Expr, right: Expr) -> Expr:
+    if name == "sub" and kind(left) == kind(right) == "date":
+        return make("sub", INT64, *(make("epoch_days", INT64, day) for day in (left, right)))
+    if name == "add" and kind(right) in MOMENTS:
+        left, right = right, left
+    if kind(left) in MOMENTS and isinstance(right, Call) and right.function == "sql_months":
+        months, right = right.args
+        months = make("neg", INT64, months) if name == "sub" else months
+        clock = make("mod", INT64, _microseconds(left), _DAY_US)
+        left = shifted(cast(make("add_months", DATE, cast(left, DATE), months), TIMESTAMP), clock)
+    return time.arithmetic(name, name, left, right)
+
+
+def _span(microseconds: int, count: Expr) -> Expr:
+    return cast(make("mul", INT64, cast(count, INT64), microseconds), DURATION)
+
+
+def _months(each: int, count: Expr) -> Expr:
+    return make("sql_months", DURATION, make("mul", INT64, cast(count, INT64), each), dt.timedelta())
+
+
+def _format(value: Expr, format: Expr) -> Expr:
+    value, format = (format, value) if kind(value) == "string" else (value, format)
+    return formats.strftime(value, format)
+
+
+def _make_date(year: Expr, month: Expr, day: Expr) -> Expr:
+    text = [cast(cast(part, INT64), STRING) for part in (year, month, day)]
+    padded = make("pad_start", STRING, text[0], 4, "0")
+    return cast(make("concat", STRING, padded, "-", text[1], "-", text[2]), DATE)
+
+
+FUNCTIONS: dict[str, Callable[..., Expr]] = {
+    **{name: functools.partial(_extract, name) for name in (*_FIELDS, *_FROM_SUNDAY, "epoch")},
+    **dict.fromkeys(("date_part", "datepart"), lambda part, value: _extract(_part(part), value)),
+    **dict.fromkeys(("date_trunc", "datetrunc"), _truncate),
+    **dict.fromkeys(("date_diff", "datediff"), _difference),
+    **{
+        sign: functools.partial(_arithmetic, name)
+        for sign, name in (("+", "add"), ("-", "sub"), ("*", "mul"))
+    },
+    **{f"to_{name}s": functools.partial(_span, _MICROSECONDS[name]) for name in ("day", "hour", "minute")},
+    "to_months": functools.partial(_months, 1),
+    "to_years": functools.partial(_months, 12),
+    "epoch_us": _microseconds,
+    "to_timestamp": _from_seconds,
+    "timezone": _in_zone,
+    "last_day": lambda day: _TIME["offset_by"](
+        _TIME["offset_by"](_TIME["month_start"](cast(day, DATE)), literal("1mo")), literal("-1d")
+    ),
+    "dayname": lambda value: _format(value, literal("%A")),
+    "monthname": lambda value: _format(value, literal("%B")),
+    "strftime": _format,
+    "strptime": lambda text, format: formats.strptime(text, TIMESTAMP, format, literal(True)),
+    "make_date": _make_date,
+}

@@ -1,0 +1,124 @@
+"""The window functions of DuckDB's plans."""
+
+from __future__ import annotations
+
+import datetime as dt
+
+from wayang_airflow.expressions.binding.casts import cast, make
+from wayang_airflow.expressions.binding.values import INT64, MOMENTS, TIMESTAMP, kind, type_of
+from wayang_airflow.expressions.nodes import Expr, Lit
+from wayang_airflow.sql.dialect import Unsupported
+from wayang_airflow.sql.query import aggregates
+from wayang_airflow.sql.query.aggregates import Finish, Step
+from wayang_airflow.sql.query.rows import Rows
+from wayang_airflow.sql.query.scalars import name_of, scalar
+from wayang_airflow.sql.query.statement import Node
+from wayang_airflow.sql.query.times import constant
+from wayang_airflow.sql.query.types import plan_type
+
+_RANKS = {name: name for name in ("row_number", "rank", "percent_rank", "cume_dist", "ntile")} | {
+    "rank_dense": "dense_rank"
+}
+_PICKS = ("first_value", "last_value", "nth_value")
+_LARGEST_OFFSET = 2**31 - 1
+
+
+def window(node: Node, rows: Rows) -> Rows:
+    step = Step(rows)
+    passed = [(step.column(value), type_of(value)) for value in rows.values]
+    finishes = [_call(expr, step) for expr in node["expressions"]]
+    result = step.select(passed)
+    return result.giving(
+        [*result.values[: len(passed)], *(f(result.values[len(passed) :]) for f in finishes)]
+    )
+
+
+def _call(node: Node, step: Step) -> Finish:
+    name = node["type"].removeprefix("WINDOW_").lower()
+    if node.get("exclude_clause", "NO_OTHER") != "NO_OTHER" or node.get("arg_orders"):
+        raise Unsupported("only DuckDB has EXCLUDE, or an ORDER BY inside a window function")
+    if name == "aggregate":
+        if name_of(node) == "first":
+            raise Unsupported("only DuckDB has first as a window function")
+        return aggregates.call(node, step, _over(node, step, has_frame=True))
+    if not node.get("orders"):
+        raise Unsupported(f"{name} with no ORDER BY depends on the order in which DuckDB reads rows")
+    given = [
+        *node.get("children", ()),
+        *(node[key] for key in ("offset_expr", "default_expr") if key in node),
+    ]
+    args = [scalar(child, step.rows.values) for child in given]
+    nulls = " IGNORE NULLS" * node["ignore_nulls"]
+    if nulls and step.rows.dialect.name != "Spark":
+        raise Unsupported(f"{step.rows.dialect.name} has no IGNORE NULLS")
+    if name in _RANKS:
+        sql = f"{_RANKS[name]}({', '.join(_count(arg, least=1) for arg in args)})"
+    elif name in _PICKS:
+        sql = f"{name}({', '.join([step.column(args[0]), *(_count(arg, least=1) for arg in args[1:])])})"
+    elif name in ("lag", "lead"):
+        default = [_written(cast(arg, type_of(args[0])), step) for arg in args[2:]]
+        sql = f"{name}({', '.join([step.column(args[0]), *map(_count, args[1:2]), *default])})"
+    else:
+        raise Unsupported(f"only DuckDB has the window function {name}")
+    return step.call(
+        sql + nulls + _over(node, step, has_frame=name in _PICKS), plan_type(node["return_type"])
+    )
+
+
+def _written(value: Expr, step: Step) -> str:
+    return (
+        step.rows.dialect.literal(value.value, type_of(value))
+        if isinstance(value, Lit)
+        else step.column(value)
+    )
+
+
+def _count(value: Expr, least: int = 0) -> str:
+    if not least <= constant(value) <= _LARGEST_OFFSET:
+        raise Unsupported(f"only DuckDB takes {constant(value)} as a number of rows")
+    return str(constant(value))
+
+
+def _over(node: Node, step: Step, has_frame: bool) -> str:
+    keys = [step.column(scalar(expr, step.rows.values), is_key=True) for expr in node.get("partitions", ())]
+    clauses = [f"PARTITION BY {', '.join(keys)}"] if keys else []
+    bounds, orders = node["start"] + node["end"], node.get("orders")
+    if has_frame and ("GROUPS" in bounds or ("ROWS" in bounds and not orders)):
+        raise Unsupported("only DuckDB has GROUPS, or ROWS with no ORDER BY")
+    if orders:
+        by_distance = has_frame and ("PRECEDING_RANGE" in bounds or "FOLLOWING_RANGE" in bounds)
+        clauses.append(_distance_order(orders[0], step) if by_distance else step.order_by(orders))
+    if orders and has_frame:
+        start, end = (_bound(node, side, step) for side in ("start", "end"))
+        clauses.append(f"{'RANGE' if 'RANGE' in bounds else 'ROWS'} BETWEEN {start} AND {end}")
+    return f" OVER ({' '.join(clauses)})"
+
+
+def _distance_order(order: Node, step: Step) -> str:
+    """As a whole number, so that a distance is one too."""
+    key = scalar(order["expression"], step.rows.values)
+    if kind(key) not in ("integer", *MOMENTS):
+        raise Unsupported(f"only DuckDB has a RANGE over {key.type}")
+    number = make("epoch_us", INT64, cast(key, TIMESTAMP)) if kind(key) in MOMENTS else cast(key, INT64)
+    nulls = "FIRST" if order["null_order"].endswith("FIRST") else "LAST"
+    return f"ORDER BY {step.column(number)}{' DESC' * (order['type'] == 'DESCENDING')} NULLS {nulls}"
+
+
+def _bound(node: Node, side: str, step: Step) -> str:
+    written = node[side]
+    if not written.startswith("EXPR_"):
+        return "CURRENT ROW" if written.startswith("CURRENT") else str(written.replace("_", " "))
+    direction, expr = written.split("_")[1], node[f"{side}_expr"]
+    if written.endswith("ROWS"):
+        return f"{_count(scalar(expr, step.rows.values))} {direction}"
+    # DuckDB holds the bound itself: the key plus or minus the distance.
+    if name_of(expr) not in ("+", "-"):
+        raise Unsupported("only DuckDB has such a RANGE")
+    key, distance = (scalar(child, step.rows.values) for child in expr["children"])
+    amount = constant(distance)
+    if kind(key) in MOMENTS:
+        span = amount if isinstance(amount, dt.timedelta) else dt.timedelta(days=amount)
+        amount = span // dt.timedelta(microseconds=1)
+    if amount < 0 or not isinstance(amount, int):
+        raise Unsupported("only DuckDB has such a RANGE")
+    return f"{amount} {direction}"

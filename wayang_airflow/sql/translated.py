@@ -1,0 +1,250 @@
+"""Operators whose functions were translated, as SQL."""
+
+from __future__ import annotations
+
+import importlib
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import pyarrow as pa
+
+from wayang_airflow.expressions.binding.binder import bind
+from wayang_airflow.expressions.binding.values import type_of
+from wayang_airflow.expressions.nodes import Col, Expr, conjuncts, walk
+from wayang_airflow.plan import operators as ops
+from wayang_airflow.plan.functions import ColumnKey, Key, Udf
+from wayang_airflow.plan.translation import GuardTripped, Term, Translation, TranslationFailed
+from wayang_airflow.sql import steps
+from wayang_airflow.sql.dialect import Dialect, Unsupported
+from wayang_airflow.sql.referral import TICKETS, Referral
+from wayang_airflow.sql.relation import Relation, new_name
+from wayang_airflow.sql.translated_guards import GuardedSteps, translation_of
+from wayang_airflow.sql.translated_terms import LARGEST_INLINED, Primitives
+from wayang_airflow.translate import terms
+from wayang_airflow.types.elements import Composite, ElementType, records_of
+from wayang_airflow.types.record import Record
+
+_MODULES = {"DuckDB": "duckdb", "Spark": "spark", "PostgreSQL": "postgres"}
+_FAULT = re.compile(
+    "(?:Binder|Parser|Conversion|Out of Range|INTERNAL) Error|pattern too large|StackOverflowError"
+    "|DATATYPE_MISMATCH|ARITHMETIC_OVERFLOW|PARSE_SYNTAX_ERROR"
+)
+_MARK = re.compile(r"\[wayang:guard:(\d+):wayang\]")
+
+
+def lower(op: ops.Operator, inputs: Sequence[Relation], dialect: Dialect) -> Relation:
+    if op.hints.calls_python:
+        raise Unsupported("it met rows that only Python can judge")
+    lowering = _Lowering(op, dialect, primitives_of(dialect))
+    match op:
+        case ops.Map():
+            return lowering.map(inputs[0], op.udf)
+        case ops.Filter(condition=Udf() as condition):
+            translation = translation_of(condition)
+            source = lowering.narrowed(inputs[0], translation)
+            return lowering.filter(source, translation, lowering.referral(condition, source))
+        case ops.FlatMap():
+            return lowering.flat_map(inputs[0], op.udf)
+        case ops.Reduce():
+            return lowering.reduce(inputs[0], op.key, translation_of(op.udf))
+        case ops.Sort(key=Udf() as key):
+            return lowering.sort(inputs[0], key, op.descending)
+        case ops.Join(left_key=Udf() as ours, right_key=Udf() as theirs):
+            return lowering.join(inputs, [ours, theirs])
+    raise Unsupported(f"{op.kind} has no form in SQL")
+
+
+def primitives_of(dialect: Dialect) -> Primitives:
+    if dialect.name not in _MODULES:
+        raise Unsupported(f"{dialect.name} runs no translated functions")
+    primitives: Primitives = importlib.import_module(f"{__name__}_{_MODULES[dialect.name]}").PRIMITIVES
+    return primitives
+
+
+def failure(text: str, relation: Relation) -> GuardTripped | None:
+    steps = [step for step in relation.steps() if step.op is not None]
+    ours = {s.op.id for s in steps if s.op and s.op.udfs and s.op.hints.calls_python is None}
+    if (found := _MARK.search(text)) and int(found[1]) in ours:
+        return GuardTripped(int(found[1]), is_misfit=False)
+    # Only the kind of fault is kept, since the rest may quote a captured value.
+    if ours and (fault := _FAULT.search(text)) and not any(step.risks for step in steps):
+        return TranslationFailed(fault[0])
+    return None
+
+
+class _Lowering(GuardedSteps):
+    def map(self, source: Relation, udf: Udf) -> Relation:
+        translation = translation_of(udf)
+        trusted = [name in translation.copied for name in translation.type.leaves]
+        values, type, guard = translation.values, translation.type, translation.guard
+        return self._project(source, values, type, guard, trusted, self.referral(udf, source))
+
+    def filter(
+        self, source: Relation, translation: Translation, referral: Referral | None = None
+    ) -> Relation:
+        [holds], guard = translation.values, self._needed(translation.guard)
+        writer = self._writer(source, [holds], guard)
+        verdict, derived, rows = writer[holds].text, writer[holds].derived, writer.source
+        if guard is not None:
+            rows, verdict = self._with_verdict(rows, writer[guard].text, verdict, referral)
+        elif derived.fallible or derived.size > LARGEST_INLINED or self.op.hints.calls_python is False:
+            name = new_name("keep")
+            rows, verdict = self._with(rows, f"{self.dialect.pinned.format(verdict)} AS {name}"), name
+        body = f"SELECT {', '.join(source.columns + source.order_columns)} FROM {rows.name} WHERE {verdict}"
+        return Relation(new_name(), source.type, body, (rows,), source.order, source.derived, self.op)
+
+    def narrowed(self, source: Relation, translation: Translation) -> Relation:
+        """A guard hides its filter from the reader. Plain conditions before it let that skip row groups."""
+        implied = translation.pruning_condition
+        if implied is None or translation.guard is None or not isinstance(self.op.inputs[0], ops.Read):
+            return source
+        for part in filter(_is_for_a_reader, conjuncts(implied)):
+            with suppress(Unsupported):  # the filter itself follows in any case
+                source = steps.keep_rows(source, part, self.op, self.dialect)
+        return source
+
+    def flat_map(self, source: Relation, udf: Udf) -> Relation:
+        translation, referral = translation_of(udf), self.referral(udf, source)
+        explosion = translation.explosion
+        assert explosion is not None
+        if source.order:
+            raise Unsupported("an exploded list has no order in SQL")
+        carried = sorted(terms.columns_in(explosion.keep, *translation.values) - {explosion.item}, key=_name)
+        items, lists, keep = [explosion.item], [explosion.items], explosion.keep
+        if referral is not None:
+            # A row has items or tickets, never both, and the two lists are exploded side by side.
+            items.append(terms.make("col", terms.INT, value="\x1fticket", nullable=True))
+            lists.append(terms.lit(None, TICKETS))
+            keep = terms.either(terms.negate(terms.is_none(items[-1])), keep)
+        values, trusted = [*carried, *lists], [referral is not None] * len(carried)
+        rows = self._project(source, values, _row(values), translation.guard, trusted, referral)
+        rows = self._exploded(rows, carried, items)
+        if keep is not terms.TRUE:
+            rows = self.filter(rows, Translation(rows.type, (keep,)))
+        if referral is None:
+            return self._project(rows, translation.values, translation.type)
+        values = [*translation.values, items[-1]]
+        return self._answered(self._project(rows, values, _row(values)), referral)
+
+    def _exploded(self, rows: Relation, carried: Sequence[Term], items: Sequence[Term]) -> Relation:
+        """The columns after the carried ones are lists of these items."""
+        count = len(carried)
+        lists = [
+            Term("explode", (each,), item.type) for each, item in zip(_columns(rows.type)[count:], items)
+        ]
+        writer = self._writer(rows, lists)
+        exploded = [f"{writer[each].text} AS {name}" for each, name in zip(lists, rows.columns[count:])]
+        body = f"SELECT {', '.join(rows.columns[:count] + exploded)} FROM {rows.name}"
+        type = records_of((term.value, term.type) for term in (*carried, *items))
+        return Relation(new_name(), type, body, (rows,), (), rows.derived)
+
+    def sort(self, source: Relation, key: Udf, descending: bool) -> Relation:
+        rows, count = self._with_key(source, key), len(source.columns)
+        by = steps.leaves(rows.type)[count:]
+        return replace(steps.sort(rows, by, [descending] * len(by), self.op, self.dialect), type=source.type)
+
+    def join(self, sources: Sequence[Relation], udfs: Sequence[Udf]) -> Relation:
+        keys = [translation_of(udf) for udf in udfs]
+        if _key_outline(keys[0].type) != _key_outline(keys[1].type):
+            raise Unsupported("the two keys differ in type")
+        left, right = map(self._with_key, sources, udfs)
+        count, width = len(keys[0].values), len(left.columns)
+        by = steps.leaves(left.type)[-count:], steps.leaves(right.type)[-count:]
+        nulls_match = any(value.nullable for key in keys for value in key.values)
+        joined = steps.join(left, right, *by, "inner", self.op, self.dialect, nulls_match)
+        leaves = steps.leaves(joined.type)
+        kept = [*leaves[: width - count], *leaves[width:-count]]
+        return steps.project(joined, kept, self.op.type, self.op, self.dialect)
+
+    def reduce(self, source: Relation, key: Key | None, reducer: Translation) -> Relation:
+        guard, keys = reducer.guard, []
+        if isinstance(key, ColumnKey):
+            exprs = [bind(expr, source.type, self.op.place) for expr in key.exprs]
+            added = [(f"\x1fkey{index}", type_of(expr)) for index, expr in enumerate(exprs)]
+            type = _beside(source.type, added)
+            source = steps.project(source, [*steps.leaves(source.type), *exprs], type, self.op, self.dialect)
+            keys = _columns(type)[-len(added) :]
+        elif key is not None and self.referral(key, source):
+            count, rows = len(source.columns), self._with_key(source, key)
+            added = [(f"\x1fkey{index}", arrow) for index, arrow in enumerate(rows.type.schema.types[count:])]
+            source = replace(rows, type=_beside(source.type, added))
+            keys = _columns(source.type)[count:]
+        elif key is not None:
+            keys = list(dict.fromkeys(translation_of(key).values))
+            guard = _either(translation_of(key).guard, guard)
+        needed = list(dict.fromkeys([*keys, *reducer.values, *reducer.score]))
+        trusted = [term.op == "col" or term not in keys for term in needed]
+        rows = self._project(replace(source, order=()), needed, _row(needed), guard, trusted)
+        column = dict(zip(needed, _columns(rows.type)))
+        results = [
+            # Equal floats may differ in sign, and a group keeps neither.
+            column[value]
+            if value in keys and fold != "sum" and not pa.types.is_floating(value.type)
+            else Term(
+                f"fold_{fold}",
+                (column[value], *(column[term] for term in reducer.score if fold in ("least", "greatest"))),
+                field.type,
+            )
+            for value, fold, field in zip(reducer.values, reducer.folds, reducer.type.schema)
+        ]
+        return self._grouped(rows, len(keys), results, reducer.type)
+
+    def _grouped(self, rows: Relation, count: int, results: Sequence[Term], type: ElementType) -> Relation:
+        groups = [
+            self.dialect.key(name, field.type) for name, field in zip(rows.columns[:count], rows.type.schema)
+        ]
+        by_name, items = dict(zip(rows.columns, groups)), []
+        for index, result in enumerate(results):
+            text = self._writer(rows, [result])[result].text
+            if result.op == "fold_sum" and not pa.types.is_floating(result.type):
+                text = f"coalesce({text}, {self._trip(result.type)})"
+                # Spark computes the one group of no rows before HAVING drops it.
+                text = text if groups else f"CASE WHEN count(*) > 0 THEN {text} END"
+            items.append(f"{by_name.get(text, text)} AS g{index}")
+        grouping = f"GROUP BY {', '.join(groups)}" if groups else "HAVING count(*) > 0"
+        names = ", ".join(f"g{index} AS c{index}" for index in range(len(items)))
+        body = f"SELECT {names} FROM (SELECT {', '.join(items)} FROM {rows.name} {grouping}) grouped"
+        return Relation(new_name(), type, body, (rows,), op=self.op)
+
+    def _with_key(self, source: Relation, udf: Udf) -> Relation:
+        key = translation_of(udf)
+        values = [*_columns(source.type), *key.values]
+        trusted = [*(True for _ in source.columns), *(name in key.copied for name in key.type.leaves)]
+        return self._project(source, values, _row(values), key.guard, trusted, self.referral(udf, source))
+
+
+def _is_for_a_reader(condition: Expr) -> bool:
+    """On one column, and no float: SQL orders NaN, where Python does not."""
+    columns = {node for node in walk(condition) if isinstance(node, Col)}
+    return len(columns) == 1 and not pa.types.is_floating(type_of(columns.pop()))
+
+
+def _either(ours: Term | None, theirs: Term | None) -> Term | None:
+    return terms.either(ours, theirs) if ours and theirs else ours or theirs
+
+
+def _name(column: Term) -> str:
+    return str(column.value)
+
+
+def _columns(type: ElementType) -> list[Term]:
+    return [Term("col", (), field.type, field.name) for field in type.schema]
+
+
+def _row(values: Iterable[Term]) -> Composite:
+    return records_of((f"v{index}", value.type) for index, value in enumerate(values))
+
+
+def _beside(type: ElementType, added: Sequence[tuple[str, pa.DataType]]) -> Composite:
+    return records_of([*((field.name, field.type) for field in type.schema), *added])
+
+
+def _key_outline(type: ElementType) -> object:
+    """Equal for two keys that are equal in Python just when their leaves are equal in SQL."""
+    if not isinstance(type, Composite):
+        arrow = type.schema.types[0]
+        return ("decimal", arrow.scale) if pa.types.is_decimal(arrow) else arrow
+    is_tuple = issubclass(type.cls, tuple) and type.cls is not Record
+    return tuple if is_tuple else (type.cls, type.names), list(map(_key_outline, type.items))

@@ -1,0 +1,126 @@
+"""Steps that check a translation's guard.
+
+A row that trips it is referred to Python where the engine can do that. Otherwise it fails the query with a
+mark. Engines move a later condition below an earlier one. So a guard is a volatile column, and whatever an
+odd row might get wrong depends on that column: nothing can drop the row before its guard has seen it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from wayang_airflow.core.frozen import frozen
+from wayang_airflow.plan import operators as ops
+from wayang_airflow.plan.functions import Udf
+from wayang_airflow.plan.translation import Term, Translation
+from wayang_airflow.sql.dialect import Dialect
+from wayang_airflow.sql.referral import YES, Referral, referral_for
+from wayang_airflow.sql.relation import Derived, Relation, new_name
+from wayang_airflow.sql.translated_terms import LARGEST_INLINED, Primitives, Writer
+from wayang_airflow.translate import terms
+from wayang_airflow.types.elements import ElementType
+
+
+@frozen
+class GuardedSteps:
+    op: ops.Operator
+    dialect: Dialect
+    primitives: Primitives
+
+    def referral(self, udf: Udf, source: Relation) -> Referral | None:
+        is_possible = self.dialect.calls_python and self._needed(translation_of(udf).guard) is not None
+        return referral_for(self.op, udf, source.type) if is_possible else None
+
+    def _answered(self, rows: Relation, referral: Referral) -> Relation:
+        """Without the last column. Where that holds a ticket, Python's element takes the row's place."""
+        *names, ticket = rows.columns
+        answers = (
+            referral.answer(ticket, leaf, self.dialect.type_name(arrow))
+            for leaf, arrow in enumerate(referral.result.schema.types)
+        )
+        items = (
+            f"CASE WHEN {ticket} IS NULL THEN {name} ELSE {answer} END AS {name}"
+            for name, answer in zip(names, answers)
+        )
+        body = f"SELECT {', '.join(items)} FROM {rows.name}"
+        return Relation(new_name(), referral.result, body, (rows,), (), rows.derived, self.op)
+
+    def _project(
+        self,
+        source: Relation,
+        values: Sequence[Term],
+        type: ElementType,
+        guard: Term | None = None,
+        trusted: Sequence[bool] = (),
+        referral: Referral | None = None,
+    ) -> Relation:
+        """One term for each leaf of `type`. A `trusted` one is right on odd rows, or only aggregated.
+
+        The last of the values are those that a `referral` answers for.
+        """
+        guard = self._needed(guard)
+        writer = self._writer(source, values, guard)
+        rows, verdict, ticket, items, derived = writer.source, None, "", [], {}
+        if guard is not None and referral is not None:
+            rows, ticket = self._with_ticket(rows, writer[guard].text, referral)
+            verdict = f"{ticket} >= 0"
+        elif guard is not None:
+            rows, verdict = self._with_verdict(rows, writer[guard].text, "TRUE")
+        for index, value in enumerate(values):
+            text, origin = writer[value].text, writer[value].derived
+            if verdict and not (index < len(trusted) and trusted[index]):
+                branches = f"{verdict} THEN {text}"
+                if referral is not None:
+                    leaf = index - len(values) + len(referral.answers)
+                    answer = referral.answer(ticket, leaf, self.dialect.type_name(value.type))
+                    branches = f"{ticket} = 0 THEN {text} ELSE {answer}"
+                text, origin = f"CASE WHEN {branches} END", Derived()
+            elif origin.size > LARGEST_INLINED:
+                text, origin = self.dialect.pinned.format(text), Derived()
+            if origin != Derived():
+                derived[f"c{index}"] = origin
+            items.append(f"{text} AS c{index}")
+        body = f"SELECT {', '.join(items + source.order_columns)} FROM {rows.name}"
+        body += f" WHERE {verdict}" if verdict else ""
+        return Relation(new_name(), type, body, (rows,), source.order, derived, self.op)
+
+    def _with_verdict(
+        self, rows: Relation, guard: str, otherwise: str, referral: Referral | None = None
+    ) -> tuple[Relation, str]:
+        odd = f"{self._asked(rows, referral)} = {YES}" if referral else self._trip(terms.BOOL)
+        text, name = f"CASE WHEN {guard} THEN {odd} ELSE {otherwise} END", new_name("keep")
+        text = text if self.primitives.failure_is_pinned else self.dialect.pinned.format(text)
+        return self._with(rows, f"{text} AS {name}", referral), name
+
+    def _with_ticket(self, rows: Relation, guard: str, referral: Referral) -> tuple[Relation, str]:
+        name = new_name("ticket")
+        item = f"CASE WHEN {guard} THEN {self._asked(rows, referral)} ELSE 0 END AS {name}"
+        return self._with(rows, item, referral), name
+
+    def _asked(self, rows: Relation, referral: Referral) -> str:
+        return f"coalesce({referral.ticket(rows.type)}, {self._trip(terms.INT)})"
+
+    def _with(self, rows: Relation, item: str, referral: Referral | None = None) -> Relation:
+        body = f"SELECT *, {item} FROM {rows.name}"
+        return Relation(new_name(), rows.type, body, (rows,), rows.order, referral=referral)
+
+    def _trip(self, arrow: pa.DataType) -> str:
+        # In two halves, so that an error which merely quotes the query does not hold the mark.
+        return self.dialect.fail(
+            f"('[wayang' || ':guard:{self.op.id}:wayang]')", self.dialect.type_name(arrow)
+        )
+
+    def _needed(self, guard: Term | None) -> Term | None:
+        """None where the job has taken the odd rows out already."""
+        source = self.op.inputs[0]
+        return None if isinstance(source, ops.Filter) and source.hints.calls_python is False else guard
+
+    def _writer(self, source: Relation, values: Sequence[Term], guard: Term | None = None) -> Writer:
+        return Writer(source, [*values, guard] if guard else values, self.primitives, self.dialect)
+
+
+def translation_of(udf: Udf) -> Translation:
+    assert udf.translation is not None
+    return udf.translation

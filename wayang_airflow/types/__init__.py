@@ -1,0 +1,1 @@
+"""Elements and their types, as Python objects and as Arrow columns."""
