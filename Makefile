@@ -30,7 +30,7 @@ bench: .venv/ready .tools/ready  ## Measure, and rewrite the tables in docs/benc
 	$(BIN)/python -m benchmarks
 
 lock: .venv/ready  ## After changing the dependencies in pyproject.toml
-	$(BIN)/uv pip compile -q --universal --python-version 3.10 --all-extras --group dev \
+	$(BIN)/uv pip compile -q --universal --python-version 3.11 --all-extras --group dev \
 		--no-header --no-annotate pyproject.toml -o requirements.lock
 
 clean:

@@ -4,8 +4,8 @@ set -euo pipefail
 venv=$1
 shift
 
-"${PYTHON:-python3}" -c 'import sys; sys.exit(not (3, 10) <= sys.version_info[:2] <= (3, 13))' || {
-    echo "Python 3.10 to 3.13 is needed. Name one: make PYTHON=python3.12 ..." >&2
+"${PYTHON:-python3}" -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 13))' || {
+    echo "Python 3.11 to 3.13 is needed. Name one: make PYTHON=python3.12 ..." >&2
     exit 1
 }
 [ -x "$venv/bin/uv" ] || { "${PYTHON:-python3}" -m venv "$venv" && "$venv/bin/pip" install --quiet uv; }

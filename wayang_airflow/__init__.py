@@ -129,10 +129,8 @@ __all__ = sorted(name for name, module in _MODULES.items() if not module.startsw
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from wayang_airflow.core.loading import loading_engines
 
-    with loading_engines():
-        value = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    value = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
     return value
 
 

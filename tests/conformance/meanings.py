@@ -10,7 +10,7 @@ import pyarrow as pa
 from wayang_airflow import coalesce, col, lit, when
 
 COLUMNS = {}
-UTC, OSLO = dt.timezone.utc, ZoneInfo("Europe/Oslo")
+UTC, OSLO = dt.UTC, ZoneInfo("Europe/Oslo")
 LARGEST = 2**63 - 1
 
 

@@ -12,7 +12,7 @@ import pytest
 from wayang_airflow import DataError, PlanError, Record, TableSource, col, lit
 
 TEXT = pa.string()
-EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.timezone.utc)
+EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 TOKYO = pa.timestamp("s", "Asia/Tokyo")
 
 

@@ -1,4 +1,4 @@
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -10,7 +10,7 @@ def last_scheduled_run(airflow):
     """Waits for today's run of a daily DAG, and sees to it that none starts at midnight, amid a test."""
 
     def wait(dag_id):
-        today = datetime.now(timezone.utc).date()
+        today = datetime.now(UTC).date()
         # The scheduler passes over a logical date that already has a run.
         taken = airflow.trigger(dag_id, logical_date=f"{today + timedelta(days=1)}T00:00:00Z")
         airflow.call("PATCH", taken.path, {"state": "success"})

@@ -105,9 +105,7 @@ def test_durations_and_zones_keep_their_values_or_fail(plan):
         return plan.load_collection(pa.table({"at_": moments, "wait": pa.array([90_000], pa.duration("s"))}))
 
     [row] = plan.sql("select at_ + wait as due, wait from t", t=table(1000)).collect()
-    assert row == Record(
-        due=dt.datetime(1970, 1, 2, 1, 0, 0, 1, dt.timezone.utc), wait=dt.timedelta(hours=25)
-    )
+    assert row == Record(due=dt.datetime(1970, 1, 2, 1, 0, 0, 1, dt.UTC), wait=dt.timedelta(hours=25))
     with pytest.raises(DataError, match='nanoseconds of the column "at_"'):
         plan.sql("from t", t=table(1)).collect()
 
@@ -121,5 +119,5 @@ def test_a_function_that_gives_no_rows_is_an_empty_table(plan):
 
 def test_the_clock_is_read_when_the_query_runs(plan):
     plan.sql("select now() as t").collect()
-    before = dt.datetime.now(dt.timezone.utc)
+    before = dt.datetime.now(dt.UTC)
     assert plan.sql("select now() as t").collect()[0].t >= before

@@ -1,6 +1,6 @@
 """A day with no rows succeeds, and leaves nothing that a day with rows would stumble on."""
 
-from datetime import date, datetime, timezone
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pyarrow as pa
@@ -9,7 +9,7 @@ import pytest
 from wayang_airflow import Record, RecordType, TableSource, WayangError, col
 
 BUSY = "n,price,at\n1,2.50,2025-01-01T00:00:00Z\n"
-ROW = Record(n=1, price=Decimal("2.50"), at=datetime(2025, 1, 1, tzinfo=timezone.utc))
+ROW = Record(n=1, price=Decimal("2.50"), at=datetime(2025, 1, 1, tzinfo=UTC))
 TYPES = {"n": int, "price": Decimal, "at": datetime}
 FIRM = RecordType(n=int, price=pa.decimal128(9, 2), at=pa.timestamp("us", "UTC"))
 QUIET = [

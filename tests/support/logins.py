@@ -2,7 +2,7 @@
 
 import json
 import pickle
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -71,7 +71,7 @@ def keyfile(private_key, token_service):
 def sas_for(bucket, permission="rwdl"):
     from azure.storage.blob import generate_container_sas
 
-    end = datetime.now(timezone.utc) + timedelta(hours=1)
+    end = datetime.now(UTC) + timedelta(hours=1)
     return generate_container_sas("acct", bucket.name, AZURE_KEY, permission=permission, expiry=end)
 
 

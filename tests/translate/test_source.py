@@ -57,9 +57,9 @@ EXPECTED = [
 
 
 def interpreters():
-    """This Python, and those of pyenv from 3.10 on."""
+    """This Python, and those of pyenv from 3.11 on."""
     root = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
-    return [sys.executable, *map(str, sorted(root.glob("versions/3.1[0-9]*/bin/python")))]
+    return [sys.executable, *map(str, sorted(root.glob("versions/3.1[1-9]*/bin/python")))]
 
 
 @pytest.mark.parametrize("python", interpreters(), ids=lambda path: Path(path).parts[-3])

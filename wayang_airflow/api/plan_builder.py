@@ -17,7 +17,6 @@ from wayang_airflow.api.frames import as_arrow_table
 from wayang_airflow.api.quanta_base import operator_of
 from wayang_airflow.api.table_io import TableReaders
 from wayang_airflow.core.errors import explains_misuse
-from wayang_airflow.core.loading import loading_engines
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.sources import Source
 from wayang_airflow.types.record_type import RecordType
@@ -135,8 +134,7 @@ class PlanBuilder(FileReaders, TableReaders, DatabaseReaders):
         return DataQuanta(self, ops.Read(source, hints=hints(source.kind, prefer_dataset=prefer_dataset)))
 
     def _job(self, roots: Sequence[ops.Operator]) -> Job:
-        with loading_engines():
-            from wayang_airflow.execution.run.job import Job, JobRequest
+        from wayang_airflow.execution.run.job import Job, JobRequest
 
         request = JobRequest(self._job_name, roots, tuple(self._udf_files), tuple(self._udf_objects))
         return Job(session_of(self._context), request)

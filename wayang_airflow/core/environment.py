@@ -11,12 +11,11 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from wayang_airflow.core import secrets
+from wayang_airflow.core import privacy, secrets
 from wayang_airflow.core.cancellation import Cancellation
 from wayang_airflow.core.configuration import Configuration
 from wayang_airflow.core.connections import Connections
 from wayang_airflow.core.errors import ConfigurationError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.core.properties import job, local
 from wayang_airflow.core.scratch import Scratch
 
@@ -25,7 +24,7 @@ log = logging.getLogger("wayang_airflow")
 T = TypeVar("T")
 
 
-@frozen
+@dataclass(frozen=True)
 class Attempt:
     """One try of a task; outside Airflow, one context. Of two attempts, the later `started_ns` is newer."""
 
@@ -96,8 +95,10 @@ class JobEnvironment:
     def run_key(self) -> str | None:
         return job.RUN_KEY.read(self.configuration)
 
-    def warn(self, message: str) -> None:
-        """Put a warning in the log and the explanation, once."""
+    def warn(self, message: str, value: Any = None) -> None:
+        """Put a warning in the log and the explanation, once. `value` is the data that it is about."""
+        if value is not None and job.SHOW_VALUES.read(self.configuration):
+            message = privacy.revealed(message, value)
         message = secrets.redact(message)
         if message not in self.warnings:
             self.warnings.append(message)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 T = TypeVar("T")
 
@@ -17,6 +17,13 @@ class WayangError(Exception):
 
     #: The operator at fault, where one is.
     operator_id: int | None = None
+    #: The piece of data at fault, where one is. Messages give only its shape, as they reach logs and XCom.
+    value: Any = None
+
+    def about(self, value: Any) -> Self:
+        """Attach the piece of data at fault."""
+        self.value = value
+        return self
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Python drops the cause when it pickles an exception, and workers send theirs that way.

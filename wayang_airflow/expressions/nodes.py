@@ -7,10 +7,8 @@ share their parts, so nothing here recurses or visits a part twice.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
-
-from wayang_airflow.core.frozen import frozen
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -18,7 +16,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-@frozen
+@dataclass(frozen=True)
 class Col:
     """A leaf of the input element: for Records, a column."""
 
@@ -26,7 +24,7 @@ class Col:
     type: pa.DataType | None = None
 
 
-@frozen
+@dataclass(frozen=True)
 class Lit:
     value: Any = field(compare=False)
     type: pa.DataType | None = None
@@ -37,7 +35,7 @@ class Lit:
         object.__setattr__(self, "_spelling", repr(self.value))
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Call:
     """A function or aggregate by name. Options, such as the digits of `round`, are literal arguments.
 

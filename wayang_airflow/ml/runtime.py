@@ -103,7 +103,7 @@ def _logged(inference: Callable[[], list[float]], form: str, env: JobEnvironment
     found = inference()
     milliseconds = (time.perf_counter() - started) * 1000
     if url := learning.OPTIMIZATIONS_FILE.read(env.configuration):
-        now = datetime.datetime.now(datetime.timezone.utc)
+        now = datetime.datetime.now(datetime.UTC)
         try:
             append_line(url, f"{now:%Y-%m-%dT%H:%M:%SZ} {form} {len(found)} {milliseconds:.3f}", env)
         except WayangError as error:

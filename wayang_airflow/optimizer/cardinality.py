@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 
 from wayang_airflow.core.errors import PlanError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.expressions.nodes import Col, Expr
 from wayang_airflow.optimizer.rules.push_conditions import bound_condition
@@ -32,7 +31,7 @@ _ONE = Interval.of_exactly(1)
 _GENERATED = Interval(1_000, 10_000_000, 0.1)
 
 
-@frozen
+@dataclass(frozen=True)
 class _Estimate:
     rows: Interval
     statistics: Mapping[str, ColumnStatistics] = field(default_factory=dict)

@@ -5,9 +5,8 @@ from __future__ import annotations
 import heapq
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import product
-
-from wayang_airflow.core.frozen import frozen
 
 Choice = tuple[str, ...]
 
@@ -15,7 +14,7 @@ Choice = tuple[str, ...]
 LARGEST_TABLE = 4096
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Factor:
     """A cost for every combination of choices for its variables."""
 
@@ -23,7 +22,7 @@ class Factor:
     costs: Mapping[Choice, float]
 
 
-@frozen
+@dataclass(frozen=True)
 class Solution:
     choices: dict[int, str]
     #: Infinite when no combination is possible.

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.plan.operators import Held, Operator
 from wayang_airflow.platforms.base import Conversion, Engine, platform_of
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _ENDS: tuple[End, ...] = ("lower", "likely", "upper")
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class PlannedOperator:
     """One operator on one engine. `estimated_ms` covers all rounds of the loops that it is in."""
 
@@ -49,7 +49,7 @@ class PlannedOperator:
         return platform_of(self.channel)
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class PlannedConversion:
     """Converts the output of the operator whose id is `after`, between two channels."""
 

@@ -12,7 +12,6 @@ from typing import Any
 import pyarrow as pa
 
 from wayang_airflow.core.environment import JobEnvironment
-from wayang_airflow.core.loading import loading_engines
 from wayang_airflow.core.properties import job
 from wayang_airflow.optimizer import alignment
 from wayang_airflow.optimizer.output_types import is_ordered, output_type, project_for
@@ -125,8 +124,7 @@ class Inference:
         elif any(source.type == PENDING for source in op.inputs):
             note = "its input's columns are known only when it runs"
         else:
-            with loading_engines():
-                from wayang_airflow.translate.operators import translate_operator
+            from wayang_airflow.translate.operators import translate_operator
 
             return translate_operator(op.but(**{n: Udf(u.function, u.context) for n, u in op.udfs.items()}))
         return op.but(**{name: replace(udf, translation=None, note=note) for name, udf in op.udfs.items()})

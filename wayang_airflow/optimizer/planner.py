@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import ConfigurationError, PlanError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.core.properties import job
 from wayang_airflow.optimizer.candidates import Candidates, pinned
 from wayang_airflow.optimizer.cardinality import LearnedRows, estimate_rows
@@ -31,7 +30,7 @@ from wayang_airflow.types.elements import PENDING
 RULES = (push_conditions, prune_columns, note_tabulated)
 
 
-@frozen
+@dataclass(frozen=True)
 class Decision:
     """A typed and rewritten plan, the way chosen to run it, and the ways that lost."""
 

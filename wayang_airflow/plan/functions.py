@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.core.errors import PlanError, suggest
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.core.origin import caller
 from wayang_airflow.expressions.nodes import Expr
 
@@ -68,7 +67,7 @@ def is_extended(function: Any) -> bool:
     return not isinstance(function, type) and hasattr(function, "open") and hasattr(function, "apply")
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Udf:
     """A callable or an ExtendedFunction, with what translation found out about it."""
 
@@ -82,7 +81,7 @@ class Udf:
     reads: frozenset[str] | None = None
 
 
-@frozen
+@dataclass(frozen=True)
 class ColumnKey:
     """A key of column expressions, with SQL's meaning. `descending` matters only to a sort."""
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from wayang_airflow.core.errors import PlanError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.expressions.nodes import Col
 from wayang_airflow.plan.operators import JoinRecords
 
 
-@frozen
+@dataclass(frozen=True)
 class JoinedColumn:
     """An output column and where it comes from.
 

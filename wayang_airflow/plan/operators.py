@@ -9,10 +9,9 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.core.load_formula import LoadProfileEstimator
 from wayang_airflow.expressions.nodes import Expr
@@ -31,7 +30,7 @@ JoinKind = Literal["inner", "left", "right", "full", "semi", "anti", "cross"]
 Self = TypeVar("Self", bound="Operator")
 
 
-@frozen
+@dataclass(frozen=True)
 class Hints:
     """What the user said about an operator, beyond what it computes."""
 
@@ -54,7 +53,7 @@ class Hints:
     is_tabulated: bool = False
 
 
-@frozen(eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Operator:
     KIND: ClassVar[str]
     #: The fields that hold the operator's inputs.
@@ -145,14 +144,14 @@ def _fields(op: Operator) -> tuple[str, ...]:
     return _FIELDS[type(op)]
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Binary(Operator):
     INPUTS = ("left", "right")
     left: Operator
     right: Operator
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Variadic(Operator):
     sources: tuple[Operator, ...]
 
@@ -167,7 +166,7 @@ class Variadic(Operator):
 # Leaves
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Read(Operator):
     """A source's elements. Engines read `scan`, whose type is the operator's."""
 
@@ -180,7 +179,7 @@ class Read(Operator):
     scan: Scan | None = None
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Collection(Operator):
     """`elements` is a list, or an Arrow table with the operator's `type.schema`."""
 
@@ -189,7 +188,7 @@ class Collection(Operator):
     elements: Any
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Held(Operator):
     """The kept result of an earlier stage. Only the job itself handles it."""
 
@@ -207,21 +206,21 @@ class Held(Operator):
 # Python functions
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Map(Operator):
     KIND = "map"
     source: Operator
     udf: Udf
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class FlatMap(Operator):
     KIND = "flat_map"
     source: Operator
     udf: Udf
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class MapPartitions(Operator):
     """`udf` gets an iterator over one partition, and returns an iterable."""
 
@@ -230,7 +229,7 @@ class MapPartitions(Operator):
     udf: Udf
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Filter(Operator):
     KIND = "filter"
     source: Operator
@@ -238,7 +237,7 @@ class Filter(Operator):
     sql_udf: str | None = None
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Reduce(Operator):
     """One element for each key; with no key, one in all, or none for empty input."""
 
@@ -248,7 +247,7 @@ class Reduce(Operator):
     udf: Udf
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Group(Operator):
     """One list for each key; with no key, one list in all, even when it is empty."""
 
@@ -257,7 +256,7 @@ class Group(Operator):
     key: Key | None
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Sort(Operator):
     """A ColumnKey carries its own directions, so `descending` applies to functions only."""
 
@@ -267,7 +266,7 @@ class Sort(Operator):
     descending: bool = False
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Join(Binary):
     """Tuple2 of each matching pair. Both keys are functions, or both are ColumnKeys."""
 
@@ -276,7 +275,7 @@ class Join(Binary):
     right_key: Key
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class CoGroup(Binary):
     """Tuple2 of two lists for every key. A column key with a NULL forms one group on each side."""
 
@@ -288,20 +287,20 @@ class CoGroup(Binary):
 # Whole elements
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Count(Operator):
     KIND = "count"
     source: Operator
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Limit(Operator):
     KIND = "limit"
     source: Operator
     count: int
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Distinct(Operator):
     """None equals None, and NaN equals NaN."""
 
@@ -309,26 +308,26 @@ class Distinct(Operator):
     source: Operator
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Union(Binary):
     """Both inputs have the operator's own type, unless that is OBJECT."""
 
     KIND = "union"
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Intersect(Binary):
     """The distinct elements of `left` that `right` holds too. Input types are as for Union."""
 
     KIND = "intersect"
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Cartesian(Binary):
     KIND = "cartesian"
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Sample(Operator):
     """Exactly `size` elements, or all; for "bernoulli", about that many. Without replacement."""
 
@@ -340,7 +339,7 @@ class Sample(Operator):
     method: str = "any"
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class ZipWithId(Operator):
     KIND = "zip_with_id"
     source: Operator
@@ -349,7 +348,7 @@ class ZipWithId(Operator):
 # Columns
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class AsRecords(Operator):
     """Brings any elements to the operator's table type. Inference inserts it where columns are needed.
 
@@ -385,7 +384,7 @@ class AsRecords(Operator):
         return self.needed_by or super().place
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Project(Operator):
     """Records of exactly these columns."""
 
@@ -394,7 +393,7 @@ class Project(Operator):
     columns: NamedExprs
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class EditColumns(Operator):
     """`with_columns`, `drop` and `rename`. Inference turns it into a Project once the columns are known."""
 
@@ -405,7 +404,7 @@ class EditColumns(Operator):
     rename: Mapping[str, str] = field(default_factory=dict)
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Aggregate(Operator):
     """The keys, then the aggregates, which may be expressions over aggregate calls. No keys: one row."""
 
@@ -415,7 +414,7 @@ class Aggregate(Operator):
     aggregates: NamedExprs
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class JoinRecords(Binary):
     """Flat Records, whose columns `joins.joined_columns` lists."""
 
@@ -426,7 +425,7 @@ class JoinRecords(Binary):
     suffix: str = "_right"
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class DropDuplicates(Operator):
     """For each key, the row with the greatest `keep_max`, then the greatest other columns in order.
 
@@ -439,7 +438,7 @@ class DropDuplicates(Operator):
     keep_max: tuple[Expr, ...] = ()
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Query(Variadic):
     """One SELECT in DuckDB's dialect. `tables` names each of `sources`."""
 
@@ -451,7 +450,7 @@ class Query(Variadic):
     unpruned: tuple[ElementType, ...] = ()
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Custom(Variadic):
     KIND = "custom"
     operator: CustomOperator
@@ -460,7 +459,7 @@ class Custom(Variadic):
 # Operators that the job runs itself, by building plans of the others. Engines only cost them.
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Check(Operator):
     KIND = "check"
     source: Operator
@@ -470,7 +469,7 @@ class Check(Operator):
     show_rows: int = 0
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class LoopHead(Operator):
     """Stands for the loop's current data in its body; `source` is the data of the first round."""
 
@@ -478,7 +477,7 @@ class LoopHead(Operator):
     source: Operator
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Loop(Variadic):
     """`sources` are the head, the body's result and, for `do_while`, its convergence elements."""
 
@@ -488,7 +487,7 @@ class Loop(Variadic):
     is_done: Callable[[list[Any]], Any] | None = None
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class RankPages(Operator):
     """Expanded into a loop of column operators before planning."""
 
@@ -502,7 +501,7 @@ class RankPages(Operator):
 # Ends
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Collect(Operator):
     """Brings elements to the calling process, as a list or as an Arrow table, or calls `each` on them."""
 
@@ -512,7 +511,7 @@ class Collect(Operator):
     each: Callable[[Any], Any] | None = None
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Write(Operator):
     """Its input already has the form that the sink accepts."""
 

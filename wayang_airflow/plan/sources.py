@@ -10,8 +10,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from wayang_airflow.core.frozen import frozen
-
 if TYPE_CHECKING:
     import pyarrow as pa
 
@@ -61,7 +59,7 @@ class Split(ABC):
         """Batches of bounded size, with exactly the scan's `type.schema`."""
 
 
-@frozen
+@dataclass(frozen=True)
 class ColumnStatistics:
     """For estimates only, so they may come from a sample of the files. None is unknown."""
 
@@ -71,7 +69,7 @@ class ColumnStatistics:
     distinct: float | None = None
 
 
-@frozen
+@dataclass(frozen=True)
 class NativeParquet:
     """Offered when an engine's own Parquet reader gives exactly the rows of the splits.
 

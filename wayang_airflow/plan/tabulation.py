@@ -6,6 +6,7 @@ import datetime
 import enum
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from functools import reduce
 from typing import Any
@@ -13,7 +14,6 @@ from typing import Any
 import pyarrow as pa
 
 from wayang_airflow.core.errors import DataError, suggest
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.plan.operators import AsRecords
 from wayang_airflow.types.arrays import array_of
 from wayang_airflow.types.codec import DECIMAL_DIGITS, INT64_RANGE, field_names, item_columns
@@ -28,7 +28,7 @@ _MISSING_IN_PANDAS = ("NaTType", "NAType")
 _DEEPEST = 64
 
 
-@frozen
+@dataclass(frozen=True)
 class Layout:
     """What one batch held."""
 

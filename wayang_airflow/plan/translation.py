@@ -9,7 +9,6 @@ from typing import Any, Literal
 import pyarrow as pa
 
 from wayang_airflow.core.errors import PlatformError, WayangError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.types.arrays import array_of
 from wayang_airflow.types.codec import exact_type, item_columns, python_values
@@ -61,7 +60,7 @@ def columns_read(*roots: Term) -> set[str]:
     return {term.value for term in postorder(*roots) if term.op == "col"}
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Explosion:
     """For `flat_map`: one element for each `item` of the list `items` that `keep` holds for."""
 
@@ -74,7 +73,7 @@ class Explosion:
 Fold = Literal["sum", "min", "max", "all", "any", "first", "last", "least", "greatest"]
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Translation:
     #: What the function returns; for `flat_map`, the type of each element that it gives.
     type: ElementType
@@ -96,7 +95,7 @@ class Translation:
         return Translation, (self.type, (), self.guard and Term("lit", (), pa.bool_(), False))
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Formula:
     """Stands where a filter's function does, but only an engine can compute it."""
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.core.errors import PlatformError
-from wayang_airflow.core.frozen import frozen
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -25,7 +24,7 @@ LOCAL_ARROW = "local.arrow"
 SQL_QUERY = "sql.query"
 
 
-@frozen
+@dataclass(frozen=True)
 class Work:
     """What a cost formula may depend on."""
 

@@ -83,7 +83,7 @@ def standard_literal(dialect: Dialect, value: Any, arrow: pa.DataType) -> str:
     elif kind == "decimal":
         text = format(Decimal(value), "f")
     elif kind in ("timestamp", "instant"):
-        text = (value.astimezone(dt.timezone.utc) if value.tzinfo else value).isoformat(" ")
+        text = (value.astimezone(dt.UTC) if value.tzinfo else value).isoformat(" ")
     elif kind in ("date", "time"):
         text = value.isoformat()
     else:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import string
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import pyarrow as pa
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.expressions.binding.values import kind_of, type_of
 from wayang_airflow.expressions.nodes import Call, Expr, Lit
 from wayang_airflow.plan.operators import Operator
@@ -21,7 +20,7 @@ class Unsupported(Exception):
     """The engine cannot keep a meaning. The message is the reason for refusing the operator."""
 
 
-@frozen
+@dataclass(frozen=True)
 class Site:
     """One call that is being written. Each of `args` is SQL that needs no more brackets."""
 

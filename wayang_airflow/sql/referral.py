@@ -9,11 +9,10 @@ from __future__ import annotations
 
 import functools
 import itertools
-from dataclasses import field
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.operators import Operator
 from wayang_airflow.plan.translation import Term, columns_read, postorder
@@ -28,7 +27,7 @@ _MOST_IDLE_COLUMNS = 16
 _numbers = itertools.count()
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Referral:
     op: Operator
     udf: Udf

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.plan.operators import Operator
 from wayang_airflow.types.elements import ElementType
 
@@ -21,7 +20,7 @@ def new_name(prefix: str = "r") -> str:
     return f"{prefix}{next(_numbers)}"
 
 
-@frozen
+@dataclass(frozen=True)
 class Derived:
     """What an engine would get by writing out a column's expression in the place where it is used."""
 
@@ -29,7 +28,7 @@ class Derived:
     fallible: bool = False
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Relation:
     """Has the columns c0, c1... for the leaves of `type`, then o0, o1... for `order`, and perhaps others."""
 

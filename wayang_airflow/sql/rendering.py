@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.expressions.binding.values import type_of
 from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit, fold
 from wayang_airflow.plan.operators import Operator
@@ -22,7 +22,7 @@ _COLUMN = re.compile(r"\bc\d+\b")
 _BRANCHING = ("case", "coalesce", "and", "or")
 
 
-@frozen
+@dataclass(frozen=True)
 class Sql:
     text: str
     #: Whether computing it may fail for some rows, also through the columns that it reads.

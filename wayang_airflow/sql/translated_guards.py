@@ -8,10 +8,10 @@ odd row might get wrong depends on that column: nothing can drop the row before 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import pyarrow as pa
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.translation import Term, Translation
@@ -23,7 +23,7 @@ from wayang_airflow.translate import terms
 from wayang_airflow.types.elements import ElementType
 
 
-@frozen
+@dataclass(frozen=True)
 class GuardedSteps:
     op: ops.Operator
     dialect: Dialect

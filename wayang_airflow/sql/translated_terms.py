@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 from pyarrow import types
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.plan.translation import Term, postorder
 from wayang_airflow.sql.dialect import Dialect, Unsupported
 from wayang_airflow.sql.relation import Derived, Relation, new_name
@@ -24,7 +24,7 @@ _SLOT = re.compile(r"\{(\d+|args|type|brace)\}")
 Primitive = str | Callable[[Term, Dialect], str]
 
 
-@frozen
+@dataclass(frozen=True)
 class Primitives:
     #: By "name:kind" of the first operand, then by "name". None means that the engine has none.
     table: Mapping[str, Primitive | None]
@@ -34,7 +34,7 @@ class Primitives:
     failure_is_pinned: bool = False
 
 
-@frozen
+@dataclass(frozen=True)
 class Written:
     text: str
     derived: Derived

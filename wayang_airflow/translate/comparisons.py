@@ -243,7 +243,7 @@ def _in_utc(moment: Any) -> Any:
         return moment
     if moment.utcoffset() != moment.replace(fold=1 - moment.fold).utcoffset():
         raise Refusal("comparing with a time that its zone repeats or skips")
-    return moment.astimezone(datetime.timezone.utc)
+    return moment.astimezone(datetime.UTC)
 
 
 def _counted(value: Any) -> Any:

@@ -105,7 +105,7 @@ def columns(t: Trace, value: Any, use: Use = None) -> tuple[ElementType, list[Te
 
 def _has_another_utc(term: Term) -> bool:
     """A constant in ZoneInfo("UTC") compares alike, but a column would give it back in timezone.utc."""
-    return getattr(term.value, "tzinfo", None) not in (None, datetime.timezone.utc)
+    return getattr(term.value, "tzinfo", None) not in (None, datetime.UTC)
 
 
 def _composite(t: Trace, struct: Struct, use: Use) -> tuple[ElementType, list[Term]]:

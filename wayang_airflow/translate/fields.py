@@ -10,10 +10,10 @@ import ast
 import functools
 import operator
 from collections.abc import Iterable
+from dataclasses import dataclass
 from types import FunctionType, MethodType
 from typing import Any
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.plan.functions import is_extended
 from wayang_airflow.plan.translation import Term, columns_read
 from wayang_airflow.translate.refusal import Refusal
@@ -31,7 +31,7 @@ class _Escapes(Exception):
     """The Record is used for more than reading fields by name."""
 
 
-@frozen
+@dataclass(frozen=True)
 class _Uses:
     names: frozenset[str]
     #: The functions that it is passed to, by name, with its position among their arguments.

@@ -62,7 +62,7 @@ def literal_type(value: Any) -> pa.DataType | None:
         precision = max(len(digits), 1 - exponent)
         return pa.decimal128(precision, -exponent) if precision <= 38 else None
     if cls is datetime.datetime:
-        is_utc = value.tzinfo is datetime.timezone.utc or getattr(value.tzinfo, "key", None) == "UTC"
+        is_utc = value.tzinfo is datetime.UTC or getattr(value.tzinfo, "key", None) == "UTC"
         return NAIVE if value.tzinfo is None else INSTANT if is_utc else None
     if cls is datetime.timedelta:
         return SPAN if abs(value // MICROSECOND) < 2**62 else None

@@ -164,7 +164,7 @@ def new_date(t: Trace, /, year: Any, month: Any, day: Any) -> Term:
 
 
 def zone_type(zone: Any) -> Any:
-    if zone is not None and zone is not datetime.timezone.utc:
+    if zone is not None and zone is not datetime.UTC:
         raise Refusal("a time zone other than datetime.timezone.utc")
     return NAIVE if zone is None else INSTANT
 
@@ -341,7 +341,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     datetime.datetime.strptime: lambda t, value, format, /: new_datetime(t, **_parse(t, value, format)),
     datetime.datetime.fromtimestamp: _from_timestamp,
     datetime.datetime.utcfromtimestamp: lambda t, seconds, /: _replace(
-        t, _from_timestamp(t, seconds, datetime.timezone.utc), tzinfo=None
+        t, _from_timestamp(t, seconds, datetime.UTC), tzinfo=None
     ),
     datetime.date.fromordinal: lambda t, n, /: _moment(
         t, integers.sub(t, integers.whole(t, n), _EPOCH), DATE

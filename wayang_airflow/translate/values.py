@@ -16,7 +16,6 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import types
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.refusal import Refusal
@@ -60,7 +59,7 @@ class Symbolic:
     kind = "value"
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Loop:
     """`item` takes each value of the list `items`, whose length differs from row to row."""
 
@@ -68,7 +67,7 @@ class Loop:
     item: Term
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Birth:
     """Where the function made an object. Only such objects may be changed."""
 
@@ -97,7 +96,7 @@ class Struct(Symbolic):
         return list(self.fields.values())
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Entry:
     """An item that is there when `condition` holds; with a loop, one for each of its turns."""
 

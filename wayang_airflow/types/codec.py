@@ -175,7 +175,7 @@ def python_values(column: pa.Array) -> list[Any]:
     """Arrow gives UTC as a ZoneInfo. Programs write `timezone.utc`, and the two are not equal."""
     if types.is_timestamp(column.type) and column.type.tz == "UTC":
         naive = column.view(pa.timestamp(column.type.unit)).to_pylist()
-        return [moment and moment.replace(tzinfo=datetime.timezone.utc) for moment in naive]
+        return [moment and moment.replace(tzinfo=datetime.UTC) for moment in naive]
     if column.type.num_fields and "tz=UTC" in str(column.type):
         return list(map(_with_plain_utc, column.to_pylist()))
     if len(column) < _WORTH_A_KERNEL:
@@ -198,7 +198,7 @@ def _with_plain_utc(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return type(value)(map(_with_plain_utc, value))
     is_utc = isinstance(value, datetime.datetime) and str(value.tzinfo) == "UTC"
-    return value.replace(tzinfo=datetime.timezone.utc) if is_utc else value
+    return value.replace(tzinfo=datetime.UTC) if is_utc else value
 
 
 def _exact_scalar(cls: type, values: Sequence[Any]) -> pa.DataType | None:
@@ -212,7 +212,7 @@ def _exact_scalar(cls: type, values: Sequence[Any]) -> pa.DataType | None:
         return None
     if cls in (datetime.datetime, datetime.time):
         zones = {value.tzinfo for value in values}
-        if cls is datetime.datetime and zones == {datetime.timezone.utc}:
+        if cls is datetime.datetime and zones == {datetime.UTC}:
             return pa.timestamp("us", "UTC")
         return arrow_type_of(cls) if zones == {None} else None
     return arrow_type_of(cls) if cls in (bool, float, bytes, datetime.date, datetime.timedelta) else None

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import pyarrow as pa
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.types.record import Record, positional_names
 
 #: The leaf name of an element that is not a Composite.
@@ -40,7 +40,7 @@ class ElementType:
         return False
 
 
-@frozen
+@dataclass(frozen=True)
 class Scalar(ElementType):
     """A value of one Arrow type, or None. Arrow's lists, structs and maps count as scalars."""
 
@@ -50,7 +50,7 @@ class Scalar(ElementType):
         return str(self.arrow)
 
 
-@frozen
+@dataclass(frozen=True)
 class Object(ElementType):
     """Any Python object. Only Python can look inside it."""
 
@@ -62,7 +62,7 @@ class Object(ElementType):
         return "object"
 
 
-@frozen
+@dataclass(frozen=True)
 class Composite(ElementType):
     """A fixed set of items, never None. `cls` is Record, tuple, dict, a named tuple or a dataclass."""
 
@@ -93,7 +93,7 @@ class Composite(ElementType):
         return f"{self.cls.__name__}({', '.join(f'{n}: {i}' for n, i in zip(self.names, self.items))})"
 
 
-@frozen
+@dataclass(frozen=True)
 class Pending(ElementType):
     """Rows whose columns are learned while the job runs.
 

@@ -18,7 +18,7 @@ from wayang_airflow.storage.databases.postgres import source
 
 pytestmark = pytest.mark.servers
 
-UTC = dt.timezone.utc
+UTC = dt.UTC
 ID = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"
 VALUES = [
     ("boolean", "true", True),

@@ -1,6 +1,6 @@
 import gzip
 import re
-from datetime import date, datetime, timezone
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
 
@@ -28,7 +28,7 @@ AS_CLEAN = {
     "all quoted": (re.sub("[^,\n]+", r'"\g<0>"', CLEAN), {}),
     "no header": (CLEAN[15:], {"header": False, "record_type": RecordType("id", "name", "amount")}),
 }
-UTC = timezone.utc
+UTC = UTC
 COLUMNS = [
     (["00501", "10"], ["00501", "10"]),
     (["1", "+4712345"], ["1", "+4712345"]),

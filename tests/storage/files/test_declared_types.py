@@ -1,7 +1,7 @@
 """Types that users declare for text, and the lines that do not fit them."""
 
 import json
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from decimal import Decimal
 
 import pyarrow as pa
@@ -10,7 +10,7 @@ import pytest
 from wayang_airflow import DataError, PlanError, Record, RecordType
 
 NOON = datetime(2025, 3, 1, 12)
-NOON_UTC = NOON.replace(tzinfo=timezone.utc)
+NOON_UTC = NOON.replace(tzinfo=UTC)
 
 
 @pytest.fixture(params=["csv", "json"])

@@ -1,5 +1,5 @@
 import json
-from datetime import date, datetime, timezone
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pyarrow as pa
@@ -53,7 +53,7 @@ def test_declared_types(local, put):
     assert local.read_json(put("a.json", text), record_type).to_arrow().to_pylist() == [
         {
             "d": date(2024, 1, 2),
-            "t": datetime(2024, 1, 2, 3, 4, 5, tzinfo=timezone.utc),
+            "t": datetime(2024, 1, 2, 3, 4, 5, tzinfo=UTC),
             "n": 7,
             "any": '{"k":[1.10]}',
             "p": Decimal("1.10"),

@@ -1,7 +1,7 @@
 import csv
 import json
 import math
-from datetime import date, datetime, time, timedelta, timezone
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
 import duckdb
@@ -24,7 +24,7 @@ PLAIN = {
 MOMENTS = {
     "day": [date(1, 1, 1), date(9999, 12, 31), *[None] * 5],
     "naive": [datetime(2024, 1, 2, 3, 4, 5, 6), datetime(9999, 1, 1), *[None] * 5],
-    "zoned": [datetime(2024, 1, 2, tzinfo=timezone.utc), *[None] * 6],
+    "zoned": [datetime(2024, 1, 2, tzinfo=UTC), *[None] * 6],
 }
 NOTED = {
     "small": pa.array([1, *[None] * 6], pa.int8()),

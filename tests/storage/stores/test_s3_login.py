@@ -1,5 +1,5 @@
 import pickle
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from urllib.parse import parse_qs
 
 import pytest
@@ -75,7 +75,7 @@ def test_unsigned(any_store):
 def test_a_worker_assumes_the_role_again_when_its_keys_expire(any_store, make_proxy, tmp_path, action):
     def issue(request):
         number = len(sts.requests)
-        end = datetime.now(timezone.utc) + timedelta(minutes=60 if number > 2 else 1)
+        end = datetime.now(UTC) + timedelta(minutes=60 if number > 2 else 1)
         keys = f"<AccessKeyId>role-{number}</AccessKeyId><SecretAccessKey>s</SecretAccessKey>"
         keys += f"<SessionToken>t{number}</SessionToken><Expiration>{end.isoformat()}</Expiration>"
         result = f"<{action}Result><Credentials>{keys}</Credentials></{action}Result>"

@@ -1,7 +1,7 @@
 import gzip
 import math
 import uuid
-from datetime import date, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 
 import pyarrow as pa
@@ -13,7 +13,7 @@ from wayang_airflow import WayangError, col
 
 pytestmark = pytest.mark.slow
 
-UTC = timezone.utc
+UTC = UTC
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import math
 import random
-from datetime import date, datetime, time, timedelta, timezone
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
 import pyarrow as pa
@@ -13,7 +13,7 @@ from wayang_airflow import WayangError, col
 
 pytestmark = pytest.mark.slow
 
-UTC = timezone.utc
+UTC = UTC
 SIMPLE = {
     "flag": pa.array([True, False, None]),
     "small": pa.array([-128, 127, None], pa.int8()),

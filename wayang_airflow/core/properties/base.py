@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
 from wayang_airflow.core.errors import ConfigurationError
-from wayang_airflow.core.frozen import frozen
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ class Settings(Protocol):
     def get_property(self, key: str, default: Any = None) -> Any: ...
 
 
-@frozen
+@dataclass(frozen=True)
 class Property(Generic[T]):
     """A known key. `parse` raises ValueError with what it expected."""
 

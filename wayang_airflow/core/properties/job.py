@@ -25,6 +25,9 @@ EXPLAIN_ENABLED = Property("wayang.core.explain.enabled", boolean, False, "Write
 EXPLAIN_DIRECTORY = Property(
     "wayang.core.explain.directory", text, "wayang-explanations", "The folder for explanation files."
 )
+SHOW_VALUES = Property(
+    "wayang.core.show-values", boolean, False, "Let errors and warnings quote the data that they are about."
+)
 COLLECT_ROWS = Property(
     "wayang.limits.collect-rows", positive_integer, 100_000_000, "The most elements that `collect` returns."
 )

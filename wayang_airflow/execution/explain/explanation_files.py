@@ -17,7 +17,7 @@ from wayang_airflow.storage.stores import locate
 def save_explanation(explanation: Explanation, env: JobEnvironment) -> None:
     """A failure is a warning: the job's own outcome is settled by now."""
     directory = job.EXPLAIN_DIRECTORY.read(env.configuration)
-    now = datetime.datetime.now(datetime.timezone.utc)
+    now = datetime.datetime.now(datetime.UTC)
     name = re.sub(r"[^\w.-]+", "_", env.job_name).strip(".")[:80]
     try:
         target = locate(directory, env) / f"{name}-{now:%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:6]}.json"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from typing import Any, TypeVar
@@ -13,7 +14,6 @@ from wayang_airflow.core import secrets
 from wayang_airflow.core.configuration import Configuration
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import CapacityError, PlanError, PlatformError, StorageError, WayangError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.core.properties import job
 from wayang_airflow.execution.explain.explanation import Explanation
 from wayang_airflow.execution.explain.report import Report
@@ -37,7 +37,7 @@ from wayang_airflow.platforms.rows.calls import Function
 T = TypeVar("T")
 
 
-@frozen
+@dataclass(frozen=True)
 class JobRequest:
     name: str
     #: Collect and Write operators.

@@ -6,11 +6,10 @@ Those rows are not a rehearsal: their results are kept and joined to the others'
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.execution.run.executors import Executors
 from wayang_airflow.optimizer.implementation import PlanImplementation
 from wayang_airflow.optimizer.planner import Planner
@@ -108,7 +107,7 @@ def time_chain(
     )
 
 
-@frozen
+@dataclass(frozen=True)
 class _Split:
     first: list[Any]
     rest: Held

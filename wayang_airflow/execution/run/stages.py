@@ -5,12 +5,11 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TypeGuard, TypeVar
 
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import CapacityError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.core.properties import job
 from wayang_airflow.execution.explain.report import Report
 from wayang_airflow.execution.run import checks, loops
@@ -34,7 +33,7 @@ T = TypeVar("T")
 Finish = Callable[[Operator, Data, Executor], T]
 
 
-@frozen
+@dataclass(frozen=True)
 class Stages:
     env: JobEnvironment
     planner: Planner

@@ -26,7 +26,7 @@ NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9}
 #: Wide enough that no sum or product of two columns is ever rounded.
 EXACT = Context(prec=400)
 EPOCH = dt.datetime(1970, 1, 1)
-UTC = dt.timezone.utc
+UTC = dt.UTC
 
 _DAY = "([0-9]{4})-([0-9]{1,2})-([0-9]{1,2})"
 _CLOCK = r"([01]?[0-9]|2[0-3]):([0-5]?[0-9])(?::([0-5]?[0-9])(?:\.([0-9]{1,9}))?)?"

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import ColumnKey, Key, Udf
@@ -15,7 +15,7 @@ from wayang_airflow.types.elements import PENDING, Composite
 from wayang_airflow.types.record import Record
 
 
-@frozen
+@dataclass(frozen=True)
 class _Needs:
     #: Columns that are used by name.
     names: frozenset[str] = frozenset()

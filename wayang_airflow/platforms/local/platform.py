@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from wayang_airflow.core.environment import JobEnvironment
-from wayang_airflow.core.loading import loading_engines
 from wayang_airflow.core.properties import job
 from wayang_airflow.plan.operators import Operator, Query, Read
 from wayang_airflow.platforms.base import (
@@ -41,8 +40,7 @@ class LocalPlatform(Platform):
         if LOCAL_ROWS not in job.CHANNELS.read(env.configuration) and any(
             type(op) is Read for op in operators
         ):
-            with loading_engines():
-                from wayang_airflow.platforms.local.duckdb.database import open_ahead
+            from wayang_airflow.platforms.local.duckdb.database import open_ahead
 
             if any(type(op) is Query for op in operators):
                 from wayang_airflow.sql.sandbox import open_sandbox_ahead

@@ -5,11 +5,11 @@ from __future__ import annotations
 import copy
 import random
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain, count
 
 from wayang_airflow.core import machine
 from wayang_airflow.core.environment import JobEnvironment
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.core.properties import local
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.operators import Operator
@@ -24,7 +24,7 @@ from wayang_airflow.types.record import Tuple2
 _OPERATOR_SHARE = 0.3
 
 
-@frozen
+@dataclass(frozen=True)
 class Rows:
     """Batches, and the steps that are still to be run over them."""
 

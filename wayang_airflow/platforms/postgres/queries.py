@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.sql.dialect import Dialect
 from wayang_airflow.sql.postgres_dialect import POSTGRES, POSTGRES_WITHOUT_ICU
@@ -18,7 +17,7 @@ from wayang_airflow.storage.databases.postgres.source import PostgresRows
 from wayang_airflow.types.elements import Composite
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Query:
     reading: Reading
     relation: Relation

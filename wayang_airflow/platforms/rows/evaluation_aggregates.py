@@ -5,16 +5,16 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.expressions.binding.values import EXACT, kind, type_of, with_scale
 from wayang_airflow.expressions.nodes import Call
 from wayang_airflow.platforms.rows.evaluation_functions import checked, order_key
 
 
-@frozen
+@dataclass(frozen=True)
 class Total:
     """The state is None until there is a value."""
 

@@ -23,7 +23,7 @@ from wayang_airflow.types.elements import ElementType
 from wayang_airflow.types.record import Record
 
 _FROZEN = {type(None), str, int, bool, bytes, datetime.date, datetime.datetime}
-_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.timezone.utc)
+_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 
 
 class _Mark(enum.Enum):

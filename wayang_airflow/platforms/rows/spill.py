@@ -8,11 +8,11 @@ import pickle
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain, islice
 from typing import IO, Any
 
 from wayang_airflow.core.errors import CapacityError, DataError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.types.codec import dump_object
 
 Batch = list[Any]
@@ -25,7 +25,7 @@ _SAMPLED = 8
 _ENTRY_BYTES = 100
 
 
-@frozen
+@dataclass(frozen=True)
 class Budget:
     """What one operator may hold in memory, in bytes, and where the rest goes. It pickles."""
 

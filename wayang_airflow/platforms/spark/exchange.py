@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.platforms.spark.serialized_batches import Parcel, Spool, Ticket, partition_index, to_blob
 
 _BUFFERED_ITEMS = 200_000
@@ -18,7 +18,7 @@ Pair = tuple[Any, Any]
 Batches = Iterator[list[Any]]
 
 
-@frozen
+@dataclass(frozen=True)
 class Scatter:
     """A last stage: takes batches of (target partition, item)."""
 
@@ -42,7 +42,7 @@ def _bucketed(batches: Iterable[Iterable[tuple[int, Any]]]) -> Iterator[tuple[in
     yield from buckets.items()
 
 
-@frozen
+@dataclass(frozen=True)
 class Gather:
     """A first stage: calls `work` with the batches of each side, and gives on the batches that it makes."""
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
 
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import CancelledError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.custom import base_channel
 from wayang_airflow.plan.sinks import PendingWrite
@@ -39,7 +38,7 @@ from wayang_airflow.platforms.spark.tables import Table, as_stream
 from wayang_airflow.types import codec
 
 
-@frozen
+@dataclass(frozen=True)
 class Handle:
     body: Stream | Table
     #: Caches and broadcasts to free once it has been read or, if it is kept, when it is released.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -13,7 +13,6 @@ from wayang_airflow.core import machine, secrets
 from wayang_airflow.core.connections import Connection
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import ConfigurationError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.core.properties import spark
 from wayang_airflow.core.properties.base import boolean
 
@@ -46,7 +45,7 @@ _EXTRAS = {
 }
 
 
-@frozen
+@dataclass(frozen=True)
 class Settings:
     """What the user said, with no defaults. It may hold secrets."""
 

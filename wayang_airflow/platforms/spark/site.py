@@ -6,10 +6,10 @@ import importlib.util
 import os
 import shutil
 import sys
+from dataclasses import dataclass
 
 from wayang_airflow.core import machine
 from wayang_airflow.core.extras import install_line
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.platforms.spark import jvm, sessions
 from wayang_airflow.platforms.spark.settings import Settings, is_local, is_on_this_machine, stated_cores
 
@@ -20,7 +20,7 @@ _CONNECT_MS, _RUNNING_MS = 2_500, 50
 _ASSUMED_CORES = 8
 
 
-@frozen
+@dataclass(frozen=True)
 class Site:
     address: str
     is_connect: bool

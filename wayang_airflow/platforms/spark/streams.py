@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.platforms.rows.shipping import load_on_driver
 from wayang_airflow.platforms.spark import serialized_batches, spark_types
 from wayang_airflow.platforms.spark.job import SparkJob
@@ -36,7 +35,7 @@ class Form(enum.Enum):
     ARROW = "RecordBatches with the type's schema"
 
 
-@frozen
+@dataclass(frozen=True)
 class Stream:
     job: SparkJob
     source: Source

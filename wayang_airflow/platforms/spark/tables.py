@@ -6,12 +6,11 @@ import math
 import re
 import uuid
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.platforms.spark import frames
 from wayang_airflow.platforms.spark.job import SparkJob
@@ -30,7 +29,7 @@ _MAY_GROW = (ops.FlatMap, ops.Binary, ops.Query)
 _ERROR_LINE = re.compile(r"\[[A-Z][A-Z_.]+\] .*|ArithmeticException: .*")
 
 
-@frozen
+@dataclass(frozen=True)
 class Table:
     job: SparkJob
     type: ElementType

@@ -5,12 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.platforms.spark import frames, internals, serialized_batches
 from wayang_airflow.platforms.spark.serialized_batches import Parcel, Spool, Ticket
 from wayang_airflow.platforms.spark.spark_types import spark_schema
@@ -52,7 +52,7 @@ class Parcels(Source):
         """Bring the blobs to the driver, in order."""
 
 
-@frozen
+@dataclass(frozen=True)
 class RddObjects(Source):
     """An RDD of whatever the task's first stage takes."""
 
@@ -65,7 +65,7 @@ class RddObjects(Source):
         return self.rdd.mapPartitions(task)
 
 
-@frozen
+@dataclass(frozen=True)
 class RddParcels(Parcels):
     rdd: Any
 
@@ -112,7 +112,7 @@ class RddParcels(Parcels):
         )
 
 
-@frozen
+@dataclass(frozen=True)
 class FrameColumns(Source):
     """A DataFrame of real columns. The task's first stage gets its RecordBatches."""
 
@@ -125,7 +125,7 @@ class FrameColumns(Source):
         return _map_in_arrow(self.frame, task, schema)
 
 
-@frozen
+@dataclass(frozen=True)
 class FrameParcels(Parcels):
     frame: Any
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.expressions.binding.values import Mismatch, kind_of
 from wayang_airflow.plan.graph import lacks_columns
 from wayang_airflow.plan.operators import Query
@@ -39,7 +39,7 @@ _MISSING = re.compile(
 )
 
 
-@frozen
+@dataclass(frozen=True)
 class Analysis:
     statement: Statement
     tables: tuple[Table, ...]

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.expressions.binding.casts import make
 from wayang_airflow.expressions.binding.values import BOOLEAN, type_of
 from wayang_airflow.expressions.nodes import Col, Expr, Lit
@@ -20,7 +19,7 @@ from wayang_airflow.sql.relation import Relation, new_name
 from wayang_airflow.types.elements import records_of
 
 
-@frozen
+@dataclass(frozen=True)
 class Rows:
     relation: Relation
     #: Expressions over the relation's leaves.

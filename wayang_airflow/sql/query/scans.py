@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
 import pyarrow as pa
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.expressions.binding.casts import cast, make
 from wayang_airflow.expressions.binding.values import (
     BOOLEAN,
@@ -32,7 +32,7 @@ _PRUNING = frozenset("eq ne lt le gt ge and or not is_null is_in starts_with cas
 _IN_MICROSECONDS = {"timestamp": TIMESTAMP, "instant": INSTANT, "duration": DURATION}
 
 
-@frozen
+@dataclass(frozen=True)
 class Table:
     name: str
     columns: tuple[tuple[str, pa.DataType], ...]

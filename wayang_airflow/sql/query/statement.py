@@ -7,10 +7,10 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from wayang_airflow.core.errors import PlanError, suggest
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.expressions.binding.values import Mismatch, kind, literal, type_of
 from wayang_airflow.plan.operators import Query
 from wayang_airflow.sql.duckdb_dialect import DUCKDB
@@ -28,7 +28,7 @@ _PARAMETER = re.compile(rb'\$\s*(?:([\w\x80-\xff]+)|"((?:[^"]|"")*)")')
 _ONLY_SELECT = "Write one SELECT, and use a write_ method to store its result."
 
 
-@frozen
+@dataclass(frozen=True)
 class Statement:
     #: With no parameter and no closing semicolon.
     text: str
@@ -40,7 +40,7 @@ class Statement:
     aliases: tuple[tuple[str, str], ...]
 
 
-@frozen
+@dataclass(frozen=True)
 class Request:
     """A query as it was asked for, with its parameters as SQL."""
 

@@ -144,7 +144,7 @@ class Ledger:
         if replacing:
             ids = ", ".join(db.text(entry.write_id) for entry in replacing)
             db.execute(f"DELETE FROM {self._sql} WHERE {self._of_run} AND write_id IN ({ids})")
-        now = datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds")
+        now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         values = (VERSION, self._table.name, key, uuid.uuid4().hex, self._attempt, rows, fingerprint, 0, now)
         spelled = (db.text(value) if isinstance(value, str) else str(value) for value in values)
         db.execute(f"INSERT INTO {self._sql} VALUES ({', '.join(spelled)})")

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from wayang_airflow.core.errors import DataError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.storage.databases.names import quote
 from wayang_airflow.storage.databases.transaction import Table, Transaction
 
 
-@frozen
+@dataclass(frozen=True)
 class StagedRows:
     db: Transaction[Any]
     table: Table[Any]

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.storage.databases.conditions import Conditions
 from wayang_airflow.storage.databases.names import quote
 
@@ -17,7 +17,7 @@ C = TypeVar("C")
 Selector = Callable[[pa.RecordBatch], pa.Array]
 
 
-@frozen
+@dataclass(frozen=True)
 class Table(Generic[C]):
     schema: str
     name: str

@@ -6,10 +6,10 @@ import codecs
 import itertools
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from wayang_airflow.core.errors import DataError, LimitError, PlanError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.core.properties import storage
 from wayang_airflow.storage.files.compression import CHUNK_BYTES, codec_of, read_chunks
 from wayang_airflow.storage.stores import File
@@ -37,7 +37,7 @@ _BINARY = {
 LINE_END = re.compile(rb"\r\n|\n|\r")
 
 
-@frozen
+@dataclass(frozen=True)
 class Limits:
     line_bytes: int
     nesting: int
@@ -70,7 +70,7 @@ def last_line_end(data: bytes) -> int:
     return max(feed, data.rfind(b"\r", feed + 1, -1)) + 1
 
 
-@frozen
+@dataclass(frozen=True)
 class TextFile:
     """A file, or the whole lines from `start` to `end` of one that `is_plain`."""
 

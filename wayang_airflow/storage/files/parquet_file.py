@@ -237,7 +237,7 @@ def _bounds(statistics: pq.Statistics, arrow: pa.DataType) -> tuple[Any, Any]:
     try:
         if logical.type == "TIMESTAMP":  # by hand, as Arrow would import pandas
             step = next(size for unit, size in _NANOSECONDS.items() if unit in logical.to_json())
-            epoch = _EPOCH.replace(tzinfo=datetime.timezone.utc if arrow.tz else None)
+            epoch = _EPOCH.replace(tzinfo=datetime.UTC if arrow.tz else None)
             low, high = statistics.min_raw * step // 1000, -(-statistics.max_raw * step // 1000)
             return epoch + datetime.timedelta(microseconds=low), epoch + datetime.timedelta(microseconds=high)
         if logical.type not in _NATIVE_LOGICAL or (pa.types.is_temporal(arrow) and logical.type != "DATE"):

@@ -6,12 +6,11 @@ import datetime
 import decimal
 import struct
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pyarrow import DataType, types
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit
 
 #: Whether some row may make a condition true, and whether some may make it false. NULL is neither.
@@ -22,7 +21,7 @@ _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "
 _DEEPEST = 100
 
 
-@frozen
+@dataclass(frozen=True)
 class ColumnRange:
     """What a column may hold. The bounds are Python values, need not be tight, and are None when unknown."""
 

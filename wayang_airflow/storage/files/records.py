@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from wayang_airflow.core.errors import DataError, PlanError, suggest
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.plan.sources import ColumnStatistics, OpenSource, Scan, Split
@@ -57,7 +57,7 @@ _FOREIGN_SUFFIXES = frozenset(
 )
 
 
-@frozen
+@dataclass(frozen=True)
 class RecordSplit(Split):
     """A part of a file, with its partition's columns added and every column in the scan's type."""
 
@@ -79,7 +79,7 @@ class RecordSplit(Split):
                 yield conform(batch, self.schema, self.url)
 
 
-@frozen
+@dataclass(frozen=True)
 class _WholeFile(Split):
     format: Format
     file: File

@@ -5,9 +5,8 @@ from __future__ import annotations
 import hashlib
 import logging
 import re
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
-
-from wayang_airflow.core.frozen import frozen
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
@@ -24,7 +23,7 @@ _NO_RUN = "0" * 20
 _TAG = re.compile(r"w1-([0-9a-f]{20})-([0-9a-f]{20})(?![0-9a-f])")
 
 
-@frozen
+@dataclass(frozen=True)
 class RunIdentity:
     #: A hash of the run key; zeros when there is none.
     run: str

@@ -6,12 +6,12 @@ import hashlib
 import uuid
 import zlib
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from wayang_airflow.core.errors import StorageError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.plan.sinks import PendingWrite, Writer
 from wayang_airflow.storage.files.compression import compressing
 from wayang_airflow.storage.files.folders.layout import Layout
@@ -28,7 +28,7 @@ _TABLE_BYTES = 32 << 20
 _RECEIPT = ".receipt"
 
 
-@frozen
+@dataclass(frozen=True)
 class FileWriter(Writer):
     staged: Location
     name: str

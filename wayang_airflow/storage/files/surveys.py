@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pyarrow as pa
 
 from wayang_airflow.core.errors import DataError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.core.properties import storage
 from wayang_airflow.expressions.nodes import Expr
@@ -43,7 +42,7 @@ _BLOCKS_PEEKED_AT = 16
 _ALL_BAD_LINES = 10
 
 
-@frozen
+@dataclass(frozen=True)
 class Block:
     """Whole records in UTF-8."""
 
@@ -54,7 +53,7 @@ class Block:
     offset: int
 
 
-@frozen
+@dataclass(frozen=True)
 class Span:
     """Whole records of a plain file, by their bytes in it."""
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import datetime
+from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.storage.files.arrays import integer, joined_bytes, text, texts
 
 _TRUE, _FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
@@ -17,7 +17,7 @@ _ALIKE = (" \u00a0\u202f\u2009", "'\u2019")
 UNFIT = (pa.ArrowInvalid, pa.ArrowNotImplementedError, ValueError)
 
 
-@frozen
+@dataclass(frozen=True)
 class Spelling:
     """How a file spells its numbers and dates. Formats are `strptime`'s; None is ISO 8601."""
 

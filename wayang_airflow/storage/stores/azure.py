@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from typing import IO, TYPE_CHECKING, Any
 
 from wayang_airflow.core.errors import StorageError
@@ -145,7 +145,7 @@ class AzureStore(Store):
             return url, {"source_authorization": f"Bearer {credential.get_token(_STORAGE_SCOPE).token}"}
         if not hasattr(credential, "account_key"):
             return url, {}
-        end = datetime.now(timezone.utc) + timedelta(hours=6)
+        end = datetime.now(UTC) + timedelta(hours=6)
         token = generate_blob_sas(
             credential.account_name,
             self.bucket,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Iterable
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from typing import Any
 
 from fsspec import AbstractFileSystem
@@ -43,7 +43,7 @@ class ListedFiles(AbstractFileSystem):
 
     def modified(self, path: str) -> datetime:
         """A path never changes its content."""
-        return datetime.fromtimestamp(0, timezone.utc)
+        return datetime.fromtimestamp(0, UTC)
 
     def _open(self, path: str, mode: str = "rb", **options: Any) -> SharedReader:
         return _Reader(self._file(path), self)

@@ -5,8 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from wayang_airflow.core.frozen import frozen
-
 if TYPE_CHECKING:
     import pyarrow as pa
 
@@ -34,7 +32,7 @@ class File:
         return self.store.open_input(self)
 
 
-@frozen
+@dataclass(frozen=True)
 class Location:
     """A key in a store: a file, a folder, or neither yet."""
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 import os
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.core import secrets
 from wayang_airflow.core.errors import ConfigurationError, PlanError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.storage.stores.urls import UrlLike, parse_url, url_text
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ REPLY_SECONDS = 60
 _LONGEST_FILE = 1 << 20
 
 
-@frozen
+@dataclass(frozen=True)
 class CredentialsFile:
     """One of Wayang's credentials files, in place of a connection id. It is read when the job starts."""
 

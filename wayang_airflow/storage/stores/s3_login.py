@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.core.errors import ConfigurationError
 from wayang_airflow.core.extras import require
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.storage.stores import logins
 from wayang_airflow.storage.stores.logins import is_true, json_object, provider_hook
 
@@ -114,7 +114,7 @@ def with_environment(settings: Mapping[str, Any], environ: Mapping[str, str]) ->
     return {**{name: value for name, value in found.items() if value}, **settings}
 
 
-@frozen
+@dataclass(frozen=True)
 class Client:
     s3: Any
     #: Gives the client for uploads and copies in parts.

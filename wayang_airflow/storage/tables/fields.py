@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
-from wayang_airflow.core.frozen import frozen
-
 _FIELD_ID = b"PARQUET:field_id"
 
 
-@frozen
+@dataclass(frozen=True)
 class Field:
     """A column, or a part of one: a struct's member, a list's element, a map's key or value."""
 

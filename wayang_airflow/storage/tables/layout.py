@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from wayang_airflow.core.errors import DataError, PlanError, suggest
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.storage.stores import Location
 from wayang_airflow.storage.tables.fields import Field, uuids_as_bytes
 
@@ -21,7 +20,7 @@ _SIZED = ("bucket", "truncate")
 _LARGEST_SIZE = 2**31 - 1
 
 
-@frozen
+@dataclass(frozen=True)
 class Partition:
     name: str
     #: A column's name, then those of the struct members that lead to the value.
@@ -63,7 +62,7 @@ class Partition:
         return column if function == "identity" else f"{function}({size + ', ' if size else ''}{column})"
 
 
-@frozen
+@dataclass(frozen=True)
 class Layout:
     """Files that were staged under one layout fit every version that has an equal one. It pickles."""
 

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
-
-from wayang_airflow.core.frozen import frozen
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -33,7 +31,7 @@ class Deletes(ABC):
         """The deleted values of `fields`, or one int64 column of positions."""
 
 
-@frozen
+@dataclass(frozen=True)
 class DataFile:
     """A live Parquet file of a table. It pickles."""
 
@@ -53,7 +51,7 @@ class DataFile:
         return self.path.rpartition("/")[2]
 
 
-@frozen
+@dataclass(frozen=True)
 class RunRecord:
     """What a table remembers of a run key. Attempts go by the nanosecond in which they started."""
 
@@ -64,7 +62,7 @@ class RunRecord:
     appended_rows: int = 0
 
 
-@frozen
+@dataclass(frozen=True)
 class Change:
     """One commit."""
 

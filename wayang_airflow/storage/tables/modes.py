@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from wayang_airflow.core.errors import PlanError, suggest
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit
 
 MODES = ("append", "overwrite", "overwrite_partitions", "upsert")
 
 
-@frozen
+@dataclass(frozen=True)
 class WriteMode:
     """The checked arguments of a table write. Make one with `WriteMode.of`."""
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from wayang_airflow.core.errors import DataError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.plan.sources import Split
 from wayang_airflow.storage.files.parquet_file import ParquetFile
 from wayang_airflow.storage.tables.fields import Field, constant, find_stored, reshape, schema_of
@@ -18,7 +18,7 @@ from wayang_airflow.storage.tables.model import DataFile
 from wayang_airflow.types.widening import conform
 
 
-@frozen
+@dataclass(frozen=True)
 class TableSplit(Split):
     file: DataFile
     fields: tuple[Field, ...]

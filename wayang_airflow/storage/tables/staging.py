@@ -6,7 +6,7 @@ import re
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any
 from urllib.parse import quote
@@ -15,7 +15,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wayang_airflow.core.errors import DataError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.plan.sinks import Writer
 from wayang_airflow.storage.files.parquet_output import ParquetOutput, parquet_output
 from wayang_airflow.storage.files.partitioned import group_rows, write_partitioned
@@ -31,7 +30,7 @@ _LONGEST_LABEL = 100
 _PERIOD_LABELS = {"hour": "%Y-%m-%d-%H", "day": "%Y-%m-%d"}
 
 
-@frozen
+@dataclass(frozen=True)
 class StagedFile(DataFile):
     #: For each column that the file holds and that is not nested.
     columns: Mapping[str, ColumnSummary] = field(default_factory=dict, compare=False)
@@ -42,7 +41,7 @@ def appender_of(file: DataFile) -> RunIdentity | None:
     return RunIdentity.parse(file.path) if _APPENDED.search(file.path) else None
 
 
-@frozen
+@dataclass(frozen=True)
 class TableWriter(Writer):
     target: str
     layout: Layout

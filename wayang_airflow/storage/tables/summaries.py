@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.storage.tables.fields import raw_values
 
 _LONGEST_BOUND = 32
 _SURROGATES = range(0xD800, 0xE000)
 
 
-@frozen
+@dataclass(frozen=True)
 class ColumnSummary:
     nulls: int
     #: None unless the column holds floats.

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from wayang_airflow.core.environment import JobEnvironment
-from wayang_airflow.core.loading import loading_engines
 from wayang_airflow.core.machine import job_memory
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.platforms.base import LOCAL_ARROW, Data, Executor
@@ -40,8 +39,7 @@ class ColumnExecutor(Executor):
 
     @functools.cached_property
     def _database(self) -> Database:
-        with loading_engines():
-            from wayang_airflow.platforms.local.duckdb.database import Database
+        from wayang_airflow.platforms.local.duckdb.database import Database
 
         return Database(self._env)
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import field
+from dataclasses import dataclass, field
 from urllib.parse import quote, urlencode
 
 from wayang_airflow.core.connections import Connection
 from wayang_airflow.core.errors import ConfigurationError
-from wayang_airflow.core.frozen import frozen
 
 CONNECTION_TYPES = ("postgres", "postgresql")
 
@@ -25,7 +24,7 @@ _DRIVER_EXTRAS = frozenset(
 _DEFAULTS = {"application_name": "wayang-airflow", "connect_timeout": 30, "keepalives_idle": 60}
 
 
-@frozen
+@dataclass(frozen=True)
 class Address:
     """Equal for two connections that log in to one database in the same way."""
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from wayang_airflow.core.errors import PlanError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.storage.databases.names import check_distinct, quote, split_table_name
 from wayang_airflow.storage.databases.postgres.columns import DECIMAL_DIGITS, Column, item_of
 from wayang_airflow.storage.databases.postgres.literals import can_spell, text_literal, type_name
@@ -35,7 +35,7 @@ ORDER BY place
 """
 
 
-@frozen
+@dataclass(frozen=True)
 class Relation:
     oid: int
     schema: str

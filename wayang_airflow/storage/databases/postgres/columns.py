@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import pyarrow as pa
 from pyarrow import types
 
 from wayang_airflow.core.errors import DataError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.storage.databases.postgres.literals import raising, type_name
 
 DECIMAL_DIGITS = 38
@@ -30,7 +31,7 @@ _DAY = 86_400_000_000
 _DAYS = range(-719_162, 2_932_897)
 
 
-@frozen
+@dataclass(frozen=True)
 class Column:
     name: str
     #: The catalog's name for a built-in type (of the items, for an array), with domains resolved.

@@ -67,7 +67,7 @@ def literal(value: Any, arrow: pa.DataType) -> str | None:
     if isinstance(value, bytes):
         text = "\\x" + value.hex()
     elif isinstance(value, datetime.datetime) and name == "timestamp with time zone":
-        text = (value if value.tzinfo else value.replace(tzinfo=datetime.timezone.utc)).isoformat()
+        text = (value if value.tzinfo else value.replace(tzinfo=datetime.UTC)).isoformat()
     elif isinstance(value, datetime.date | datetime.time):
         text = value.isoformat()
     elif isinstance(value, datetime.timedelta):

@@ -5,13 +5,13 @@ from __future__ import annotations
 import weakref
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
 from wayang_airflow.core.cancellation import Cancellation
 from wayang_airflow.core.environment import JobEnvironment
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.storage.databases.postgres.address import Address
 from wayang_airflow.storage.databases.postgres.literals import text_literal
 from wayang_airflow.storage.databases.postgres.session import Session
@@ -63,7 +63,7 @@ def _on_a_worker(address: Address, name: str) -> Snapshot:
     return Snapshot(address, name, Cancellation())
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Reading:
     """The transaction that keeps a snapshot alive. It also answers questions about the catalog."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -12,7 +13,6 @@ import pyarrow as pa
 from pyarrow import types
 
 from wayang_airflow.core.errors import DataError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.storage.databases.names import quote
 from wayang_airflow.storage.databases.sqlite.session import Session, text_literal
 
@@ -32,7 +32,7 @@ _EXACT_IN_A_FLOAT = 2**53
 _COLUMNS_AT_ONCE = 400
 
 
-@frozen
+@dataclass(frozen=True)
 class Column:
     name: str
     declared: str
@@ -54,7 +54,7 @@ class Column:
         return _NAMED.get(self.declared)
 
 
-@frozen
+@dataclass(frozen=True)
 class Contents:
     """What one pass over a column found."""
 

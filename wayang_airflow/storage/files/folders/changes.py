@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
 
 from wayang_airflow.core.errors import StorageError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.storage.files.folders import names
 from wayang_airflow.storage.files.folders.listing import data_files
 from wayang_airflow.storage.files.folders.log import Record, View
@@ -20,7 +20,7 @@ _ENTRY = re.compile(rf"{names.RUNS}w1-\w{{20}}-\w{{20}}-(\d+)-(\d+)")
 _SUMMARIES = ("_metadata", "_common_metadata")
 
 
-@frozen
+@dataclass(frozen=True)
 class Entry:
     """A run in the ledger: an empty file whose name says it all, so one listing reads the whole ledger."""
 
@@ -34,7 +34,7 @@ class Entry:
         return f"{names.RUNS}{self.identity.tag}-{self.commit}-{self.appended}"
 
 
-@frozen
+@dataclass(frozen=True)
 class Change:
     """One write's wish."""
 

@@ -6,11 +6,11 @@ import base64
 import functools
 import hashlib
 import json
+from dataclasses import dataclass
 
 import pyarrow as pa
 
 from wayang_airflow.core.errors import DataError, StorageError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.storage.files.folders import names
 from wayang_airflow.storage.stores import File
 from wayang_airflow.types.widening import common_type
@@ -20,7 +20,7 @@ VERSION = 1
 METADATA_KEY = b"wayang.layout"
 
 
-@frozen
+@dataclass(frozen=True)
 class Layout:
     #: Every column in order, partition columns too. Its metadata are the format's `spelling_notes`.
     schema: pa.Schema

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from wayang_airflow.core.errors import StorageError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.storage.files.folders import log, names
 from wayang_airflow.storage.files.folders.globs import Glob, is_glob
 from wayang_airflow.storage.stores import File, Location, Login, locate
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
 
 
-@frozen
+@dataclass(frozen=True)
 class DataFile:
     file: File
     #: From the `key=value` folders below the URL.

@@ -15,7 +15,6 @@ from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING
 
 from wayang_airflow.core.errors import StorageError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.storage.files.folders import names
 from wayang_airflow.storage.stores import File, MissingFile, Store
 
@@ -28,7 +27,7 @@ _LOOKS = 20
 _RECORD = re.compile(rf"(.*/|){names.LOG}(\d{{12}})", re.DOTALL)
 
 
-@frozen
+@dataclass(frozen=True)
 class Record:
     """Paths are relative to the folder."""
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 import uuid
 from collections.abc import Iterable
+from dataclasses import dataclass
 from urllib.parse import unquote
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.storage.files.run_identity import RunIdentity
 
 #: Holds all that is not data. Other engines pass over names that start with an underscore.
@@ -28,7 +28,7 @@ _UNSAFE = re.compile(r"(?![A-Za-z0-9_.~-])[\x00-\x7f]")
 _PART = re.compile(r"part-w1-[0-9a-f]{20}-[0-9a-f]{20}-([awe])([0-9a-f]{12})-[0-9a-f]{12}\b")
 
 
-@frozen
+@dataclass(frozen=True)
 class PartName:
     """The name of a data file of ours. Files with one `layout` have the same columns and partitioning."""
 

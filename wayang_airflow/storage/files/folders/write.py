@@ -7,13 +7,12 @@ import os
 import uuid
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from wayang_airflow.core.errors import DataError, PlanError, StorageError, suggest
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.plan.sinks import PendingWrite, Writer
 from wayang_airflow.storage.files import values
 from wayang_airflow.storage.files.arrays import texts
@@ -40,7 +39,7 @@ _UPLOADS_AT_ONCE = 8
 _RECORD_SUFFIXES = (*Parquet.suffixes, *Csv.suffixes, *Json.suffixes)
 
 
-@frozen
+@dataclass(frozen=True)
 class Staged:
     """Paths are relative to the folder."""
 
@@ -49,7 +48,7 @@ class Staged:
     rows: int
 
 
-@frozen
+@dataclass(frozen=True)
 class FolderWriter(Writer):
     folder: Location
     format: Format

@@ -9,10 +9,10 @@ import struct
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING
 
 from wayang_airflow.core.errors import DataError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.plan.sources import OpenSource, Split
 from wayang_airflow.storage.files.compression import read_chunks
@@ -34,7 +34,7 @@ _FRAME = struct.Struct("<IQI")
 _END = _FRAME.pack(0, 0, 0)
 
 
-@frozen
+@dataclass(frozen=True)
 class Objects(Format):
     name = "object"
     suffixes = (".objects",)
@@ -65,7 +65,7 @@ def _frame(batch: pa.RecordBatch) -> bytes:
     return _FRAME.pack(len(pickles), len(body), zlib.crc32(body)) + body
 
 
-@frozen
+@dataclass(frozen=True)
 class _ObjectFile(Split):
     file: File
     decompression_ratio: int

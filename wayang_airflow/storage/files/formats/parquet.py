@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING
 
 from wayang_airflow.core.errors import PlanError, suggest
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.storage.files.formats.base import Format, Output
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _CODECS = ("snappy", "zstd", "gzip", "none")
 
 
-@frozen
+@dataclass(frozen=True)
 class Parquet(Format):
     name = "Parquet"
     suffixes = (".parquet", ".parq", ".pq")

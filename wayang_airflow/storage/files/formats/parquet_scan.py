@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import pyarrow as pa
 
 from wayang_airflow.core.errors import DataError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.core.properties import storage
 from wayang_airflow.expressions.nodes import Expr, columns_of
@@ -27,7 +27,7 @@ _FOOTERS_LOCAL, _FOOTERS_REMOTE, _FOOTERS_SAMPLED = 1000, 64, 16
 _STATISTICS_GROUPS = 16
 
 
-@frozen
+@dataclass(frozen=True)
 class ParquetPart(Split):
     file: File
     columns: tuple[str, ...]

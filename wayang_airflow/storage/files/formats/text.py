@@ -5,11 +5,10 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import IO, TYPE_CHECKING
 
 from wayang_airflow.core.errors import DataError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.plan.sources import OpenSource, Split
 from wayang_airflow.storage.files import lines
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
     from wayang_airflow.storage.files.sources import FileSource
 
 
-@frozen
+@dataclass(frozen=True)
 class Text(Format):
     name = "text"
     suffixes = (".txt",)
@@ -71,7 +70,7 @@ def _splits(text: TextFile) -> list[Split]:
     return [_Lines(text, (start, end), end - start) for start, end in itertools.pairwise(edges)]
 
 
-@frozen
+@dataclass(frozen=True)
 class _Lines(Split):
     text: TextFile
     #: The lines that start within these bytes; None for all.

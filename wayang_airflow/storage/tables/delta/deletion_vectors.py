@@ -6,12 +6,11 @@ import base64
 import string
 import uuid
 from collections.abc import Callable
-from dataclasses import field
+from dataclasses import dataclass, field
 from urllib.parse import quote
 
 import pyarrow as pa
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.storage.stores import Location
 from wayang_airflow.storage.tables import bitmaps
 from wayang_airflow.storage.tables.delta.log import Action
@@ -24,7 +23,7 @@ _Z85_TO_BASE85 = str.maketrans(
 )
 
 
-@frozen
+@dataclass(frozen=True)
 class DeletionVector(Deletes):
     #: The vector itself when `location` is None.
     encoded: str

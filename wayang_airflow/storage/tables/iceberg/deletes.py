@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from wayang_airflow.core.errors import StorageError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.storage.stores import File
 from wayang_airflow.storage.tables import bitmaps
 from wayang_airflow.storage.tables.fields import Field, schema_of
@@ -30,7 +29,7 @@ _POSITION_FIELDS = (
 )
 
 
-@frozen
+@dataclass(frozen=True)
 class PositionDeletes(Deletes):
     source: DataFile
     data_path: str
@@ -41,7 +40,7 @@ class PositionDeletes(Deletes):
         return pa.Table.from_batches(own, schema_of(_POSITION_FIELDS)).select(["pos"])
 
 
-@frozen
+@dataclass(frozen=True)
 class DeletionVector(Deletes):
     source: DataFile
     data_path: str
@@ -53,7 +52,7 @@ class DeletionVector(Deletes):
         return bitmaps.positions_in_frame(self.source.file.read(self.offset, self.size), self.data_path)
 
 
-@frozen
+@dataclass(frozen=True)
 class EqualityDeletes(Deletes):
     source: DataFile
     fields: tuple[Field, ...] = field(default=(), compare=False)

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import io
 import os
+from dataclasses import dataclass
 from typing import Any
 
 from pyiceberg.io import FileIO, InputFile, OutputFile
 
 from wayang_airflow.core import secrets
 from wayang_airflow.core.environment import JobEnvironment
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.storage.stores import Location, MissingFile, Store, locate_with_properties, parse_url
 from wayang_airflow.storage.stores.registry import store_class
 
 _ACCESS = "wayang.store-access"
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class StoreAccess:
     """Reaches StoreFileIO among a catalog's properties, which is all that PyIceberg hands it."""
 

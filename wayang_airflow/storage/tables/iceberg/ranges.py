@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -12,7 +13,6 @@ from pyiceberg.manifest import DataFile, ManifestFile
 from pyiceberg.partitioning import PartitionSpec
 from pyiceberg.schema import Schema
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit, columns_of, conjuncts
 from wayang_airflow.storage.files.pruning import ColumnRange, may_match
 from wayang_airflow.storage.tables.fields import Field, uuids_as_bytes
@@ -22,7 +22,7 @@ from wayang_airflow.storage.tables.scanning import range_between, range_of_value
 _KNOWN_TRANSFORMS = ("identity", "year", "month", "day", "hour", "truncate", "bucket")
 
 
-@frozen
+@dataclass(frozen=True)
 class _Slot:
     """A partition field that is made of a top-level column."""
 

@@ -6,7 +6,7 @@ import itertools
 import os
 import posixpath
 from collections.abc import Sequence
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import pyarrow as pa
@@ -32,7 +32,7 @@ from wayang_airflow.storage.tables.iceberg.version import IcebergVersion
 from wayang_airflow.storage.tables.layout import parse_partitions
 from wayang_airflow.storage.tables.model import Table, TableVersion
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 
 

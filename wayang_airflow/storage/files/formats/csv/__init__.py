@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING, Any
 
 from wayang_airflow.core.errors import PlanError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.storage.files.formats.base import Format, Output, check_flags
 from wayang_airflow.storage.files.lines import checked_encoding
 
@@ -25,7 +25,7 @@ DELIMITERS = (",", ";", "\t", "|")
 NEEDS_QUOTES = '[",;\t|\r\n]|^[ \v\f\ufeff]|[ \v\f]$|^$|^(?i:sep=)'
 
 
-@frozen
+@dataclass(frozen=True)
 class Csv(Format):
     """An option that is None is detected."""
 

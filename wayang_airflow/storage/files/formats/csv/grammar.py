@@ -5,16 +5,16 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.storage.files.arrays import one_value
 from wayang_airflow.storage.files.lines import LINE_END, last_line_end
 
 
-@frozen
+@dataclass(frozen=True)
 class Grammar:
     """A quote opens only at the start of a field; elsewhere, as in 5" disk, it is a letter."""
 

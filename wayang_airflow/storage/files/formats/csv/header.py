@@ -6,10 +6,9 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from wayang_airflow.core.errors import DataError, LimitError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.core.properties import storage
 from wayang_airflow.storage.files import lines
 from wayang_airflow.storage.files.bad_lines import shortened
@@ -31,7 +30,7 @@ COMMA_NUMBER = re.compile(rb"\s*[-+]?[\d.]*(?:,\d+)?(?:[eE][-+]?\d+)?\s*")
 Row = tuple[int, int, list[bytes] | None]
 
 
-@frozen
+@dataclass(frozen=True)
 class Header:
     grammar: Grammar
     #: Empty for a file with no lines.

@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from wayang_airflow.core.errors import DataError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.plan.sources import Split
 from wayang_airflow.storage.files import lines, values
 from wayang_airflow.storage.files.arrays import rows_only, text, texts, without_rows
@@ -48,7 +47,7 @@ class Cells:
     typed: dict[str, pa.Array] = field(default_factory=dict)
 
 
-@frozen
+@dataclass(frozen=True)
 class CsvFile:
     text: TextFile
     options: Csv
@@ -224,7 +223,7 @@ def _width_remedy(record: bytes, fields: list[bytes], width: int, data: bytes, e
     return "Mend the line, or check the delimiter."
 
 
-@frozen
+@dataclass(frozen=True)
 class CsvPart(Split):
     text: TextFile
     options: Csv

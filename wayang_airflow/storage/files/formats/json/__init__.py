@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING
 
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.storage.files.formats.base import EncodedOutput, Format, Output
 from wayang_airflow.storage.files.lines import checked_encoding
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from wayang_airflow.storage.files.sources import FileSource
 
 
-@frozen
+@dataclass(frozen=True)
 class Json(Format):
     name = "JSON"
     suffixes = (".json", ".jsonl", ".ndjson")

@@ -6,9 +6,9 @@ import itertools
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from wayang_airflow.core.errors import DataError, LimitError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.core.properties import storage
 from wayang_airflow.storage.files import lines
 from wayang_airflow.storage.files.compression import CHUNK_BYTES
@@ -23,7 +23,7 @@ _OPENING = re.compile(r'\[\s*\{|\{\s*"')
 _LONGEST_WORD = len("-Infinity")
 
 
-@frozen
+@dataclass(frozen=True)
 class Items(Block):
     """A document's records, one a line."""
 

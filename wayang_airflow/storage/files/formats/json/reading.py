@@ -6,13 +6,12 @@ import itertools
 import json
 import re
 from collections.abc import Container, Iterator, Mapping
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
 
 from wayang_airflow.core.errors import DataError, LimitError
-from wayang_airflow.core.frozen import frozen
 from wayang_airflow.core.properties import storage
 from wayang_airflow.plan.sources import Split
 from wayang_airflow.storage.files import lines, values
@@ -45,14 +44,14 @@ _DECODER = json.JSONDecoder(
 )
 
 
-@frozen
+@dataclass(frozen=True)
 class Row:
     line: int
     text: bytes
     record: dict[str, Any]
 
 
-@frozen
+@dataclass(frozen=True)
 class JsonFile:
     text: TextFile
     #: Whether bad lines are left out, and not an error.
@@ -158,7 +157,7 @@ class JsonFile:
             ) from None
 
 
-@frozen
+@dataclass(frozen=True)
 class JsonPart(Split):
     file: JsonFile
     schema: pa.Schema
