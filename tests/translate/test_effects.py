@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from wayang_airflow.translate.effects import captured_change
+from wayang_airflow.translate.analysis.effects import captured_change
 
 SEEN, RATES, LOG = set(), {"a": [1]}, logging.getLogger(__name__)
 total = 0

@@ -1,7 +1,7 @@
 import pyarrow as pa
 import pytest
 
-from tests.translate import campaign, corpus, generator, idioms, test_blank_reducers
+from tests.translate import campaign, corpus, generator, idioms, test_null_aware
 from tests.translate.comparing import as_bag, elements_of, entries_with_functions, in_plan, in_python
 from wayang_airflow import PlanError, Record, TableSource, WayangError
 from wayang_airflow.sql.postgres_dialect import POSTGRES
@@ -77,9 +77,9 @@ def test_the_idioms_run_in_the_database(stored):
 
 
 def test_reducers_skip_none_in_the_database(stored):
-    for number, (combine, values) in enumerate(test_blank_reducers.SKIPPING.values()):
-        rows = test_blank_reducers.grouped([[None, *values, None], [values[0], None]])
+    for number, (combine, values) in enumerate(test_null_aware.SKIPPING.values()):
+        rows = test_null_aware.grouped([[None, *values, None], [values[0], None]])
         _, table = stored([Record(k=k, v=v) for k, v in rows], f"sample{number}")()
-        reducer = test_blank_reducers.on_pairs(combine)
+        reducer = test_null_aware.on_pairs(combine)
         found = table.map(tuple).reduce_by_key(lambda t: t[0], reducer).collect()
         assert sorted(found) == sorted(in_python("reduce", rows, reducer, lambda t: t[0]))

@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from wayang_airflow import ExtendedFunction, Record, WayangError
-from wayang_airflow.translate.fields import read_by
+from wayang_airflow.translate.analysis.fields import read_by
 from wayang_airflow.types.elements import records_of
 
 ROW = records_of((name, pa.int64()) for name in "abc")

@@ -8,7 +8,7 @@ import pytest
 from tests.translate.comparing import entries_with_functions, ran_in_engine
 from wayang_airflow import ExtendedFunction
 from wayang_airflow.sql import translated_duckdb
-from wayang_airflow.translate import integers
+from wayang_airflow.translate.library import integers
 
 SECRET = "hunter2-token"
 seen = []

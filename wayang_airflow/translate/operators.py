@@ -17,10 +17,13 @@ from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import Udf, is_extended
 from wayang_airflow.plan.operators import Operator
 from wayang_airflow.plan.translation import Formula, Term, Translation
-from wayang_airflow.translate import comparisons, elements, fields, pruning, terms
-from wayang_airflow.translate.explosions import translate_flat_map
-from wayang_airflow.translate.interpreter import Interpreter
-from wayang_airflow.translate.reducers import translate_reducer
+from wayang_airflow.translate import terms
+from wayang_airflow.translate.analysis import fields, pruning
+from wayang_airflow.translate.flat_map import translate_flat_map
+from wayang_airflow.translate.interpreter import elements
+from wayang_airflow.translate.interpreter.calls import Interpreter
+from wayang_airflow.translate.library import comparisons
+from wayang_airflow.translate.reducers.recognition import translate_reducer
 from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.translate.values import kind_of
 from wayang_airflow.types.elements import Composite, ElementType, Scalar

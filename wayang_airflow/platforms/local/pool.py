@@ -70,7 +70,7 @@ class Pool:
     def _try_to_send(self, steps: Sequence[Step], here: _Here) -> Generator[Batch, None, int | None]:
         """Gives the number under which the processes know the steps, or None if they are to stay here."""
         from wayang_airflow.platforms.local.pool_processes import Processes, captured_state
-        from wayang_airflow.translate.effects import captured_change
+        from wayang_airflow.translate.analysis.effects import captured_change
 
         for step in steps:
             if change := captured_change(getattr(getattr(step, "function", None), "function", None)):

@@ -1,0 +1,121 @@
+"""An operator's input as a symbolic value, and a function's result as columns."""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime
+import enum
+from typing import Any, Literal
+
+import pyarrow as pa
+from pyarrow import types
+
+from wayang_airflow.plan.translation import Term, postorder
+from wayang_airflow.translate import terms
+from wayang_airflow.translate.library import lists, sequences
+from wayang_airflow.translate.refusal import Refusal
+from wayang_airflow.translate.trace import Trace
+from wayang_airflow.translate.values import (
+    Mixed,
+    Struct,
+    is_simple_class,
+    kind_of,
+    options_of,
+    structure,
+)
+from wayang_airflow.types.elements import Composite, ElementType, Scalar, leaf_name
+from wayang_airflow.types.record import Record, positional_names
+
+_WIDEST_RESULT = 1000
+
+#: What a value is for, where that allows a number whose default is of another type.
+Use = Literal["result", "key"] | None
+
+
+def symbolic(type: ElementType, prefix: str = "", path: tuple[str, ...] = ()) -> Any:
+    """An element whose leaves are columns. Their names get the prefix."""
+    if isinstance(type, Composite):
+        if not is_simple_class(type.cls):
+            raise Refusal(f"elements of the class {type.cls.__name__}, which has its own special methods")
+        items = [symbolic(item, prefix, (*path, name)) for name, item in zip(type.names, type.items)]
+        return Struct(type.cls, dict(zip(range(len(items)) if type.cls is tuple else type.names, items)))
+    assert isinstance(type, Scalar)
+    name, arrow = leaf_name(*path), type.arrow
+    if types.is_null(arrow):
+        return None
+    bounds = {}
+    if types.is_integer(arrow) and arrow != pa.uint64():
+        bits = arrow.bit_width - types.is_signed_integer(arrow)
+        bounds = {"low": -(2**bits) * types.is_signed_integer(arrow), "high": 2**bits - 1}
+    column = terms.make("col", arrow, value=prefix + name, nullable=True, **bounds)
+    return terms.cast(column, _widened(arrow))
+
+
+def _widened(arrow: pa.DataType) -> pa.DataType:
+    """The type that the same values have when they come from Python."""
+    if types.is_integer(arrow) and arrow != pa.uint64():
+        return terms.INT
+    if types.is_floating(arrow):
+        return terms.FLOAT
+    if types.is_timestamp(arrow) and arrow.unit != "ns":
+        return pa.timestamp("us", arrow.tz)
+    return pa.list_(_widened(arrow.value_type)) if types.is_list(arrow) else arrow
+
+
+def settled(t: Trace, term: Term) -> Any:
+    """A term as an expression's value: a literal is a constant again."""
+    if term.op == "lit" and not types.is_list(term.type):
+        return term.value
+    if term.type == pa.uint64():
+        signed = terms.make("try_cast", terms.INT, term, nullable=term.nullable, low=0)
+        t.guard(terms.both(terms.negate(terms.is_none(term)), terms.failed(signed)))
+        return signed
+    return term
+
+
+def columns(t: Trace, value: Any, use: Use = None) -> tuple[ElementType, list[Term]]:
+    """The type of a result, and the term of each leaf."""
+    if use and isinstance(value, Mixed):
+        from wayang_airflow.translate.interpreter import mixed_types
+
+        value = mixed_types.in_one_type(t, value, is_key=use == "key")
+    if any(isinstance(option, enum.Enum) for _, option in options_of(value)):
+        raise Refusal("a result that is an enum member, which no column holds (its .value would translate)")
+    kinds = sorted({kind_of(option) for _, option in options_of(value)})
+    if kinds == ["list"] and not isinstance(value, Term):
+        value = lists.as_term(sequences.entries(t, value))
+    elif isinstance(value, Mixed):
+        mixture = " or ".join(kinds) if len(kinds) > 1 else f"{kinds[0]} of varying shape"
+        if kinds == ["decimal"]:
+            mixture = 'Decimals with different digits after the point, as in Decimal("0") and Decimal("1.50")'
+        raise Refusal(f"a result that is {mixture}, which is not one column type")
+    struct = structure(value)
+    if isinstance(struct, Struct):
+        return _composite(t, struct, use)
+    if value is None:
+        return Scalar(pa.null()), [terms.lit(None, pa.null())]
+    if not isinstance(value, Term) and terms.literal_type(value) is None:
+        raise Refusal(f"a result that is a {kind_of(value)}")
+    term = terms.lit(value)
+    if term.type == terms.SPAN:
+        raise Refusal("a result that is a timedelta")
+    if term.type == terms.INSTANT and any(map(_has_another_utc, postorder(term))):
+        raise Refusal("a result in a time zone other than datetime.timezone.utc")
+    return Scalar(term.type), [term]
+
+
+def _has_another_utc(term: Term) -> bool:
+    """A constant in ZoneInfo("UTC") compares alike, but a column would give it back in timezone.utc."""
+    return getattr(term.value, "tzinfo", None) not in (None, datetime.UTC)
+
+
+def _composite(t: Trace, struct: Struct, use: Use) -> tuple[ElementType, list[Term]]:
+    cls = struct.cls
+    names = positional_names(len(struct.fields)) if cls is tuple else tuple(struct.fields)
+    is_whole = not dataclasses.is_dataclass(cls) or names == tuple(f.name for f in dataclasses.fields(cls))
+    is_named = all(type(name) is str for name in names)
+    if not (0 < len(names) <= _WIDEST_RESULT and is_named and is_whole and is_simple_class(cls)):
+        raise Refusal(f"a result that is a {kind_of(struct)} with no fixed, named items")
+    found = [columns(t, item, use) for item in struct.items]
+    element = Composite(names, tuple(item for item, _ in found), Record if issubclass(cls, Record) else cls)
+    return element, [term for _, leaves in found for term in leaves]

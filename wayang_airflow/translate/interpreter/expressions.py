@@ -1,0 +1,320 @@
+"""Reads Python expressions. Constants are computed, and the rest stays symbolic."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from wayang_airflow.core.origin import short_place
+from wayang_airflow.plan.translation import Term
+from wayang_airflow.translate import terms
+from wayang_airflow.translate.interpreter import elements
+from wayang_airflow.translate.interpreter.scopes import Closure, Frame, Scope, assigned_in
+from wayang_airflow.translate.library import (
+    arithmetic,
+    builtins,
+    comparisons,
+    formatting,
+    lookups,
+    objects,
+    sequences,
+)
+from wayang_airflow.translate.refusal import Raises, Refusal
+from wayang_airflow.translate.terms import FALSE, TRUE, both, negate
+from wayang_airflow.translate.trace import NO_ROWS, Trace
+from wayang_airflow.translate.values import (
+    MOMENTS,
+    UNBOUND,
+    Entry,
+    Items,
+    Struct,
+    Symbolic,
+    Unusable,
+    is_symbolic,
+    kind_of,
+    merge,
+    objects_in,
+    tuple_of,
+)
+
+OPERATORS = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "truediv",
+    ast.FloorDiv: "floordiv",
+    ast.Mod: "mod",
+    ast.Pow: "pow",
+    ast.LShift: "lshift",
+    ast.RShift: "rshift",
+    ast.BitAnd: "and_",
+    ast.BitOr: "or_",
+    ast.BitXor: "xor",
+}
+_SIGNS = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
+_COMPARISONS: dict[type, Callable[[Trace, Any, Any], Term]] = {
+    ast.Eq: comparisons.equals,
+    ast.NotEq: lambda t, a, b: negate(comparisons.equals(t, a, b)),
+    ast.Lt: comparisons.precedes,
+    ast.LtE: lambda t, a, b: comparisons.precedes(t, a, b, or_equal=True),
+    ast.Gt: lambda t, a, b: comparisons.precedes(t, b, a),
+    ast.GtE: lambda t, a, b: comparisons.precedes(t, b, a, or_equal=True),
+    ast.Is: comparisons.is_same,
+    ast.IsNot: lambda t, a, b: negate(comparisons.is_same(t, a, b)),
+    ast.In: lambda t, a, b: lookups.contains(t, b, a),
+    ast.NotIn: lambda t, a, b: negate(lookups.contains(t, b, a)),
+}
+
+
+class Expressions(Trace):
+    frame: Frame
+    scope: Scope
+
+    def evaluate(self, node: ast.expr) -> Any:
+        value = self.visit(node)
+        if self.reads is not None and isinstance(value, Symbolic):
+            self.reads.add(value)
+        return elements.settled(self, value) if isinstance(value, Term) else value
+
+    def visit(self, node: ast.expr | ast.stmt) -> Any:
+        self.step()
+        try:
+            reader = getattr(self, f"on_{type(node).__name__}", None)
+            if reader is None:
+                raise Refusal(f"`{type(node).__name__.lower()}`")
+            return reader(node)
+        except Refusal as refusal:
+            refusal.place = refusal.place or short_place(
+                self.scope.function.__code__.co_filename, node.lineno
+            )
+            raise
+
+    def test(self, node: ast.expr) -> Term:
+        return comparisons.truth(self, self.evaluate(node))
+
+    def assign(self, target: ast.expr, value: Any) -> None:
+        if isinstance(target, ast.Name):
+            self.require_unread((self.scope, target.id))
+            self.scope.variables[target.id] = value
+        elif isinstance(target, ast.Tuple | ast.List):
+            star = next((i for i, part in enumerate(target.elts) if isinstance(part, ast.Starred)), None)
+            for part, item in zip(target.elts, sequences.unpack(self, value, len(target.elts), star)):
+                self.assign(part.value if isinstance(part, ast.Starred) else part, item)
+        elif isinstance(target, ast.Attribute):
+            objects.set_attribute(self, self.evaluate(target.value), target.attr, value)
+        else:
+            assert isinstance(target, ast.Subscript)
+            lookups.store(self, self.changed_dict(target.value), self.evaluate(target.slice), value)
+
+    def changed_dict(self, node: ast.expr) -> Any:
+        if kind_of(target := self.evaluate(node)) != "dict":
+            raise Refusal(f"changing an item of a {kind_of(target)}")
+        return target
+
+    def on_Constant(self, node: ast.Constant) -> Any:
+        return node.value
+
+    def on_Name(self, node: ast.Name) -> Any:
+        if self.reads is not None:
+            self.reads.add((self.scope.owner(node.id), node.id))
+        return self.each(_usable, self.scope.read(node.id))
+
+    def on_NamedExpr(self, node: ast.NamedExpr) -> Any:
+        value, name = self.evaluate(node.value), node.target.id
+        self.require_unread((self.frame.scope, name))
+        is_outer = self.scope is self.frame.scope
+        condition = self.since(self.frame.statement_path) if is_outer else TRUE
+        self.scope.variables[name] = merge(condition, value, self.scope.variables.get(name))
+        return value
+
+    def on_Attribute(self, node: ast.Attribute) -> Any:
+        return objects.attribute(self, self.evaluate(node.value), node.attr)
+
+    def on_Subscript(self, node: ast.Subscript) -> Any:
+        container = self.evaluate(node.value)
+        if not isinstance(node.slice, ast.Slice):
+            return objects.item(self, container, self.evaluate(node.slice))
+        bounds = [
+            part and self.evaluate(part) for part in (node.slice.lower, node.slice.upper, node.slice.step)
+        ]
+        return self.each(lambda *ends: objects.item(self, container, slice(*ends)), *bounds)
+
+    def on_BinOp(self, node: ast.BinOp) -> Any:
+        if type(node.op) not in OPERATORS:
+            raise Refusal("`@`")
+        return arithmetic.binary(
+            self, OPERATORS[type(node.op)], self.evaluate(node.left), self.evaluate(node.right)
+        )
+
+    def on_UnaryOp(self, node: ast.UnaryOp) -> Any:
+        if isinstance(node.op, ast.Not):
+            return negate(self.test(node.operand))
+        return arithmetic.unary(self, _SIGNS[type(node.op)], self.evaluate(node.operand))
+
+    def on_BoolOp(self, node: ast.BoolOp) -> Any:
+        return self._short_circuit(isinstance(node.op, ast.And), node.values)
+
+    def _short_circuit(self, is_and: bool, operands: Sequence[ast.expr]) -> Any:
+        first = self.evaluate(operands[0])
+        if len(operands) == 1:
+            return first
+        holds = comparisons.truth(self, first)
+        if is_and and kind_of(first) in MOMENTS:
+            first = None  # no date or datetime is false
+        rest, stop = lambda: self._short_circuit(is_and, operands[1:]), lambda: self.each(_usable, first)
+        return self.branch((holds, rest if is_and else stop), (negate(holds), stop if is_and else rest))
+
+    def on_IfExp(self, node: ast.IfExp) -> Any:
+        holds = self.test(node.test)
+        return self.branch(
+            (holds, lambda: self.evaluate(node.body)), (negate(holds), lambda: self.evaluate(node.orelse))
+        )
+
+    def on_Compare(self, node: ast.Compare) -> Term:
+        return self._chain(self.evaluate(node.left), list(zip(node.ops, node.comparators)))
+
+    def _chain(self, left: Any, links: list[tuple[ast.cmpop, ast.expr]]) -> Term:
+        right = self.evaluate(links[0][1])
+        holds = _COMPARISONS[type(links[0][0])](self, left, right)
+        rest = self.under(holds, self._chain, right, links[1:]) if links[1:] else TRUE
+        return FALSE if rest is NO_ROWS else both(holds, rest)
+
+    def on_JoinedStr(self, node: ast.JoinedStr) -> Term:
+        return terms.concat(*map(self.evaluate, node.values))
+
+    def on_FormattedValue(self, node: ast.FormattedValue) -> Any:
+        if node.conversion not in (-1, ord("s")):
+            raise Refusal("`!r` or `!a` in an f-string")
+        value = self.evaluate(node.value)
+        value = value if node.conversion == -1 else formatting.as_text(self, value)
+        return formatting.formatted(self, value, self.evaluate(node.format_spec) if node.format_spec else "")
+
+    def _display(self, nodes: Sequence[ast.expr]) -> Items:
+        found: list[Entry] = []
+        for node in nodes:
+            if isinstance(node, ast.Starred):
+                found += sequences.entries(self, self.evaluate(node.value))
+            else:
+                found.append(Entry(self.evaluate(node)))
+        return Items(found, birth=self.birth())
+
+    def on_Tuple(self, node: ast.Tuple) -> Struct:
+        return tuple_of(sequences.fixed(self, self._display(node.elts), "a tuple made of"))
+
+    def on_List(self, node: ast.List) -> Items:
+        return self._display(node.elts)
+
+    def on_Set(self, node: ast.Set) -> Any:
+        return self._set(self._display(node.elts).entries)
+
+    def _set(self, found: list[Entry]) -> Any:
+        if not any(is_symbolic(entry.value) or entry.condition is not TRUE for entry in found):
+            return self.call(set, (Items(found),))
+        for entry in found:
+            lookups.require_hashable(entry.value)
+        return Items(found, "set")
+
+    def on_Dict(self, node: ast.Dict) -> Struct:
+        result = Struct(dict, {}, self.birth())
+        for key, value in zip(node.keys, node.values):
+            if key is None:
+                lookups.update(self, result, self._keywords(value))
+            else:
+                lookups.store(self, result, self.evaluate(key), self.evaluate(value))
+        return result
+
+    def _keywords(self, node: ast.expr) -> Any:
+        if kind_of(mapping := self.evaluate(node)) != "dict":
+            raise Refusal(f"`**` before a {kind_of(mapping)}")
+        return mapping
+
+    def on_ListComp(self, node: ast.ListComp) -> Items:
+        return Items(self._comprehend(node, lambda: self.evaluate(node.elt)), birth=self.birth())
+
+    def on_SetComp(self, node: ast.SetComp) -> Any:
+        return self._set(self._comprehend(node, lambda: self.evaluate(node.elt)))
+
+    def on_DictComp(self, node: ast.DictComp) -> Any:
+        pairs = self._comprehend(node, lambda: tuple_of([self.evaluate(node.key), self.evaluate(node.value)]))
+        return lookups.new_dict(self, Items(pairs))
+
+    def on_GeneratorExp(self, node: ast.GeneratorExp) -> Items:
+        source = self.evaluate(node.generators[0].iter)
+        return self.lazily(
+            lambda: Items(self._comprehend(node, lambda: self.evaluate(node.elt), [source]), "iterator"),
+            [source],
+        )
+
+    def _comprehend(self, node: Any, element: Callable[[], Any], known: Sequence[Any] = ()) -> list[Entry]:
+        """`known` holds the first loop's source, if that has been read already."""
+
+        def level(clauses: Sequence[ast.comprehension], source: Any) -> list[Entry]:
+            def turn(value: Any) -> list[Entry]:
+                self.scope.variables.update(leaked)
+                self.assign(clauses[0].target, value)
+                return kept(clauses[0].ifs)
+
+            def kept(tests: Sequence[ast.expr]) -> list[Entry]:
+                if tests:
+                    return sequences.visit(
+                        self, [Entry(None, self.test(tests[0]))], lambda _: kept(tests[1:])
+                    )
+                return (
+                    level(clauses[1:], self.evaluate(clauses[1].iter)) if clauses[1:] else [Entry(element())]
+                )
+
+            with self.running_over(source):
+                return sequences.visit(self, sequences.entries(self, source), turn)
+
+        leaked = dict.fromkeys(assigned_in(node), Unusable("a variable that a comprehension assigns"))
+        if leaked and len(node.generators) > 1:
+            raise Refusal("`:=` in a comprehension with several loops")
+        outer, source = self.scope, known[0] if known else self.evaluate(node.generators[0].iter)
+        outer.variables.update(leaked)
+        self.scope = Scope(outer.function, outer)
+        try:
+            return level(node.generators, source)
+        finally:
+            self.scope = outer
+
+    def on_Lambda(self, node: ast.Lambda | ast.FunctionDef) -> Closure:
+        spec = node.args
+        named = {
+            arg.arg: self.evaluate(value) for arg, value in zip(spec.kwonlyargs, spec.kw_defaults) if value
+        }
+        return Closure(node, self.scope, [self.evaluate(value) for value in spec.defaults], named)
+
+    def on_Call(self, node: ast.Call) -> Any:
+        function = self.evaluate(node.func)
+        args = sequences.fixed(self, self._display(node.args), "`*` before")
+        named: dict[str, Any] = {}
+        for keyword in node.keywords:
+            if keyword.arg:
+                new = {keyword.arg: self.evaluate(keyword.value)}
+            else:
+                new = lookups.new_dict(self, self._keywords(keyword.value)).fields
+            if named.keys() & new.keys() or not all(type(name) is str for name in new):
+                raise Raises
+            named.update(new)
+        return self.call(function, args, named)
+
+    def on_Yield(self, node: ast.Yield) -> None:
+        self._yield(tuple_of([node.value and self.evaluate(node.value)]))
+
+    def on_YieldFrom(self, node: ast.YieldFrom) -> Unusable:
+        self._yield(self.evaluate(node.value))
+        return Unusable("the result of `yield from`")
+
+    def _yield(self, values: Any) -> None:
+        builtins.extend(self, self.frame.yielded, values)
+        for made in objects_in(values):
+            made.birth = None  # its taker would see it before a later change, or the generator after one
+
+
+def _usable(value: Any) -> Any:
+    if value is UNBOUND:
+        raise Raises
+    if isinstance(value, Unusable):
+        raise Refusal(value.construct)
+    return value

@@ -1,0 +1,368 @@
+"""The built-in functions that translate, and the methods of lists."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import math
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+
+from wayang_airflow.plan.translation import Term
+from wayang_airflow.translate import terms
+from wayang_airflow.translate.library import decimals, floats, formatting, integers, lists, lookups, text
+from wayang_airflow.translate.library.arithmetic import binary, unary
+from wayang_airflow.translate.library.comparisons import equals_as_item, is_none, precedes, truth
+from wayang_airflow.translate.library.sequences import any_of, entries, fixed, in_any_order, length, visit
+from wayang_airflow.translate.refusal import Raises, Refusal
+from wayang_airflow.translate.terms import FALSE, TRUE, both, either, less, lit, make, negate
+from wayang_airflow.translate.trace import Trace
+from wayang_airflow.translate.values import (
+    CLASSES,
+    Entry,
+    Items,
+    Loop,
+    Struct,
+    is_fixed,
+    is_symbolic,
+    kind_of,
+    merge,
+    merge_all,
+    structure,
+    tuple_of,
+)
+
+_ABSENT: Any = object()
+_LONGEST_RANGE = 1_000_000
+_FEW = 3
+
+
+def _int(t: Trace, value: Any, /, base: Any = _ABSENT) -> Term:
+    kind = kind_of(t.present(value))
+    if base is not _ABSENT:
+        if kind != "str" or type(base) is not int or base not in (10, 16):
+            raise Refusal("int() with a base other than 10 or 16")
+        return text.parse_int(t, value) if base == 10 else text.parse_hex(t, value)
+    return text.parse_int(t, value) if kind == "str" else floats.FUNCTIONS[math.trunc](t, value)
+
+
+def _float(t: Trace, value: Any, /) -> Term:
+    return text.parse_float(t, t.present(value)) if kind_of(value) == "str" else floats.real(t, value)
+
+
+def _decimal(t: Trace, value: Any, /) -> Term:
+    if kind_of(value) not in ("int", "decimal"):
+        raise Refusal(f"a Decimal made from a {kind_of(value)}, whose digits differ from row to row")
+    return decimals.exact(t, value)
+
+
+def _round(t: Trace, /, number: Any, ndigits: Any = None) -> Term:
+    kind = kind_of(t.present(number))
+    if ndigits is not None and type(ndigits) is not int:
+        raise Refusal("round() to a number of digits that is not a constant")
+    if kind == "float":
+        return (
+            floats.to_integer(t, number, "rint") if ndigits is None else floats.round_to(t, number, ndigits)
+        )
+    if kind == "decimal":
+        return (
+            decimals.to_integer(t, number, "rint")
+            if ndigits is None
+            else decimals.round_to(t, number, ndigits)
+        )
+    whole = integers.whole(t, number)
+    if ndigits is None or ndigits >= 0:
+        return whole
+    step = 10 ** min(-ndigits, 19)
+    below, rest = integers.divide(t, whole, step)
+    is_odd = terms.equal(integers.divide(t, below, 2)[1], 1)
+    goes_up = either(less(step // 2, rest), both(terms.equal(rest, step // 2), is_odd))
+    return integers.mul(t, integers.add(t, below, terms.choose(goes_up, 1, 0)), step)
+
+
+def _extreme(name: str) -> Callable[..., Any]:
+    def apply(t: Trace, /, *args: Any, key: Any = None, default: Any = _ABSENT) -> Any:
+        if not args or (len(args) > 1 and default is not _ABSENT):
+            raise Raises
+        found = entries(t, args[0]) if len(args) == 1 else [Entry(value) for value in args]
+        if not is_fixed(found):
+            if key is not None:
+                raise Refusal(f"{name}() by a key, of a list whose length differs from row to row")
+            return _extreme_of_column(t, name, found, default)
+        if not found and default is _ABSENT:
+            raise Raises
+        scores = [entry.value if key is None else t.call(key, (entry.value,)) for entry in found]
+        if len(found) > _FEW and {kind_of(score) for score in scores} in ({"int"}, {"float"}):
+            return _first_extreme(t, name, [entry.value for entry in found], scores)
+        best, best_score = default, _ABSENT
+        for entry, score in zip(found, scores):
+            wins = TRUE
+            if best_score is not _ABSENT:
+                wins = precedes(t, score, best_score) if name == "min" else precedes(t, best_score, score)
+            best, best_score = merge(wins, entry.value, best), merge(wins, score, best_score)
+        return best
+
+    return apply
+
+
+def _first_extreme(t: Trace, name: str, values: list[Any], scores: list[Any]) -> Any:
+    """Engines find the best of many numbers at once much faster than by a chain of comparisons."""
+    if not any(map(is_symbolic, scores)):
+        return values[getattr(builtins, name)(range(len(scores)), key=scores.__getitem__)]
+    numbers = [lit(t.present(score)) for score in scores]
+    t.guard(either(*map(terms.is_nan, numbers)))
+    best = make("least" if name == "min" else "greatest", numbers[0].type, *numbers)
+    return merge_all([(terms.test("eq", number, best), value) for number, value in zip(numbers, values)])
+
+
+def plain_column(t: Trace, found: list[Entry], kinds: tuple[str, ...], use: str) -> Term:
+    """The entries as one list, with no None or NaN in it."""
+    if any(kind_of(entry.value) not in kinds for entry in found):
+        raise Refusal(f"{use} of items that are not all ints, all texts or all dates")
+    t.guard(any_of(t, found, lambda value: either(is_none(value), terms.is_nan(lit(value)))))
+    return lists.as_term(found)
+
+
+def _extreme_of_column(t: Trace, name: str, found: list[Entry], default: Any) -> Any:
+    column = plain_column(t, found, ("int", "str", "date"), f"{name}()")
+    has_items, result = less(0, terms.size(column)), make(f"list_{name}", column.type.value_type, column)
+    if default is _ABSENT:
+        t.guard(negate(has_items))
+        return result
+    return merge(has_items, result, default)
+
+
+def _sum(t: Trace, values: Any, /, start: Any = 0) -> Any:
+    total = start
+    for entry in entries(t, values):
+        if entry.loop is not None:
+            for counted in visit(t, [entry], lambda value: [Entry(_small(t, value))]):
+                part = terms.integer("list_sum", lists.as_term([counted]), low=-(2**62), high=2**62)
+                total = binary(t, "add", total, part)
+        else:
+            added = functools.partial(binary, t, "add", total, entry.value)
+            total = t.branch((entry.condition, added), (negate(entry.condition), lambda: total))  # noqa: B023
+    return total
+
+
+def _small(t: Trace, value: Any) -> Term:
+    """An item of a sum that cannot overflow."""
+    if kind_of(value) not in ("int", "bool"):
+        raise Refusal(f"sum() of {kind_of(value)} items, in a list whose length differs from row to row")
+    number = integers.whole(t, value)
+    return t.within(number, both(less(-(2**31), number), less(number, 2**31)))
+
+
+def _sorted(t: Trace, values: Any, /, *, key: Any = None, reverse: Any = False) -> Term:
+    if key is not None or type(reverse) is not bool:
+        raise Refusal("sorted() with a key, or in a direction that is not a constant")
+    column = plain_column(t, in_any_order(t, values), ("int", "str", "date"), "sorted()")
+    return make("list_sort_down" if reverse else "list_sort", column.type, column)
+
+
+def _set(t: Trace, values: Any, /) -> Items:
+    from wayang_airflow.translate.library import sets
+
+    return sets.new_set(t, values)
+
+
+def _range(t: Trace, first: Any, stop: Any = _ABSENT, stride: Any = _ABSENT, /) -> Items:
+    if stride is not _ABSENT:
+        from wayang_airflow.translate.library import iterating
+
+        return iterating.stepped_range(t, first, stop, stride)
+    start, end = (integers.whole(t, value) for value in ((0, first) if stop is _ABSENT else (first, stop)))
+    count = integers.greatest(integers.sub(t, end, start), 0)
+    steps = make("range", pa.list_(terms.INT), t.within(count, less(count, _LONGEST_RANGE)))
+    step = t.variable(terms.INT, low=0, high=_LONGEST_RANGE)
+    entry = Entry(step, TRUE, Loop(steps, step))
+    return Items(visit(t, [entry], lambda offset: [Entry(integers.add(t, start, offset))]), "range")
+
+
+def _iterator(values: list[Any]) -> Items:
+    return Items([Entry(value) for value in values], "iterator")
+
+
+def _lazy(make: Callable[..., Items], looks_inside: bool = False) -> Callable[..., Items]:
+    @functools.wraps(make)
+    def apply(t: Trace, /, *args: Any, **named: Any) -> Items:
+        return t.lazily(lambda: make(t, *args, **named), [*args, *named.values()], looks_inside)
+
+    return apply
+
+
+def _enumerate(t: Trace, /, iterable: Any, start: Any = 0) -> Items:
+    found = entries(t, iterable)
+    if is_fixed(found):
+        return _iterator([tuple_of([binary(t, "add", start, i), e.value]) for i, e in enumerate(found)])
+    column = lists.as_term(found)
+    positions = _range(t, terms.size(column)).entries
+    pairs = visit(
+        t, positions, lambda i: [Entry(tuple_of([binary(t, "add", start, i), lists.item(column, i)]))]
+    )
+    return Items(pairs, "iterator")
+
+
+def _zip(t: Trace, /, *iterables: Any, strict: Any = False) -> Items:
+    found = [entries(t, iterable) for iterable in iterables]
+    if type(strict) is not bool:
+        raise Refusal("zip() whose strictness is not a constant")
+    counts = [len(some) for some in found if is_fixed(some)]
+    columns = [None if is_fixed(some) else lists.as_term(some) for some in found]
+    sizes = [terms.size(column) for column in columns if column is not None]
+    if strict:
+        t.guard(
+            either(*(negate(terms.equal(a, b)) for a, b in zip([*counts, *sizes], [*counts, *sizes][1:])))
+        )
+
+    def row(position: Any) -> Struct:
+        return tuple_of(
+            [
+                some[position].value if c is None else lists.item(c, position)
+                for some, c in zip(found, columns)
+            ]
+        )
+
+    if counts or not sizes:  # a longer or shorter list is rare, so its rows go to Python
+        t.guard(either(*(less(size, min(counts)) for size in sizes)))
+        return _iterator([row(position) for position in range(min(counts, default=0))])
+    positions = _range(t, functools.reduce(integers.least, sizes)).entries
+    return Items(visit(t, positions, lambda position: [Entry(row(position))]), "iterator")
+
+
+def _map(t: Trace, function: Any, values: Any, /, *more: Any) -> Items:
+    if more:
+        rows = _zip(t, values, *more).entries
+        return Items(visit(t, rows, lambda row: [Entry(t.call(function, row.items))]), "iterator")
+    return Items(visit(t, entries(t, values), lambda value: [Entry(t.call(function, (value,)))]), "iterator")
+
+
+def _filter(t: Trace, function: Any, values: Any, /) -> Items:
+    def kept(value: Any) -> list[Entry]:
+        return [Entry(value, truth(t, value if function is None else t.call(function, (value,))))]
+
+    return Items(visit(t, entries(t, values), kept), "iterator")
+
+
+def _next(t: Trace, iterator: Any, default: Any = _ABSENT, /) -> Any:
+    if kind_of(iterator) != "iterator":
+        raise Refusal(f"next() of a {kind_of(iterator)}")
+    result, is_found = default, FALSE
+    for entry in reversed(entries(t, iterator)):
+        if entry.loop is not None:
+            column = lists.as_term([entry])
+            entry = Entry(lists.item(column, 0), less(0, terms.size(column)))
+        result = entry.value if result is _ABSENT else merge(entry.condition, entry.value, result)
+        is_found = either(is_found, entry.condition)
+    if result is _ABSENT:
+        raise Raises
+    t.guard(negate(is_found) if default is _ABSENT else FALSE)
+    return result
+
+
+def _type(t: Trace, value: Any, /) -> Any:
+    if isinstance(value, Struct) and value.kind != "Record":
+        return value.cls
+    if not is_symbolic(value):
+        return type(value)
+    if kind_of(value) not in CLASSES:
+        raise Refusal(f"the class of a {kind_of(value)}")
+    return merge(is_none(value), type(None), CLASSES[kind_of(value)])
+
+
+def _isinstance(t: Trace, value: Any, classes: Any, /) -> Any:
+    wanted = tuple(structure(classes).items) if kind_of(classes) == "tuple" else (classes,)
+    if any(map(is_symbolic, wanted)):
+        raise Refusal("isinstance() with a class that is not a constant")
+    return t.each(
+        lambda cls: issubclass(cls, wanted), value.cls if isinstance(value, Struct) else _type(t, value)
+    )
+
+
+def _reduce(t: Trace, function: Any, values: Any, /, *initial: Any) -> Any:
+    items = [*initial, *fixed(t, values, "reduce() of")]
+    if not items or len(initial) > 1:
+        raise Raises
+    return functools.reduce(lambda a, b: t.call(function, (a, b)), items)
+
+
+def _dist(t: Trace, first: Any, second: Any, /) -> Any:
+    ours, theirs = (fixed(t, point, "the distance from") for point in (first, second))
+    if len(ours) != len(theirs):
+        raise Raises
+    steps = [binary(t, "sub", t.call(float, (a,)), t.call(float, (b,))) for a, b in zip(ours, theirs)]
+    t.guard(lit(any(kind_of(value) == "str" for value in (*ours, *theirs))))
+    return t.call(math.hypot, steps)
+
+
+def join(t: Trace, separator: Term, values: Any, /) -> Term:
+    found = visit(
+        t, entries(t, values), lambda value: [Entry(t.each(lambda one: text.string_of(t, one), value))]
+    )
+    if not is_fixed(found):
+        return terms.text("join", lists.as_term(found), separator)
+    return terms.concat(*[piece for entry in found for piece in (separator, entry.value)][1:])
+
+
+def extend(t: Trace, target: Any, values: Any, /) -> None:
+    condition, loop = t.change(target)
+    new = entries(t, values)
+    if loop and (len(new) > 1 or any(e.loop for e in new) or any(e.loop is loop for e in target.entries)):
+        raise Refusal("several items for each turn of a loop over a list of unknown length")
+    target.entries += [Entry(e.value, both(condition, e.condition), loop or e.loop) for e in new]
+
+
+def _count(t: Trace, values: Any, wanted: Any, /) -> Any:
+    return length(t, Items(visit(t, entries(t, values), lambda v: [Entry(v, equals_as_item(t, v, wanted))])))
+
+
+def new_list(t: Trace, values: Any = (), /) -> Items:
+    return Items(entries(t, values), birth=t.birth())
+
+
+FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    int: _int,
+    float: _float,
+    Decimal: _decimal,
+    str: formatting.as_text,
+    format: formatting.formatted,
+    bool: lambda t, value, /: truth(t, value),
+    abs: lambda t, value, /: unary(t, "abs", value),
+    pow: lambda t, base, exponent, /: binary(t, "pow", base, exponent),
+    divmod: lambda t, a, b, /: tuple_of([binary(t, "floordiv", a, b), binary(t, "mod", a, b)]),
+    round: _round,
+    len: length,
+    min: _extreme("min"),
+    max: _extreme("max"),
+    sum: _sum,
+    any: lambda t, values, /: any_of(t, entries(t, values), lambda value: truth(t, value)),
+    all: lambda t, values, /: negate(any_of(t, entries(t, values), lambda value: negate(truth(t, value)))),
+    sorted: _sorted,
+    range: _range,
+    enumerate: _lazy(_enumerate),
+    zip: _lazy(_zip),
+    map: _lazy(_map, looks_inside=True),
+    filter: _lazy(_filter, looks_inside=True),
+    iter: _lazy(lambda t, values, /: Items(entries(t, values), "iterator")),
+    next: _next,
+    list: new_list,
+    set: _set,
+    frozenset: _set,
+    tuple: lambda t, values=(), /: tuple_of(fixed(t, values, "a tuple made of")),
+    dict: lookups.new_dict,
+    type: _type,
+    isinstance: _isinstance,
+    functools.reduce: _reduce,
+    math.dist: _dist,
+}
+
+TUPLE_METHODS: dict[str, Callable[..., Any]] = {"index": lookups.position_in, "count": _count}
+LIST_METHODS: dict[str, Callable[..., Any]] = {
+    **TUPLE_METHODS,
+    "append": lambda t, target, value, /: extend(t, target, tuple_of([value])),
+    "extend": extend,
+    "copy": new_list,
+}

@@ -1,0 +1,251 @@
+"""Python's floats, and the `math` module."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from pyarrow import types
+
+from wayang_airflow.plan.translation import Term, postorder
+from wayang_airflow.translate.library import decimals, integers
+from wayang_airflow.translate.refusal import Refusal
+from wayang_airflow.translate.terms import (
+    FALSE,
+    FLOAT,
+    TRUE,
+    both,
+    choose,
+    either,
+    equal,
+    integer,
+    is_nan,
+    less,
+    lit,
+    make,
+    negate,
+    test,
+)
+from wayang_airflow.translate.trace import Trace
+from wayang_airflow.translate.values import NUMBERS, kind_of
+
+#: Integers up to here are floats exactly.
+EXACT = 2**53
+# No ordinary column goes past this, so one check of each column stands in for one of each result.
+_TAME = 1e30
+# Up to here, a power of ten has at most 26 significant bits.
+_MOST_DIGITS = 11
+
+
+def real(t: Trace, value: Any) -> Term:
+    """Any number, as `float` converts it."""
+    kind = kind_of(t.present(value))
+    if kind not in NUMBERS:
+        raise Refusal(f"a {kind} where a number is needed")
+    if not isinstance(value, Term) or value.op == "lit":
+        number = getattr(value, "value", value)
+        if kind != "float" and not (number == number and abs(number) < 1e300):
+            raise Refusal("a constant too large for a float")
+        return lit(float(number))
+    if kind == "decimal":
+        return decimals.to_float(t, value)
+    return value if kind == "float" else make("cast", FLOAT, integers.whole(t, value))
+
+
+def op(name: str, *operands: Any) -> Term:
+    return make(name, FLOAT, *operands)
+
+
+def is_finite(value: Term) -> Term:
+    return less(op("abs", value), math.inf)
+
+
+def is_infinite(value: Term) -> Term:
+    return equal(op("abs", value), math.inf)
+
+
+def is_negative(value: Term) -> Term:
+    """True for -0.0 too."""
+    return either(less(value, 0.0), test("is_negative_zero", value))
+
+
+def divide(t: Trace, dividend: Term, divisor: Term) -> Term:
+    return op("div", dividend, t.within(divisor, negate(equal(divisor, 0.0))))
+
+
+def divide_integers(t: Trace, dividend: Term, divisor: Term) -> Term:
+    for value in (dividend, divisor):
+        t.guard(either(less(value, -EXACT), less(EXACT, value)))
+    return divide(t, real(t, dividend), real(t, divisor))
+
+
+def floor_divide(t: Trace, dividend: Term, divisor: Term) -> tuple[Term, Term]:
+    """`divmod`: the remainder is exact and has the divisor's sign, and the quotient is rounded to match."""
+    safe = t.within(divisor, both(less(1e-100, op("abs", divisor)), less(op("abs", divisor), 1e100)))
+    dividend = t.within(dividend, less(op("abs", dividend), 1e100))
+    rest = op("fmod", dividend, safe)
+    is_short = either(both(less(rest, 0.0), less(0.0, divisor)), both(less(0.0, rest), less(divisor, 0.0)))
+    zero = op("mul", divisor, 0.0)
+    remainder = choose(equal(rest, 0.0), zero, choose(is_short, op("add", rest, divisor), rest))
+    near = op("sub", op("div", op("sub", dividend, rest), safe), choose(is_short, 1.0, 0.0))
+    below = op("floor", near)
+    quotient = op("add", below, choose(less(0.5, op("sub", near, below)), 1.0, 0.0))
+    return choose(equal(near, 0.0), op("mul", op("div", dividend, safe), 0.0), quotient), remainder
+
+
+def power(t: Trace, base: Term, exponent: Term) -> Term:
+    if exponent is lit(2.0):
+        square = op("mul", base, base)
+        t.guard(_overflows(square))
+        return square
+    size, reach = op("abs", base), op("abs", exponent)
+    is_whole = equal(op("floor", exponent), exponent)
+    if exponent.op == "lit":
+        is_whole = lit(exponent.value.is_integer())
+    is_signed_well = either(less(0.0, base), both(is_whole, less(base, 0.0)))
+    logarithm = op("ln", choose(less(0.0, size), size, 1.0))
+    is_moderate = less(op("mul", op("abs", logarithm), reach), 700.0)
+    domain = either(both(is_signed_well, is_moderate), both(equal(base, 0.0), less(0.0, exponent)))
+    return op("pow", t.within(base, domain), exponent)
+
+
+def _overflows(root: Term) -> Term:
+    """Holds at least where the term is infinite, which makes `**` raise."""
+    bounds: dict[Term, float] = {}
+    inputs = []
+    for term in postorder(root):
+        operands = [bounds.get(arg, math.inf) for arg in term.args]
+        if term.op == "col" and types.is_floating(term.type):
+            bounds[term] = _TAME
+            inputs.append(less(_TAME, op("abs", term if term.type == FLOAT else make("cast", FLOAT, term))))
+        elif term.type != FLOAT:
+            continue
+        elif term.op == "lit" and term.value is not None:
+            bounds[term] = abs(term.value)
+        elif term.op == "cast":
+            bounds[term] = 1e38
+        elif term.op in ("add", "sub", "neg", "abs"):
+            bounds[term] = sum(operands)
+        elif term.op == "mul":
+            bounds[term] = math.prod(operands)
+    return either(*inputs) if bounds.get(root, math.inf) < 1e300 else is_infinite(root)
+
+
+def to_integer(t: Trace, value: Term, rounding: str) -> Term:
+    """`rounding` is "floor", "ceil", "trunc" or "rint" (half to even)."""
+    safe = t.within(value, less(op("abs", value), 2.0**62))
+    return integer("float_int", op(rounding, safe), low=-(2**62), high=2**62)
+
+
+def scaled(value: Term, digits: int) -> tuple[Term, Term]:
+    """The whole number nearest to the exact `value * 10**digits`, and where that can be had."""
+    if not 0 <= digits <= _MOST_DIGITS:
+        raise Refusal("rounding a float to that many digits")
+    factor = 10.0**digits
+    product = op("mul", value, factor)
+    nearest = op("rint", product)
+    # The product was itself rounded. That matters only if it landed on a half, and then the error
+    # decides. Splitting the value into two short halves (Dekker's method) gives the error exactly.
+    spread = op("mul", value, 2.0**27 + 1)
+    high = op("sub", spread, op("sub", spread, value))
+    error = op("add", op("sub", op("mul", high, factor), product), op("mul", op("sub", value, high), factor))
+    decided = op("rint", op("add", product, op("mul", op("sign", error), 0.25)))
+    is_half = equal(op("abs", op("sub", product, nearest)), 0.5)
+    return choose(is_half, decided, nearest), less(op("abs", product), 2.0**50)
+
+
+def round_to(t: Trace, value: Term, digits: int) -> Term:
+    whole, is_possible = scaled(value, digits)
+    t.guard(both(negate(is_possible), negate(is_nan(value))))
+    return choose(equal(whole, 0.0), op("mul", value, 0.0), op("div", whole, 10.0**digits))
+
+
+def _function(name: str, domain: Callable[[Term], Term]) -> Callable[..., Term]:
+    def apply(t: Trace, value: Any, /) -> Term:
+        number = real(t, value)
+        return op(name, t.within(number, either(domain(number), is_nan(number))))
+
+    return apply
+
+
+def _positive(value: Term) -> Term:
+    return less(0.0, value)
+
+
+def _within_one(value: Term) -> Term:
+    return less(op("abs", value), 1.0, or_equal=True)
+
+
+def _log(t: Trace, value: Any, base: Any = FALSE, /) -> Term:
+    if "decimal" in (kind_of(value), kind_of(base)):
+        value = real(t, value)
+    natural = _function("ln", _positive)
+    return natural(t, value) if base is FALSE else divide(t, natural(t, value), natural(t, base))
+
+
+def _rounding(name: str) -> Callable[..., Term]:
+    def apply(t: Trace, value: Any, /) -> Term:
+        kind = kind_of(t.present(value))
+        if kind == "decimal":
+            return decimals.to_integer(t, value, name)
+        return to_integer(t, value, name) if kind == "float" else integers.whole(t, value)
+
+    return apply
+
+
+def _hypot(t: Trace, *values: Any) -> Term:
+    total = lit(0.0)
+    for value in values:
+        size = op("abs", real(t, value))
+        t.guard(negate(either(equal(size, 0.0), both(less(1e-150, size), less(size, 1e150)))))
+        total = op("add", total, op("mul", size, size))
+    return op("sqrt", total)
+
+
+def _atan2(t: Trace, y: Any, x: Any, /) -> Term:
+    y, x = real(t, y), real(t, x)
+    # Engines lose the sign of a zero here.
+    t.guard(either(test("is_negative_zero", y), test("is_negative_zero", x)))
+    return op("atan2", y, x)
+
+
+def _is_close(t: Trace, a: Any, b: Any, /, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Term:
+    a, b, relative, absolute = (real(t, value) for value in (a, b, rel_tol, abs_tol))
+    t.guard(either(less(relative, 0.0), less(absolute, 0.0), is_infinite(a), is_infinite(b)))
+    limits = (op("abs", op("mul", relative, a)), op("abs", op("mul", relative, b)), absolute)
+    return either(equal(a, b), *(less(op("abs", op("sub", b, a)), limit, True) for limit in limits))
+
+
+FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    math.sqrt: _function("sqrt", lambda x: less(0.0, x, or_equal=True)),
+    math.exp: _function("exp", lambda x: less(op("abs", x), 700.0)),
+    math.log: _log,
+    math.log10: _function("log10", _positive),
+    math.log2: _function("log2", _positive),
+    math.log1p: _function("log1p", lambda x: both(less(-1.0, x), is_finite(x))),
+    math.sin: _function("sin", is_finite),
+    math.cos: _function("cos", is_finite),
+    math.tan: _function("tan", is_finite),
+    math.asin: _function("asin", _within_one),
+    math.acos: _function("acos", _within_one),
+    math.atan: _function("atan", lambda x: TRUE),
+    math.tanh: _function("tanh", lambda x: TRUE),
+    math.fabs: _function("abs", lambda x: TRUE),
+    math.atan2: _atan2,
+    math.hypot: _hypot,
+    math.isclose: _is_close,
+    math.pow: lambda t, x, y, /: power(t, real(t, x), real(t, y)),
+    math.radians: lambda t, x, /: op("mul", real(t, x), math.pi / 180),
+    math.degrees: lambda t, x, /: op("mul", real(t, x), 180 / math.pi),
+    math.isnan: lambda t, x, /: is_nan(real(t, x)),
+    math.isinf: lambda t, x, /: is_infinite(real(t, x)),
+    math.isfinite: lambda t, x, /: is_finite(real(t, x)),
+    math.floor: _rounding("floor"),
+    math.ceil: _rounding("ceil"),
+    math.trunc: _rounding("trunc"),
+}
+
+METHODS: dict[str, Callable[..., Any]] = {
+    "is_integer": lambda t, x, /: both(is_finite(x), equal(op("floor", x), x)),
+}

@@ -1,0 +1,203 @@
+"""Calls to functions and methods that are not read from their source: one table of all that translate."""
+
+from __future__ import annotations
+
+import datetime
+import decimal
+import functools
+import hashlib
+import importlib
+import inspect
+import math
+import operator
+import re
+import string
+import types as python_types
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from wayang_airflow.translate import terms
+from wayang_airflow.translate.library import (
+    arithmetic,
+    builtins,
+    comparisons,
+    decimals,
+    floats,
+    formatting,
+    lookups,
+    objects,
+    patterns,
+    text,
+    times,
+)
+from wayang_airflow.translate.refusal import Raises, Refusal
+from wayang_airflow.translate.trace import Trace
+from wayang_airflow.translate.values import Items, NotConstant, Struct, constant, kind_of, structure
+from wayang_airflow.types.record import Record
+
+Handler = Callable[..., Any]
+
+
+def _digest(algorithm: str) -> Handler:
+    def apply(t: Trace, data: Any, /, *, usedforsecurity: Any = True) -> text.Digest:
+        if not isinstance(data, text.Encoded):
+            raise Refusal(f"the hash of a {kind_of(data)}")
+        return text.Digest(algorithm, data.text)
+
+    return apply
+
+
+def _binary(name: str) -> Handler:
+    return lambda t, left, right, /: arithmetic.binary(t, name, left, right)
+
+
+FUNCTIONS: dict[Any, Handler] = {
+    **builtins.FUNCTIONS,
+    **floats.FUNCTIONS,
+    **objects.FUNCTIONS,
+    **patterns.FUNCTIONS,
+    **times.FUNCTIONS,
+    **{getattr(operator, name): _binary(name) for name in arithmetic.SYMBOLS},
+    operator.neg: lambda t, value, /: arithmetic.unary(t, "neg", value),
+    operator.abs: lambda t, value, /: arithmetic.unary(t, "abs", value),
+    operator.truth: lambda t, value, /: comparisons.truth(t, value),
+    operator.not_: lambda t, value, /: terms.negate(comparisons.truth(t, value)),
+    operator.eq: lambda t, a, b, /: comparisons.equals(t, a, b),
+    operator.ne: lambda t, a, b, /: terms.negate(comparisons.equals(t, a, b)),
+    operator.lt: lambda t, a, b, /: comparisons.precedes(t, a, b),
+    operator.le: lambda t, a, b, /: comparisons.precedes(t, a, b, or_equal=True),
+    operator.gt: lambda t, a, b, /: comparisons.precedes(t, b, a),
+    operator.ge: lambda t, a, b, /: comparisons.precedes(t, b, a, or_equal=True),
+    operator.is_: lambda t, a, b, /: comparisons.is_same(t, a, b),
+    operator.is_not: lambda t, a, b, /: terms.negate(comparisons.is_same(t, a, b)),
+    operator.contains: lambda t, container, value, /: lookups.contains(t, container, value),
+    operator.getitem: lambda t, container, key, /: objects.item(t, container, key),
+    typing.cast: lambda t, /, typ, val: val,
+    hashlib.md5: _digest("md5"),
+    hashlib.sha1: _digest("sha1"),
+    hashlib.sha256: _digest("sha256"),
+}
+#: Rarer functions, by their module: the one of ours whose `FUNCTIONS` is loaded when one of them is met.
+_RARE = {"_bisect": "bisect", "calendar": "calendars", "posixpath": "os_path", "itertools": "iterating"}
+_ITERATING = (reversed, math.prod, dict.fromkeys)
+
+_METHODS: dict[str, Mapping[str, Handler]] = {
+    "str": {**text.METHODS, "join": builtins.join, "format": formatting.format_method},
+    "float": floats.METHODS,
+    "decimal": decimals.METHODS,
+    "date": times.DATE_METHODS,
+    "datetime": times.DATETIME_METHODS,
+    "instant": times.INSTANT_METHODS,
+    "timedelta": times.TIMEDELTA_METHODS,
+    "pattern": patterns.PATTERN_METHODS,
+    "match": patterns.MATCH_METHODS,
+    "hash": {"hexdigest": lambda t, digest, /: terms.text(digest.algorithm, digest.text)},
+    "dict": lookups.METHODS,
+    "list": builtins.LIST_METHODS,
+    "tuple": builtins.TUPLE_METHODS,
+    "Record": objects.RECORD_METHODS,
+}
+
+# With constant arguments these give the same value on every row and machine, so Python computes it now.
+_PURE = {
+    *(int, float, str, bool, abs, round, len, min, max, sum, any, all, divmod, range, tuple, format, repr),
+    *(sorted, set, frozenset, ord, chr, slice, decimal.Decimal, re.compile, re.escape, str.maketrans),
+    *(
+        datetime.date,
+        datetime.datetime,
+        datetime.time,
+        datetime.timedelta,
+        datetime.timezone,
+        datetime.datetime.strptime,
+    ),
+    *(datetime.date.fromisoformat, datetime.datetime.fromisoformat, string.capwords),
+    *(operator.itemgetter, operator.attrgetter, operator.methodcaller),
+    *(value for value in vars(math).values() if callable(value) and not isinstance(value, type)),
+}
+_IMMUTABLE = (
+    str,
+    bytes,
+    int,
+    float,
+    decimal.Decimal,
+    datetime.date,
+    datetime.timedelta,
+    re.Pattern,
+    re.Match,
+)
+# These use the machine's clock or time zone, or give an iterator.
+_IMPURE_METHODS = ("astimezone", "timestamp", "finditer", "scanner")
+
+
+def is_known(function: Any) -> bool:
+    is_hashable = isinstance(function, type | python_types.BuiltinFunctionType | python_types.FunctionType)
+    if is_hashable and (rare := "iterating" if function in _ITERATING else _RARE.get(function.__module__)):
+        FUNCTIONS.update(importlib.import_module(f"{__package__}.{rare}").FUNCTIONS)
+    return is_hashable and (function in FUNCTIONS or function in _PURE)
+
+
+def call_function(t: Trace, function: Any, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
+    name = getattr(function, "__name__", "a function")
+    try:
+        if function in _PURE:
+            return _fold(function, args, named)
+    except NotConstant:
+        pass
+    if function not in FUNCTIONS:
+        raise Refusal(f"{name}() of a value that is not a constant")
+    return _apply(t, name, FUNCTIONS[function], args, named)
+
+
+def call_method(t: Trace, receiver: Any, name: str, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
+    if isinstance(receiver, _IMMUTABLE) and name not in _IMPURE_METHODS:
+        try:
+            return _fold(getattr(constant(receiver), name), args, named)
+        except NotConstant:
+            pass
+    if isinstance(receiver, tuple):
+        receiver = structure(receiver)
+    kind = kind_of(receiver)
+    methods = _METHODS.get(kind, {})
+    if (
+        isinstance(receiver, Struct)
+        and issubclass(receiver.cls, tuple)
+        and receiver.cls not in (tuple, Record)
+    ):
+        methods = {**builtins.TUPLE_METHODS, **objects.NAMED_TUPLE_METHODS}
+    if kind in ("set", "frozenset"):
+        from wayang_airflow.translate.library import sets
+
+        methods = sets.METHODS
+    if name not in methods:
+        raise Refusal(f"the method {name}() of a {kind}")
+    receiver = terms.lit(receiver) if kind == "str" else receiver
+    return _apply(t, name, methods[name], (t.present(receiver), *args), named)
+
+
+def _fold(function: Any, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
+    values, options = [_argument(arg) for arg in args], {key: constant(arg) for key, arg in named.items()}
+    for arg in args:
+        if isinstance(arg, Items) and arg.kind == "iterator":
+            arg.is_spent = True
+    try:
+        return function(*values, **options)
+    except (ArithmeticError, LookupError, TypeError, ValueError, AttributeError, re.error):
+        raise Raises from None
+
+
+def _argument(value: Any) -> Any:
+    if isinstance(value, Items) and value.kind == "iterator" and not value.is_spent:
+        return iter(constant(Items(value.entries)))
+    return constant(value)
+
+
+def _apply(t: Trace, name: str, handler: Handler, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
+    try:
+        _signature(handler).bind(t, *args, **named)
+    except TypeError:
+        raise Refusal(f"{name}() with these arguments") from None
+    return handler(t, *args, **named)
+
+
+_signature = functools.cache(inspect.signature)

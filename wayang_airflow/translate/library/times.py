@@ -1,0 +1,367 @@
+"""Dates, datetimes (naive or in UTC) and timedeltas, computed as whole days or microseconds."""
+
+from __future__ import annotations
+
+import datetime
+import re
+from collections.abc import Callable
+from typing import Any
+
+from wayang_airflow.plan.translation import Term
+from wayang_airflow.translate import regex_syntax, terms
+from wayang_airflow.translate.library import floats, integers, text
+from wayang_airflow.translate.refusal import Raises, Refusal
+from wayang_airflow.translate.terms import (
+    DATE,
+    INSTANT,
+    MICROSECOND,
+    NAIVE,
+    SPAN,
+    both,
+    choose,
+    concat,
+    equal,
+    integer,
+    less,
+    lit,
+    make,
+    negate,
+)
+from wayang_airflow.translate.trace import Trace
+from wayang_airflow.translate.values import MOMENTS, kind_of, merge_all
+
+_SECOND, _DAY = 10**6, 86_400 * 10**6
+_EPOCH = datetime.date(1970, 1, 1).toordinal()
+_FIRST_DAY, _LAST_DAY = datetime.date.min.toordinal() - _EPOCH, datetime.date.max.toordinal() - _EPOCH
+#: Each part of the time of day: its length in microseconds, and how many make the next one.
+_CLOCK = {
+    "hour": (3600 * _SECOND, 24),
+    "minute": (60 * _SECOND, 60),
+    "second": (_SECOND, 60),
+    "microsecond": (1, _SECOND),
+}
+_CALENDAR = {"year": 9999, "month": 12, "day": 31}
+_UNITS = {
+    "days": _DAY,
+    "seconds": _SECOND,
+    "microseconds": 1,
+    "milliseconds": 1000,
+    "minutes": 60 * _SECOND,
+    "hours": 3600 * _SECOND,
+    "weeks": 7 * _DAY,
+}
+#: The directives of strftime and strptime that are a number: which one, and in how many digits.
+_DIRECTIVES = {
+    "Y": ("year", 4),
+    "m": ("month", 2),
+    "d": ("day", 2),
+    "H": ("hour", 2),
+    "M": ("minute", 2),
+    "S": ("second", 2),
+    "f": ("microsecond", 6),
+}
+_ISO_WIDTHS = {"hours": 2, "minutes": 5, "seconds": 8, "milliseconds": 12, "microseconds": 15}
+_KEEP: Any = object()
+
+
+def ticks(value: Any) -> Term:
+    """Days since 1970 for a date; microseconds for a datetime or a timedelta."""
+    term = lit(value)
+    if term.op == "of_ticks":
+        return term.args[0]
+    if term.op == "lit":
+        start = {DATE: datetime.date(1970, 1, 1), SPAN: datetime.timedelta(0)}.get(term.type)
+        if start is None:
+            start = datetime.datetime(1970, 1, 1, tzinfo=term.value.tzinfo)
+        return lit((term.value - start) // (datetime.timedelta(days=1) if term.type == DATE else MICROSECOND))
+    if term.type == SPAN:
+        return make("ticks", terms.INT, term)
+    reach = 2**31 if term.type == DATE else 2**62
+    return integer("ticks", term, low=-reach, high=reach - 1)
+
+
+def span(microseconds: Any) -> Term:
+    return make("of_ticks", SPAN, microseconds)
+
+
+def _moment(t: Trace, count: Term, arrow: Any) -> Term:
+    step = 1 if arrow == DATE else _DAY
+    first, end = _FIRST_DAY * step, (_LAST_DAY + 1) * step
+    return make("of_ticks", arrow, t.within(count, both(less(first - 1, count), less(count, end))))
+
+
+def days(t: Trace, moment: Any) -> Term:
+    return ticks(moment) if lit(moment).type == DATE else integers.divide(t, ticks(moment), _DAY)[0]
+
+
+def _date(t: Trace, moment: Any, /) -> Term:
+    return lit(moment) if lit(moment).type == DATE else make("date_of", DATE, moment)
+
+
+def part(t: Trace, moment: Any, name: str) -> Term:
+    if name in _CALENDAR:
+        return integer(
+            name,
+            moment,
+            low=-(2**31) if name == "year" else 1,
+            high=2**31 if name == "year" else _CALENDAR[name],
+        )
+    if lit(moment).type == DATE:
+        return lit(0)
+    length, count = _CLOCK[name]
+    within = integers.divide(t, ticks(moment), length * count)[1]
+    return integers.divide(t, within, length)[0] if length > 1 else within
+
+
+def attribute(t: Trace, value: Term, name: str) -> Any:
+    """None if the value has no such attribute."""
+    if value.type == SPAN and name in ("days", "seconds", "microseconds"):
+        whole, rest = integers.divide(t, ticks(value), _DAY)
+        return whole if name == "days" else integers.divide(t, rest, _SECOND)[name == "microseconds"]
+    if value.type != SPAN and (name in _CALENDAR or (name in _CLOCK and value.type != DATE)):
+        return part(t, value, name)
+    return None
+
+
+def arithmetic(t: Trace, op: str, left: Any, right: Any) -> Term:
+    kinds = kind_of(left), kind_of(right)
+    if op in ("add", "mul") and kinds[1] in (*MOMENTS, "timedelta") and kinds[0] in ("timedelta", "int"):
+        left, right, kinds = right, left, (kinds[1], kinds[0])
+    combine = getattr(integers, op, None)
+    if combine and op in ("add", "sub") and kinds[1] == "timedelta" and kinds[0] in (*MOMENTS, "timedelta"):
+        if kinds[0] == "timedelta":
+            return span(combine(t, ticks(left), ticks(right)))
+        step = integers.divide(t, ticks(right), _DAY)[0] if kinds[0] == "date" else ticks(right)
+        return _moment(t, combine(t, ticks(left), step), lit(left).type)
+    if op == "sub" and kinds[0] == kinds[1]:
+        return span(
+            integers.mul(t, integers.sub(t, ticks(left), ticks(right)), _DAY if kinds[0] == "date" else 1)
+        )
+    if kinds == ("timedelta", "int") and op in ("mul", "floordiv"):
+        count = ticks(left)
+        return span(integers.mul(t, count, right) if op == "mul" else integers.divide(t, count, right)[0])
+    if kinds == ("timedelta", "timedelta") and op == "truediv":
+        return floats.divide_integers(t, ticks(left), ticks(right))
+    if kinds == ("timedelta", "timedelta") and op in ("floordiv", "mod"):
+        quotient, rest = integers.divide(t, ticks(left), ticks(right))
+        return quotient if op == "floordiv" else span(rest)
+    raise Refusal(f"this arithmetic on a {kinds[0]} and a {kinds[1]}")
+
+
+def _bounded(t: Trace, value: Any, low: int, high: int) -> Term:
+    number = integers.whole(t, value)
+    t.guard(negate(both(less(low - 1, number), less(number, high + 1))))
+    return integers.least(integers.greatest(number, low), high)
+
+
+def new_date(t: Trace, /, year: Any, month: Any, day: Any) -> Term:
+    year, month, day = (_bounded(t, v, 1, most) for v, most in zip((year, month, day), _CALENDAR.values()))
+    first = make("first_of_month", DATE, year, month)
+    if day is lit(1):
+        return first
+    result = make("of_ticks", DATE, integers.add(t, ticks(first), integers.sub(t, day, 1)))
+    t.guard(both(less(28, day), negate(equal(part(t, result, "day"), day))))
+    return result
+
+
+def zone_type(zone: Any) -> Any:
+    if zone is not None and zone is not datetime.UTC:
+        raise Refusal("a time zone other than datetime.timezone.utc")
+    return NAIVE if zone is None else INSTANT
+
+
+def at(t: Trace, day: Term, clock: dict[str, Any], arrow: Any) -> Term:
+    total = integers.mul(t, day, _DAY)
+    for name, (length, count) in _CLOCK.items():
+        total = integers.add(t, total, integers.mul(t, _bounded(t, clock[name], 0, count - 1), length))
+    return make("of_ticks", arrow, total)
+
+
+def new_datetime(
+    t: Trace, /, year: Any, month: Any, day: Any,
+    hour: Any = 0, minute: Any = 0, second: Any = 0, microsecond: Any = 0, tzinfo: Any = None,
+) -> Term:  # fmt: skip
+    clock = dict(zip(_CLOCK, (hour, minute, second, microsecond)))
+    return at(t, ticks(new_date(t, year, month, day)), clock, zone_type(tzinfo))
+
+
+def _new_timedelta(t: Trace, /, *amounts: Any, **named: Any) -> Term:
+    given = dict(zip(_UNITS, amounts))
+    if len(amounts) > len(_UNITS) or not named.keys() <= _UNITS.keys() - given.keys():
+        raise Raises
+    total = lit(0)
+    for unit, amount in {**given, **named}.items():
+        total = integers.add(t, total, integers.mul(t, integers.whole(t, amount), _UNITS[unit]))
+    return span(total)
+
+
+def _replace(t: Trace, moment: Any, /, **changes: Any) -> Term:
+    arrow = lit(moment).type
+    if not changes.keys() <= ({*_CALENDAR} if arrow == DATE else {*_CALENDAR, *_CLOCK, "tzinfo"}):
+        raise Refusal("replace() of these parts")
+    date = _date(t, moment)
+    if changes.keys() & _CALENDAR:
+        date = new_date(
+            t, *(changes[name] if name in changes else part(t, moment, name) for name in _CALENDAR)
+        )
+    if arrow == DATE:
+        return date
+    arrow = zone_type(changes["tzinfo"]) if "tzinfo" in changes else arrow
+    if changes.keys() <= {"tzinfo"}:
+        return make("of_ticks", arrow, ticks(moment))
+    clock = {name: changes[name] if name in changes else part(t, moment, name) for name in _CLOCK}
+    return at(t, ticks(date), clock, arrow)
+
+
+def weekday(t: Trace, moment: Any, /) -> Term:
+    return integers.divide(t, integers.add(t, days(t, moment), 3), 7)[1]
+
+
+def padded(number: Term, width: int) -> Term:
+    return terms.text("zero_pad", integers.digits(number), width)
+
+
+def _month_names(directive: str) -> list[str]:
+    return [datetime.date(2024, month, 1).strftime(directive) for month in range(1, 13)]
+
+
+def strftime(t: Trace, moment: Any, /, format: Any, is_iso: bool = False) -> Term:
+    if type(format) is not str or "\0" in format:
+        raise Refusal("a date format that is not a constant")
+    pieces: list[Any] = []
+    for piece in filter(None, re.split("(%.?)", format.replace("%%", "\0"))):
+        code = piece[1:] if piece.startswith("%") else None
+        if code is None:
+            pieces.append(piece.replace("\0", "%"))
+        elif code in _DIRECTIVES:
+            number = part(t, moment, _DIRECTIVES[code][0])
+            if code == "Y" and not is_iso:
+                t.guard(less(number, 1000))  # whether it is padded depends on the C library
+            pieces.append(padded(number, _DIRECTIVES[code][1]))
+        elif code in ("F", "T"):
+            pieces.append(strftime(t, moment, "%Y-%m-%d" if code == "F" else "%H:%M:%S"))
+        elif code == "y":
+            pieces.append(padded(integers.divide(t, part(t, moment, "year"), 100)[1], 2))
+        elif code in ("a", "A"):
+            names = [datetime.date(2024, 1, 1 + day).strftime(piece) for day in range(7)]
+            pieces.append(merge_all([(equal(weekday(t, moment), day), n) for day, n in enumerate(names)]))
+        elif code in ("b", "B"):
+            names = _month_names(piece)
+            pieces.append(
+                merge_all([(equal(part(t, moment, "month"), m + 1), n) for m, n in enumerate(names)])
+            )
+        else:
+            pieces.append(_calendars().directive(t, moment, code))
+    return concat(*pieces)
+
+
+def isoformat(t: Trace, moment: Any, /, sep: Any = _KEEP, timespec: Any = _KEEP) -> Term:
+    arrow = lit(moment).type
+    day = strftime(t, moment, "%Y-%m-%d", is_iso=True)
+    if arrow == DATE and sep is timespec is _KEEP:
+        return day
+    sep = "T" if sep is _KEEP else sep
+    if arrow == DATE or type(sep) is not str or len(sep) != 1:
+        raise Refusal("isoformat() with this separator")
+    fraction = choose(equal(part(t, moment, "microsecond"), 0), "", strftime(t, moment, ".%f"))
+    clock = concat(strftime(t, moment, "%H:%M:%S"), fraction)
+    if timespec is not _KEEP:
+        if type(timespec) is not str or timespec not in _ISO_WIDTHS:
+            raise Refusal("isoformat() with this timespec")
+        clock = text.part(strftime(t, moment, "%H:%M:%S.%f"), 0, _ISO_WIDTHS[timespec])
+    return concat(day, sep, clock, "+00:00" * (arrow == INSTANT))
+
+
+def _parse(t: Trace, value: Any, format: Any, pattern: str | None = None) -> dict[str, Any]:
+    """The numbers of a text in which each has its full width. Python takes more, and gets those rows."""
+    if type(format) is not str:
+        raise Refusal("a date format that is not a constant")
+    spots, written, start, months = {}, "", 0, _month_names("%b")
+    for piece in re.findall("%.?|.", format, re.DOTALL):
+        is_named = piece == "%b" and {len(month) for month in months} == {3}
+        name, width = ("month", 3) if is_named else _DIRECTIVES.get(piece[1:], (None, 1))
+        if piece.startswith("%") and (name is None or name in spots):
+            raise Refusal(f"strptime() with the directive {piece}")
+        if name:
+            spots[name] = start, width
+        if is_named:
+            written += f"(?:{'|'.join(map(regex_syntax.escape, months))})"
+        else:
+            written += f"[0-9]{{{width}}}" if name else regex_syntax.escape(piece)
+        start += width
+    source = text.string_of(t, value)
+    safe = t.within(source, text.matches(source, f"^{pattern or written}\\z"))
+    numbers: dict[str, Any] = {"year": 1900, "month": 1, "day": 1}
+    for name, (start, width) in spots.items():
+        found = text.part(safe, start, width)
+        if (name, width) == ("month", 3):
+            numbers[name] = merge_all([(equal(found, month), n) for n, month in enumerate(months, 1)])
+        else:
+            numbers[name] = integer("text_int", found, low=0, high=10**width)
+    return numbers
+
+
+def _datetime_from_iso(t: Trace, value: Any, /) -> Term:
+    pattern = "[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-9]{2}"
+    source = text.string_of(t, value)
+    whole = choose(equal(terms.size(source), 10), concat(source, "T00:00:00"), source)
+    return new_datetime(t, **_parse(t, whole, "%Y-%m-%dT%H:%M:%S", pattern))
+
+
+def _from_timestamp(t: Trace, seconds: Any, /, tz: Any = None) -> Term:
+    if tz is None:
+        raise Refusal("fromtimestamp() in the machine's own time zone")
+    if kind_of(seconds) != "float":
+        return _moment(t, integers.mul(t, integers.whole(t, seconds), _SECOND), zone_type(tz))
+    number = floats.real(t, seconds)
+    whole = integers.mul(t, floats.to_integer(t, number, "trunc"), _SECOND)
+    fraction = floats.op("mul", floats.op("sub", number, floats.op("trunc", number)), 1e6)
+    return _moment(t, integers.add(t, whole, floats.to_integer(t, fraction, "rint")), zone_type(tz))
+
+
+def _seconds(t: Trace, value: Any, /) -> Term:
+    return floats.divide_integers(t, ticks(value), lit(_SECOND))
+
+
+def _calendars() -> Any:
+    from wayang_airflow.translate.library import calendars
+
+    return calendars
+
+
+def _rare(name: str) -> Callable[..., Any]:
+    return lambda t, moment, /: _calendars().METHODS[name](t, moment)
+
+
+FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    datetime.date: new_date,
+    datetime.datetime: new_datetime,
+    datetime.timedelta: _new_timedelta,
+    datetime.date.fromisoformat: lambda t, value, /: new_date(t, **_parse(t, value, "%Y-%m-%d")),
+    datetime.datetime.fromisoformat: _datetime_from_iso,
+    datetime.datetime.strptime: lambda t, value, format, /: new_datetime(t, **_parse(t, value, format)),
+    datetime.datetime.fromtimestamp: _from_timestamp,
+    datetime.datetime.utcfromtimestamp: lambda t, seconds, /: _replace(
+        t, _from_timestamp(t, seconds, datetime.UTC), tzinfo=None
+    ),
+    datetime.date.fromordinal: lambda t, n, /: _moment(
+        t, integers.sub(t, integers.whole(t, n), _EPOCH), DATE
+    ),
+    datetime.datetime.combine: lambda t, /, date, time, tzinfo=None: _calendars().combine(
+        t, date, time, tzinfo
+    ),
+}
+
+DATE_METHODS: dict[str, Callable[..., Any]] = {
+    "weekday": weekday,
+    "isoweekday": lambda t, moment, /: integers.add(t, weekday(t, moment), 1),
+    "toordinal": lambda t, moment, /: integers.add(t, days(t, moment), _EPOCH),
+    "isoformat": isoformat,
+    "strftime": lambda t, moment, /, format: strftime(t, moment, format),
+    "replace": _replace,
+    "isocalendar": _rare("isocalendar"),
+    "timetuple": _rare("timetuple"),
+}
+DATETIME_METHODS = {**DATE_METHODS, "date": _date, "time": _rare("time")}
+INSTANT_METHODS = {**DATETIME_METHODS, "timestamp": _seconds}
+TIMEDELTA_METHODS: dict[str, Callable[..., Any]] = {"total_seconds": _seconds}

@@ -1,0 +1,1 @@
+"""Recognises the aggregate that a reducer computes."""
