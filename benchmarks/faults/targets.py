@@ -14,12 +14,12 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pyiceberg.catalog import load_catalog
 from pyiceberg.exceptions import NoSuchNamespaceError, NoSuchTableError
 from pyiceberg.io.pyarrow import PyArrowFileIO
 
 from benchmarks.faults.places import Servers
+from tests.storage.write.targets import TABLE_MODES, hive_records, visible
 from wayang_airflow import Configuration, PlanBuilder, WayangContext
 from wayang_airflow.storage.stores import MissingFile
 
@@ -27,14 +27,14 @@ COLUMNS = ("id", "part", "value")
 Row = tuple[int, str, str]
 
 
-def _rows(records: Iterable[dict], **partition: str) -> list[Row]:
-    return [(int(r["id"]), r.get("part", partition.get("part")), r["value"]) for r in records]
+def _rows(records: Iterable[dict]) -> list[Row]:
+    return [(int(r["id"]), r["part"], r["value"]) for r in records]
 
 
 class Target:
     title: str
     method: str
-    modes: tuple[str, ...] = ("append", "overwrite", "overwrite_partitions", "upsert")
+    modes: tuple[str, ...] = TABLE_MODES
     #: A database cannot tell an earlier attempt's appended rows apart, so it takes only the same ones again.
     replaces_appends = True
 
@@ -84,11 +84,8 @@ class ParquetFolder(Target):
     title, method, modes = "Parquet folder", "write_parquet", Target.modes[:3]
 
     def read(self) -> list[Row]:
-        """As other engines do, it passes over names that start with "_" or "."."""
-        keys = [key for key in self.place.keys(self.name) if "/_" not in key and "/." not in key]
-        tables = {key: pq.read_table(pa.BufferReader(self.place.get(key))) for key in keys}
-        parts = {key: key.split("/")[1].removeprefix("part=") for key in keys}
-        return [row for key, table in tables.items() for row in _rows(table.to_pylist(), part=parts[key])]
+        keys = visible(self.place.keys(self.name))
+        return _rows(record for key in keys for record in hive_records(key, self.place.get(key)))
 
     def poll(self) -> list[Row] | None:
         """A folder changes atomically only for our own reader."""
