@@ -152,8 +152,8 @@ class TableVersion(ABC):
         """Where a write puts files."""
 
     @abstractmethod
-    def referenced_names(self) -> set[str]:
-        """The names of all files that this or an earlier version needs."""
+    def referenced_names(self) -> set[str] | None:
+        """The names of all files that this or an earlier version needs; None if a catalog hides those."""
 
 
 class Table(ABC):

@@ -112,7 +112,8 @@ class Litter:
 
     def remove_earlier(self, markers: Sequence[str], version: TableVersion) -> None:
         """Safe only once this attempt has committed, since those can then commit no more."""
-        self._remove([marker.rpartition("-")[2] for marker in markers], version.referenced_names())
+        if (referenced := version.referenced_names()) is not None:
+            self._remove([marker.rpartition("-")[2] for marker in markers], referenced)
         self._delete_markers(markers)
 
     def _remove(self, write_ids: Sequence[str], referenced: set[str]) -> None:

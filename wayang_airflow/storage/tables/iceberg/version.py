@@ -26,7 +26,7 @@ from wayang_airflow.storage.files.pruning import ColumnRange
 from wayang_airflow.storage.stores import File, Location
 from wayang_airflow.storage.stores.failures import cause_of
 from wayang_airflow.storage.tables.fields import Field
-from wayang_airflow.storage.tables.iceberg import internals, ledger, retries
+from wayang_airflow.storage.tables.iceberg import internals, ledger, recent_writes, retries
 from wayang_airflow.storage.tables.iceberg.catalogs import catalog_errors
 from wayang_airflow.storage.tables.iceberg.deletes import DeleteIndex, check_format
 from wayang_airflow.storage.tables.iceberg.file_io import StoreFileIO
@@ -227,7 +227,7 @@ class IcebergVersion(TableVersion):
             try:
                 retries.until_heard(lambda: internals.commit_once(self._table, updates, self._requirements()))
             except Exception as error:
-                if not self._has_landed(snapshot, error):
+                if not self._has_landed(snapshot, change.write_id, error):
                     for path in writer.written:
                         self._io.delete(path)
                     return None
@@ -246,10 +246,10 @@ class IcebergVersion(TableVersion):
                 **retention,
             ),
         ]
+        properties = recent_writes.with_write(self._base.properties, change.write_id)
         if change.runs:
-            runs = ledger.encode(self._runs, change.runs)
-            updates.append(update.SetPropertiesUpdate(updates={ledger.PROPERTY: runs}))
-        return updates
+            properties[ledger.PROPERTY] = ledger.encode(self._runs, change.runs)
+        return [*updates, update.SetPropertiesUpdate(updates=properties)]
 
     def _requirements(self) -> tuple[update.TableRequirement, ...]:
         if not self.exists:
@@ -263,7 +263,7 @@ class IcebergVersion(TableVersion):
             update.AssertDefaultSpecId(default_spec_id=base.default_spec_id),
         )
 
-    def _has_landed(self, snapshot: Snapshot, error: Exception) -> bool:
+    def _has_landed(self, snapshot: Snapshot, write_id: str, error: Exception) -> bool:
         """After a commit's `error`. False when another writer won; it raises for any other failure.
 
         Even a conflict needs a look: a client or proxy that repeats a request conflicts with its own commit.
@@ -274,8 +274,14 @@ class IcebergVersion(TableVersion):
             newest = None
         except Exception as unreachable:
             raise self._in_doubt(unreachable) if retries.leaves_doubt(error) else error from None
-        if newest is not None and newest.snapshot_by_id(snapshot.snapshot_id) is not None:
-            return True
+        if newest is not None:
+            if newest.snapshot_by_id(snapshot.snapshot_id) or write_id in recent_writes.listed(
+                newest.properties
+            ):
+                return True
+            shows_history = newest.snapshot_by_id(snapshot.parent_snapshot_id or 0) is not None
+            if not (shows_history or recent_writes.lists_all_since(self._base.properties, newest.properties)):
+                raise self._in_doubt(error) from None
         if isinstance(error, CommitFailedException | TableAlreadyExistsError):
             return False
         # A commit to another branch takes our sequence number, which catalogs refuse but not as a conflict.
@@ -294,8 +300,10 @@ class IcebergVersion(TableVersion):
     def folders(self) -> Sequence[Location]:
         return self.layout.folder, self._io.locate(self._paths.metadata_path)
 
-    def referenced_names(self) -> set[str]:
+    def referenced_names(self) -> set[str] | None:
         snapshots = self._base.snapshots
+        if len(snapshots) == 1 and len(recent_writes.listed(self._base.properties)) > 1:
+            return None
         manifests = list({manifest for snapshot in snapshots for manifest in self._manifests_of(snapshot)})
         paths = itertools.chain(
             (snapshot.manifest_list for snapshot in snapshots),
