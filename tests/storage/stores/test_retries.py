@@ -190,10 +190,17 @@ def test_a_folder_of_more_than_a_page_is_read_whole(remote_bucket, proxy, store,
         assert sorted(plan.read_text_file(f"{remote_bucket.url}/d").map(int).collect()) == [*range(1005)]
 
 
-def test_only_the_range_is_fetched(remote_bucket, proxy, store):
-    remote_bucket.put("a", DATA)
-    assert store.file("a", len(DATA)).read(100, 50) == DATA[100:150]
+def test_only_the_range_of_a_large_file_is_fetched(remote_bucket, proxy, store):
+    remote_bucket.put("a", DATA * 21)
+    assert store.file("a", len(DATA) * 21).read(100, 50) == DATA[100:150]
     assert [request.answered for request in proxy.requests] == [50]
+
+
+def test_a_small_file_is_fetched_once(remote_bucket, proxy, store):
+    remote_bucket.put("a", DATA)
+    file = store.file("a", len(DATA))
+    assert (file.read(100, 50), file.read(0, 9), file.open().read()) == (DATA[100:150], DATA[:9], DATA)
+    assert len(proxy.requests) == 1
 
 
 def test_a_file_marked_as_gzip_is_read_as_it_is_stored(remote_bucket, proxy, store):

@@ -4,6 +4,7 @@ from wayang_airflow.storage.stores.base import Store
 from wayang_airflow.storage.stores.failures import MissingFile
 from wayang_airflow.storage.stores.locations import File, Location
 from wayang_airflow.storage.stores.logins import Login, blob_address
+from wayang_airflow.storage.stores.read_ahead import fetch_ahead
 from wayang_airflow.storage.stores.registry import locate, locate_with_properties
 from wayang_airflow.storage.stores.urls import Url, UrlLike, display_url, parse_url, url_text
 
@@ -17,6 +18,7 @@ __all__ = [
     "UrlLike",
     "blob_address",
     "display_url",
+    "fetch_ahead",
     "locate",
     "locate_with_properties",
     "parse_url",

@@ -3,33 +3,36 @@
 from __future__ import annotations
 
 import functools
+import math
 import os
 import tempfile
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import IO, TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from wayang_airflow.core import secrets
+from wayang_airflow.core.concurrency import map_ahead
 from wayang_airflow.core.errors import ConfigurationError, StorageError, WayangError
 from wayang_airflow.core.properties.local import SPILL_DIRECTORY
 from wayang_airflow.storage.stores import failures
 from wayang_airflow.storage.stores.failures import Forbidden, MissingFile
 from wayang_airflow.storage.stores.locations import File
+from wayang_airflow.storage.stores.small_files import SMALL_FILE_BYTES, SmallFiles
+from wayang_airflow.storage.stores.throttle import REQUESTS_AT_ONCE, throttle_of
 from wayang_airflow.storage.stores.urls import Url, parse_url
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from wayang_airflow.core.cancellation import Cancellation
     from wayang_airflow.core.connections import Connection
     from wayang_airflow.core.environment import JobEnvironment
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-_REQUESTS_AT_ONCE = 16
 _SPOOL_IN_MEMORY = 2 << 20
 _COPY_CHUNK = 8 << 20
 _CLIENTS_KEPT = 32
@@ -62,6 +65,7 @@ class Store(ABC):
         #: Plain values from which any process can make a client.
         self.settings = {name: value for name, value in (settings or {}).items() if value not in (None, "")}
         secrets.remember_within(self.settings)
+        self._small_files = SmallFiles()
 
     @classmethod
     def connect(cls, url: Url, connection: Connection | None, env: JobEnvironment) -> Store:
@@ -204,6 +208,17 @@ class Store(ABC):
 
         return self._retry("read", key, once) if length > 0 else b""
 
+    def is_small(self, file: File) -> bool:
+        """Whether one request serves every read of it."""
+        return self.remote and file.size <= SMALL_FILE_BYTES
+
+    def content(self, file: File) -> bytes:
+        """The whole of a listed file."""
+        fetch = functools.partial(self.read, file.key, 0, file.size, file.version)
+        if not self.is_small(file):
+            return fetch()
+        return self._small_files.get((file.key, file.size, file.version), fetch)
+
     def get(self, key: str) -> bytes | None:
         """A whole small file, or None when there is none."""
         try:
@@ -214,6 +229,12 @@ class Store(ABC):
     def put(self, key: str, data: bytes) -> None:
         with self.open_output(key) as output:
             output.write(data)
+
+    def get_many(self, keys: Iterable[str]) -> Sequence[bytes | None]:
+        return self.each(self.get, keys)
+
+    def put_many(self, contents: Mapping[str, bytes]) -> None:
+        self.each(lambda key: self.put(key, contents[key]), contents)
 
     def create(self, key: str, data: bytes) -> bool:
         """Write only if `key` is free. `data` must be unique, as that tells whose write a lost reply hid."""
@@ -244,6 +265,8 @@ class Store(ABC):
 
         from wayang_airflow.storage.stores.ranged import RangedReader
 
+        if self.is_small(file):
+            return pa.BufferReader(self.content(file))
         return pa.PythonFile(RangedReader(file), mode="r")
 
     def copy(self, source: str, target: str) -> None:
@@ -269,16 +292,13 @@ class Store(ABC):
     def remove_empty_folders(self, keys: Iterable[str], within: str) -> None:  # noqa: B027 (most have none)
         """Remove the folders below `within` that held these keys and now hold nothing."""
 
-    def each(self, action: Callable[[T], R], items: Iterable[T]) -> Sequence[R]:
+    def each(
+        self, action: Callable[[T], R], items: Iterable[T], cancellation: Cancellation | None = None
+    ) -> Sequence[R]:
         """`action` for every item, in order; several at once where each waits on the network."""
         work = [*items]
-        if not self.remote or len(work) < 2:
-            return [action(item) for item in work]
-        pool = ThreadPoolExecutor(min(_REQUESTS_AT_ONCE, len(work)))
-        try:
-            return [*pool.map(action, work)]
-        finally:
-            pool.shutdown(cancel_futures=True)
+        threads = min(REQUESTS_AT_ONCE, len(work)) if self.remote else 1
+        return [*map_ahead(action, work, threads, cancellation, budget=math.inf)]
 
     def _pages(self, prefix: str, fetch: Callable[[Any], tuple[Iterable[File], Any]]) -> Iterator[File]:
         """`fetch(token)` gives a page, perhaps empty, and the next token. A fault repeats only its page."""
@@ -290,8 +310,18 @@ class Store(ABC):
                 return
 
     def _retry(self, verb: str, key: str, action: Callable[[], T]) -> T:
+        def in_turn() -> T:
+            throttle = throttle_of(self.root)
+            with throttle.slot():
+                try:
+                    return action()
+                except Exception as error:
+                    if self._status(error) in failures.THROTTLING_STATUSES:
+                        throttle.back_off()
+                    raise
+
         try:
-            return failures.retried(action, self._status, self._is_passing)
+            return failures.retried(in_turn if self.remote else action, self._status, self._is_passing)
         except WayangError:
             raise
         except Exception as error:

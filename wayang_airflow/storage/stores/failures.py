@@ -14,6 +14,7 @@ from wayang_airflow.core.errors import StorageError, WayangError
 T = TypeVar("T")
 
 PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+THROTTLING_STATUSES = (429, 503)
 
 _ATTEMPTS = 5
 # A store that throttles is there, and will answer once it has scaled up.
@@ -35,7 +36,7 @@ class Forbidden(StorageError):
 
 def pause_after(attempt: int, status: int | None) -> float | None:
     """Seconds to wait after this many tries have met a passing fault; None to give up."""
-    if attempt >= (_ATTEMPTS_WHEN_THROTTLED if status in (429, 503) else _ATTEMPTS):
+    if attempt >= (_ATTEMPTS_WHEN_THROTTLED if status in THROTTLING_STATUSES else _ATTEMPTS):
         return None
     return min(_FIRST_PAUSE_SECONDS * 2 ** (attempt - 1), _LONGEST_PAUSE_SECONDS) * random.uniform(0.5, 1)
 

@@ -26,7 +26,12 @@ class File:
 
     def read(self, start: int, length: int) -> bytes:
         """Up to `length` bytes; fewer only at the end of the file."""
+        if length > 0 and self.store.is_small(self):
+            return self.content()[start : start + length]
         return self.store.read(self.key, start, min(length, self.size - start), self.version)
+
+    def content(self) -> bytes:
+        return self.store.content(self)
 
     def open(self) -> pa.NativeFile:
         return self.store.open_input(self)

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.core import secrets
 from wayang_airflow.core.errors import ConfigurationError, PlanError
+from wayang_airflow.storage.stores.throttle import REQUESTS_AT_ONCE
 from wayang_airflow.storage.stores.urls import UrlLike, parse_url, url_text
 
 if TYPE_CHECKING:
     from wayang_airflow.core.connections import Connection
     from wayang_airflow.core.environment import JobEnvironment
 
-CONNECTIONS = 32
+CONNECTIONS = REQUESTS_AT_ONCE
 CONNECT_SECONDS = 10
 REPLY_SECONDS = 60
 _LONGEST_FILE = 1 << 20

@@ -14,7 +14,6 @@ from wayang_airflow.storage.stores.locations import File
 # Ranges this close cost less as one request; longer requests than this gain from running side by side.
 _JOINED_GAP = 8 << 10
 _LONGEST_REQUEST = 16 << 20
-_FETCHED_WHOLE = 256 << 10
 
 
 class RangedReader(io.RawIOBase):
@@ -28,10 +27,8 @@ class RangedReader(io.RawIOBase):
 
     def prefetch(self, ranges: Iterable[tuple[int, int]]) -> None:
         """Fetch these (start, end) ranges side by side, and serve reads from them until the next call."""
-        if self.size <= _FETCHED_WHOLE:
-            if self._fetched[0]:
-                return
-            ranges = [(0, self.size)]
+        if self.file.store.is_small(self.file):
+            return
         joined: list[list[int]] = []
         for start, end in sorted(ranges):
             if joined and start - joined[-1][1] <= _JOINED_GAP and end - joined[-1][0] <= _LONGEST_REQUEST:
@@ -42,8 +39,6 @@ class RangedReader(io.RawIOBase):
         self._fetched = [start for start, _ in joined], pieces
 
     def read(self, size: int | None = -1) -> bytes:
-        if self.size <= _FETCHED_WHOLE:
-            self.prefetch([])
         start = self.tell()
         length = self.size - start if size is None or size < 0 else min(size, self.size - start)
         starts, pieces = self._fetched
@@ -69,9 +64,8 @@ class RangedReader(io.RawIOBase):
         return getattr(self._cursor, "position", 0)
 
     def close(self) -> None:
-        """Nothing is held open, so it can be read again. A small file stays fetched."""
-        if self.size > _FETCHED_WHOLE:
-            self._fetched = (), ()
+        """Nothing is held open, so it can be read again."""
+        self._fetched = (), ()
 
     def readable(self) -> bool:
         return True

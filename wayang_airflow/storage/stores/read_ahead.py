@@ -1,0 +1,37 @@
+"""Hides a store's latency from code that reads one file after another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from wayang_airflow.core.cancellation import Cancellation
+from wayang_airflow.core.concurrency import map_ahead
+from wayang_airflow.storage.stores.locations import File
+from wayang_airflow.storage.stores.small_files import KEPT_BYTES
+from wayang_airflow.storage.stores.throttle import REQUESTS_AT_ONCE
+
+T = TypeVar("T")
+
+# Well below what is kept, so that no file is dropped before its turn.
+_AHEAD_BYTES = KEPT_BYTES // 2
+_AHEAD_FILES = 4 * REQUESTS_AT_ONCE
+
+
+def fetch_ahead(
+    items: Sequence[T], file_of: Callable[[T], File], cancellation: Cancellation | None = None
+) -> Iterator[T]:
+    """The items in order, each once its file, if small and remote, can be read with no request."""
+
+    def fetch(item: T) -> T:
+        file = file_of(item)
+        if file.store.is_small(file):
+            file.content()
+        return item
+
+    def weigh(item: T) -> int:
+        file = file_of(item)
+        return max(file.size if file.store.is_small(file) else 0, _AHEAD_BYTES // _AHEAD_FILES)
+
+    threads = min(sum(file.store.is_small(file) for file in map(file_of, items)), REQUESTS_AT_ONCE)
+    return map_ahead(fetch, items, threads, cancellation, weigh=weigh, budget=_AHEAD_BYTES)
