@@ -23,7 +23,7 @@ from wayang_airflow.translate.flat_map import translate_flat_map
 from wayang_airflow.translate.interpreter import elements
 from wayang_airflow.translate.interpreter.calls import Interpreter
 from wayang_airflow.translate.library import comparisons
-from wayang_airflow.translate.reducers.recognition import translate_reducer
+from wayang_airflow.translate.reducers import null_aware, recognition
 from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.translate.values import kind_of
 from wayang_airflow.types.elements import Composite, ElementType, Scalar
@@ -117,6 +117,17 @@ def translate_filter(udf: Udf, type: ElementType) -> Translation:
     return Translation(
         Scalar(terms.BOOL), (holds,), t.final_guard, pruning_condition=pruning.condition(holds, t.odd)
     )
+
+
+def translate_reducer(udf: Udf, type: ElementType) -> Translation:
+    t = Interpreter()
+    first, second = recognition.arguments(type)
+    try:
+        return recognition.recognised(t, t.apply(udf, first, second), first, second)
+    except Refusal:
+        if (translation := null_aware.translate(udf, type)) is None:
+            raise
+        return translation
 
 
 def translate_key(udf: Udf, type: ElementType) -> Translation:

@@ -7,14 +7,15 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
-from wayang_airflow.translate.interpreter.calls import Interpreter
 from wayang_airflow.translate.refusal import Refusal
-from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import Items, Mixed, Struct, Symbolic, is_data, kind_of, objects_in
+
+if TYPE_CHECKING:
+    from wayang_airflow.translate.interpreter.calls import Interpreter
 
 #: Equal values of these kinds cannot be told apart, as 0.0 and -0.0 or 1.0 and 1.00 can.
 _PLAIN = ("None", "str", "date", "datetime")
@@ -23,11 +24,7 @@ _PLAIN = ("None", "str", "date", "datetime")
 _meanings: weakref.WeakKeyDictionary[Any, dict[Hashable, Hashable]] = weakref.WeakKeyDictionary()
 
 
-class _Trial(Interpreter):
-    """Reads a cached function once more. Those that it calls were checked the first time."""
-
-
-def call(t: Trace, cached: Any, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
+def call(t: Interpreter, cached: Any, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
     is_typed = cached.cache_parameters()["typed"]
     # A lone int is its own key, so 1 shares no entry with 1.0 or True.
     is_alone = len(args) == 1 and not named
@@ -36,18 +33,18 @@ def call(t: Trace, cached: Any, args: Sequence[Any], named: Mapping[str, Any]) -
         if not (kind in _PLAIN or (kind == "int" and is_alone) or (kind in ("int", "bool") and is_typed)):
             raise Refusal(f"a cached function of a {kind}, whose equal values share one entry")
     result = t.call(cached.__wrapped__, args, named)
-    if not isinstance(t, _Trial):
-        _require_fresh(cached, args, named)
+    if t.checks_caches:  # a second reading leaves out the caches that the first has checked
+        _require_fresh(type(t)(checks_caches=False), cached, args, named)
     for made in objects_in(result):
         made.birth = None  # every caller gets this one object
     return result
 
 
-def _require_fresh(cached: Any, args: Sequence[Any], named: Mapping[str, Any]) -> None:
+def _require_fresh(trial: Interpreter, cached: Any, args: Sequence[Any], named: Mapping[str, Any]) -> None:
     """An entry may date from before a global changed."""
     args = [_any_such(value, str(position)) for position, value in enumerate(args)]
     named = {name: _any_such(value, name) for name, value in named.items()}
-    trial, known = _Trial(), _meanings.setdefault(cached, {})
+    known = _meanings.setdefault(cached, {})
     kind_of_call = tuple(map(_spelled, (*args, *named.values()))), tuple(named)
     meaning = _spelled(trial.call(cached.__wrapped__, args, named)), trial.odd
     if cached.cache_info().currsize == 0:

@@ -13,6 +13,7 @@ from typing import Any
 
 from wayang_airflow.core.origin import short_place
 from wayang_airflow.plan.functions import ExecutionContext, ExtendedFunction, Udf, is_extended
+from wayang_airflow.translate.interpreter import caches
 from wayang_airflow.translate.interpreter.scopes import Closure, Frame, is_generator
 from wayang_airflow.translate.interpreter.statements import Statements
 from wayang_airflow.translate.library import objects, registry
@@ -55,8 +56,9 @@ class _Context(Symbolic):
 
 
 class Interpreter(Statements):
-    def __init__(self) -> None:
+    def __init__(self, checks_caches: bool = True) -> None:
         super().__init__()
+        self.checks_caches = checks_caches
         self._depth = 0
         self.frame = self.scope = None  # type: ignore[assignment]
 
@@ -117,8 +119,6 @@ class Interpreter(Statements):
         if type(function) in _GETTERS and len(args) == 1 and not named:
             return self._get(function, args[0])
         if type(function) is _CACHED:
-            from wayang_airflow.translate.interpreter import caches
-
             return self._spread(functools.partial(caches.call, self, function), args, named)
         if isinstance(function, type):
             return objects.construct(self, function, args, named)

@@ -12,6 +12,7 @@ from pyarrow import types
 
 from wayang_airflow.plan.translation import Term, postorder
 from wayang_airflow.translate import terms
+from wayang_airflow.translate.interpreter import mixed_types
 from wayang_airflow.translate.library import lists, sequences
 from wayang_airflow.translate.refusal import Refusal
 from wayang_airflow.translate.trace import Trace
@@ -76,8 +77,6 @@ def settled(t: Trace, term: Term) -> Any:
 def columns(t: Trace, value: Any, use: Use = None) -> tuple[ElementType, list[Term]]:
     """The type of a result, and the term of each leaf."""
     if use and isinstance(value, Mixed):
-        from wayang_airflow.translate.interpreter import mixed_types
-
         value = mixed_types.in_one_type(t, value, is_key=use == "key")
     if any(isinstance(option, enum.Enum) for _, option in options_of(value)):
         raise Refusal("a result that is an enum member, which no column holds (its .value would translate)")

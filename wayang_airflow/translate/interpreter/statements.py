@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from wayang_airflow.plan.translation import Term
+from wayang_airflow.translate.interpreter import list_loops, matching
 from wayang_airflow.translate.interpreter.expressions import OPERATORS, Expressions
 from wayang_airflow.translate.interpreter.scopes import State
 from wayang_airflow.translate.library import arithmetic, builtins, lookups, registry, sequences, text
@@ -81,8 +82,6 @@ class Statements(Expressions):
         )
 
     def on_Match(self, node: ast.Match) -> bool:
-        from wayang_airflow.translate.interpreter import matching
-
         return matching.read(self, self.evaluate(node.subject), node.cases)
 
     def on_For(self, node: ast.For) -> bool:
@@ -149,8 +148,6 @@ class Statements(Expressions):
 
         if entry.loop is None:
             return self.fork((entry.condition, body), (negate(entry.condition), lambda: False))
-        from wayang_airflow.translate.interpreter import list_loops
-
         return list_loops.read(self, node, entry, body)
 
     def on_Break(self, node: ast.Break) -> bool:

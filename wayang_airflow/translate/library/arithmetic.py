@@ -15,6 +15,7 @@ from wayang_airflow.translate.library import (
     integers,
     lookups,
     sequences,
+    sets,
     text,
     times,
 )
@@ -90,8 +91,6 @@ def _binary(t: Trace, op: str, left: Any, right: Any) -> Any:
         ours, theirs = (sequences.pairs(t, lookups.plain_dict(side)) for side in (left, right))
         return t.call(dict, (Items([*ours, *theirs]),))
     if op in ("and_", "or_", "sub") and {*kinds} <= {"set", "frozenset"}:
-        from wayang_airflow.translate.library import sets
-
         return sets.OPERATORS[op](t, left, right)
     if op == "mul" and {*kinds} == {"str", "int"}:
         return text.repeat(t, *((left, right) if kinds[0] == "str" else (right, left)))

@@ -13,10 +13,28 @@ import pyarrow as pa
 
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
-from wayang_airflow.translate.library import decimals, floats, formatting, integers, lists, lookups, text
+from wayang_airflow.translate.library import (
+    decimals,
+    floats,
+    formatting,
+    integers,
+    iterating,
+    lists,
+    lookups,
+    sets,
+    text,
+)
 from wayang_airflow.translate.library.arithmetic import binary, unary
 from wayang_airflow.translate.library.comparisons import equals_as_item, is_none, precedes, truth
-from wayang_airflow.translate.library.sequences import any_of, entries, fixed, in_any_order, length, visit
+from wayang_airflow.translate.library.sequences import (
+    any_of,
+    entries,
+    fixed,
+    in_any_order,
+    length,
+    plain_column,
+    visit,
+)
 from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.translate.terms import FALSE, TRUE, both, either, less, lit, make, negate
 from wayang_airflow.translate.trace import Trace
@@ -118,14 +136,6 @@ def _first_extreme(t: Trace, name: str, values: list[Any], scores: list[Any]) ->
     return merge_all([(terms.test("eq", number, best), value) for number, value in zip(numbers, values)])
 
 
-def plain_column(t: Trace, found: list[Entry], kinds: tuple[str, ...], use: str) -> Term:
-    """The entries as one list, with no None or NaN in it."""
-    if any(kind_of(entry.value) not in kinds for entry in found):
-        raise Refusal(f"{use} of items that are not all ints, all texts or all dates")
-    t.guard(any_of(t, found, lambda value: either(is_none(value), terms.is_nan(lit(value)))))
-    return lists.as_term(found)
-
-
 def _extreme_of_column(t: Trace, name: str, found: list[Entry], default: Any) -> Any:
     column = plain_column(t, found, ("int", "str", "date"), f"{name}()")
     has_items, result = less(0, terms.size(column)), make(f"list_{name}", column.type.value_type, column)
@@ -163,16 +173,8 @@ def _sorted(t: Trace, values: Any, /, *, key: Any = None, reverse: Any = False) 
     return make("list_sort_down" if reverse else "list_sort", column.type, column)
 
 
-def _set(t: Trace, values: Any, /) -> Items:
-    from wayang_airflow.translate.library import sets
-
-    return sets.new_set(t, values)
-
-
 def _range(t: Trace, first: Any, stop: Any = _ABSENT, stride: Any = _ABSENT, /) -> Items:
     if stride is not _ABSENT:
-        from wayang_airflow.translate.library import iterating
-
         return iterating.stepped_range(t, first, stop, stride)
     start, end = (integers.whole(t, value) for value in ((0, first) if stop is _ABSENT else (first, stop)))
     count = integers.greatest(integers.sub(t, end, start), 0)
@@ -349,8 +351,8 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     iter: _lazy(lambda t, values, /: Items(entries(t, values), "iterator")),
     next: _next,
     list: new_list,
-    set: _set,
-    frozenset: _set,
+    set: sets.new_set,
+    frozenset: sets.new_set,
     tuple: lambda t, values=(), /: tuple_of(fixed(t, values, "a tuple made of")),
     dict: lookups.new_dict,
     type: _type,

@@ -11,25 +11,24 @@ from typing import Any
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate.library import integers, subclasses, times
 from wayang_airflow.translate.refusal import Refusal
-from wayang_airflow.translate.terms import DATE, INSTANT, both, choose, either, equal, less, lit, make, negate
+from wayang_airflow.translate.terms import DATE, INSTANT, both, choose, either, equal, lit, make, negate
 from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import MOMENTS, Struct, kind_of, merge_all, tuple_of
 
 _CLOCK = ("hour", "minute", "second", "microsecond")
-_SHORTHANDS = {"D": "%m/%d/%y", "R": "%H:%M"}
 
 
-def _days_into_year(t: Trace, moment: Any) -> Term:
+def days_into_year(t: Trace, moment: Any) -> Term:
     """0 for the first of January."""
     first = make("first_of_month", DATE, times.part(t, moment, "year"), 1)
     return integers.sub(t, times.days(t, moment), times.ticks(first))
 
 
-def _iso_calendar(t: Trace, moment: Any, /) -> Struct:
+def iso_calendar(t: Trace, moment: Any, /) -> Struct:
     """A week belongs to the year of its Thursday."""
     weekday = times.weekday(t, moment)
     thursday = make("of_ticks", DATE, integers.add(t, times.days(t, moment), integers.sub(t, 3, weekday)))
-    week = integers.add(t, integers.divide(t, _days_into_year(t, thursday), 7)[0], 1)
+    week = integers.add(t, integers.divide(t, days_into_year(t, thursday), 7)[0], 1)
     parts = {"year": times.part(t, thursday, "year"), "week": week, "weekday": integers.add(t, weekday, 1)}
     return Struct(type(datetime.date.min.isocalendar()), parts)
 
@@ -39,7 +38,7 @@ def _time_tuple(t: Trace, moment: Any, /) -> Struct:
         raise Refusal("timetuple() of a datetime with a zone")
     names = ("year", "mon", "mday", "hour", "min", "sec", "wday", "yday", "isdst")
     parts = [times.part(t, moment, name) for name in ("year", "month", "day", *_CLOCK[:3])]
-    values = [*parts, times.weekday(t, moment), integers.add(t, _days_into_year(t, moment), 1), -1]
+    values = [*parts, times.weekday(t, moment), integers.add(t, days_into_year(t, moment), 1), -1]
     return Struct(time.struct_time, {f"tm_{name}": value for name, value in zip(names, values)})
 
 
@@ -47,41 +46,12 @@ def _time(t: Trace, moment: Any, /) -> Struct:
     return Struct(datetime.time, {name: times.part(t, moment, name) for name in _CLOCK})
 
 
-def combine(t: Trace, /, date: Any, time: Any, tzinfo: Any = None) -> Term:
+def _combine(t: Trace, /, date: Any, time: Any, tzinfo: Any = None) -> Term:
     clock = subclasses.compared_as(time)
     is_plain = isinstance(clock, Struct) and clock.cls is datetime.time and not getattr(time, "fold", 0)
     if kind_of(t.present(date)) not in MOMENTS or not is_plain:
         raise Refusal("combine() of anything but a date and a time with no zone")
     return times.at(t, times.days(t, date), clock.fields, times.zone_type(tzinfo))
-
-
-def directive(t: Trace, moment: Any, code: str) -> Any:
-    """What `strftime` writes for one of its rarer directives."""
-    if code in _SHORTHANDS:
-        return times.strftime(t, moment, _SHORTHANDS[code])
-    hour, weekday = times.part(t, moment, "hour"), times.weekday(t, moment)
-    since_sunday = choose(equal(weekday, 6), 0, integers.add(t, weekday, 1))
-    match code:
-        case "j":
-            return times.padded(integers.add(t, _days_into_year(t, moment), 1), 3)
-        case "U" | "W":
-            start = integers.sub(t, _days_into_year(t, moment), since_sunday if code == "U" else weekday)
-            return times.padded(integers.divide(t, integers.add(t, start, 7), 7)[0], 2)
-        case "V":
-            return times.padded(_iso_calendar(t, moment).fields["week"], 2)
-        case "G":
-            year = _iso_calendar(t, moment).fields["year"]
-            t.guard(less(year, 1000))  # whether it is padded depends on the C library
-            return integers.digits(year)
-        case "u" | "w":
-            return integers.digits(since_sunday if code == "w" else integers.add(t, weekday, 1))
-        case "I":
-            return times.padded(integers.add(t, integers.divide(t, integers.add(t, hour, 11), 12)[1], 1), 2)
-        case "p":
-            return choose(less(hour, 12), *(datetime.time(h).strftime("%p") for h in (0, 12)))
-        case "z":
-            return "+0000" if lit(moment).type == INSTANT else ""
-    raise Refusal(f"strftime() with the directive %{code}")
 
 
 def _is_leap(t: Trace, /, year: Any) -> Term:
@@ -99,9 +69,10 @@ def _month_range(t: Trace, /, year: Any, month: Any) -> Struct:
     return tuple_of([merge_all([(equal(weekday, n), day(n)) for n in range(7)]), length])
 
 
-METHODS: dict[str, Callable[..., Any]] = {
-    "isocalendar": _iso_calendar,
-    "timetuple": _time_tuple,
-    "time": _time,
+DATE_METHODS: dict[str, Callable[..., Any]] = {"isocalendar": iso_calendar, "timetuple": _time_tuple}
+DATETIME_METHODS = {**DATE_METHODS, "time": _time}
+FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    calendar.isleap: _is_leap,
+    calendar.monthrange: _month_range,
+    datetime.datetime.combine: _combine,
 }
-FUNCTIONS: dict[Any, Callable[..., Any]] = {calendar.isleap: _is_leap, calendar.monthrange: _month_range}

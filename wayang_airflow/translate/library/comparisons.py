@@ -12,6 +12,7 @@ from typing import Any
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.library import decimals, floats, integers, lists
+from wayang_airflow.translate.library.subclasses import compared_as
 from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.translate.terms import FALSE, TRUE, both, either, equal, is_nan, less, lit, negate
 from wayang_airflow.translate.trace import NO_ROWS, Trace
@@ -19,6 +20,7 @@ from wayang_airflow.translate.values import (
     MOMENTS,
     NUMBERS,
     Items,
+    Method,
     NotConstant,
     Struct,
     Symbolic,
@@ -143,8 +145,6 @@ def is_enum(value: Any) -> bool:
 
 def _as_built_ins(left: Any, right: Any) -> tuple[Any, Any] | None:
     """None if neither has a built-in value to stand for it."""
-    from wayang_airflow.translate.library.subclasses import compared_as
-
     ours, theirs = compared_as(left), compared_as(right)
     return None if ours is left and theirs is right else (ours, theirs)
 
@@ -182,9 +182,7 @@ def _precedes(t: Trace, left: Any, right: Any, or_equal: bool) -> Term:
     elif ours and theirs and ours[0] is theirs[0] and _is_ordered_dataclass(ours[0]):
         return _precedes(t, t.call(astuple, (left,)), t.call(astuple, (right,)), or_equal)
     elif or_equal and {*kinds} <= {"set", "frozenset"}:
-        from wayang_airflow.translate.library import sets
-
-        return sets.is_subset(t, left, right)
+        return lit(t.call(Method(left, "issubset"), (right,)))
     elif plain := _as_built_ins(left, right):
         return _precedes(t, plain[0], plain[1], or_equal)
     else:

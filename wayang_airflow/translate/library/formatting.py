@@ -8,7 +8,7 @@ from typing import Any
 
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
-from wayang_airflow.translate.library import decimals, floats, integers, text, times
+from wayang_airflow.translate.library import decimals, floats, integers, text, time_formats
 from wayang_airflow.translate.library.comparisons import is_none
 from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.translate.terms import choose, concat, less, lit, negate
@@ -55,7 +55,7 @@ def _present_text(t: Trace, value: Term) -> Term:
     if kind == "decimal" and value.type.scale <= _PLAIN_SCALE:
         return concat(*_fixed_point(t, value, value.type.scale, "-", False))
     if kind in MOMENTS:
-        return times.isoformat(t, value) if kind == "date" else times.isoformat(t, value, " ")
+        return time_formats.isoformat(t, value) if kind == "date" else time_formats.isoformat(t, value, " ")
     raise Refusal(f"the text of a {kind}")
 
 
@@ -76,7 +76,7 @@ def _formatted(t: Trace, value: Any, specification: str) -> Any:
     except (TypeError, ValueError):
         raise Raises from None
     if kind in MOMENTS:
-        return times.strftime(t, value, specification)
+        return time_formats.strftime(t, value, specification)
     parsed = _SPECIFICATION.fullmatch(specification)
     if parsed is None or (parsed["zero"] and (parsed["align"] or parsed["comma"] or kind == "str")):
         raise Refusal("a rare format specification")

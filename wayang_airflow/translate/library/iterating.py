@@ -1,4 +1,4 @@
-"""The rarer functions on sequences."""
+"""`reversed`, `itertools.chain`, `math.prod`, `dict.fromkeys` and a `range` with a step."""
 
 from __future__ import annotations
 
@@ -8,25 +8,14 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from wayang_airflow.translate import terms
-from wayang_airflow.translate.library import arithmetic, integers, lists, lookups, sequences
+from wayang_airflow.translate.library import arithmetic, integers, lookups, sequences
 from wayang_airflow.translate.refusal import Refusal
 from wayang_airflow.translate.trace import Trace
-from wayang_airflow.translate.values import Entry, Items, Struct, is_fixed, kind_of, tuple_of
-
-
-def backwards(t: Trace, values: Any) -> list[Entry]:
-    if kind_of(values) not in ("list", "tuple", "str"):
-        raise Refusal(f"reversing a {kind_of(values)}")
-    found = sequences.entries(t, values)
-    if is_fixed(found):
-        return found[::-1]
-    column = lists.as_term(found)
-    return [lists.entry_of(t, terms.make("list_reverse", column.type, column))]
+from wayang_airflow.translate.values import Entry, Items, Struct, tuple_of
 
 
 def _reversed(t: Trace, values: Any, /) -> Items:
-    return t.lazily(lambda: Items(backwards(t, values), "iterator"), [values], looks_inside=False)
+    return t.lazily(lambda: Items(sequences.backwards(t, values), "iterator"), [values], looks_inside=False)
 
 
 def _chain(t: Trace, /, *parts: Any) -> Items:

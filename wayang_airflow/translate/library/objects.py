@@ -14,7 +14,7 @@ from typing import Any
 
 from wayang_airflow.plan.functions import ExecutionContext
 from wayang_airflow.plan.translation import Term
-from wayang_airflow.translate.library import lookups, patterns, sequences, times
+from wayang_airflow.translate.library import classes, lookups, patterns, sequences, times
 from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import (
@@ -167,8 +167,6 @@ def construct(t: Trace, cls: Any, args: Sequence[Any], named: Mapping[str, Any])
     if cls is Record:
         return Struct(Record, {**dict(zip(positional_names(len(args)), args)), **named})
     if type(cls) is enum.EnumMeta or not is_simple_class(cls) or issubclass(cls, Record):
-        from wayang_airflow.translate.library import classes
-
         return classes.construct(t, cls, args, named)
     if issubclass(cls, tuple):
         return Struct(cls, dict(bind(cls, args, named)))

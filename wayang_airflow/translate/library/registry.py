@@ -6,7 +6,6 @@ import datetime
 import decimal
 import functools
 import hashlib
-import importlib
 import inspect
 import math
 import operator
@@ -20,15 +19,21 @@ from typing import Any
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.library import (
     arithmetic,
+    bisect,
     builtins,
+    calendars,
     comparisons,
     decimals,
     floats,
     formatting,
+    iterating,
     lookups,
     objects,
+    os_path,
     patterns,
+    sets,
     text,
+    time_formats,
     times,
 )
 from wayang_airflow.translate.refusal import Raises, Refusal
@@ -53,10 +58,15 @@ def _binary(name: str) -> Handler:
 
 
 FUNCTIONS: dict[Any, Handler] = {
+    **bisect.FUNCTIONS,
     **builtins.FUNCTIONS,
+    **calendars.FUNCTIONS,
     **floats.FUNCTIONS,
+    **iterating.FUNCTIONS,
     **objects.FUNCTIONS,
+    **os_path.FUNCTIONS,
     **patterns.FUNCTIONS,
+    **time_formats.FUNCTIONS,
     **times.FUNCTIONS,
     **{getattr(operator, name): _binary(name) for name in arithmetic.SYMBOLS},
     operator.neg: lambda t, value, /: arithmetic.unary(t, "neg", value),
@@ -78,22 +88,21 @@ FUNCTIONS: dict[Any, Handler] = {
     hashlib.sha1: _digest("sha1"),
     hashlib.sha256: _digest("sha256"),
 }
-#: Rarer functions, by their module: the one of ours whose `FUNCTIONS` is loaded when one of them is met.
-_RARE = {"_bisect": "bisect", "calendar": "calendars", "posixpath": "os_path", "itertools": "iterating"}
-_ITERATING = (reversed, math.prod, dict.fromkeys)
 
 _METHODS: dict[str, Mapping[str, Handler]] = {
     "str": {**text.METHODS, "join": builtins.join, "format": formatting.format_method},
     "float": floats.METHODS,
     "decimal": decimals.METHODS,
-    "date": times.DATE_METHODS,
-    "datetime": times.DATETIME_METHODS,
-    "instant": times.INSTANT_METHODS,
+    "date": {**times.DATE_METHODS, **calendars.DATE_METHODS, **time_formats.METHODS},
+    "datetime": {**times.DATETIME_METHODS, **calendars.DATETIME_METHODS, **time_formats.METHODS},
+    "instant": {**times.INSTANT_METHODS, **calendars.DATETIME_METHODS, **time_formats.METHODS},
     "timedelta": times.TIMEDELTA_METHODS,
     "pattern": patterns.PATTERN_METHODS,
     "match": patterns.MATCH_METHODS,
     "hash": {"hexdigest": lambda t, digest, /: terms.text(digest.algorithm, digest.text)},
     "dict": lookups.METHODS,
+    "set": sets.METHODS,
+    "frozenset": sets.METHODS,
     "list": builtins.LIST_METHODS,
     "tuple": builtins.TUPLE_METHODS,
     "Record": objects.RECORD_METHODS,
@@ -132,8 +141,6 @@ _IMPURE_METHODS = ("astimezone", "timestamp", "finditer", "scanner")
 
 def is_known(function: Any) -> bool:
     is_hashable = isinstance(function, type | python_types.BuiltinFunctionType | python_types.FunctionType)
-    if is_hashable and (rare := "iterating" if function in _ITERATING else _RARE.get(function.__module__)):
-        FUNCTIONS.update(importlib.import_module(f"{__package__}.{rare}").FUNCTIONS)
     return is_hashable and (function in FUNCTIONS or function in _PURE)
 
 
@@ -165,10 +172,6 @@ def call_method(t: Trace, receiver: Any, name: str, args: Sequence[Any], named: 
         and receiver.cls not in (tuple, Record)
     ):
         methods = {**builtins.TUPLE_METHODS, **objects.NAMED_TUPLE_METHODS}
-    if kind in ("set", "frozenset"):
-        from wayang_airflow.translate.library import sets
-
-        methods = sets.METHODS
     if name not in methods:
         raise Refusal(f"the method {name}() of a {kind}")
     receiver = terms.lit(receiver) if kind == "str" else receiver

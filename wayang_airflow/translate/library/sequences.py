@@ -9,7 +9,7 @@ from typing import Any
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.library import integers, lists, text
-from wayang_airflow.translate.library.comparisons import equals
+from wayang_airflow.translate.library.comparisons import equals, is_none
 from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.translate.terms import FALSE, both, choose, either, equal, less, lit, negate, size
 from wayang_airflow.translate.trace import NO_ROWS, Trace
@@ -67,9 +67,26 @@ def in_any_order(t: Trace, value: Any) -> list[Entry]:
     """Like `entries`, for a use that does not mind the order of a set."""
     if not (isinstance(value, Items) and value.kind == "set"):
         return entries(t, value)
-    from wayang_airflow.translate.library import sets
+    column = plain_column(t, value.entries, ("int", "str", "date"), "a set")
+    return [lists.entry_of(t, terms.make("list_distinct", column.type, column))]
 
-    return [lists.entry_of(t, sets.distinct(t, value))]
+
+def plain_column(t: Trace, found: list[Entry], kinds: tuple[str, ...], use: str) -> Term:
+    """The entries as one list, with no None or NaN in it."""
+    if any(kind_of(entry.value) not in kinds for entry in found):
+        raise Refusal(f"{use} of items that are not all ints, all texts or all dates")
+    t.guard(any_of(t, found, lambda value: either(is_none(value), terms.is_nan(lit(value)))))
+    return lists.as_term(found)
+
+
+def backwards(t: Trace, values: Any) -> list[Entry]:
+    if kind_of(values) not in ("list", "tuple", "str"):
+        raise Refusal(f"reversing a {kind_of(values)}")
+    found = entries(t, values)
+    if is_fixed(found):
+        return found[::-1]
+    column = lists.as_term(found)
+    return [lists.entry_of(t, terms.make("list_reverse", column.type, column))]
 
 
 def fixed(t: Trace, value: Any, use: str) -> list[Any]:
@@ -205,8 +222,6 @@ def slice_of(t: Trace, sequence: Any, bounds: slice) -> Any:
     if is_constant and type(sequence) in (str, tuple):
         return sequence[bounds]
     if kind in ("list", "str") and is_constant and bounds == slice(None, None, -1):
-        from wayang_airflow.translate.library.iterating import backwards
-
         items = Items(backwards(t, sequence), birth=t.birth())
         return items if kind == "list" else terms.text("join", lists.as_term(items.entries), "")
     if kind != "str" and not isinstance(sequence, Term):

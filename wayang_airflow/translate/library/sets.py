@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from wayang_airflow.plan.translation import Term
-from wayang_airflow.translate.library import builtins, lookups, sequences
+from wayang_airflow.translate.library import lookups, sequences
 from wayang_airflow.translate.refusal import Refusal
-from wayang_airflow.translate.terms import make, negate
+from wayang_airflow.translate.terms import negate
 from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import Entry, Items, is_symbolic, kind_of
 
@@ -22,12 +22,6 @@ def new_set(t: Trace, values: Any, /) -> Items:
         return [Entry(value)]
 
     return Items(sequences.visit(t, sequences.entries(t, values), member), "set")
-
-
-def distinct(t: Trace, values: Items) -> Term:
-    """The members as a list, in no order."""
-    column = builtins.plain_column(t, values.entries, ("int", "str", "date"), "a set")
-    return make("list_distinct", column.type, column)
 
 
 def _searched(t: Trace, values: Any) -> Any:

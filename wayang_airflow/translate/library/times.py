@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import datetime
-import re
 from collections.abc import Callable
 from typing import Any
 
 from wayang_airflow.plan.translation import Term
-from wayang_airflow.translate import regex_syntax, terms
-from wayang_airflow.translate.library import floats, integers, text
+from wayang_airflow.translate import terms
+from wayang_airflow.translate.library import floats, integers
 from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.translate.terms import (
     DATE,
@@ -18,8 +17,6 @@ from wayang_airflow.translate.terms import (
     NAIVE,
     SPAN,
     both,
-    choose,
-    concat,
     equal,
     integer,
     less,
@@ -28,7 +25,7 @@ from wayang_airflow.translate.terms import (
     negate,
 )
 from wayang_airflow.translate.trace import Trace
-from wayang_airflow.translate.values import MOMENTS, kind_of, merge_all
+from wayang_airflow.translate.values import MOMENTS, kind_of
 
 _SECOND, _DAY = 10**6, 86_400 * 10**6
 _EPOCH = datetime.date(1970, 1, 1).toordinal()
@@ -50,18 +47,6 @@ _UNITS = {
     "hours": 3600 * _SECOND,
     "weeks": 7 * _DAY,
 }
-#: The directives of strftime and strptime that are a number: which one, and in how many digits.
-_DIRECTIVES = {
-    "Y": ("year", 4),
-    "m": ("month", 2),
-    "d": ("day", 2),
-    "H": ("hour", 2),
-    "M": ("minute", 2),
-    "S": ("second", 2),
-    "f": ("microsecond", 6),
-}
-_ISO_WIDTHS = {"hours": 2, "minutes": 5, "seconds": 8, "milliseconds": 12, "microseconds": 15}
-_KEEP: Any = object()
 
 
 def ticks(value: Any) -> Term:
@@ -217,97 +202,6 @@ def weekday(t: Trace, moment: Any, /) -> Term:
     return integers.divide(t, integers.add(t, days(t, moment), 3), 7)[1]
 
 
-def padded(number: Term, width: int) -> Term:
-    return terms.text("zero_pad", integers.digits(number), width)
-
-
-def _month_names(directive: str) -> list[str]:
-    return [datetime.date(2024, month, 1).strftime(directive) for month in range(1, 13)]
-
-
-def strftime(t: Trace, moment: Any, /, format: Any, is_iso: bool = False) -> Term:
-    if type(format) is not str or "\0" in format:
-        raise Refusal("a date format that is not a constant")
-    pieces: list[Any] = []
-    for piece in filter(None, re.split("(%.?)", format.replace("%%", "\0"))):
-        code = piece[1:] if piece.startswith("%") else None
-        if code is None:
-            pieces.append(piece.replace("\0", "%"))
-        elif code in _DIRECTIVES:
-            number = part(t, moment, _DIRECTIVES[code][0])
-            if code == "Y" and not is_iso:
-                t.guard(less(number, 1000))  # whether it is padded depends on the C library
-            pieces.append(padded(number, _DIRECTIVES[code][1]))
-        elif code in ("F", "T"):
-            pieces.append(strftime(t, moment, "%Y-%m-%d" if code == "F" else "%H:%M:%S"))
-        elif code == "y":
-            pieces.append(padded(integers.divide(t, part(t, moment, "year"), 100)[1], 2))
-        elif code in ("a", "A"):
-            names = [datetime.date(2024, 1, 1 + day).strftime(piece) for day in range(7)]
-            pieces.append(merge_all([(equal(weekday(t, moment), day), n) for day, n in enumerate(names)]))
-        elif code in ("b", "B"):
-            names = _month_names(piece)
-            pieces.append(
-                merge_all([(equal(part(t, moment, "month"), m + 1), n) for m, n in enumerate(names)])
-            )
-        else:
-            pieces.append(_calendars().directive(t, moment, code))
-    return concat(*pieces)
-
-
-def isoformat(t: Trace, moment: Any, /, sep: Any = _KEEP, timespec: Any = _KEEP) -> Term:
-    arrow = lit(moment).type
-    day = strftime(t, moment, "%Y-%m-%d", is_iso=True)
-    if arrow == DATE and sep is timespec is _KEEP:
-        return day
-    sep = "T" if sep is _KEEP else sep
-    if arrow == DATE or type(sep) is not str or len(sep) != 1:
-        raise Refusal("isoformat() with this separator")
-    fraction = choose(equal(part(t, moment, "microsecond"), 0), "", strftime(t, moment, ".%f"))
-    clock = concat(strftime(t, moment, "%H:%M:%S"), fraction)
-    if timespec is not _KEEP:
-        if type(timespec) is not str or timespec not in _ISO_WIDTHS:
-            raise Refusal("isoformat() with this timespec")
-        clock = text.part(strftime(t, moment, "%H:%M:%S.%f"), 0, _ISO_WIDTHS[timespec])
-    return concat(day, sep, clock, "+00:00" * (arrow == INSTANT))
-
-
-def _parse(t: Trace, value: Any, format: Any, pattern: str | None = None) -> dict[str, Any]:
-    """The numbers of a text in which each has its full width. Python takes more, and gets those rows."""
-    if type(format) is not str:
-        raise Refusal("a date format that is not a constant")
-    spots, written, start, months = {}, "", 0, _month_names("%b")
-    for piece in re.findall("%.?|.", format, re.DOTALL):
-        is_named = piece == "%b" and {len(month) for month in months} == {3}
-        name, width = ("month", 3) if is_named else _DIRECTIVES.get(piece[1:], (None, 1))
-        if piece.startswith("%") and (name is None or name in spots):
-            raise Refusal(f"strptime() with the directive {piece}")
-        if name:
-            spots[name] = start, width
-        if is_named:
-            written += f"(?:{'|'.join(map(regex_syntax.escape, months))})"
-        else:
-            written += f"[0-9]{{{width}}}" if name else regex_syntax.escape(piece)
-        start += width
-    source = text.string_of(t, value)
-    safe = t.within(source, text.matches(source, f"^{pattern or written}\\z"))
-    numbers: dict[str, Any] = {"year": 1900, "month": 1, "day": 1}
-    for name, (start, width) in spots.items():
-        found = text.part(safe, start, width)
-        if (name, width) == ("month", 3):
-            numbers[name] = merge_all([(equal(found, month), n) for n, month in enumerate(months, 1)])
-        else:
-            numbers[name] = integer("text_int", found, low=0, high=10**width)
-    return numbers
-
-
-def _datetime_from_iso(t: Trace, value: Any, /) -> Term:
-    pattern = "[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-9]{2}"
-    source = text.string_of(t, value)
-    whole = choose(equal(terms.size(source), 10), concat(source, "T00:00:00"), source)
-    return new_datetime(t, **_parse(t, whole, "%Y-%m-%dT%H:%M:%S", pattern))
-
-
 def _from_timestamp(t: Trace, seconds: Any, /, tz: Any = None) -> Term:
     if tz is None:
         raise Refusal("fromtimestamp() in the machine's own time zone")
@@ -323,23 +217,10 @@ def _seconds(t: Trace, value: Any, /) -> Term:
     return floats.divide_integers(t, ticks(value), lit(_SECOND))
 
 
-def _calendars() -> Any:
-    from wayang_airflow.translate.library import calendars
-
-    return calendars
-
-
-def _rare(name: str) -> Callable[..., Any]:
-    return lambda t, moment, /: _calendars().METHODS[name](t, moment)
-
-
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     datetime.date: new_date,
     datetime.datetime: new_datetime,
     datetime.timedelta: _new_timedelta,
-    datetime.date.fromisoformat: lambda t, value, /: new_date(t, **_parse(t, value, "%Y-%m-%d")),
-    datetime.datetime.fromisoformat: _datetime_from_iso,
-    datetime.datetime.strptime: lambda t, value, format, /: new_datetime(t, **_parse(t, value, format)),
     datetime.datetime.fromtimestamp: _from_timestamp,
     datetime.datetime.utcfromtimestamp: lambda t, seconds, /: _replace(
         t, _from_timestamp(t, seconds, datetime.UTC), tzinfo=None
@@ -347,21 +228,14 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     datetime.date.fromordinal: lambda t, n, /: _moment(
         t, integers.sub(t, integers.whole(t, n), _EPOCH), DATE
     ),
-    datetime.datetime.combine: lambda t, /, date, time, tzinfo=None: _calendars().combine(
-        t, date, time, tzinfo
-    ),
 }
 
 DATE_METHODS: dict[str, Callable[..., Any]] = {
     "weekday": weekday,
     "isoweekday": lambda t, moment, /: integers.add(t, weekday(t, moment), 1),
     "toordinal": lambda t, moment, /: integers.add(t, days(t, moment), _EPOCH),
-    "isoformat": isoformat,
-    "strftime": lambda t, moment, /, format: strftime(t, moment, format),
     "replace": _replace,
-    "isocalendar": _rare("isocalendar"),
-    "timetuple": _rare("timetuple"),
 }
-DATETIME_METHODS = {**DATE_METHODS, "date": _date, "time": _rare("time")}
+DATETIME_METHODS = {**DATE_METHODS, "date": _date}
 INSTANT_METHODS = {**DATETIME_METHODS, "timestamp": _seconds}
 TIMEDELTA_METHODS: dict[str, Callable[..., Any]] = {"total_seconds": _seconds}

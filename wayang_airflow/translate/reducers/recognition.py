@@ -7,7 +7,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.translation import Fold, Term, Translation
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.interpreter import elements
@@ -26,19 +25,6 @@ _SUMMED_DIGITS, _FINE_SCALE, _FINE_DIGITS = 18, 6, 22
 
 #: How a row is chosen: by these terms of the first argument, and whether the least wins.
 Ranking = tuple[tuple[Term, ...], bool]
-
-
-def translate_reducer(udf: Udf, type: ElementType) -> Translation:
-    t = Interpreter()
-    first, second = arguments(type)
-    try:
-        return recognised(t, t.apply(udf, first, second), first, second)
-    except Refusal:
-        from wayang_airflow.translate.reducers import null_aware
-
-        if (translation := null_aware.translate(udf, type)) is None:
-            raise
-        return translation
 
 
 def arguments(type: ElementType) -> tuple[Any, Any]:
