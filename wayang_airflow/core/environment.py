@@ -74,6 +74,8 @@ class JobEnvironment:
     #: Paths from `with_udf_files`, and objects from `with_udf_modules_of`.
     udf_files: tuple[str, ...] = ()
     udf_objects: tuple[Any, ...] = ()
+    #: Whether sources may guess their types from a sample. False once a guess has been wrong.
+    may_guess: bool = True
     warnings: list[str] = field(default_factory=list)
     #: Called once every stage has run and every write is prepared; never when a job is only explained.
     before_commits: list[Callable[[], None]] = field(default_factory=list)

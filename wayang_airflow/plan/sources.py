@@ -6,9 +6,11 @@ A Source describes; opening it finds the schema; a Scan lists the Splits that ar
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
+
+from wayang_airflow.core.errors import WayangError
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -17,6 +19,10 @@ if TYPE_CHECKING:
     from wayang_airflow.core.intervals import Interval
     from wayang_airflow.expressions.nodes import Expr
     from wayang_airflow.types.elements import ElementType
+
+
+class WrongGuess(WayangError):
+    """Data does not fit what its source guessed from a sample. The job starts over, and guesses nothing."""
 
 
 class Source(ABC):
@@ -45,6 +51,12 @@ class OpenSource(ABC):
 
         `conditions` are bound and ANDed. They are hints: the plan still filters, so a scan may keep
         any row, but must keep every row that meets them all. They may use columns that are not asked for.
+        """
+
+    def confirm(self, read: Callable[[Scan], Iterable[pa.RecordBatch]] | None = None) -> None:  # noqa: B027
+        """Raises WrongGuess unless `type` holds for all the data. It reads what no scan has checked yet.
+
+        `read` runs a scan on another platform's workers.
         """
 
 
@@ -105,3 +117,11 @@ class Scan:
     native: NativeParquet | None = None
     #: More plain JSON for the source's entry in the explanation. Read when the job ends.
     details: Mapping[str, Any] = field(default_factory=dict)
+    #: Gives the rows of all the splits, in order, faster than reading one after another does.
+    read_all: Callable[[], Iterator[pa.RecordBatch]] | None = None
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """All the rows, read in this process."""
+        if self.read_all is not None:
+            return self.read_all()
+        return (batch for split in self.splits for batch in split.read())

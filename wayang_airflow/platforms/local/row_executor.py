@@ -85,7 +85,7 @@ class RowExecutor:
             return run_keyed(op, inputs, self.budget)
         match op:
             case ops.Read(scan=scan) if scan is not None:
-                return decoded((batch for split in scan.splits for batch in split.read()), op.type)
+                return decoded(scan.batches(), op.type)
             case ops.Collection(elements=list(elements)):
                 return map(_own_copies, batched(elements))
             case ops.Collection(elements=table):

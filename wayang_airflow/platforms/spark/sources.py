@@ -33,7 +33,7 @@ def read(job: SparkJob, op: Read, as_rdd: bool) -> Stream | Table:
     if not as_rdd and (frame := parquet.native_frame(job, scan)) is not None:
         return Table.of_frame(job, frame, scan.type, width, rows=scan.rows.upper)
     if (scan.local_files and not job.site.shares_disk) or stays_on_driver(scan.splits):
-        return load(job, _read_splits(scan.splits), scan.type, as_rdd)
+        return load(job, scan.batches(), scan.type, as_rdd)
     if scan.type.has_objects and scan.splits:
         # The pickles name classes that no function of this job may mention.
         for batch in islice(scan.splits[0].read(), 1):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -101,7 +100,7 @@ class ColumnExecutor(Executor):
         scan = op.scan
         assert scan is not None
         if (select := native_select(scan)) is None:
-            feed = Feed(lambda: chain.from_iterable(split.read() for split in scan.splits), like, self._env)
+            feed = Feed(scan.batches, like, self._env)
             return self._over(feed, like)
         assert scan.native is not None
         self._database.prepare_for(scan.native)
