@@ -14,8 +14,8 @@ from wayang_airflow.storage.files.arrays import text, texts
 from wayang_airflow.storage.files.bad_lines import shortened
 from wayang_airflow.storage.files.formats.csv import Csv
 from wayang_airflow.storage.files.formats.csv.date_hints import fitting_option
-from wayang_airflow.storage.files.formats.csv.near_misses import grouping_option, near_miss
-from wayang_airflow.storage.files.guesses import Guess
+from wayang_airflow.storage.files.formats.csv.type_warnings import grouping_option, near_miss
+from wayang_airflow.storage.files.type_inference import Guess
 from wayang_airflow.storage.files.values import Spelling, type_name
 from wayang_airflow.storage.files.zones import timestamp_remedy
 

@@ -20,7 +20,7 @@ from wayang_airflow.storage.files.formats.csv.columns import ColumnGuess, blanks
 from wayang_airflow.storage.files.formats.csv.footer import without_footer
 from wayang_airflow.storage.files.formats.csv.header import COMMA_NUMBER, Header, read_header
 from wayang_airflow.storage.files.lines import TextFile
-from wayang_airflow.storage.files.surveys import Block, Span, numbered, unlike_the_sample
+from wayang_airflow.storage.files.schema_inference import Block, Span, numbered, unlike_the_sample
 from wayang_airflow.storage.files.values import Spelling
 from wayang_airflow.types.arrays import arrow_buffer
 

@@ -18,7 +18,7 @@ from wayang_airflow.storage.files.formats.csv import Csv
 from wayang_airflow.storage.files.formats.csv.columns import ColumnGuess, may_have_commas, spelling_of
 from wayang_airflow.storage.files.formats.csv.header import Header, read_header
 from wayang_airflow.storage.files.formats.csv.reading import Cells, CsvFile, CsvPart, Typed
-from wayang_airflow.storage.files.surveys import Block, OpenSurveyed, Span, Surveyed, ahead
+from wayang_airflow.storage.files.schema_inference import Block, OpenSurveyed, Span, Surveyed, ahead
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment

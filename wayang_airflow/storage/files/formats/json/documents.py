@@ -13,7 +13,7 @@ from wayang_airflow.core.properties import storage
 from wayang_airflow.storage.files import lines
 from wayang_airflow.storage.files.compression import CHUNK_BYTES
 from wayang_airflow.storage.files.lines import TextFile
-from wayang_airflow.storage.files.surveys import Block
+from wayang_airflow.storage.files.schema_inference import Block
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 # Numbers are only passed over here, however long they are.

@@ -11,7 +11,7 @@ from pyarrow import json, types
 
 from wayang_airflow.storage.files import lines, values
 from wayang_airflow.storage.files.arrays import one_value, texts
-from wayang_airflow.storage.files.guesses import floats_hold
+from wayang_airflow.storage.files.type_inference import floats_hold
 from wayang_airflow.types.arrays import arrow_buffer
 
 _OBJECT_A_LINE = r"\A(?:[ \t]*\{[^\r\n]*\}[ \t]*\r?(?:\n|\z))*\z"

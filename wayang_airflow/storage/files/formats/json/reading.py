@@ -21,7 +21,7 @@ from wayang_airflow.storage.files.formats.json import building, documents, quick
 from wayang_airflow.storage.files.formats.json.paths import values_at
 from wayang_airflow.storage.files.formats.json.shapes import Conflict, Number, Shape, TooManyKeys
 from wayang_airflow.storage.files.lines import TextFile
-from wayang_airflow.storage.files.surveys import Block, Span, numbered, unlike_the_sample
+from wayang_airflow.storage.files.schema_inference import Block, Span, numbered, unlike_the_sample
 from wayang_airflow.storage.files.zones import timestamp_remedy
 
 _NO_BRACKET = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"?|[^\[\]{}"]+')

@@ -16,7 +16,7 @@ from wayang_airflow.plan.sources import Split
 from wayang_airflow.storage.files.formats.json import documents, paths, quick
 from wayang_airflow.storage.files.formats.json.reading import JsonFile, JsonPart
 from wayang_airflow.storage.files.formats.json.shapes import Conflict, Shape
-from wayang_airflow.storage.files.surveys import Block, OpenSurveyed, Span, Surveyed
+from wayang_airflow.storage.files.schema_inference import Block, OpenSurveyed, Span, Surveyed
 from wayang_airflow.storage.files.values import ANY_DECIMAL
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from wayang_airflow.storage.files.arrays import texts
 from wayang_airflow.storage.files.formats.json.paths import splits
-from wayang_airflow.storage.files.guesses import SURE_DIGITS, Guess
+from wayang_airflow.storage.files.type_inference import SURE_DIGITS, Guess
 from wayang_airflow.storage.files.values import ANY_DECIMAL
 
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from wayang_airflow.storage.files import values
 from wayang_airflow.storage.files.bad_lines import shortened
 from wayang_airflow.storage.files.formats.csv.date_hints import fits, fitting_option
-from wayang_airflow.storage.files.guesses import KINDS
+from wayang_airflow.storage.files.type_inference import KINDS
 from wayang_airflow.storage.files.values import Spelling
 
 _VALUES_TRIED = 8192
