@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from wayang_airflow.api.io import Readers, Writers
 from wayang_airflow.core.errors import explains_misuse
 from wayang_airflow.storage.tables.iceberg.filters import all_of
-from wayang_airflow.storage.tables.modes import column_names
 from wayang_airflow.storage.tables.sinks import DeltaSink, IcebergSink
 from wayang_airflow.storage.tables.sources import DeltaSource, IcebergSource, Moment
+from wayang_airflow.storage.write.modes import column_names
 
 if TYPE_CHECKING:
     from wayang_airflow.api.data_quanta import DataQuanta

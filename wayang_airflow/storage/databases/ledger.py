@@ -16,7 +16,7 @@ from wayang_airflow.core.errors import StorageError
 from wayang_airflow.storage.databases.names import quote
 from wayang_airflow.storage.databases.staged import StagedRows
 from wayang_airflow.storage.databases.transaction import Table, Transaction
-from wayang_airflow.storage.files.run_identity import RunIdentity
+from wayang_airflow.storage.write.identity import RunIdentity
 
 NAME = "wayang_commits"
 VERSION = 1

@@ -9,7 +9,7 @@ from wayang_airflow.core.errors import ConfigurationError, PlanError
 from wayang_airflow.plan.sinks import PendingWrite, Sink
 from wayang_airflow.storage.databases.names import check_text, split_table_name
 from wayang_airflow.storage.databases.postgres.address import CONNECTION_TYPES, address_of
-from wayang_airflow.storage.tables.modes import WriteMode
+from wayang_airflow.storage.write.modes import WriteMode
 
 if TYPE_CHECKING:
     import pyarrow as pa

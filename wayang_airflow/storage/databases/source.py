@@ -9,7 +9,7 @@ from wayang_airflow.core.errors import PlanError
 from wayang_airflow.plan.sources import OpenSource, Source
 from wayang_airflow.storage.databases.names import check_text, split_table_name
 from wayang_airflow.storage.databases.postgres.address import CONNECTION_TYPES, address_of
-from wayang_airflow.storage.tables.modes import column_names
+from wayang_airflow.storage.write.modes import column_names
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment

@@ -20,7 +20,7 @@ from wayang_airflow.storage.databases.staged import StagedRows
 from wayang_airflow.storage.databases.transaction import Table, Transaction
 from wayang_airflow.storage.databases.values import fit
 from wayang_airflow.storage.empty_input import skips_creating
-from wayang_airflow.storage.tables.modes import WriteMode
+from wayang_airflow.storage.write.modes import WriteMode
 from wayang_airflow.types.elements import records_of
 from wayang_airflow.types.widening import common_type
 

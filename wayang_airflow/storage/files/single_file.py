@@ -17,8 +17,8 @@ from wayang_airflow.storage.files.compression import compressing
 from wayang_airflow.storage.files.folders.layout import Layout
 from wayang_airflow.storage.files.formats.base import Format
 from wayang_airflow.storage.files.partitioned import gathered
-from wayang_airflow.storage.files.run_identity import RERUN_HINT, RunIdentity, log_replaced
 from wayang_airflow.storage.stores import File, Location
+from wayang_airflow.storage.write.identity import RERUN_HINT, RunIdentity, log_replaced
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from wayang_airflow.storage.stores import File, Location
     from wayang_airflow.storage.tables.fields import Field
     from wayang_airflow.storage.tables.layout import Layout
-    from wayang_airflow.storage.tables.modes import WriteMode
     from wayang_airflow.storage.tables.staging import StagedFile
+    from wayang_airflow.storage.write.modes import WriteMode
 
 
 class Deletes(ABC):

@@ -12,9 +12,9 @@ from dataclasses import replace
 
 from wayang_airflow.core.errors import StorageError
 from wayang_airflow.storage.files.parquet_file import ParquetFile
-from wayang_airflow.storage.files.run_identity import RunIdentity
 from wayang_airflow.storage.tables.model import DataFile, RunRecord, TableVersion
 from wayang_airflow.storage.tables.staging import appender_of
+from wayang_airflow.storage.write.identity import RunIdentity
 
 
 class Rerun:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.plan.sinks import PendingWrite, Sink
 from wayang_airflow.storage.stores import UrlLike, display_url, url_text
-from wayang_airflow.storage.tables.modes import WriteMode
 from wayang_airflow.storage.tables.sources import identifier_of, usable_in_jobs
+from wayang_airflow.storage.write.modes import WriteMode
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -18,12 +18,12 @@ from wayang_airflow.core.errors import DataError
 from wayang_airflow.plan.sinks import Writer
 from wayang_airflow.storage.files.parquet_output import ParquetOutput, parquet_output
 from wayang_airflow.storage.files.partitioned import group_rows, write_partitioned
-from wayang_airflow.storage.files.run_identity import RunIdentity
 from wayang_airflow.storage.tables.fields import Field, python_value, raw_values, stored_field, to_stored
 from wayang_airflow.storage.tables.fitting import fit
 from wayang_airflow.storage.tables.layout import Layout, Partition, partition_key
 from wayang_airflow.storage.tables.model import DataFile
 from wayang_airflow.storage.tables.summaries import ColumnSummary, summarize
+from wayang_airflow.storage.write.identity import RunIdentity
 
 _APPENDED = re.compile(r"-a-[0-9a-f]+-[0-9a-f]+\.parquet$")
 _LONGEST_LABEL = 100

@@ -19,16 +19,16 @@ from wayang_airflow.expressions.binding.binder import bind_condition
 from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.sinks import PendingWrite, Writer
 from wayang_airflow.storage.empty_input import skips_creating
-from wayang_airflow.storage.files.run_identity import RunIdentity, log_replaced
 from wayang_airflow.storage.tables.fields import schema_of
 from wayang_airflow.storage.tables.fitting import additions, check_columns, has_type, untyped_column
 from wayang_airflow.storage.tables.model import Change, DataFile, Table, TableVersion
-from wayang_airflow.storage.tables.modes import WriteMode
 from wayang_airflow.storage.tables.reading import read_rows
 from wayang_airflow.storage.tables.replacing import ReplaceAll, ReplacePartitions, Replacer, ReplaceWhere
 from wayang_airflow.storage.tables.reruns import Litter, Rerun
 from wayang_airflow.storage.tables.staging import StagedFile, TableWriter
 from wayang_airflow.storage.tables.upsert import Upsert
+from wayang_airflow.storage.write.identity import RunIdentity, log_replaced
+from wayang_airflow.storage.write.modes import WriteMode
 from wayang_airflow.types.elements import records_of
 
 _MOST_RACES = 200

@@ -11,7 +11,7 @@ from wayang_airflow.storage.files.folders import names
 from wayang_airflow.storage.files.folders.listing import data_files
 from wayang_airflow.storage.files.folders.log import Record, View
 from wayang_airflow.storage.files.folders.names import PartName
-from wayang_airflow.storage.files.run_identity import RERUN_HINT, RunIdentity
+from wayang_airflow.storage.write.identity import RERUN_HINT, RunIdentity
 
 _APPENDS_KEPT = 10_000
 _OTHER_RUNS_KEPT = 100

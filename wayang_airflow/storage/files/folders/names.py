@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from wayang_airflow.storage.files.run_identity import RunIdentity
+from wayang_airflow.storage.write.identity import RunIdentity
 
 #: Holds all that is not data. Other engines pass over names that start with an underscore.
 PRIVATE = "_wayang/"

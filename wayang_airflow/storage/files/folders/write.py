@@ -26,8 +26,8 @@ from wayang_airflow.storage.files.formats.csv import Csv
 from wayang_airflow.storage.files.formats.json import Json
 from wayang_airflow.storage.files.formats.parquet import Parquet
 from wayang_airflow.storage.files.partitioned import group_rows, write_partitioned
-from wayang_airflow.storage.files.run_identity import RunIdentity, log_replaced
 from wayang_airflow.storage.stores import Location
+from wayang_airflow.storage.write.identity import RunIdentity, log_replaced
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
