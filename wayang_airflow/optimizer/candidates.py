@@ -60,7 +60,7 @@ class Candidates:
                     return [], f"it has no channel {channel}"
             wanted = base_channel(op.operator.output_channel)
             return [engine for engine in engines if engine.channel == wanted], f"it has no channel {wanted}"
-        if op.hints.calls_python is False:
+        if op.calls_python is False:
             engines = [engine for engine in engines if not engine.runs_python(op)]
         refusals = [engine.refusal(op) for engine in engines]
         able = [engine for engine, refusal in zip(engines, refusals) if refusal is None]

@@ -13,7 +13,7 @@ from wayang_airflow.optimizer.rules.push_conditions import bound_condition
 from wayang_airflow.optimizer.selectivity import distinct_values, selectivity
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import ColumnKey, Udf
-from wayang_airflow.plan.operators import Operator
+from wayang_airflow.plan.operators import Operator, RowCount
 from wayang_airflow.plan.sources import ColumnStatistics
 from wayang_airflow.platforms.rows.calls import Function
 
@@ -26,6 +26,7 @@ _FLATTENED = Interval(0.1, 10, 0.5)
 _DISTINCT = Interval(0.5, 1, 0.7)
 _GROUPS = Interval(0.001, 0.5, 0.5)
 _JOINED = Interval(0.3, 3, 0.5)
+_UNKNOWN = Interval(0.001, 1, 0.3)
 _ONE = Interval.of_exactly(1)
 # A query with no tables makes its own rows, as `range(n)` does.
 _GENERATED = Interval(1_000, 10_000_000, 0.1)
@@ -80,40 +81,42 @@ def _default(op: Operator, inputs: Sequence[_Estimate]) -> Interval:
             return rows[0] * (
                 _FILTERED if condition is None else selectivity(condition, inputs[0].statistics)
             )
-        case ops.FlatMap():
-            return rows[0] * _FLATTENED
         case ops.MapPartitions():
             return rows[0] * _FILTERED
-        case ops.Count() | ops.Group(key=None) | ops.Aggregate(keys=()):
-            return _ONE
         case ops.Reduce(key=None):
             return _at_most(rows[0], 1)
-        case ops.Reduce(key=key) | ops.Group(key=key):
-            return _groups(key.exprs if isinstance(key, ColumnKey) else (), inputs[0], _GROUPS)
-        case ops.Aggregate():
-            return _groups([expr for _, expr in op.keys], inputs[0], _GROUPS)
-        case ops.DropDuplicates():
-            return _groups(op.keys, inputs[0], _DISTINCT)
-        case ops.Distinct():
-            return rows[0] * _DISTINCT
         case ops.Limit(count=most) | ops.Sample(size=most):
             return _at_most(rows[0], most)
-        case ops.Union() | ops.CoGroup():
-            return rows[0] + rows[1] if isinstance(op, ops.Union) else (rows[0] + rows[1]) * _GROUPS
+        case ops.Union():
+            return rows[0] + rows[1]
         case ops.Intersect():
             return min(rows, key=lambda side: side.upper) * _FILTERED
-        case ops.Cartesian() | ops.JoinRecords(how="cross"):
-            return rows[0] * rows[1]
-        case ops.JoinRecords(how="semi" | "anti"):
-            return rows[0] * _FILTERED
-        case ops.Join() | ops.JoinRecords():
-            return max(rows, key=lambda side: side.upper) * _JOINED
-        case ops.Query(sources=()):
-            return _GENERATED
-        case ops.Query() | ops.Custom():
-            return max(rows, key=lambda side: side.upper) * Interval(0.001, 1, 0.3)
         case ops.Loop():
             return rows[1]
+    return _by_traits(op, inputs) if inputs else _GENERATED
+
+
+def _by_traits(op: Operator, inputs: Sequence[_Estimate]) -> Interval:
+    rows = [estimate.rows for estimate in inputs]
+    largest = max(rows, key=lambda side: side.upper)
+    match op.traits.rows:
+        case RowCount.FEWER:
+            return rows[0] * _FILTERED
+        case RowCount.MULTIPLE:
+            return rows[0] * _FLATTENED
+        case RowCount.PER_KEY if len(rows) > 1:
+            return sum(rows[1:], rows[0]) * _GROUPS
+        case RowCount.PER_KEY:
+            keys = [expr for key in op.input_keys if isinstance(key, ColumnKey) for expr in key.exprs]
+            return _groups(keys, inputs[0], _DISTINCT if op.traits.passes_elements else _GROUPS)
+        case RowCount.MATCHES:
+            return largest * _JOINED
+        case RowCount.PRODUCT:
+            return rows[0] * rows[1]
+        case RowCount.ONE:
+            return _ONE
+        case RowCount.UNKNOWN:
+            return largest * _UNKNOWN
     return rows[0]
 
 
@@ -137,14 +140,14 @@ def _at_most(rows: Interval, most: float) -> Interval:
 
 
 def _statistics(op: Operator, inputs: Sequence[_Estimate]) -> Mapping[str, ColumnStatistics]:
-    match op:
-        case ops.Read(scan=scan) if scan is not None:
-            return scan.statistics
-        case ops.Filter() | ops.Sort() | ops.Limit() | ops.Sample() | ops.Check() | ops.DropDuplicates():
-            return inputs[0].statistics
-        case ops.Project():
-            known = inputs[0].statistics
-            return {name: known[e.name] for name, e in op.columns if isinstance(e, Col) and e.name in known}
-        case ops.JoinRecords():
-            return {**inputs[1].statistics, **inputs[0].statistics}
-    return {}
+    if isinstance(op, ops.Read) and op.scan is not None:
+        return op.scan.statistics
+    if op.traits.passes_elements:
+        return inputs[0].statistics if len(inputs) == 1 else {}
+    return {
+        name: known.statistics[source]
+        for side, known in enumerate(inputs)
+        if known.statistics
+        for name, source in op.copied_columns(side).items()
+        if source in known.statistics
+    }

@@ -16,7 +16,7 @@ from wayang_airflow.optimizer.calibration import AS_GIVEN, Calibration, Term, lo
 from wayang_airflow.optimizer.load_overrides import LoadOverrides
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.graph import enclosing_loops
-from wayang_airflow.plan.operators import Operator
+from wayang_airflow.plan.operators import Holds, Operator
 from wayang_airflow.platforms.base import SQL_QUERY, Conversion, Cost, Description, Engine, Work, platform_of
 from wayang_airflow.types.elements import PENDING, ElementType
 
@@ -45,9 +45,6 @@ _OBJECT_OVERHEAD = 5
 _COLD_START_MS = 1000
 # Work that repays a shuffle: in all, and for each row.
 _SLOW_MS, _SLOW_CALL_MS, _FEW_ROWS = 700, 0.02, 2_000_000
-_HOLD_THEIR_INPUT = (ops.Sort, ops.Group, ops.CoGroup, ops.DropDuplicates, ops.Intersect)
-_HOLD_THEIR_OUTPUT = (ops.Aggregate, ops.Reduce, ops.Distinct, ops.Loop)
-_HOLD_ONE_SIDE = (ops.Join, ops.JoinRecords, ops.Cartesian)
 
 
 class Prices:
@@ -182,11 +179,12 @@ class Costs:
         """Only the local platform's memory is known. A cluster is taken to have enough."""
         if platform_of(engine.channel) != "local":
             return []
-        if isinstance(op, _HOLD_THEIR_OUTPUT):
+        holds = op.traits.holds
+        if holds is Holds.OUTPUT:
             held = work.output_rows * self.size_of(op)[1]
-        elif isinstance(op, _HOLD_THEIR_INPUT + _HOLD_ONE_SIDE):
+        elif holds is not Holds.NOTHING:
             sides = [rows * self.size_of(source)[1] for rows, source in zip(work.input_rows, op.inputs)]
-            held = min(sides) if isinstance(op, _HOLD_ONE_SIDE) else sum(sides)
+            held = min(sides) if holds is Holds.SMALLER_INPUT else sum(sides)
         else:
             return []
         excess = held * (_OBJECT_OVERHEAD if engine.calls_python else 1) - self.prices.memory

@@ -17,7 +17,7 @@ from wayang_airflow.optimizer import alignment
 from wayang_airflow.optimizer.output_types import is_ordered, output_type, project_for
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.custom import is_columnar
-from wayang_airflow.plan.functions import ColumnKey, Udf
+from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.graph import rebuild
 from wayang_airflow.plan.operators import Hints, Operator
 from wayang_airflow.types.elements import OBJECT, PENDING, VALUE, Scalar
@@ -26,14 +26,6 @@ from wayang_airflow.types.record_type import RecordType
 _TEXT = Scalar(pa.string())
 #: The kind of the projection that gives two sides one type, and changes no value.
 MATCH_FIELDS = "match_fields"
-_COLUMN_OPERATORS = (
-    ops.Project,
-    ops.EditColumns,
-    ops.Aggregate,
-    ops.JoinRecords,
-    ops.DropDuplicates,
-    ops.Query,
-)
 
 
 class Inference:
@@ -74,7 +66,7 @@ class Inference:
         return (
             [(source.type, source.ordered) for source in op.inputs],
             [udf.context for udf in op.udfs.values()],
-            op.hints.translate,
+            op.may_translate,
             op.id in self._changing_heads,
         )
 
@@ -82,7 +74,7 @@ class Inference:
         inputs = list(op.inputs)
         if isinstance(op, ops.Write) and op.sink.accepts != "records":
             inputs = [self._for_sink(op)]
-        elif needs_records(op):
+        elif op.needs_records:
             inputs = [source if source.type.is_table else self._as_records(source, op) for source in inputs]
         elif isinstance(op, ops.Custom):
             inputs = [
@@ -115,8 +107,8 @@ class Inference:
         return self._inserted(lines, op, "lines")
 
     def _inserted(self, op: Operator, reader: Operator, kind: str | None = None) -> Operator:
-        hints = Hints(origin=reader.hints.origin, kind=kind, translate=False)
-        return self._infer(op.but(id=next(self._new_ids), hints=hints))
+        hints = Hints(origin=reader.hints.origin, kind=kind)
+        return self._infer(op.but(id=next(self._new_ids), hints=hints, may_translate=False))
 
     def _translated(self, op: Operator) -> Operator:
         if not self._translate:
@@ -128,19 +120,6 @@ class Inference:
 
             return translate_operator(op.but(**{n: Udf(u.function, u.context) for n, u in op.udfs.items()}))
         return op.but(**{name: replace(udf, translation=None, note=note) for name, udf in op.udfs.items()})
-
-
-def needs_records(op: Operator) -> bool:
-    match op:
-        case ops.Filter(condition=condition) | ops.Check(condition=condition):
-            return not isinstance(condition, Udf)
-        case ops.Reduce(key=key) | ops.Group(key=key) | ops.Sort(key=key):
-            return isinstance(key, ColumnKey)
-        case ops.Join() | ops.CoGroup():
-            return isinstance(op.left_key, ColumnKey)
-        case ops.Collect():
-            return op.as_arrow
-    return isinstance(op, (*_COLUMN_OPERATORS, ops.Write))
 
 
 def _same(element: Any) -> Any:

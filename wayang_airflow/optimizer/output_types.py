@@ -11,7 +11,7 @@ from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.custom import is_columnar
 from wayang_airflow.plan.functions import ColumnKey, Key, Udf
 from wayang_airflow.plan.joins import joined_columns
-from wayang_airflow.plan.operators import Operator
+from wayang_airflow.plan.operators import Operator, Ordering, Role
 from wayang_airflow.types.codec import exact_type
 from wayang_airflow.types.elements import (
     OBJECT,
@@ -26,10 +26,6 @@ from wayang_airflow.types.record import Tuple2, record_class
 from wayang_airflow.types.widening import common_type
 
 _INTEGER = Scalar(pa.int64())
-_KEEP_ORDER = (
-    *(ops.Map, ops.FlatMap, ops.MapPartitions, ops.Filter, ops.Limit, ops.ZipWithId, ops.Check),
-    *(ops.Project, ops.EditColumns, ops.AsRecords, ops.LoopHead, ops.Collect, ops.Write),
-)
 
 
 def is_ordered(op: Operator) -> bool:
@@ -39,7 +35,8 @@ def is_ordered(op: Operator) -> bool:
         return query.is_ordered(op)
     if isinstance(op, ops.Loop):
         return op.sources[1].ordered
-    return isinstance(op, ops.Sort) or (isinstance(op, _KEEP_ORDER) and op.inputs[0].ordered)
+    order = op.traits.order
+    return order is Ordering.MADE or (order is Ordering.KEPT and op.inputs[0].ordered)
 
 
 def output_type(op: Operator) -> ElementType:
@@ -71,7 +68,8 @@ def output_type(op: Operator) -> ElementType:
 
 
 def _type_while_pending(op: Operator) -> ElementType:
-    if isinstance(op, ops.Reduce | ops.Group | ops.Join | ops.CoGroup | ops.Cartesian | ops.ZipWithId):
+    traits = op.traits
+    if traits.role is Role.TRANSFORM and not (traits.passes_elements or traits.is_relational):
         return OBJECT
     return PENDING if all(source.type.is_table for source in op.inputs) else OBJECT
 
@@ -141,8 +139,8 @@ def _bound(expr: Expr, op: Operator, aggregates: bool = False, side: int = 0) ->
 
 def _origin(source: Operator) -> str:
     """Names the data, where its columns are still those of one source."""
-    while isinstance(source, ops.Filter | ops.Sort | ops.Limit):
-        source = source.source
+    while source.traits.passes_elements and len(source.inputs) == 1:
+        [source] = source.inputs
     return f" in {source.opened.target}" if isinstance(source, ops.Read) and source.opened else ""
 
 

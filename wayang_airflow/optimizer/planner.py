@@ -16,8 +16,8 @@ from wayang_airflow.optimizer.enumeration import Search, enumerate_plans
 from wayang_airflow.optimizer.implementation import PlanImplementation
 from wayang_airflow.optimizer.inference import Inference
 from wayang_airflow.optimizer.portability import keep_unpicklable_local
-from wayang_airflow.optimizer.rules.note_tabulated import note_tabulated
-from wayang_airflow.optimizer.rules.prune_columns import note_expected_columns, prune_columns
+from wayang_airflow.optimizer.rules.mark_columnar_results import mark_columnar_results
+from wayang_airflow.optimizer.rules.prune_columns import expect_columns, prune_columns
 from wayang_airflow.optimizer.rules.push_conditions import push_conditions
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import Udf
@@ -27,7 +27,7 @@ from wayang_airflow.platforms.base import Description, platform_of
 from wayang_airflow.platforms.rows.calls import Function
 from wayang_airflow.types.elements import PENDING
 
-RULES = (push_conditions, prune_columns, note_tabulated)
+RULES = (push_conditions, prune_columns, mark_columnar_results)
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Planner:
         #: What past runs have taught.
         self.learned_rows: LearnedRows | None = None
         self._infer = Inference(env, new_ids)
-        self._rules = RULES if job.REWRITE.read(env.configuration) else (note_expected_columns,)
+        self._rules = RULES if job.REWRITE.read(env.configuration) else (expect_columns,)
         self._whole: PlanImplementation | None = None
         self._chosen: dict[int, tuple[str, tuple[bool, bool]]] = {}
 

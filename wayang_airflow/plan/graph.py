@@ -7,11 +7,6 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.operators import Loop, LoopHead, Operator
 
-_CHOOSING_ROWS = (
-    *(ops.Filter, ops.Sort, ops.Limit, ops.Sample, ops.Check),
-    *(ops.Distinct, ops.DropDuplicates, ops.JoinRecords),
-)
-
 
 def topological(roots: Iterable[Operator], stop_at: Container[Operator] = ()) -> list[Operator]:
     """Every operator that the roots depend on, each after its inputs. `stop_at` are taken for leaves."""
@@ -91,4 +86,5 @@ def _passing_columns(op: Operator, must_be_empty: bool) -> Sequence[tuple[Operat
     if isinstance(op, ops.Union) and not must_be_empty:
         return [(source, False) for source in op.inputs]
     is_edit = isinstance(op, ops.Project) and op.kind in (ops.EditColumns.KIND, "drop", "rename")
-    return [(op.inputs[0], must_be_empty)] if is_edit or isinstance(op, _CHOOSING_ROWS) else []
+    picks_rows = isinstance(op, ops.JoinRecords) or (op.traits.passes_elements and len(op.inputs) == 1)
+    return [(op.inputs[0], must_be_empty)] if is_edit or picks_rows else []

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.expressions.nodes import Col
-from wayang_airflow.plan.operators import JoinRecords
+
+if TYPE_CHECKING:
+    from wayang_airflow.plan.operators import JoinRecords
 
 
 @dataclass(frozen=True)

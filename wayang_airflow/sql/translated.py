@@ -35,7 +35,7 @@ _MARK = re.compile(r"\[wayang:guard:(\d+):wayang\]")
 
 
 def lower(op: ops.Operator, inputs: Sequence[Relation], dialect: Dialect) -> Relation:
-    if op.hints.calls_python:
+    if op.calls_python:
         raise Unsupported("it met rows that only Python can judge")
     lowering = _Lowering(op, dialect, primitives_of(dialect))
     match op:
@@ -65,7 +65,7 @@ def primitives_of(dialect: Dialect) -> Primitives:
 
 def failure(text: str, relation: Relation) -> GuardTripped | None:
     steps = [step for step in relation.steps() if step.op is not None]
-    ours = {s.op.id for s in steps if s.op and s.op.udfs and s.op.hints.calls_python is None}
+    ours = {s.op.id for s in steps if s.op and s.op.udfs and s.op.calls_python is None}
     if (found := _MARK.search(text)) and int(found[1]) in ours:
         return GuardTripped(int(found[1]), is_misfit=False)
     # Only the kind of fault is kept, since the rest may quote a captured value.
@@ -89,7 +89,7 @@ class _Lowering(GuardedSteps):
         verdict, derived, rows = writer[holds].text, writer[holds].derived, writer.source
         if guard is not None:
             rows, verdict = self._with_verdict(rows, writer[guard].text, verdict, referral)
-        elif derived.fallible or derived.size > LARGEST_INLINED or self.op.hints.calls_python is False:
+        elif derived.fallible or derived.size > LARGEST_INLINED or self.op.calls_python is False:
             name = new_name("keep")
             rows, verdict = self._with(rows, f"{self.dialect.pinned.format(verdict)} AS {name}"), name
         body = f"SELECT {', '.join(source.columns + source.order_columns)} FROM {rows.name} WHERE {verdict}"

@@ -115,7 +115,7 @@ class GuardedSteps:
     def _needed(self, guard: Term | None) -> Term | None:
         """None where the job has taken the odd rows out already."""
         source = self.op.inputs[0]
-        return None if isinstance(source, ops.Filter) and source.hints.calls_python is False else guard
+        return None if isinstance(source, ops.Filter) and source.calls_python is False else guard
 
     def _writer(self, source: Relation, values: Sequence[Term], guard: Term | None = None) -> Writer:
         return Writer(source, [*values, guard] if guard else values, self.primitives, self.dialect)

@@ -76,7 +76,7 @@ def _placed(translator: Translator, udf: Udf, type: ElementType) -> Translation:
 
 
 def _translator(op: Operator, name: str) -> Translator:
-    if not op.hints.translate:
+    if not op.may_translate:
         raise Refusal("it gives values that no one column type holds")
     match op:
         case ops.Map():

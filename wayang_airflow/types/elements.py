@@ -20,6 +20,8 @@ _PATH_SEPARATOR = "\x1f"
 
 
 class ElementType:
+    is_pending = False
+
     @functools.cached_property
     def leaves(self) -> dict[str, Scalar | Object]:
         """Each column's name and type. Expressions refer to a leaf by this name."""
@@ -101,6 +103,7 @@ class Pending(ElementType):
     """
 
     has_objects = False
+    is_pending = True
 
     @property
     def is_table(self) -> bool:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Mapping, Set
 
-from wayang_airflow.expressions.nodes import Expr, columns_of
+from wayang_airflow.expressions.nodes import columns_of
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.graph import topological
@@ -16,27 +16,16 @@ from wayang_airflow.types.elements import PENDING
 #: For each column whose origin is known, the targets and columns that it comes from.
 Origins = dict[str, frozenset[tuple[str, str]]]
 
-_UNCHANGED = (
-    ops.Filter,
-    ops.Sort,
-    ops.Limit,
-    ops.Distinct,
-    ops.Sample,
-    ops.DropDuplicates,
-    ops.Check,
-    ops.Write,
-)
-
 
 def column_lineage(write: ops.Write) -> dict[str, list[dict[str, str]]]:
     if write.sink.accepts != "records":
         return {}
     origins: dict[Operator, Origins] = {}
-    for op in topological([write]):
+    for op in topological([write.source]):
         origins[op] = {} if op.type == PENDING else _origins(op, [origins[source] for source in op.inputs])
     return {
         name: [{"target": target, "column": column} for target, column in sorted(sources)]
-        for name, sources in origins[write].items()
+        for name, sources in origins[write.source].items()
         if sources
     }
 
@@ -45,17 +34,9 @@ def _origins(op: Operator, inputs: list[Origins]) -> Origins:
     match op:
         case ops.Read(opened=opened) if opened is not None:
             return {name: frozenset([(opened.target, name)]) for name in op.type.leaves}
-        case ops.Project():
-            return _computed(op.columns, inputs[0])
-        case ops.Aggregate():
-            return _computed((*op.keys, *op.aggregates), inputs[0])
         case ops.Map(udf=Udf(translation=translation)) if translation is not None:
             leaves = zip(translation.type.leaves, translation.values)
             return _traced({name: columns_read(term) for name, term in leaves}, inputs[0])
-        case ops.Union():
-            return {
-                name: sources | inputs[1][name] for name, sources in inputs[0].items() if name in inputs[1]
-            }
         case ops.JoinRecords():
             found = {}
             for column in joined_columns(op, list(op.left.type.leaves), list(op.right.type.leaves)):
@@ -63,11 +44,13 @@ def _origins(op: Operator, inputs: list[Origins]) -> Origins:
                 if all(name in side for side, name in sides):
                     found[column.name] = frozenset().union(*(side[name] for side, name in sides))
             return found
-    return inputs[0] if isinstance(op, _UNCHANGED) else {}
-
-
-def _computed(columns: Iterable[tuple[str, Expr]], known: Origins) -> Origins:
-    return _traced({name: columns_of(expr) for name, expr in columns}, known)
+    if op.traits.passes_elements:
+        shared = (name for name in inputs[0] if all(name in side for side in inputs))
+        return {name: frozenset().union(*(side[name] for side in inputs)) for name in shared}
+    if len(inputs) != 1:
+        return {}
+    copied = {name: {source} for name, source in op.copied_columns(0).items()}
+    return _traced(copied | {name: columns_of(expr) for name, expr in op.outputs}, inputs[0])
 
 
 def _traced(used: Mapping[str, Set[str]], known: Origins) -> Origins:

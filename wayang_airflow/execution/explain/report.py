@@ -16,14 +16,12 @@ from wayang_airflow.execution.explain.lineage import column_lineage
 from wayang_airflow.optimizer.implementation import PlanImplementation
 from wayang_airflow.optimizer.planner import Decision, Planner
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.plan.operators import Held, Operator
+from wayang_airflow.plan.operators import Held, Operator, Role, RowCount
 from wayang_airflow.plan.sources import Scan
 from wayang_airflow.platforms.base import Data, Description, platform_of
 
 # Operators that the job adds, and that true types may make needless.
 _HELPERS = (ops.AsRecords.KIND, "lines", "pickle", "match_fields")
-# An operator that gives one element for each that it gets has as many rows as its input.
-_ONE_FOR_ONE = (ops.Map, ops.Project, ops.EditColumns, ops.Sort, ops.AsRecords, ops.ZipWithId, ops.Check)
 
 
 class Report:
@@ -206,7 +204,7 @@ class Report:
                 fresh += ["inputs"] if all(source.id and source.id != op.id for source in op.inputs) else []
                 known.update({key: entry[key] for key in fresh})
             self._places[op.id] = op.place
-            if isinstance(op, _ONE_FOR_ONE):
+            if op.traits.rows is RowCount.SAME and op.traits.role is not Role.END:
                 self._one_for_one.add(op.id)
             if isinstance(op, ops.Read) and op.scan is not None:
                 self._sources[op.id] = explanation_json.source(op), op.scan

@@ -13,7 +13,7 @@ from wayang_airflow.execution.history.files import HistoryFile, Lessons
 from wayang_airflow.execution.history.fingerprint import fingerprint
 from wayang_airflow.optimizer.implementation import PlanImplementation
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.plan.operators import Operator
+from wayang_airflow.plan.operators import Operator, RowCount
 
 _RUNS_KEPT, _PLANS_KEPT, _OPERATORS_KEPT = 3, 8, 500
 _SPREAD, _CONFIDENCE = 1.2, 0.95
@@ -23,18 +23,9 @@ _UNLIKE = 4
 # A shorter run's time is mostly imports and chance.
 _SHORTEST_MS = 250
 
-_PROPORTIONAL = (ops.Filter, ops.FlatMap, ops.MapPartitions, ops.Intersect, ops.Join, ops.JoinRecords)
+_PROPORTIONAL = (RowCount.FEWER, RowCount.MULTIPLE, RowCount.MATCHES)
 # Twice the rows may hold twice the keys, or the same ones.
-_BY_KEY = (
-    ops.Reduce,
-    ops.Group,
-    ops.Aggregate,
-    ops.Distinct,
-    ops.DropDuplicates,
-    ops.CoGroup,
-    ops.Query,
-    ops.Custom,
-)
+_BY_KEY = (RowCount.PER_KEY, RowCount.UNKNOWN)
 
 
 class History:
@@ -74,7 +65,7 @@ class History:
         if not runs or basis is None:
             return None
         guesses = [out * basis / max(came_in, 1) for came_in, out in runs]
-        if isinstance(op, _BY_KEY):
+        if op.traits.rows in _BY_KEY:
             came_in, out = runs[-1]
             is_steady = any(abs(o - out) <= out / 10 and abs(i - came_in) > came_in / 2 for i, o in runs)
             guesses = [out] if is_steady else guesses if out > came_in / 2 else [out, guesses[-1]]
@@ -134,16 +125,11 @@ class History:
 
 def _basis(op: Operator, inputs: Sequence[Interval]) -> float | None:
     """What an operator's rows grow with. None where they follow from its input's, with nothing to learn."""
-    match op:
-        case ops.Read(scan=scan) if scan is not None and scan.rows.lower != scan.rows.upper:
-            return scan.rows.likely
-        case (
-            ops.JoinRecords(how="cross") | ops.Reduce(key=None) | ops.Group(key=None) | ops.Aggregate(keys=())
-        ):
-            return None
-    return (
-        max((rows.likely for rows in inputs), default=0) if isinstance(op, _PROPORTIONAL + _BY_KEY) else None
-    )
+    if isinstance(op, ops.Read) and op.scan is not None and op.scan.rows.lower != op.scan.rows.upper:
+        return op.scan.rows.likely
+    if op.traits.rows in _PROPORTIONAL + _BY_KEY:
+        return max((rows.likely for rows in inputs), default=0)
+    return None
 
 
 def _source_rows(plan: PlanImplementation) -> float:

@@ -7,7 +7,7 @@ from collections.abc import Container, Sequence
 from wayang_airflow.optimizer.implementation import PlanImplementation
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.graph import readers
-from wayang_airflow.plan.operators import Operator
+from wayang_airflow.plan.operators import Operator, Role
 from wayang_airflow.types.elements import PENDING
 
 # Engines nest a call, a subquery or a lineage step for each operator.
@@ -50,11 +50,11 @@ def find_barriers(
 
 def _is_run_alone(op: Operator) -> bool:
     is_discovered = isinstance(op, ops.AsRecords | ops.Custom) and op.type == PENDING
-    return is_discovered or isinstance(op, ops.Loop | ops.Check)
+    return is_discovered or op.traits.role is Role.CONTROL
 
 
 def _needs_all_of(op: Operator, reader: Operator) -> bool:
-    if isinstance(reader, ops.Loop | ops.Check):
+    if reader.traits.role is Role.CONTROL:
         return True
     return any(sender is op for _, sender in reader.broadcasts)
 

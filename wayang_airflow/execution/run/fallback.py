@@ -6,7 +6,6 @@ The stage holds no function with side effects and has committed nothing, so runn
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from wayang_airflow.core.errors import PlatformError, WayangError
 from wayang_airflow.expressions.nodes import columns_of
@@ -18,9 +17,6 @@ from wayang_airflow.plan.translation import Formula, GuardTripped, TranslationFa
 from wayang_airflow.translate import terms
 
 Hold = Callable[[Operator], Held]
-
-#: These give the same rows each time that they are run.
-_REPEATABLE = (Held, ops.Collection, ops.Map, ops.FlatMap, ops.Filter, ops.Project, ops.Union)
 
 
 def recover(
@@ -100,36 +96,36 @@ def _split_misfits(
 
 def _takes_rows_apart(op: Operator) -> bool:
     """Whether it gives the same on two parts of its input, one of columns and one of objects."""
-    by_columns = isinstance(getattr(op, "key", None), ColumnKey)
-    return _is_in_sql(op) and not (op.is_opaque or op.broadcasts or by_columns) and _can_split(op)
+    return _is_in_sql(op) and not (op.is_opaque or op.broadcasts or op.needs_records) and _can_split(op)
 
 
 def _as_objects(op: Operator) -> Operator:
     """The real function, whose results may be anything."""
-    return _in_python(op).hinted(translate=False)
+    return _in_python(op).but(may_translate=False)
 
 
 def _rows(op: Operator, are_odd: bool) -> Operator:
     guards = [udf.translation.guard for udf in op.udfs.values() if udf.translation]
     is_odd = terms.test("is_true", terms.either(*(guard for guard in guards if guard is not None)))
-    hints = Hints(origin=op.hints.origin, target_platforms=op.hints.target_platforms, calls_python=False)
-    return ops.Filter(op.inputs[0], Udf(Formula(is_odd if are_odd else terms.negate(is_odd))), hints=hints)
+    hints = Hints(origin=op.hints.origin, target_platforms=op.hints.target_platforms)
+    condition = Udf(Formula(is_odd if are_odd else terms.negate(is_odd)))
+    return ops.Filter(op.inputs[0], condition, hints=hints, calls_python=False)
 
 
 def _in_python(op: Operator) -> Operator:
     """The real function, whose results are checked against the translation's type."""
     platforms = tuple(name for name in op.hints.target_platforms if name != "postgres")
-    return op.but(hints=replace(op.hints, calls_python=True, target_platforms=platforms))
+    return op.but(calls_python=True).hinted(target_platforms=platforms)
 
 
 def _is_in_sql(op: Operator) -> bool:
-    return bool(op.udfs) and op.hints.calls_python is None
+    return bool(op.udfs) and op.calls_python is None
 
 
 def _can_split(op: Operator) -> bool:
     if isinstance(op, ops.Reduce):
         return _keeps_its_key(op)
-    return isinstance(op, ops.Map | ops.FlatMap | ops.Filter) and not op.ordered
+    return op.traits.is_streamed and not op.ordered
 
 
 def _keeps_its_key(op: ops.Reduce) -> bool:
@@ -145,7 +141,8 @@ def _keeps_its_key(op: ops.Reduce) -> bool:
 
 
 def _is_repeatable(op: Operator) -> bool:
+    """Whether it gives the same rows each time that it is run, and cheaply."""
     if isinstance(op, ops.Read):
         # Keeping the rows costs less than parsing or fetching them twice more.
         return op.scan is not None and op.scan.native is not None and not op.scan.remote
-    return isinstance(op, _REPEATABLE)
+    return op.traits.is_streamed

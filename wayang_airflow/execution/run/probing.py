@@ -33,7 +33,7 @@ def chain_to_time(plan: PlanImplementation, planner: Planner, timed: set[int]) -
 
     def is_unknown(op: Operator) -> bool:
         return (
-            isinstance(op, ops.Map | ops.Filter | ops.FlatMap)
+            op.traits.is_streamed
             and op.is_opaque
             and plan.engines[op].channel == LOCAL_ROWS
             and not (op.ordered or op.broadcasts or plan.costs.loops[op] or op.hints.udf_load)

@@ -15,7 +15,7 @@ from wayang_airflow.execution.run.executors import Executors
 from wayang_airflow.optimizer.implementation import PlanImplementation
 from wayang_airflow.optimizer.planner import Decision, Planner
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.plan.operators import Operator
+from wayang_airflow.plan.operators import Operator, Role
 from wayang_airflow.platforms.base import platform_of
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Replanning:
                     found.add(op)
             if isinstance(op, ops.Limit) or op in below_limit:
                 below_limit.update(op.upstream)
-            if not isinstance(op, ops.Collect | ops.Write):
+            if op.traits.role is not Role.END:
                 total = later_ms.get(op, 0) + plan.costs.operator(op, plan.engines[op])
                 later_ms.update({before: max(total, later_ms.get(before, 0)) for before in op.upstream})
         return {op for op in found if op.id not in self._timed}

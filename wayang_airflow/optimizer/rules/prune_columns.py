@@ -36,7 +36,7 @@ def prune_columns(roots: Sequence[Operator]) -> list[Operator]:
     return _apply(roots, prune=True)
 
 
-def note_expected_columns(roots: Sequence[Operator]) -> list[Operator]:
+def expect_columns(roots: Sequence[Operator]) -> list[Operator]:
     """The part that is no optimisation: rows of unknown columns learn which names will be asked of them."""
     return _apply(roots, prune=False)
 
@@ -76,7 +76,7 @@ def _kept(type: Composite, needs: _Needs) -> list[str]:
 
 
 def _of_inputs(op: Operator, needs: _Needs) -> list[_Needs]:
-    """What the operator needs of each input. An input that is left out is needed whole."""
+    """What the operator needs of each input."""
     match op:
         case ops.Project(columns=columns):
             kept = set(_kept(op.type, needs)) if isinstance(op.type, Composite) else dict(columns)
@@ -86,36 +86,23 @@ def _of_inputs(op: Operator, needs: _Needs) -> list[_Needs]:
             own = _used(expr for _, expr in op.assign) | _Needs(frozenset((*op.drop, *op.rename)))
             # `drop` must leave a column behind, whichever it is.
             return [_Needs(needs.names - made, needs.all or bool(op.drop)) | own]
-        case ops.Aggregate():
-            return [_used(expr for _, expr in (*op.keys, *op.aggregates))]
-        case ops.Filter():
-            # SQL text may name any column.
-            return [needs | _read_by(op.condition) | _Needs(all=op.sql_udf is not None)]
-        case ops.Check():
-            return [needs | _read_by(op.condition) | _Needs(all=op.show_rows > 0)]
-        case ops.Sort():
-            return [needs | _read_by(op.key)]
-        case ops.Map() | ops.FlatMap():
-            return [_read_by(op.udf)]
-        case ops.Limit() | ops.Sample():
-            return [needs]
-        case ops.Count():
-            return [_Needs()]
-        case ops.DropDuplicates():
-            return [needs | _used((*op.keys, *op.keep_max)) | _ALL]
-        case ops.Reduce(key=key) | ops.Group(key=key) if key is not None:
-            return [_read_by(key) | _ALL]
-        case ops.Join() | ops.CoGroup():
-            return [_read_by(op.left_key) | _ALL, _read_by(op.right_key) | _ALL]
-        case ops.Distinct() | ops.Union() | ops.Intersect():
-            return [needs | _ALL] * len(op.inputs)
         case ops.JoinRecords():
             return _of_join(op, needs)
         case ops.Query() if op.type != PENDING:
             from wayang_airflow.sql.query import query_columns
 
             return [_Needs(names) for names in query_columns(op)]
-    return []
+    return [_by_traits(op, side, needs) for side in range(len(op.inputs))]
+
+
+def _by_traits(op: Operator, side: int, needs: _Needs) -> _Needs:
+    if not op.traits.passes_elements:
+        needs = _Needs(
+            frozenset(source for name, source in op.copied_columns(side).items() if needs.has(name))
+        )
+    for argument in op.arguments(side):
+        needs |= _read_by(argument)
+    return needs if op.traits.names_its_columns else needs | _ALL
 
 
 def _before_suffix(name: str, op: ops.JoinRecords, other: frozenset[str]) -> str:

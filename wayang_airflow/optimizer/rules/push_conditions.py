@@ -15,9 +15,8 @@ from wayang_airflow.expressions.nodes import Call, Col, Expr, columns_of, conjun
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.graph import rebuild, topological
-from wayang_airflow.plan.joins import joined_columns
-from wayang_airflow.plan.operators import Operator
-from wayang_airflow.types.elements import PENDING, Composite
+from wayang_airflow.plan.operators import Operator, Scope
+from wayang_airflow.types.elements import PENDING
 
 Conditions = list[Expr]
 
@@ -72,40 +71,31 @@ def _for_inputs(op: Operator, conditions: Conditions) -> list[Conditions]:
             return [_small(found)[:_MOST_CONDITIONS] for found in query_conditions(op)]
         case _ if not conditions:
             return []
-        case ops.Sort() | ops.Distinct():
-            return [conditions]
-        case ops.Union() if op.left.type == op.right.type:
-            return [conditions, conditions]
-        case ops.Project(columns=columns) | ops.Aggregate(keys=columns):
-            return [_renamed(conditions, dict(columns), op.inputs[0])]
         case ops.Map(udf=Udf(translation=translation)) if translation is not None:
             copied = translation.copied
             return [[substitute(c, copied) for c in conditions if columns_of(c) <= copied.keys()]]
         case ops.JoinRecords():
             return _for_join(op, conditions)
-    return []
+    if op.traits.scope not in (Scope.ROW, Scope.KEY):
+        return []
+    # Within a key, only whole keys may be left out.
+    columns = op.copied_columns if op.traits.scope is Scope.ROW else op.key_columns
+    return [_renamed(conditions, columns(side), source) for side, source in enumerate(op.inputs)]
 
 
 def _for_join(op: ops.JoinRecords, conditions: Conditions) -> list[Conditions]:
     """A side that may be filled with NULLs gets none: dropping its row would make a NULL one."""
-    assert isinstance(op.left.type, Composite) and isinstance(op.right.type, Composite)
-    columns = joined_columns(op, op.left.type.names, op.right.type.names)
-    left = {c.name: Col(c.left) for c in columns if c.left is not None and c.right is None}
-    right = {c.name: Col(c.right) for c in columns if c.right is not None and c.left is None}
     return [
-        _renamed(conditions, left, op.left) if op.how not in ("right", "full") else [],
-        _renamed(conditions, right, op.right) if op.how in ("inner", "right", "cross") else [],
+        _renamed(conditions, op.copied_columns(0), op.left) if op.how not in ("right", "full") else [],
+        _renamed(conditions, op.copied_columns(1), op.right) if op.how in ("inner", "right", "cross") else [],
     ]
 
 
-def _renamed(conditions: Conditions, outputs: Mapping[str, Expr], source: Operator) -> Conditions:
+def _renamed(conditions: Conditions, copied: Mapping[str, str], source: Operator) -> Conditions:
     """The conditions that use only columns which come straight from `source`, in its names."""
     leaves = source.type.leaves
-    plain = {
-        name: Col(expr.name, leaves[expr.name].arrow)
-        for name, expr in outputs.items()
-        if isinstance(expr, Col)
-    }
+    used = columns_of(*conditions) & copied.keys()
+    plain = {name: Col(copied[name], leaves[copied[name]].arrow) for name in used}
     return [
         substitute(condition, plain)
         for condition in conditions

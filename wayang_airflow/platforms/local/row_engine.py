@@ -6,7 +6,6 @@ from wayang_airflow.core import machine
 from wayang_airflow.core.configuration import Configuration
 from wayang_airflow.core.properties import local
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.operators import Operator
 from wayang_airflow.platforms.base import LOCAL_ROWS, Cost, Engine
 
@@ -29,9 +28,6 @@ _COSTS: dict[type, Cost] = {
     ops.Loop: Cost(ns_per_output_row=500),
     ops.AsRecords: _TABULATED,
     ops.Write: Cost(1, ns_per_input_row=60, ns_per_value=120),
-    **dict.fromkeys(
-        (ops.Project, ops.EditColumns, ops.Aggregate, ops.JoinRecords, ops.DropDuplicates), _INTERPRETED
-    ),
 }
 # Only heavy functions go to the pool, and their rows must travel there.
 _POOL_GAIN = 0.7
@@ -49,7 +45,7 @@ class RowEngine(Engine):
         return "SQL needs a SQL engine" if isinstance(op, ops.Query) else None
 
     def cost(self, op: Operator) -> Cost:
-        if isinstance(op, ops.Filter | ops.Check) and not isinstance(op.condition, Udf):
+        if op.traits.is_relational or (isinstance(op, ops.Filter | ops.Check) and op.needs_records):
             return _INTERPRETED
         if isinstance(op, ops.Collect) and op.as_arrow:
             return _TABULATED

@@ -120,17 +120,9 @@ class RowExecutor:
 
 
 def _relational(op: Operator, inputs: Sequence[Iterator[Batch]]) -> Iterator[Batch]:
-    from wayang_airflow.platforms.rows import relational
+    from wayang_airflow.platforms.rows.relational import RELATIONAL_OPERATORS
 
-    match op:
-        case ops.Aggregate():
-            yield from relational.aggregate(op, op.source.type, inputs[0])
-        case ops.JoinRecords():
-            yield from relational.join_records(op, op.left.type, op.right.type, inputs[0], inputs[1])
-        case ops.DropDuplicates():
-            yield from relational.drop_duplicates(op, op.source.type, inputs[0])
-        case _:
-            raise AssertionError(f"The row engine cannot run {op}")
+    yield from RELATIONAL_OPERATORS[type(op)](op, *(source.type for source in op.inputs), *inputs)
 
 
 def _limit(batches: Iterator[Batch], wanted: int) -> Iterator[Batch]:

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.graph import topological
-from wayang_airflow.plan.operators import Operator
+from wayang_airflow.plan.operators import Holds, Operator, Role
 from wayang_airflow.platforms.base import LOCAL_ARROW, SQL_QUERY, Conversion, Cost, Description, Engine
 from wayang_airflow.platforms.postgres.queries import dialect_of
 from wayang_airflow.sql import lowering
@@ -23,14 +23,17 @@ _OLDEST_VERSION = 14
 _TRANSFER = Cost(10, ns_per_input_row=NS_PER_ROW, ns_per_value=NS_PER_VALUE, ns_per_byte=NS_PER_BYTE)
 _KEEP = Cost(5, ns_per_input_row=400, ns_per_value=30)
 _HASHED = Cost(ns_per_input_row=120, ns_per_output_row=250, ns_per_value=15)
-_JOINED = Cost(ns_per_input_row=120, ns_per_output_row=80, ns_per_value=5)
 _SORTED = Cost(ns_per_input_row=600, ns_per_value=30)
-_COMPUTED = Cost(ns_per_input_row=30, ns_per_value=10)
+_USUAL_COSTS = {
+    Holds.NOTHING: Cost(ns_per_input_row=30, ns_per_value=10),
+    Holds.INPUT: _SORTED,
+    Holds.OUTPUT: _HASHED,
+    Holds.SMALLER_INPUT: Cost(ns_per_input_row=120, ns_per_output_row=80, ns_per_value=5),
+}
 _COSTS: dict[type, Cost] = {
-    **dict.fromkeys((ops.Aggregate, ops.Reduce, ops.Distinct, ops.Intersect, ops.Query), _HASHED),
-    **dict.fromkeys((ops.Join, ops.JoinRecords, ops.Cartesian), _JOINED),
-    **dict.fromkeys((ops.Sort, ops.DropDuplicates, ops.Sample), _SORTED),
-    **dict.fromkeys((ops.Check, ops.Loop, ops.LoopHead), _KEEP),
+    ops.Intersect: _HASHED,
+    ops.Query: _HASHED,
+    ops.Sample: _SORTED,
     ops.Count: Cost(ns_per_input_row=15),
     ops.Limit: Cost(ns_per_output_row=10),
     ops.Union: Cost(ns_per_input_row=10),
@@ -39,7 +42,6 @@ _COSTS: dict[type, Cost] = {
     ops.Collect: Cost(10, NS_PER_ROW + 120, ns_per_value=NS_PER_VALUE + 70),
     ops.Write: Cost(10, NS_PER_ROW + 60, ns_per_value=NS_PER_VALUE + 120),
 }
-_RUN_BY_THE_JOB = (ops.Collect, ops.Write, ops.Check, ops.Loop, ops.LoopHead)
 
 
 def describe(name: str) -> Description:
@@ -69,7 +71,9 @@ class PostgresEngine(Engine):
         if isinstance(op, ops.Read):
             assert isinstance(op.opened, PostgresRows)
             return Cost(op.opened.scan_ms(op.conditions))
-        return _COSTS.get(type(op), _COMPUTED)
+        if op.traits.role is Role.CONTROL:
+            return _KEEP
+        return _COSTS.get(type(op), _USUAL_COSTS[op.traits.holds])
 
     def _home(self, op: Operator) -> Reading | str:
         if isinstance(op, ops.Read) and isinstance(op.opened, PostgresRows):
@@ -86,7 +90,7 @@ class PostgresEngine(Engine):
 
 
 def _refusal(op: Operator, reading: Reading) -> str | None:
-    if isinstance(op, _RUN_BY_THE_JOB) or (isinstance(op, ops.Filter) and op.sql_udf is not None):
+    if op.traits.role is not Role.TRANSFORM or (isinstance(op, ops.Filter) and op.sql_udf is not None):
         return None
     if reading.version < _OLDEST_VERSION * 10_000 or not reading.is_utf8:
         return f"operators need PostgreSQL {_OLDEST_VERSION} or later, and a database in UTF-8"

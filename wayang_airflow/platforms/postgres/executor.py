@@ -50,8 +50,8 @@ class PostgresExecutor(Executor):
                 )
             except Unsupported as error:
                 raise PlatformError(f"PostgreSQL cannot run {op.place}: {error}. Run it on local.") from None
-            picks = isinstance(op, ops.Sample | ops.Limit | ops.ZipWithId)
-            query = Query(reading, relation, is_arbitrary=picks or any(s.is_arbitrary for s in sources))
+            is_arbitrary = op.traits.is_arbitrary or any(source.is_arbitrary for source in sources)
+            query = Query(reading, relation, is_arbitrary=is_arbitrary)
         return Data(SQL_QUERY, op.type, query, op.ordered)
 
     def _check_sql_udf(self, op: ops.Filter, query: Query, source: Query) -> None:

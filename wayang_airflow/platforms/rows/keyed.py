@@ -47,8 +47,7 @@ def with_keys(op: Operator, side: int, batches: Iterable[Batch]) -> Iterator[Key
     """One input's elements with their keys. A cluster shuffles these before it calls `combine`."""
     if isinstance(op, ops.Distinct | ops.Intersect):
         return ((freeze_all(batch), batch) for batch in batches)
-    assert isinstance(op, ops.Reduce | ops.Group | ops.Sort | ops.Join | ops.CoGroup)
-    key = (op.left_key, op.right_key)[side] if isinstance(op, ops.Join | ops.CoGroup) else op.key
+    key = op.key if isinstance(op, ops.Sort) else op.input_keys[side] if op.input_keys else None
     if key is None:
         return (([None] * len(batch), batch) for batch in batches)
     keyer = Keyer(key, op, op.inputs[side].type)

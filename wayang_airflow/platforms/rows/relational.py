@@ -115,6 +115,14 @@ def drop_duplicates(op: DropDuplicates, input_type: ElementType, batches: Iterab
     yield from _elements((row for _, row in best.values()), op.type)
 
 
+#: Each takes the operator, its inputs' types, then their batches. Spark shuffles by key first.
+RELATIONAL_OPERATORS: dict[type, Callable[..., Iterator[Batch]]] = {
+    Aggregate: aggregate,
+    JoinRecords: join_records,
+    DropDuplicates: drop_duplicates,
+}
+
+
 def _joined_row(op: JoinRecords, left_type: ElementType, right_type: ElementType) -> Callable[[Row], Row]:
     """From a left row followed by a right one, to the join's columns."""
     ours = {name: Col(f"left {name}", leaf.arrow) for name, leaf in left_type.leaves.items()}

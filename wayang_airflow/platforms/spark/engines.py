@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.plan.operators import Operator
+from wayang_airflow.plan.operators import Operator, Ordering, Role, Scope
 from wayang_airflow.platforms.base import LOCAL_ARROW, LOCAL_ROWS, Conversion, Cost, Engine
 from wayang_airflow.platforms.spark.settings import is_on_this_machine
 from wayang_airflow.platforms.spark.site import Site
@@ -16,25 +16,6 @@ RDD, DATASET, BROADCAST = "spark.rdd", "spark.dataset", "spark.broadcast"
 # Scheduling a job, one more stage behind a shuffle, and handing a partition to a Python worker.
 _JOB_MS, _SHUFFLE_MS, _PYTHON_MS = 120, 150, 100
 _CORES_A_MACHINE = 4
-
-_SHUFFLES = (
-    *(ops.Reduce, ops.Group, ops.Join, ops.CoGroup, ops.Distinct, ops.Intersect),
-    *(ops.Aggregate, ops.JoinRecords, ops.DropDuplicates, ops.Query),
-)
-_MARGINED = (ops.Read, ops.Collect, ops.Write, *_SHUFFLES)
-#: These compute and keep their input first.
-_KEEPS = (ops.Sample, ops.ZipWithId, ops.Check, ops.LoopHead, ops.Loop, ops.Cartesian, ops.Limit)
-#: These ask only for `keep`, `batches` or `write`, or give a DataFrame as it is.
-_NO_LOWERING = (
-    ops.Collection,
-    ops.Held,
-    ops.Custom,
-    ops.Collect,
-    ops.Write,
-    ops.Check,
-    ops.LoopHead,
-    ops.Loop,
-)
 
 
 class _SparkEngine(Engine):
@@ -69,7 +50,8 @@ class RddEngine(_SparkEngine):
         cost = self._end_cost(op, ns_per_value=250) or _python_cost(op)
         # A Dataset is far faster on columns should the estimate prove low, so an RDD must win by a margin.
         is_columns = not (op.is_opaque or any(each.type.has_objects for each in (op, *op.inputs)))
-        if op.hints.prefer_dataset or (is_columns and isinstance(op, _MARGINED)):
+        is_heavy = _shuffles(op) or isinstance(op, ops.Read) or op.traits.role is Role.END
+        if op.hints.prefer_dataset or (is_columns and is_heavy):
             return replace(cost, fixed_ms=cost.fixed_ms + _JOB_MS)
         return cost
 
@@ -88,33 +70,39 @@ class DatasetEngine(_SparkEngine):
     def cost(self, op: Operator) -> Cost:
         if cost := self._end_cost(op, ns_per_value=40):
             return cost
-        if not isinstance(op, _NO_LOWERING) and self.runs_python(op):
+        # A custom operator takes the DataFrame as it is.
+        if op.traits.role is Role.TRANSFORM and not isinstance(op, ops.Custom) and self.runs_python(op):
             cost = _python_cost(op)
             # Data that is already in Python stays there; other data is first taken out of its columns.
             from_columns = any(not source.type.has_objects for source in op.inputs)
             return replace(
                 cost, fixed_ms=cost.fixed_ms + 2, ns_per_value=cost.ns_per_value + 220 * from_columns
             )
-        if isinstance(op, ops.Sort):
+        if op.traits.order is Ordering.MADE:
             return Cost(_JOB_MS + _SHUFFLE_MS, ns_per_input_row=900, ns_per_value=80)
         if isinstance(op, ops.Aggregate | ops.Reduce | ops.Count):
             return Cost(_SHUFFLE_MS, ns_per_input_row=150, ns_per_output_row=600, ns_per_value=40)
-        if isinstance(op, _SHUFFLES):
+        if _shuffles(op):
             return Cost(_SHUFFLE_MS, ns_per_input_row=400, ns_per_output_row=100, ns_per_value=50)
-        if isinstance(op, _KEEPS):
+        if op.traits.scope is Scope.WHOLE:  # it computes and keeps its input first
             return Cost(_JOB_MS, ns_per_output_row=50, ns_per_value=40)
         return Cost(1, ns_per_input_row=40, ns_per_output_row=20, ns_per_value=10)
 
 
+def _shuffles(op: Operator) -> bool:
+    """With no key too: all rows then go to one partition."""
+    return op.TRAITS.scope is Scope.KEY or isinstance(op, ops.Query)
+
+
 def _python_cost(op: Operator) -> Cost:
     per_value = 0 if op.udfs or op.type.has_objects else 250  # expressions, evaluated in Python
-    if isinstance(op, ops.Sort):
+    if op.traits.order is Ordering.MADE:
         return Cost(2 * _JOB_MS + _SHUFFLE_MS + 3 * _PYTHON_MS, 6000, ns_per_value=per_value)
     if isinstance(op, ops.Reduce | ops.Count):
         return Cost(_SHUFFLE_MS + _PYTHON_MS, 500, 3000)
-    if isinstance(op, _SHUFFLES):
+    if _shuffles(op):
         return Cost(_SHUFFLE_MS + _PYTHON_MS, 3500, 400, per_value)
-    if isinstance(op, _KEEPS):
+    if op.traits.scope is Scope.WHOLE:  # it computes and keeps its input first
         return Cost(_JOB_MS + _PYTHON_MS, 1200, 400)
     return Cost(1, 150, 50, per_value)
 

@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from wayang_airflow.plan import operators as ops
+from wayang_airflow.plan.operators import RowCount
 from wayang_airflow.platforms.rows.keyed import KEYED_OPERATORS
+from wayang_airflow.platforms.rows.relational import RELATIONAL_OPERATORS
 from wayang_airflow.platforms.rows.steps import STEP_OPERATORS, step_for
 from wayang_airflow.platforms.spark import keyed, positions, relational, sorting
 from wayang_airflow.platforms.spark.streams import Form, Stream
@@ -16,7 +18,7 @@ def _step(op: ops.Operator, stream: Stream) -> Stream:
     # A small file or aggregate lies in one partition. What the driver sent is dealt out already.
     if op.id in stream.job.env.slow_operators and stream.stages and not op.ordered and stream.job.cores > 1:
         stream = keyed.dealt_out(op, stream)
-    may_grow = isinstance(op, ops.FlatMap | ops.MapPartitions)
+    may_grow = op.traits.rows is RowCount.MULTIPLE
     width = max(stream.width, stream.job.cores) if may_grow else stream.width
     return keyed.with_function(stream.in_form(Form.LISTS), step_for(op), op, type=op.type, width=width)
 
@@ -24,6 +26,7 @@ def _step(op: ops.Operator, stream: Stream) -> Stream:
 _RUNNERS: dict[type, Callable[..., Any]] = {
     **dict.fromkeys(STEP_OPERATORS, _step),
     **dict.fromkeys(KEYED_OPERATORS, keyed.run_keyed),
+    **dict.fromkeys(RELATIONAL_OPERATORS, relational.run_relational),
     ops.Count: keyed.count_rows,
     ops.Union: keyed.union,
     ops.Cartesian: keyed.cartesian,
@@ -31,9 +34,6 @@ _RUNNERS: dict[type, Callable[..., Any]] = {
     ops.Limit: positions.limit,
     ops.Sample: positions.sample,
     ops.ZipWithId: positions.zip_with_id,
-    ops.Aggregate: relational.aggregate,
-    ops.JoinRecords: relational.join_records,
-    ops.DropDuplicates: relational.drop_duplicates,
 }
 
 

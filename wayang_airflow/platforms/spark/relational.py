@@ -9,32 +9,27 @@ from typing import Any
 from wayang_airflow.expressions.binding.binder import bind, bind_keys
 from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.platforms.rows import relational
+from wayang_airflow.plan.functions import ColumnKey
 from wayang_airflow.platforms.rows.columns import ColumnValues
 from wayang_airflow.platforms.rows.keys import freeze_all
+from wayang_airflow.platforms.rows.relational import RELATIONAL_OPERATORS
 from wayang_airflow.platforms.spark.exchange import Batches, Pair
 from wayang_airflow.platforms.spark.keyed import by_key, detached, in_one
 from wayang_airflow.platforms.spark.streams import Form, Stream, each
 
 
-def aggregate(op: ops.Aggregate, stream: Stream) -> Stream:
-    work = partial(relational.aggregate, detached(op), stream.type)
-    if not op.keys:
-        return in_one(op, stream.in_form(Form.LISTS), work)
-    keys = [bind(expr, stream.type, op.place) for _, expr in op.keys]
-    return by_key(op, [_keyed(op, stream, keys)], partial(_without_keys, work))
-
-
-def drop_duplicates(op: ops.DropDuplicates, stream: Stream) -> Stream:
-    work = partial(relational.drop_duplicates, detached(op), stream.type)
-    keys = [bind(expr, stream.type, op.place) for expr in op.keys]
-    return by_key(op, [_keyed(op, stream, keys)], partial(_without_keys, work))
-
-
-def join_records(op: ops.JoinRecords, left: Stream, right: Stream) -> Stream:
-    keys = bind_keys(op.left_on, left.type, op.right_on, right.type, op.place)
-    work = partial(relational.join_records, detached(op), left.type, right.type)
-    sides = [_keyed(op, side, exprs) for side, exprs in zip((left, right), keys)]
+def run_relational(op: ops.Operator, *streams: Stream) -> Stream:
+    types = [stream.type for stream in streams]
+    work = partial(RELATIONAL_OPERATORS[type(op)], detached(op), *types)
+    exprs = [key.exprs for key in op.input_keys if isinstance(key, ColumnKey)]
+    if not exprs:
+        return in_one(op, streams[0].in_form(Form.LISTS), work)
+    keys: Sequence[Sequence[Expr]]
+    if len(streams) == 1:
+        keys = [[bind(expr, types[0], op.place) for expr in exprs[0]]]
+    else:
+        keys = bind_keys(exprs[0], types[0], exprs[1], types[1], op.place)
+    sides = [_keyed(op, stream, key) for stream, key in zip(streams, keys)]
     return by_key(op, sides, partial(_without_keys, work))
 
 

@@ -145,7 +145,7 @@ class _Desk:
 
 def _widened(elements: Sequence[Any], op: ops.Operator) -> pa.RecordBatch | None:
     """In the operator's columns, if the next operator would have put them in such columns anyway."""
-    if not (op.hints.is_tabulated and isinstance(op.type, Composite) and op.type.is_table):
+    if not (op.is_read_as_columns and isinstance(op.type, Composite) and op.type.is_table):
         return None
     from wayang_airflow.plan.tabulation import Tabulator
 

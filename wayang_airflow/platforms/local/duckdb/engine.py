@@ -5,32 +5,34 @@ from __future__ import annotations
 from wayang_airflow.core.configuration import Configuration
 from wayang_airflow.core.machine import job_threads
 from wayang_airflow.plan import operators as ops
+from wayang_airflow.plan.operators import Holds, Role
 from wayang_airflow.platforms.base import LOCAL_ARROW, Cost, Engine
 from wayang_airflow.sql import lowering
 from wayang_airflow.sql.duckdb_dialect import DUCKDB
 
 _HASHING = Cost(0.5, ns_per_input_row=15, ns_per_output_row=60, ns_per_value=3)
-_JOINING = Cost(1, ns_per_input_row=20, ns_per_output_row=20, ns_per_value=3)
-_STREAMING = Cost(0.1, ns_per_input_row=2, ns_per_value=1)
+_KEEPING = Cost(2, ns_per_value=15)
+_USUAL_COSTS = {
+    Holds.NOTHING: Cost(0.1, ns_per_input_row=2, ns_per_value=1),
+    Holds.INPUT: Cost(1, ns_per_input_row=90, ns_per_value=12),
+    Holds.OUTPUT: _HASHING,
+    Holds.SMALLER_INPUT: Cost(1, ns_per_input_row=20, ns_per_output_row=20, ns_per_value=3),
+}
 _COSTS: dict[type, Cost] = {
     ops.Read: Cost(1.5, ns_per_value=10, ns_per_byte=1),
     ops.Collection: Cost(1, ns_per_value=2),
     ops.FlatMap: Cost(0.2, ns_per_input_row=30, ns_per_output_row=30),
-    ops.Sort: Cost(1, ns_per_input_row=90, ns_per_value=12),
     ops.DropDuplicates: Cost(1, ns_per_input_row=120, ns_per_value=20),
     ops.Sample: Cost(0.5, ns_per_input_row=15, ns_per_value=2),
     ops.Cartesian: Cost(0.5, ns_per_output_row=5),
     ops.Query: Cost(3, ns_per_input_row=30, ns_per_output_row=20, ns_per_value=3),
     ops.Collect: Cost(1, ns_per_value=5),
     ops.Write: Cost(2, ns_per_value=40),
-    **dict.fromkeys((ops.Aggregate, ops.Reduce, ops.Group, ops.Distinct, ops.Intersect), _HASHING),
-    **dict.fromkeys((ops.Join, ops.JoinRecords, ops.CoGroup), _JOINING),
-    **dict.fromkeys((ops.Check, ops.LoopHead, ops.Loop), Cost(2, ns_per_value=15)),
+    ops.Intersect: _HASHING,
 }
 # Between Python objects and columns.
 _ENCODING = Cost(1, ns_per_output_row=60, ns_per_value=120)
 _DECODING = Cost(1, ns_per_input_row=150, ns_per_value=150)
-_HOLDING = (ops.Read, ops.Collection, ops.Held, ops.LoopHead, ops.Loop, ops.Check)
 
 
 class ColumnEngine(Engine):
@@ -40,9 +42,9 @@ class ColumnEngine(Engine):
         self.cores = job_threads(configuration)
 
     def refusal(self, op: ops.Operator) -> str | None:
-        if isinstance(op, ops.Collect | ops.Write):
-            return lowering.type_refusal(op.source.type, DUCKDB)
-        if isinstance(op, _HOLDING):
+        if op.traits.role is Role.END:
+            return lowering.type_refusal(op.inputs[0].type, DUCKDB)
+        if op.traits.role is not Role.TRANSFORM:
             return lowering.type_refusal(op.type, DUCKDB)
         return lowering.refusal(op, DUCKDB)
 
@@ -51,4 +53,6 @@ class ColumnEngine(Engine):
             return _ENCODING
         if isinstance(op, ops.Collect) and not op.as_arrow:
             return _DECODING
-        return _COSTS.get(type(op), _STREAMING)
+        if op.traits.role is Role.CONTROL:
+            return _KEEPING
+        return _COSTS.get(type(op), _USUAL_COSTS[op.traits.holds])

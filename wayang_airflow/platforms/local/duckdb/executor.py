@@ -117,7 +117,7 @@ class ColumnExecutor(Executor):
     def _input(self, op: ops.Operator, relation: Relation) -> Relation:
         """Stores an input that is too deep to plan, or that DuckDB would misjudge or scan twice."""
         # DuckDB takes a stream for one row, so it would build a join's hash table from it.
-        needs_size = isinstance(op, ops.Binary | ops.Query) and not isinstance(op, ops.Union)
+        needs_size = isinstance(op, ops.Query) or (len(op.inputs) > 1 and not op.traits.is_streamed)
         is_streamed = needs_size and any(step.name in self._feeds for step in relation.steps())
         if is_streamed or relation.depth > DUCKDB.deepest:
             relation, _ = self._store(relation)

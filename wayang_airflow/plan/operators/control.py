@@ -1,0 +1,74 @@
+"""Operators that the job runs itself, by building plans of the others. Engines only cost them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from wayang_airflow.core.intervals import Interval
+from wayang_airflow.expressions.nodes import Expr
+from wayang_airflow.plan.functions import Udf
+from wayang_airflow.plan.operators.base import Argument, Operator, Variadic
+from wayang_airflow.plan.operators.traits import Holds, Ordering, Role, RowCount, Scope, Traits
+
+if TYPE_CHECKING:
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Check(Operator):
+    KIND = "check"
+    TRAITS = Traits(
+        Scope.WHOLE,
+        RowCount.SAME,
+        Ordering.KEPT,
+        role=Role.CONTROL,
+        passes_elements=True,
+        names_its_columns=True,
+    )
+    source: Operator
+    name: str
+    condition: Udf | Expr
+    max_failures: int = 0
+    show_rows: int = 0
+
+    @functools.cached_property
+    def traits(self) -> Traits:
+        return replace(self.TRAITS, names_its_columns=False) if self.show_rows else self.TRAITS
+
+    def arguments(self, side: int) -> tuple[Argument, ...]:
+        return (self.condition,)
+
+
+@dataclass(frozen=True, eq=False)
+class LoopHead(Operator):
+    """Stands for the loop's current data in its body; `source` is the data of the first round."""
+
+    KIND = "loop_head"
+    TRAITS = Traits(Scope.WHOLE, RowCount.STATED, Ordering.KEPT, role=Role.CONTROL)
+    source: Operator
+
+
+@dataclass(frozen=True, eq=False)
+class Loop(Variadic):
+    """`sources` are the head, the body's result and, for `do_while`, its convergence elements."""
+
+    KIND = "repeat"
+    TRAITS = Traits(Scope.WHOLE, RowCount.STATED, holds=Holds.OUTPUT, role=Role.CONTROL)
+    #: For `repeat` the exact number, for `do_while` a guess.
+    rounds: int
+    is_done: Callable[[list[Any]], Any] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class RankPages(Operator):
+    """Expanded into a loop of column operators before planning."""
+
+    KIND = "page_rank"
+    TRAITS = Traits(Scope.WHOLE, RowCount.UNKNOWN, role=Role.CONTROL)
+    source: Operator
+    rounds: int
+    damping: float
+    density: Interval | None = None

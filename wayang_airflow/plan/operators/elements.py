@@ -1,0 +1,87 @@
+"""Operators on whole elements, of any type."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from wayang_airflow.plan.operators.base import Binary, Operator
+from wayang_airflow.plan.operators.traits import Holds, Ordering, RowCount, Scope, Traits
+
+if TYPE_CHECKING:
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Count(Operator):
+    KIND = "count"
+    TRAITS = Traits(Scope.WHOLE, RowCount.ONE, names_its_columns=True)
+    source: Operator
+
+
+@dataclass(frozen=True, eq=False)
+class Limit(Operator):
+    KIND = "limit"
+    TRAITS = Traits(
+        Scope.WHOLE,
+        RowCount.STATED,
+        Ordering.KEPT,
+        passes_elements=True,
+        names_its_columns=True,
+        is_arbitrary=True,
+    )
+    source: Operator
+    count: int
+
+
+@dataclass(frozen=True, eq=False)
+class Distinct(Operator):
+    """None equals None, and NaN equals NaN."""
+
+    KIND = "distinct"
+    TRAITS = Traits(Scope.KEY, RowCount.PER_KEY, holds=Holds.OUTPUT, passes_elements=True)
+    source: Operator
+
+
+@dataclass(frozen=True, eq=False)
+class Union(Binary):
+    """Both inputs have the operator's own type, unless that is OBJECT."""
+
+    KIND = "union"
+    TRAITS = Traits(Scope.ROW, RowCount.STATED, passes_elements=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Intersect(Binary):
+    """The distinct elements of `left` that `right` holds too. Input types are as for Union."""
+
+    KIND = "intersect"
+    TRAITS = Traits(Scope.KEY, RowCount.FEWER, holds=Holds.INPUT, passes_elements=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Cartesian(Binary):
+    KIND = "cartesian"
+    TRAITS = Traits(Scope.WHOLE, RowCount.PRODUCT, holds=Holds.SMALLER_INPUT)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample(Operator):
+    """Exactly `size` elements, or all; for "bernoulli", about that many. Without replacement."""
+
+    KIND = "sample"
+    TRAITS = Traits(
+        Scope.WHOLE, RowCount.STATED, passes_elements=True, names_its_columns=True, is_arbitrary=True
+    )
+    source: Operator
+    size: int
+    dataset_size: int | None = None
+    seed: int | None = None
+    method: str = "any"
+
+
+@dataclass(frozen=True, eq=False)
+class ZipWithId(Operator):
+    KIND = "zip_with_id"
+    TRAITS = Traits(Scope.WHOLE, RowCount.SAME, Ordering.KEPT, is_arbitrary=True)
+    source: Operator

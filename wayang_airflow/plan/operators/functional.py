@@ -1,0 +1,157 @@
+"""Operators that take a user's function or key."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from wayang_airflow.expressions.nodes import Col, Expr
+from wayang_airflow.plan.functions import Key, Udf
+from wayang_airflow.plan.operators.base import Argument, Binary, Operator, Variadic
+from wayang_airflow.plan.operators.traits import Holds, Ordering, RowCount, Scope, Traits
+
+if TYPE_CHECKING:
+    from wayang_airflow.plan.custom import CustomOperator
+
+
+@dataclass(frozen=True, eq=False)
+class Map(Operator):
+    KIND = "map"
+    TRAITS = Traits(Scope.ROW, RowCount.SAME, Ordering.KEPT, names_its_columns=True)
+    source: Operator
+    udf: Udf
+
+    def arguments(self, side: int) -> tuple[Argument, ...]:
+        return (self.udf,)
+
+    def copied_columns(self, side: int) -> Mapping[str, str]:
+        copied = self.udf.translation.copied if self.udf.translation else {}
+        return {name: expr.name for name, expr in copied.items() if isinstance(expr, Col)}
+
+
+@dataclass(frozen=True, eq=False)
+class FlatMap(Operator):
+    KIND = "flat_map"
+    TRAITS = Traits(Scope.ROW, RowCount.MULTIPLE, Ordering.KEPT, names_its_columns=True)
+    source: Operator
+    udf: Udf
+
+    def arguments(self, side: int) -> tuple[Argument, ...]:
+        return (self.udf,)
+
+
+@dataclass(frozen=True, eq=False)
+class MapPartitions(Operator):
+    """`udf` gets an iterator over one partition, and returns an iterable."""
+
+    KIND = "map_partitions"
+    TRAITS = Traits(Scope.PARTITION, RowCount.MULTIPLE, Ordering.KEPT)
+    source: Operator
+    udf: Udf
+
+
+@dataclass(frozen=True, eq=False)
+class Filter(Operator):
+    KIND = "filter"
+    TRAITS = Traits(Scope.ROW, RowCount.FEWER, Ordering.KEPT, passes_elements=True, names_its_columns=True)
+    source: Operator
+    condition: Udf | Expr
+    sql_udf: str | None = None
+
+    @functools.cached_property
+    def traits(self) -> Traits:
+        # SQL text may name any column.
+        return self.TRAITS if self.sql_udf is None else replace(self.TRAITS, names_its_columns=False)
+
+    def arguments(self, side: int) -> tuple[Argument, ...]:
+        return (self.condition,)
+
+
+@dataclass(frozen=True, eq=False)
+class Reduce(Operator):
+    """One element for each key; with no key, one in all, or none for empty input."""
+
+    KIND = "reduce_by_key"
+    TRAITS = Traits(Scope.KEY, RowCount.PER_KEY, holds=Holds.OUTPUT)
+    source: Operator
+    key: Key | None
+    udf: Udf
+
+    @functools.cached_property
+    def traits(self) -> Traits:
+        return self.TRAITS if self.key else replace(self.TRAITS, scope=Scope.WHOLE, rows=RowCount.ONE)
+
+    @property
+    def input_keys(self) -> tuple[Key, ...]:
+        return () if self.key is None else (self.key,)
+
+
+@dataclass(frozen=True, eq=False)
+class Group(Operator):
+    """One list for each key; with no key, one list in all, even when it is empty."""
+
+    KIND = "group_by_key"
+    TRAITS = Traits(Scope.KEY, RowCount.PER_KEY, holds=Holds.INPUT)
+    source: Operator
+    key: Key | None
+
+    @functools.cached_property
+    def traits(self) -> Traits:
+        return self.TRAITS if self.key else replace(self.TRAITS, scope=Scope.WHOLE, rows=RowCount.ONE)
+
+    @property
+    def input_keys(self) -> tuple[Key, ...]:
+        return () if self.key is None else (self.key,)
+
+
+@dataclass(frozen=True, eq=False)
+class Sort(Operator):
+    """A ColumnKey carries its own directions, so `descending` applies to functions only."""
+
+    KIND = "sort"
+    TRAITS = Traits(
+        Scope.ROW, RowCount.SAME, Ordering.MADE, Holds.INPUT, passes_elements=True, names_its_columns=True
+    )
+    source: Operator
+    key: Key
+    descending: bool = False
+
+    def arguments(self, side: int) -> tuple[Argument, ...]:
+        return (self.key,)
+
+
+@dataclass(frozen=True, eq=False)
+class Join(Binary):
+    """Tuple2 of each matching pair. Both keys are functions, or both are ColumnKeys."""
+
+    KIND = "join"
+    TRAITS = Traits(Scope.KEY, RowCount.MATCHES, holds=Holds.SMALLER_INPUT)
+    left_key: Key
+    right_key: Key
+
+    @property
+    def input_keys(self) -> tuple[Key, ...]:
+        return self.left_key, self.right_key
+
+
+@dataclass(frozen=True, eq=False)
+class CoGroup(Binary):
+    """Tuple2 of two lists for every key. A column key with a NULL forms one group on each side."""
+
+    KIND = "co_group"
+    TRAITS = Traits(Scope.KEY, RowCount.PER_KEY, holds=Holds.INPUT)
+    left_key: Key
+    right_key: Key
+
+    @property
+    def input_keys(self) -> tuple[Key, ...]:
+        return self.left_key, self.right_key
+
+
+@dataclass(frozen=True, eq=False)
+class Custom(Variadic):
+    KIND = "custom"
+    TRAITS = Traits(Scope.WHOLE, RowCount.UNKNOWN)
+    operator: CustomOperator
