@@ -269,15 +269,15 @@ class FileWriters(Writers):
         header: bool = True,
         null_value: str = "",
         encoding: str = "utf-8",
-        escape_formulas: bool = False,
+        escape_formulas: bool = True,
         decimal: str = ".",
         partition_by: PartitionBy = None,
         mode: str | None = None,
         conn_id: str | None = None,
     ) -> dict[str, Any]:
-        """Like `write_parquet`. `escape_formulas` puts a ' before text that a spreadsheet would compute.
+        """Like `write_parquet`. Text that a spreadsheet would compute gets a ' in front, by default.
 
-        report.write_csv("report.csv", overwrite=True, encoding="utf-8-sig", escape_formulas=True)
+        report.write_csv("report.csv", overwrite=True, encoding="utf-8-sig")
         """
         sink = CsvSink(
             url,

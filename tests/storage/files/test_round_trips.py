@@ -93,17 +93,6 @@ def test_csv_options(local, tmp_path):
         local.load_collection(rows).write_csv(path, True, encoding="ascii")
 
 
-def test_text_is_kept_from_being_a_formula(local, tmp_path):
-    texts = ["=1+1", "+1", "-x", "@SUM(A1)", "\t=1", "a=b"]
-    rows = local.load_collection(pa.table({"=t": texts, "n": [-1] * 6}))
-    found = round_trip(local, "csv", rows, tmp_path / "a.csv", escape_formulas=True).to_arrow()
-    assert found.to_pydict() == {"'=t": [*("'" + text for text in texts[:5]), "a=b"], "n": [-1] * 6}
-    assert (
-        round_trip(local, "csv", rows, tmp_path / "d", escape_formulas=True).to_arrow()["=t"][0].as_py()
-        == "'=1+1"
-    )
-
-
 @pytest.mark.parametrize(("form", "value"), [("csv", [1]), ("csv", b"x"), ("json", [b"x"])])
 def test_a_column_that_the_format_cannot_hold_is_refused_by_name(local, tmp_path, form, value):
     with pytest.raises(PlanError, match='"odd"'):

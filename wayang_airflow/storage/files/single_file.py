@@ -15,7 +15,7 @@ from wayang_airflow.core.errors import StorageError
 from wayang_airflow.plan.sinks import PendingWrite, Writer
 from wayang_airflow.storage.files.compression import compressing
 from wayang_airflow.storage.files.folders.layout import Layout
-from wayang_airflow.storage.files.formats.base import Format
+from wayang_airflow.storage.files.formats.base import Format, escaped_by, report_escaped
 from wayang_airflow.storage.files.partitioned import gathered
 from wayang_airflow.storage.stores import File, Location
 from wayang_airflow.storage.write.identity import RERUN_HINT, RunIdentity, log_replaced
@@ -35,8 +35,8 @@ class FileWriter(Writer):
     format: Format
     layout: Layout
 
-    def write(self, batches: Iterable[pa.RecordBatch]) -> tuple[int, int]:
-        """Reports the rows and the file's checksum."""
+    def write(self, batches: Iterable[pa.RecordBatch]) -> tuple[int, int, int]:
+        """Reports the rows, the escaped formulas and the file's checksum."""
         with self.staged.store.open_output(self.staged.key) as stream:
             summed = _Summed(stream)
             with (
@@ -45,7 +45,7 @@ class FileWriter(Writer):
             ):
                 for table in gathered(batches, _TABLE_BYTES):
                     output.write(table)
-        return output.rows, summed.checksum
+        return output.rows, escaped_by(output), summed.checksum
 
 
 class FileWrite(PendingWrite):
@@ -87,8 +87,8 @@ class FileWrite(PendingWrite):
             self._identity.supersedes(RunIdentity.parse(key)) for key in own
         )
 
-    def prepare(self, reports: Sequence[tuple[int, int]]) -> None:
-        [(self._rows, self._checksum)] = reports
+    def prepare(self, reports: Sequence[tuple[int, int, int]]) -> None:
+        [(self._rows, self._escaped, self._checksum)] = reports
         self._check()
 
     def commit(self) -> dict[str, Any]:
@@ -105,7 +105,8 @@ class FileWrite(PendingWrite):
             if key != receipt
             and (key.endswith(_RECEIPT) or self._identity.supersedes(RunIdentity.parse(key)))
         )
-        return {"target": self._sink.target, "rows": self._rows}
+        escaped = report_escaped(self._escaped, self._sink.target, self._env)
+        return {"target": self._sink.target, "rows": self._rows, **escaped}
 
     def abort(self) -> None:
         self._store.delete([self._staged])

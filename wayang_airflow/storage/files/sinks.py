@@ -137,7 +137,7 @@ class CsvSink(FileSink):
         header: bool = True,
         null_value: str = "",
         encoding: str = "utf-8",
-        escape_formulas: bool = False,
+        escape_formulas: bool = True,
         decimal: str = ".",
         partition_by: PartitionBy = None,
         mode: str | None = None,

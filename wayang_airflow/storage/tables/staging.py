@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.plan.sinks import Writer
+from wayang_airflow.storage.files.folders.names import portable
 from wayang_airflow.storage.files.parquet_output import ParquetOutput, parquet_output
 from wayang_airflow.storage.files.partitioned import group_rows, write_partitioned
 from wayang_airflow.storage.tables.fields import Field, python_value, raw_values, stored_field, to_stored
@@ -132,7 +133,7 @@ class TableWriter(Writer):
             label = raw.hex() if isinstance(raw, bytes) else str(raw if value is None else value)
         else:
             label = _period_label(partition.transform, raw)
-        return "=".join(_escaped(part) for part in (partition.name, label))
+        return portable("=".join(_escaped(part) for part in (partition.name, label)))
 
 
 class _OpenFile:

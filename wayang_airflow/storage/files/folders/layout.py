@@ -29,7 +29,8 @@ class Layout:
     @functools.cached_property
     def stored(self) -> pa.Schema:
         """The columns within the files."""
-        return pa.schema([field for field in self.schema if field.name not in self.partition_by])
+        fields = [field for field in self.schema if field.name not in self.partition_by]
+        return pa.schema(fields, self.schema.metadata)
 
     @functools.cached_property
     def encoded(self) -> bytes:

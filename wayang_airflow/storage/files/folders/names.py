@@ -25,6 +25,12 @@ Partition = tuple[tuple[str, str | None], ...]
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _UNSAFE = re.compile(r"(?![A-Za-z0-9_.~-])[\x00-\x7f]")
+# Azure drops a name's final dot, and refuses control characters and Unicode's noncharacters.
+_NOT_ON_AZURE = re.compile(
+    r"[.\s]\Z|[\x80-\x9f\ufdd0-\ufdef\ufff0-\uffff"
+    + "".join(f"{chr(plane << 16 | 0xFFFE)}{chr(plane << 16 | 0xFFFF)}" for plane in range(1, 17))
+    + "]"
+)
 _PART = re.compile(r"part-w1-[0-9a-f]{20}-[0-9a-f]{20}-([awe])([0-9a-f]{12})-[0-9a-f]{12}\b")
 
 
@@ -66,7 +72,14 @@ def partition_of(relative: str) -> Partition:
 
 
 def partition_folders(partition: Iterable[tuple[str, str | None]]) -> str:
-    return "".join(f"{_escape_name(name)}={_escape_value(value)}/" for name, value in partition)
+    return "".join(
+        portable(f"{_escape_name(name)}={_escape_value(value)}") + "/" for name, value in partition
+    )
+
+
+def portable(folder: str) -> str:
+    """An escaped folder's name in the spelling that every store keeps as it is."""
+    return _NOT_ON_AZURE.sub(lambda match: _code(match[0]), folder)
 
 
 def folders_above(prefix: str) -> list[str]:
@@ -83,7 +96,7 @@ def _escape(text: str) -> str:
 
 
 def _code(character: str) -> str:
-    return f"%{ord(character):02X}"
+    return "".join(f"%{byte:02X}" for byte in character.encode())
 
 
 def _escape_name(name: str) -> str:

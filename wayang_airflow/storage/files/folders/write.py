@@ -21,7 +21,7 @@ from wayang_airflow.storage.files.folders import log, names
 from wayang_airflow.storage.files.folders.changes import Change
 from wayang_airflow.storage.files.folders.layout import Layout
 from wayang_airflow.storage.files.folders.listing import data_files, folders_read, refuse_table
-from wayang_airflow.storage.files.formats.base import Format, Output
+from wayang_airflow.storage.files.formats.base import Format, Output, escaped_by, report_escaped
 from wayang_airflow.storage.files.formats.csv import Csv
 from wayang_airflow.storage.files.formats.json import Json
 from wayang_airflow.storage.files.formats.parquet import Parquet
@@ -46,6 +46,7 @@ class Staged:
     path: str
     staged: str
     rows: int
+    escaped: int
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class FolderWriter(Writer):
             self.format.output_of(stream, self.layout) as output,
         ):
             yield output
-        report.append(Staged(path, staged, output.rows))
+        report.append(Staged(path, staged, output.rows, escaped_by(output)))
 
     def _split(self, table: pa.Table) -> Iterator[tuple[str, pa.Table]]:
         keys = {name: table[name].combine_chunks() for name in self.layout.partition_by}
@@ -189,6 +190,7 @@ class FolderWrite(PendingWrite):
             "target": self._target,
             "rows": sum(f.rows for f in self._staged),
             "files": len(self._staged),
+            **report_escaped(sum(f.escaped for f in self._staged), self._target, self._env),
         }
         if self._change.mode == "overwrite_partitions" and not self._staged:
             self._env.warn(f"There were no rows for {self._target}, so no partition was overwritten.")

@@ -35,6 +35,22 @@ class Output(Protocol):
     def write(self, table: pa.Table) -> None: ...
 
 
+def escaped_by(output: Output) -> int:
+    """How many formulas a complete file holds as text. Most formats have none to escape."""
+    return output.escaped if isinstance(output, EncodedOutput) else 0
+
+
+def report_escaped(count: int, target: str, env: JobEnvironment) -> dict[str, int]:
+    """Warns of them, and gives what the write's result says of them."""
+    if not count:
+        return {}
+    env.warn(
+        f"{count:,} value(s) in {target} would run as formulas in a spreadsheet, so each has a ' in front. "
+        "For the exact text, pass escape_formulas=False."
+    )
+    return {"escaped_formulas": count}
+
+
 class Format(ABC):
     """A kind of file, with its options. It pickles, and making one imports no engine.
 
@@ -119,7 +135,7 @@ class EncodedOutput:
 
     def __init__(self, stream: IO[bytes], encode: Callable[[pa.RecordBatch], pa.Buffer | bytes]) -> None:
         self._stream, self._encode = stream, encode
-        self.rows = self.size = 0
+        self.rows = self.size = self.escaped = 0
 
     def write(self, table: pa.Table) -> None:
         for batch in table.to_batches(self._ROWS_AT_ONCE):

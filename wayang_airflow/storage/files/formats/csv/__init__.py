@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 DELIMITERS = (",", ";", "\t", "|")
 #: Text with any of those, with a space or BOM at an edge, or with nothing at all. For Python and RE2 alike.
 NEEDS_QUOTES = '[",;\t|\r\n]|^[ \v\f\ufeff]|[ \v\f]$|^$|^(?i:sep=)'
+#: In a folder's layout, it says that reading must take the ' off escaped formulas.
+FORMULAS_NOTE = "formulas"
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,9 @@ class Csv(Format):
         from pyarrow import types
 
         has_fractions = any(types.is_floating(arrow) or types.is_decimal(arrow) for arrow in schema.types)
-        return {"decimal": self.decimal or "."} if has_fractions else {}
+        notes = {"decimal": self.decimal or "."} if has_fractions else {}
+        has_text = any(map(types.is_string, schema.types))
+        return {**notes, FORMULAS_NOTE: "escaped"} if self.escape_formulas and has_text else notes
 
     def output(self, stream: IO[bytes], schema: pa.Schema) -> AbstractContextManager[Output]:
         from wayang_airflow.storage.files.formats.csv.writing import csv_output

@@ -15,7 +15,7 @@ from wayang_airflow.plan.sources import Split
 from wayang_airflow.storage.files import lines, values
 from wayang_airflow.storage.files.arrays import rows_only, text, texts, without_rows
 from wayang_airflow.storage.files.bad_lines import BadLine
-from wayang_airflow.storage.files.formats.csv import Csv
+from wayang_airflow.storage.files.formats.csv import Csv, formulas
 from wayang_airflow.storage.files.formats.csv.columns import ColumnGuess, blanks_as_null, misfit
 from wayang_airflow.storage.files.formats.csv.footer import without_footer
 from wayang_airflow.storage.files.formats.csv.header import COMMA_NUMBER, Header, read_header
@@ -241,6 +241,8 @@ class CsvPart(Split):
     #: For a file that no survey read: what the others' columns were found to hold.
     guesses: Mapping[str, ColumnGuess] = field(default_factory=dict)
     refuses_new_columns: bool = False
+    #: Whether we wrote it into a folder, with its formulas escaped.
+    is_escaped: bool = False
     span: Span | None = None
     size: int = 0
 
@@ -258,7 +260,10 @@ class CsvPart(Split):
                 self._check_guesses(file, cells, [name for name in columns if name in self.guesses])
                 cells = file.parsed(cells, typed)
             if columns:
-                yield pa.RecordBatch.from_arrays([cells.typed[name] for name in columns], columns)
+                arrays = [cells.typed[name] for name in columns]
+                if self.is_escaped:
+                    arrays = [formulas.unescape(a) if a.type == pa.string() else a for a in arrays]
+                yield pa.RecordBatch.from_arrays(arrays, columns)
             else:
                 yield rows_only(cells.batch.num_rows)
 

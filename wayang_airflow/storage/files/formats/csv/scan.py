@@ -14,7 +14,7 @@ from wayang_airflow.core.machine import job_threads
 from wayang_airflow.plan.sources import Split
 from wayang_airflow.storage.files import values
 from wayang_airflow.storage.files.compression import CHUNK_BYTES
-from wayang_airflow.storage.files.formats.csv import Csv
+from wayang_airflow.storage.files.formats.csv import FORMULAS_NOTE, Csv
 from wayang_airflow.storage.files.formats.csv.columns import ColumnGuess, may_have_commas, spelling_of
 from wayang_airflow.storage.files.formats.csv.header import Header, read_header
 from wayang_airflow.storage.files.formats.csv.reading import Cells, CsvFile, CsvPart, Typed
@@ -233,6 +233,7 @@ class OpenCsv(OpenSurveyed):
                 spelling,
             )
         guessed = [f.name for f in schema if f.name in self._guessed and f.type != pa.string()]
+        layout = self.file_layouts[number]
         return CsvPart(
             self.text(number),
             options,
@@ -245,6 +246,7 @@ class OpenCsv(OpenSurveyed):
             known=self._in_files,
             guesses={name: self._guesses[name] for name in guessed if surveyed is None},
             refuses_new_columns=self.schemas[number] is None and self.source.wanted_columns() is None,
+            is_escaped=bool(layout and FORMULAS_NOTE.encode() in (layout.schema.metadata or {})),
             span=span,
             size=size,
         )

@@ -13,22 +13,24 @@ import pyarrow.compute as pc
 from wayang_airflow.storage.files import values
 from wayang_airflow.storage.files.arrays import joined_bytes, text, texts
 from wayang_airflow.storage.files.formats.base import EncodedOutput, Output
-from wayang_airflow.storage.files.formats.csv import NEEDS_QUOTES, Csv
+from wayang_airflow.storage.files.formats.csv import FORMULAS_NOTE, NEEDS_QUOTES, Csv, formulas
 from wayang_airflow.storage.files.lines import Encoder
 
 _LIKE_A_VALUE = r"|^(?:[-.\d][-+.:\d TZUCeE]*|(?i:true|false|-?nan|-?inf|-?infinity))$"
-_FORMULA = r"^(\s*[-=+@\t\r])"
 
 
 @contextmanager
 def csv_output(stream: IO[bytes], schema: pa.Schema, options: Csv) -> Iterator[Output]:
-    rows = _Rows(options)
+    rows = _Rows(options, is_noted=FORMULAS_NOTE.encode() in (schema.metadata or {}))
     stream.write(rows.header(schema.names) if options.header and schema.names else b"")
-    yield EncodedOutput(stream, rows.encode)
+    yield (output := EncodedOutput(stream, rows.encode))
+    output.escaped = rows.escaped
 
 
 class _Rows:
-    def __init__(self, options: Csv) -> None:
+    def __init__(self, options: Csv, is_noted: bool) -> None:
+        #: How many formulas it has escaped.
+        self.escaped, self._is_noted = 0, is_noted
         self._options, self._encoder = options, Encoder(options.encoding)
         self._delimiter = options.delimiter or ","
         self._unsafe = rf"{NEEDS_QUOTES}|\x{ord(self._delimiter):02x}"
@@ -62,7 +64,9 @@ class _Rows:
     def _escaped(self, strings: pa.Array) -> pa.Array:
         if not self._options.escape_formulas:
             return strings
-        return pc.replace_substring_regex(strings, _FORMULA, r"'\1")
+        strings, count = formulas.escape(strings, reversibly=self._is_noted)
+        self.escaped += count
+        return strings
 
     def _quoted(self, strings: pa.Array, pattern: str) -> pa.Array:
         needs_quotes = pc.match_substring_regex(strings, pattern)
