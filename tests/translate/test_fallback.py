@@ -12,10 +12,10 @@ from wayang_airflow.sql.duckdb_dialect import DuckDbDialect
 NAMES = [f"Name{number % 7}" for number in range(500)] + ["İzmir"]
 
 
-@pytest.fixture(params=["with NumPy", "without NumPy"])
+@pytest.fixture(params=["with a callback", "without"])
 def duckdb_plan(request, duckdb_plan, monkeypatch):
-    """Without it, DuckDB cannot ask Python about a row, and the stage runs again."""
-    if request.param == "without NumPy":
+    """Without one, as on Spark, the engine cannot ask Python about a row, and the stage runs again."""
+    if request.param == "without":
         monkeypatch.setattr(DuckDbDialect, "calls_python", False)
     return duckdb_plan
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib.util
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
@@ -44,13 +43,6 @@ SETTINGS: dict[str, Any] = {
 #: Decimals of up to this many digits are 64-bit integers, and arithmetic on two of them stays so.
 _NARROW = 18
 _TRY = "TRY_CAST({0} AS {type})"
-
-
-def is_duckdb_1() -> bool:
-    """Python 3.10 gets DuckDB 1, which gives a few functions another meaning, and does not read ahead."""
-    import duckdb
-
-    return duckdb.__version__.startswith("1.")
 
 
 def held_as(arrow: pa.DataType) -> pa.DataType:
@@ -96,14 +88,6 @@ def _quotient(site: Site) -> str:
     return f"({left} // {right})"
 
 
-def _remainder(site: Site) -> str:
-    """DuckDB 1 takes the least integer % -1 for an overflow."""
-    is_plain = site.value(1) not in (None, -1)
-    return site.fill(
-        "({0} % {1})" if is_plain else "({0} % CASE WHEN {1} = -1 THEN CAST(1 AS {type}) ELSE {1} END)"
-    )
-
-
 def _round_decimal(site: Site) -> str:
     source = site.arg_type()
     roomy = f"CAST({site.args[0]} AS DECIMAL({min(source.precision + 1, DIGITS)}, {source.scale}))"
@@ -138,8 +122,6 @@ def _change_moment(site: Site) -> str:
 
 def _read_moment(site: Site) -> str:
     target = type_of(site.call)
-    # DuckDB 1 reads a zone only after seconds.
-    site = site.using(rf"regexp_replace({site.args[0]}, '([ T][0-9]+:[0-9]+)([Z+-])', '\1:00\2')")
     if target.unit == "ns":
         return site.fill(_TRY)
     instant = site.fill("TRY_CAST({0} AS TIMESTAMPTZ)")
@@ -157,7 +139,7 @@ class DuckDbDialect(Dialect):
     name = "DuckDB"
     types = TYPES
     patterns = "re2"
-    calls_python = importlib.util.find_spec("numpy") is not None  # DuckDB takes no function without it
+    calls_python = True
     joins: ClassVar[Mapping[str, str]] = {**Dialect.joins, "semi": "SEMI JOIN", "anti": "ANTI JOIN"}
     hashed = "((hash(hash({0})) >> 11) / 9007199254740992)"
     functions: ClassVar[Mapping[str, Rule | None]] = {
@@ -166,7 +148,6 @@ class DuckDbDialect(Dialect):
         "sub:decimal": _decimal_sum("-"),
         "mul:decimal": _decimal_product,
         "quotient": _quotient,
-        "remainder:integer": _remainder,
         "round": _round_decimal,
         "round_half_away": "round({0})",
         "floor": "CAST(floor({0}) AS {type})",
@@ -212,9 +193,6 @@ class DuckDbDialect(Dialect):
         "to_local": "timezone({1}, {0})",
         "from_local": "timezone({1}, {0})",
         "median": "median({0})",
-        # DuckDB 1 fails on an infinity or NaN.
-        "var": "CASE WHEN count({0}) > 1 AND NOT bool_and(isfinite({0})) THEN CAST('NaN' AS DOUBLE) "
-        "ELSE var_samp(CASE WHEN isfinite({0}) THEN {0} END) END",
     }
     casts: ClassVar[Mapping[tuple[str, str], Rule | None]] = {
         **{(source, target): _TRY for source in (*NUMBERS, "string") for target in NUMBERS},

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import importlib
 import re
-import sys
 import warnings
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,7 +12,7 @@ from typing import Any
 from wayang_airflow.translate.refusal import Raises, Refusal
 
 #: Python's own parser. It has no public name.
-parser = importlib.import_module("re._parser" if sys.version_info >= (3, 11) else "sre_parse")
+parser = importlib.import_module("re._parser")
 
 #: What `str.split` and `\s` take for white space.
 SPACES = " \t\n\r\x0b\x0c\x1c\x1d\x1e\x1f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(

@@ -131,16 +131,12 @@ def _plan(connection: Any, statement: Statement) -> Node | None:
     others = f"SELECT string_agg(name, ',') FROM duckdb_optimizers() WHERE name NOT IN ({_OPTIMIZERS})"
     [(disabled,)] = connection.execute(others).fetchall()
     call = f"json_serialize_plan({DUCKDB.text(statement.text)}, optimize := true, skip_null := true)"
-    # DuckDB 1 cannot write out a plan in which it has pruned a CTE's columns.
-    for names in (disabled, f"{disabled},unused_columns"):
-        connection.execute(f"SET disabled_optimizers = '{names}'")
-        try:
-            found = load_json(connection.execute(f"SELECT {call}").fetchall()[0][0])
-        except RecursionError:
-            return None
-        if not found["error"]:
-            return dict(found["plans"][0])
-    return None
+    connection.execute(f"SET disabled_optimizers = '{disabled}'")
+    try:
+        found = load_json(connection.execute(f"SELECT {call}").fetchall()[0][0])
+    except RecursionError:
+        return None
+    return None if found["error"] else dict(found["plans"][0])
 
 
 def _check_needed(table: Table, needed: frozenset[str]) -> None:

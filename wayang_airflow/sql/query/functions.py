@@ -27,7 +27,6 @@ from wayang_airflow.expressions.binding.values import (
 )
 from wayang_airflow.expressions.nodes import Expr, Lit
 from wayang_airflow.sql.dialect import Unsupported
-from wayang_airflow.sql.duckdb_dialect import is_duckdb_1
 from wayang_airflow.sql.query import times
 from wayang_airflow.sql.query.times import constant
 from wayang_airflow.sql.query.types import HUGE
@@ -116,14 +115,9 @@ def _truncate(value: Expr) -> Expr:
 
 def _round(value: Expr, decimals: Expr | None = None) -> Expr:
     places = constant(decimals) if decimals else 0
-    if kind(value) != "float" or places == 0 or (places in EXACT_PLACES and not is_duckdb_1()):
-        return _NUMBER["round"](value, literal(places))
-    if not is_duckdb_1() or not 0 < places < 16:
+    if kind(value) == "float" and places and places not in EXACT_PLACES:
         raise Unsupported(f"only DuckDB rounds a float to {places} places in its way")
-    # That version rounds the scaled value, with the error that scaling gave it.
-    scaled = make("mul", FLOAT64, cast(value, FLOAT64), 10.0**places)
-    rounded = make("sql_divide", FLOAT64, make("round_half_away", FLOAT64, scaled), 10.0**places)
-    return make("case", FLOAT64, make("is_finite", BOOLEAN, scaled), rounded, cast(value, FLOAT64))
+    return _NUMBER["round"](value, literal(places))
 
 
 def _power(base: Expr, exponent: Expr) -> Expr:

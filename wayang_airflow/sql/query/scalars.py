@@ -1,4 +1,4 @@
-"""The expressions of DuckDB's plans as ours, with DuckDB's types and meanings. Reads DuckDB 1.5 and 2."""
+"""The expressions of DuckDB's plans as ours, with DuckDB's types and meanings."""
 
 from __future__ import annotations
 
@@ -44,11 +44,10 @@ _OPPOSITES = {
     "COMPARE_NOT_IN": "COMPARE_IN",
     "OPERATOR_IS_NOT_NULL": "OPERATOR_IS_NULL",
 }
-_OPERANDS = ("left", "right", "child", "input", "lower", "upper")
 
 
 def name_of(node: Node) -> str:
-    return str(node["qname"]["path"][-1] if "qname" in node else node.get("name", "")).lower()
+    return str(node["qname"]["path"][-1]).lower() if "qname" in node else ""
 
 
 def scalar(node: Node, row: Sequence[Expr]) -> Expr:
@@ -72,8 +71,7 @@ def _scalar(node: Node, row: Sequence[Expr]) -> Expr:
         branches = [(check["when_expr"], check["then_expr"]) for check in node["case_checks"]]
         parts = [_as(part, row, type) for pair in branches for part, type in zip(pair, (BOOLEAN, result))]
         return make("case", result, *parts, _as(node["else_expr"], row, result))
-    children = node.get("children") or [node[key] for key in _OPERANDS if key in node]
-    args = [_scalar(child, row) for child in children]
+    args = [_scalar(child, row) for child in node.get("children", ())]
     details = {**node, **node.get("function_data", {})}
     if what == "OPERATOR_CAST":
         return converted(args[0], plan_type(node["return_type"]), not details["try_cast"])

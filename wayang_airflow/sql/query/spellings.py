@@ -8,7 +8,6 @@ import functools
 from wayang_airflow.expressions.binding.values import STRING, type_of
 from wayang_airflow.sql import functions
 from wayang_airflow.sql.dialect import Dialect, Rule, Site
-from wayang_airflow.sql.duckdb_dialect import is_duckdb_1
 
 
 def _ours(function: str) -> Rule:
@@ -18,14 +17,7 @@ def _ours(function: str) -> Rule:
         operands = [(sql, site.arg_type(index)) for index, sql in enumerate(site.args)]
         return site.apply(function, type_of(site.call), *operands)
 
-    def write(site: Site) -> str:
-        if not is_duckdb_1():
-            return functions.dividing(plain)(site)
-        is_float = site.type.startswith("DOUBLE")
-        instead = site.dialect.literal(float("nan") if is_float else None, type_of(site.call))
-        return site.fill(f"CASE WHEN {{1}} = 0 THEN {{0}} + {instead} ELSE ") + f"{plain(site)} END"
-
-    return write
+    return functions.dividing(plain)
 
 
 @functools.cache

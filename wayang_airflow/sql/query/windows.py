@@ -43,11 +43,7 @@ def _call(node: Node, step: Step) -> Finish:
         return aggregates.call(node, step, _over(node, step, has_frame=True))
     if not node.get("orders"):
         raise Unsupported(f"{name} with no ORDER BY depends on the order in which DuckDB reads rows")
-    given = [
-        *node.get("children", ()),
-        *(node[key] for key in ("offset_expr", "default_expr") if key in node),
-    ]
-    args = [scalar(child, step.rows.values) for child in given]
+    args = [scalar(child, step.rows.values) for child in node.get("children", ())]
     nulls = " IGNORE NULLS" * node["ignore_nulls"]
     if nulls and step.rows.dialect.name != "Spark":
         raise Unsupported(f"{step.rows.dialect.name} has no IGNORE NULLS")

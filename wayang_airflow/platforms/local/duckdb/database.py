@@ -19,7 +19,7 @@ from wayang_airflow.core.properties import local
 from wayang_airflow.plan.operators import Read
 from wayang_airflow.plan.sources import NativeParquet
 from wayang_airflow.platforms.local.duckdb.feeds import Feed
-from wayang_airflow.sql.duckdb_dialect import SETTINGS, is_duckdb_1, macros
+from wayang_airflow.sql.duckdb_dialect import SETTINGS, macros
 from wayang_airflow.sql.failures import explain_failure
 from wayang_airflow.sql.relation import Relation
 from wayang_airflow.storage.stores import MissingFile
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 
 # The rest of the cap is for the batches on their way in and out, which DuckDB does not count.
 _MEMORY_SHARE = 0.8
-_READS_AHEAD = not is_duckdb_1()
 # DuckDB binds a query twice, and with its cache parses each footer once. Many footers would crowd out data.
 _MOST_CACHED_FOOTERS = 32
 _NO_ROOM = re.compile(r"No space left|Disk quota|max_temp_directory_size|File too large", re.IGNORECASE)
@@ -56,7 +55,7 @@ def _settings(env: JobEnvironment) -> dict[str, Any]:
     return {
         **SETTINGS,
         # Threads that read ahead cost a tenth of a query on local files, and pay only on remote ones.
-        **({"async_threads": 0} if _READS_AHEAD else {}),
+        "async_threads": 0,
         "threads": job_threads(env.configuration),
         "memory_limit": f"{int(job_memory(env.configuration) * _MEMORY_SHARE)}B",
         "temp_directory": f"{env.scratch_directory()}/duckdb",
@@ -94,7 +93,7 @@ class Database:
         if filesystem is not None or len(self._paths) > _MOST_CACHED_FOOTERS:
             self._connection.execute("SET GLOBAL parquet_metadata_cache = false")
         if filesystem is not None and filesystem.protocol not in self._connection.list_filesystems():
-            if _READS_AHEAD and not self._filesystems:
+            if not self._filesystems:
                 self._connection.execute("RESET async_threads")
             self._connection.register_filesystem(filesystem)
             self._filesystems.append(filesystem)
