@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from wayang_airflow import coalesce, col, lit, when
 from wayang_airflow.core.errors import DataError, PlanError
-from wayang_airflow.expressions.binding.binder import bind
+from wayang_airflow.expressions.binder import bind
 from wayang_airflow.platforms.rows.evaluation import compile_expression
 from wayang_airflow.types.elements import records_of
 

@@ -11,13 +11,13 @@ from tests.conformance.meanings import FAILURES, LARGEST, MEANINGS, ROW
 from tests.conformance.random_expressions import random_expressions, random_rows
 from wayang_airflow import Record, col, count
 from wayang_airflow.core.errors import DataError, PlanError
-from wayang_airflow.expressions.binding.binder import bind
+from wayang_airflow.expressions.binder import bind
 from wayang_airflow.plan.operators import Count
 from wayang_airflow.sql.dialect import Unsupported
-from wayang_airflow.sql.duckdb_dialect import DUCKDB
+from wayang_airflow.sql.dialects.duckdb import DUCKDB
+from wayang_airflow.sql.dialects.spark import SPARK
 from wayang_airflow.sql.relation import table
 from wayang_airflow.sql.rendering import Renderer
-from wayang_airflow.sql.spark_dialect import SPARK
 from wayang_airflow.types.elements import records_of
 
 DIALECTS = {"local.arrow": DUCKDB, "spark.dataset": SPARK}

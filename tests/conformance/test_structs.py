@@ -2,7 +2,7 @@ import pyarrow as pa
 import pytest
 
 from wayang_airflow import PlanError, Record, col
-from wayang_airflow.expressions.binding.binder import bind
+from wayang_airflow.expressions.binder import bind
 from wayang_airflow.types.elements import records_of
 
 CUSTOMERS = pa.table(

@@ -14,10 +14,10 @@ from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.optimizer.inference import Inference
 from wayang_airflow.plan.graph import topological
 from wayang_airflow.sql import lowering
-from wayang_airflow.sql.duckdb_dialect import DUCKDB
-from wayang_airflow.sql.postgres_dialect import POSTGRES
+from wayang_airflow.sql.dialects.duckdb import DUCKDB
+from wayang_airflow.sql.dialects.postgres import POSTGRES
+from wayang_airflow.sql.dialects.spark import SPARK
 from wayang_airflow.sql.relation import table
-from wayang_airflow.sql.spark_dialect import SPARK
 
 DIALECTS = {"duckdb": DUCKDB, "spark": SPARK, "postgres": POSTGRES}
 FOLDER = Path(__file__).with_name("snapshots")
@@ -51,7 +51,8 @@ def snapshots():
         [op] = infer([quanta._op])
         op = op.but(id=len(topological([op])))
         for name, dialect in DIALECTS.items():
-            lines[name].append(f"{label}\n    {_sql(op, dialect)}\n")
+            if dialect is not DUCKDB or op.kind != "sql":  # DuckDB runs a query's own text
+                lines[name].append(f"{label}\n    {_sql(op, dialect)}\n")
     return {name: "".join(found) for name, found in lines.items()}
 
 

@@ -20,9 +20,9 @@ from wayang_airflow import Configuration, PlanBuilder, WayangContext, WayangErro
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.translation import Translation
 from wayang_airflow.sql.dialect import Unsupported
-from wayang_airflow.sql.duckdb_dialect import DUCKDB
+from wayang_airflow.sql.dialects.duckdb import DUCKDB
+from wayang_airflow.sql.dialects.spark import SPARK
 from wayang_airflow.sql.relation import table
-from wayang_airflow.sql.spark_dialect import SPARK
 from wayang_airflow.sql.translated import primitives_of
 from wayang_airflow.sql.translated_terms import Writer
 from wayang_airflow.translate import operators, terms

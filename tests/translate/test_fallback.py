@@ -6,7 +6,7 @@ import pytest
 
 from tests.translate.comparing import as_bag, entries_with_functions, in_plan, in_python
 from wayang_airflow import Record, WayangError, col
-from wayang_airflow.sql.duckdb_dialect import DuckDbDialect
+from wayang_airflow.sql.dialects.duckdb import DuckDbDialect
 
 # Only Python can put the last of these in lower case.
 NAMES = [f"Name{number % 7}" for number in range(500)] + ["İzmir"]

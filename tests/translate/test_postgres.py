@@ -4,7 +4,7 @@ import pytest
 from tests.translate import campaign, corpus, generator, idioms, test_null_aware
 from tests.translate.comparing import as_bag, elements_of, entries_with_functions, in_plan, in_python
 from wayang_airflow import PlanError, Record, TableSource, WayangError
-from wayang_airflow.sql.postgres_dialect import POSTGRES
+from wayang_airflow.sql.dialects.postgres import POSTGRES
 
 pytestmark = pytest.mark.servers
 

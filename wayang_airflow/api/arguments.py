@@ -114,7 +114,7 @@ def names(values: Iterable[Any], method: str) -> tuple[str, ...]:
 
 def named_columns(unnamed: Iterable[Any], named: Mapping[str, Any], method: str) -> NamedExprs:
     """Text is a column's name, as in Polars; `lit` makes a value of it."""
-    from wayang_airflow.expressions.binding.binder import output_name
+    from wayang_airflow.expressions.binder import output_name
 
     found = [(output_name(expr), expr) for expr in columns(listed(unnamed), method)]
     for name, value in named.items():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pyarrow as pa
 
 from wayang_airflow.core.errors import PlanError
-from wayang_airflow.expressions.binding.binder import bind, column_remedy
+from wayang_airflow.expressions.binder import bind, column_remedy
 from wayang_airflow.expressions.nodes import Call, Col, Expr, columns_of
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.custom import is_columnar

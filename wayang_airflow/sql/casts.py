@@ -8,8 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from wayang_airflow.expressions.binding.casts import can_fail
-from wayang_airflow.expressions.binding.values import (
+from wayang_airflow.expressions.casts import can_fail
+from wayang_airflow.expressions.values import (
     BOOLEAN,
     NANOSECONDS,
     STRING,

@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 
 import pyarrow as pa
 
-from wayang_airflow.expressions.binding.values import kind_of, type_of
 from wayang_airflow.expressions.nodes import Call, Expr, Lit
+from wayang_airflow.expressions.values import kind_of, type_of
 from wayang_airflow.plan.operators import Operator
 
 FAILURES = ("zero", "overflow", "domain")

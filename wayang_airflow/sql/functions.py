@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from wayang_airflow.expressions.binding.casts import can_fail
-from wayang_airflow.expressions.binding.values import DIGITS, EXACT_PLACES, kind_of, type_of
+from wayang_airflow.expressions.casts import can_fail
 from wayang_airflow.expressions.nodes import Call, Lit
+from wayang_airflow.expressions.values import DIGITS, EXACT_PLACES, kind_of, type_of
 from wayang_airflow.sql import casts
 from wayang_airflow.sql.dialect import Rule, Site
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from wayang_airflow.expressions.binding.binder import bind, bind_condition, bind_keys
-from wayang_airflow.expressions.binding.casts import cast
-from wayang_airflow.expressions.binding.values import INT64
+from wayang_airflow.expressions.binder import bind, bind_condition, bind_keys
+from wayang_airflow.expressions.casts import cast
 from wayang_airflow.expressions.nodes import Call, Expr
+from wayang_airflow.expressions.values import INT64
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import ColumnKey, Udf
 from wayang_airflow.plan.joins import joined_columns

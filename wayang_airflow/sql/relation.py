@@ -11,7 +11,7 @@ from wayang_airflow.plan.operators import Operator
 from wayang_airflow.types.elements import ElementType
 
 if TYPE_CHECKING:
-    from wayang_airflow.sql.referral import Referral
+    from wayang_airflow.sql.python_callback import PythonCallback
 
 _numbers = itertools.count()
 
@@ -46,7 +46,7 @@ class Relation:
     op: Operator | None = None
     risks: frozenset[str] = frozenset()
     #: Set where the step hands odd rows to Python.
-    referral: Referral | None = None
+    callback: PythonCallback | None = None
     #: Steps on the longest path to a table.
     depth: int = field(init=False)
 

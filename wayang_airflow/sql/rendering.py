@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from wayang_airflow.expressions.binding.values import type_of
 from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit, fold
+from wayang_airflow.expressions.values import type_of
 from wayang_airflow.plan.operators import Operator
 from wayang_airflow.sql.dialect import Dialect, Site, Unsupported
 from wayang_airflow.sql.functions import may_fail

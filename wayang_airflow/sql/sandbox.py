@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from wayang_airflow.core.environment import JobEnvironment
-from wayang_airflow.sql.duckdb_dialect import SETTINGS
+from wayang_airflow.sql.dialects.duckdb import SETTINGS
 
 #: They are all alike, so a job may take another's.
 _opened_ahead: dict[object, Future[Any]] = {}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pyarrow as pa
 
-from wayang_airflow.expressions.binding.values import NANOSECONDS, NUMBERS, integer_range, kind_of, type_of
+from wayang_airflow.expressions.values import NANOSECONDS, NUMBERS, integer_range, kind_of, type_of
 from wayang_airflow.sql import casts
 from wayang_airflow.sql.dialect import Rule, Site, Unsupported
 

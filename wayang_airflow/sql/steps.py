@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from wayang_airflow.expressions.binding.values import INT64, type_of
 from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit, conjuncts, split_aggregates
+from wayang_airflow.expressions.values import INT64, type_of
 from wayang_airflow.plan.operators import Operator
 from wayang_airflow.sql.dialect import Dialect
 from wayang_airflow.sql.relation import Derived, Relation, new_name

@@ -10,15 +10,15 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from wayang_airflow.expressions.binding.binder import bind
-from wayang_airflow.expressions.binding.values import type_of
+from wayang_airflow.expressions.binder import bind
 from wayang_airflow.expressions.nodes import Col, Expr, conjuncts, walk
+from wayang_airflow.expressions.values import type_of
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import ColumnKey, Key, Udf
 from wayang_airflow.plan.translation import GuardTripped, Term, Translation, TranslationFailed
 from wayang_airflow.sql import steps
 from wayang_airflow.sql.dialect import Dialect, Unsupported
-from wayang_airflow.sql.referral import TICKETS, Referral
+from wayang_airflow.sql.python_callback import TICKETS, PythonCallback
 from wayang_airflow.sql.relation import Relation, new_name
 from wayang_airflow.sql.translated_guards import GuardedSteps, translation_of
 from wayang_airflow.sql.translated_terms import LARGEST_INLINED, Primitives
@@ -44,7 +44,7 @@ def lower(op: ops.Operator, inputs: Sequence[Relation], dialect: Dialect) -> Rel
         case ops.Filter(condition=Udf() as condition):
             translation = translation_of(condition)
             source = lowering.narrowed(inputs[0], translation)
-            return lowering.filter(source, translation, lowering.referral(condition, source))
+            return lowering.filter(source, translation, lowering.callback(condition, source))
         case ops.FlatMap():
             return lowering.flat_map(inputs[0], op.udf)
         case ops.Reduce():
@@ -79,16 +79,16 @@ class _Lowering(GuardedSteps):
         translation = translation_of(udf)
         trusted = [name in translation.copied for name in translation.type.leaves]
         values, type, guard = translation.values, translation.type, translation.guard
-        return self._project(source, values, type, guard, trusted, self.referral(udf, source))
+        return self._project(source, values, type, guard, trusted, self.callback(udf, source))
 
     def filter(
-        self, source: Relation, translation: Translation, referral: Referral | None = None
+        self, source: Relation, translation: Translation, callback: PythonCallback | None = None
     ) -> Relation:
         [holds], guard = translation.values, self._needed(translation.guard)
         writer = self._writer(source, [holds], guard)
         verdict, derived, rows = writer[holds].text, writer[holds].derived, writer.source
         if guard is not None:
-            rows, verdict = self._with_verdict(rows, writer[guard].text, verdict, referral)
+            rows, verdict = self._with_verdict(rows, writer[guard].text, verdict, callback)
         elif derived.fallible or derived.size > LARGEST_INLINED or self.op.calls_python is False:
             name = new_name("keep")
             rows, verdict = self._with(rows, f"{self.dialect.pinned.format(verdict)} AS {name}"), name
@@ -106,27 +106,27 @@ class _Lowering(GuardedSteps):
         return source
 
     def flat_map(self, source: Relation, udf: Udf) -> Relation:
-        translation, referral = translation_of(udf), self.referral(udf, source)
+        translation, callback = translation_of(udf), self.callback(udf, source)
         explosion = translation.explosion
         assert explosion is not None
         if source.order:
             raise Unsupported("an exploded list has no order in SQL")
         carried = sorted(terms.columns_in(explosion.keep, *translation.values) - {explosion.item}, key=_name)
         items, lists, keep = [explosion.item], [explosion.items], explosion.keep
-        if referral is not None:
+        if callback is not None:
             # A row has items or tickets, never both, and the two lists are exploded side by side.
             items.append(terms.make("col", terms.INT, value="\x1fticket", nullable=True))
             lists.append(terms.lit(None, TICKETS))
             keep = terms.either(terms.negate(terms.is_none(items[-1])), keep)
-        values, trusted = [*carried, *lists], [referral is not None] * len(carried)
-        rows = self._project(source, values, _row(values), translation.guard, trusted, referral)
+        values, trusted = [*carried, *lists], [callback is not None] * len(carried)
+        rows = self._project(source, values, _row(values), translation.guard, trusted, callback)
         rows = self._exploded(rows, carried, items)
         if keep is not terms.TRUE:
             rows = self.filter(rows, Translation(rows.type, (keep,)))
-        if referral is None:
+        if callback is None:
             return self._project(rows, translation.values, translation.type)
         values = [*translation.values, items[-1]]
-        return self._answered(self._project(rows, values, _row(values)), referral)
+        return self._answered(self._project(rows, values, _row(values)), callback)
 
     def _exploded(self, rows: Relation, carried: Sequence[Term], items: Sequence[Term]) -> Relation:
         """The columns after the carried ones are lists of these items."""
@@ -166,7 +166,7 @@ class _Lowering(GuardedSteps):
             type = _beside(source.type, added)
             source = steps.project(source, [*steps.leaves(source.type), *exprs], type, self.op, self.dialect)
             keys = _columns(type)[-len(added) :]
-        elif key is not None and self.referral(key, source):
+        elif key is not None and self.callback(key, source):
             count, rows = len(source.columns), self._with_key(source, key)
             added = [(f"\x1fkey{index}", arrow) for index, arrow in enumerate(rows.type.schema.types[count:])]
             source = replace(rows, type=_beside(source.type, added))
@@ -212,7 +212,7 @@ class _Lowering(GuardedSteps):
         key = translation_of(udf)
         values = [*_columns(source.type), *key.values]
         trusted = [*(True for _ in source.columns), *(name in key.copied for name in key.type.leaves)]
-        return self._project(source, values, _row(values), key.guard, trusted, self.referral(udf, source))
+        return self._project(source, values, _row(values), key.guard, trusted, self.callback(udf, source))
 
 
 def _is_for_a_reader(condition: Expr) -> bool:

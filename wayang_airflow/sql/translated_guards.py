@@ -1,6 +1,6 @@
 """Steps that check a translation's guard.
 
-A row that trips it is referred to Python where the engine can do that. Otherwise it fails the query with a
+A row that trips it is handed to Python where the engine can do that. Otherwise it fails the query with a
 mark. Engines move a later condition below an earlier one. So a guard is a volatile column, and whatever an
 odd row might get wrong depends on that column: nothing can drop the row before its guard has seen it.
 """
@@ -16,7 +16,7 @@ from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.translation import Term, Translation
 from wayang_airflow.sql.dialect import Dialect
-from wayang_airflow.sql.referral import YES, Referral, referral_for
+from wayang_airflow.sql.python_callback import YES, PythonCallback, callback_for
 from wayang_airflow.sql.relation import Derived, Relation, new_name
 from wayang_airflow.sql.translated_terms import LARGEST_INLINED, Primitives, Writer
 from wayang_airflow.translate import terms
@@ -29,23 +29,23 @@ class GuardedSteps:
     dialect: Dialect
     primitives: Primitives
 
-    def referral(self, udf: Udf, source: Relation) -> Referral | None:
+    def callback(self, udf: Udf, source: Relation) -> PythonCallback | None:
         is_possible = self.dialect.calls_python and self._needed(translation_of(udf).guard) is not None
-        return referral_for(self.op, udf, source.type) if is_possible else None
+        return callback_for(self.op, udf, source.type) if is_possible else None
 
-    def _answered(self, rows: Relation, referral: Referral) -> Relation:
+    def _answered(self, rows: Relation, callback: PythonCallback) -> Relation:
         """Without the last column. Where that holds a ticket, Python's element takes the row's place."""
         *names, ticket = rows.columns
         answers = (
-            referral.answer(ticket, leaf, self.dialect.type_name(arrow))
-            for leaf, arrow in enumerate(referral.result.schema.types)
+            callback.answer(ticket, leaf, self.dialect.type_name(arrow))
+            for leaf, arrow in enumerate(callback.result.schema.types)
         )
         items = (
             f"CASE WHEN {ticket} IS NULL THEN {name} ELSE {answer} END AS {name}"
             for name, answer in zip(names, answers)
         )
         body = f"SELECT {', '.join(items)} FROM {rows.name}"
-        return Relation(new_name(), referral.result, body, (rows,), (), rows.derived, self.op)
+        return Relation(new_name(), callback.result, body, (rows,), (), rows.derived, self.op)
 
     def _project(
         self,
@@ -54,17 +54,17 @@ class GuardedSteps:
         type: ElementType,
         guard: Term | None = None,
         trusted: Sequence[bool] = (),
-        referral: Referral | None = None,
+        callback: PythonCallback | None = None,
     ) -> Relation:
         """One term for each leaf of `type`. A `trusted` one is right on odd rows, or only aggregated.
 
-        The last of the values are those that a `referral` answers for.
+        The last of the values are those that a `callback` answers for.
         """
         guard = self._needed(guard)
         writer = self._writer(source, values, guard)
         rows, verdict, ticket, items, derived = writer.source, None, "", [], {}
-        if guard is not None and referral is not None:
-            rows, ticket = self._with_ticket(rows, writer[guard].text, referral)
+        if guard is not None and callback is not None:
+            rows, ticket = self._with_ticket(rows, writer[guard].text, callback)
             verdict = f"{ticket} >= 0"
         elif guard is not None:
             rows, verdict = self._with_verdict(rows, writer[guard].text, "TRUE")
@@ -72,9 +72,9 @@ class GuardedSteps:
             text, origin = writer[value].text, writer[value].derived
             if verdict and not (index < len(trusted) and trusted[index]):
                 branches = f"{verdict} THEN {text}"
-                if referral is not None:
-                    leaf = index - len(values) + len(referral.answers)
-                    answer = referral.answer(ticket, leaf, self.dialect.type_name(value.type))
+                if callback is not None:
+                    leaf = index - len(values) + len(callback.answers)
+                    answer = callback.answer(ticket, leaf, self.dialect.type_name(value.type))
                     branches = f"{ticket} = 0 THEN {text} ELSE {answer}"
                 text, origin = f"CASE WHEN {branches} END", Derived()
             elif origin.size > LARGEST_INLINED:
@@ -87,24 +87,24 @@ class GuardedSteps:
         return Relation(new_name(), type, body, (rows,), source.order, derived, self.op)
 
     def _with_verdict(
-        self, rows: Relation, guard: str, otherwise: str, referral: Referral | None = None
+        self, rows: Relation, guard: str, otherwise: str, callback: PythonCallback | None = None
     ) -> tuple[Relation, str]:
-        odd = f"{self._asked(rows, referral)} = {YES}" if referral else self._trip(terms.BOOL)
+        odd = f"{self._asked(rows, callback)} = {YES}" if callback else self._trip(terms.BOOL)
         text, name = f"CASE WHEN {guard} THEN {odd} ELSE {otherwise} END", new_name("keep")
         text = text if self.primitives.failure_is_pinned else self.dialect.pinned.format(text)
-        return self._with(rows, f"{text} AS {name}", referral), name
+        return self._with(rows, f"{text} AS {name}", callback), name
 
-    def _with_ticket(self, rows: Relation, guard: str, referral: Referral) -> tuple[Relation, str]:
+    def _with_ticket(self, rows: Relation, guard: str, callback: PythonCallback) -> tuple[Relation, str]:
         name = new_name("ticket")
-        item = f"CASE WHEN {guard} THEN {self._asked(rows, referral)} ELSE 0 END AS {name}"
-        return self._with(rows, item, referral), name
+        item = f"CASE WHEN {guard} THEN {self._asked(rows, callback)} ELSE 0 END AS {name}"
+        return self._with(rows, item, callback), name
 
-    def _asked(self, rows: Relation, referral: Referral) -> str:
-        return f"coalesce({referral.ticket(rows.type)}, {self._trip(terms.INT)})"
+    def _asked(self, rows: Relation, callback: PythonCallback) -> str:
+        return f"coalesce({callback.ticket(rows.type)}, {self._trip(terms.INT)})"
 
-    def _with(self, rows: Relation, item: str, referral: Referral | None = None) -> Relation:
+    def _with(self, rows: Relation, item: str, callback: PythonCallback | None = None) -> Relation:
         body = f"SELECT *, {item} FROM {rows.name}"
-        return Relation(new_name(), rows.type, body, (rows,), rows.order, referral=referral)
+        return Relation(new_name(), rows.type, body, (rows,), rows.order, callback=callback)
 
     def _trip(self, arrow: pa.DataType) -> str:
         # In two halves, so that an error which merely quotes the query does not hold the mark.

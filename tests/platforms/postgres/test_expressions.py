@@ -11,7 +11,7 @@ import pytest
 from tests.conformance import random_expressions as awkward
 from wayang_airflow import PlanBuilder, TableSource, WayangContext, coalesce, col, count, lit, when
 from wayang_airflow.core.errors import DataError, PlanError
-from wayang_airflow.expressions.binding.binder import bind
+from wayang_airflow.expressions.binder import bind
 from wayang_airflow.platforms.rows.evaluation import compile_expression
 from wayang_airflow.types.elements import records_of
 

@@ -9,7 +9,7 @@ from wayang_airflow import TableSource, col
 from wayang_airflow.core.connections import Connections
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import ConfigurationError, DataError, PlanError, StorageError
-from wayang_airflow.expressions.binding.binder import bind
+from wayang_airflow.expressions.binder import bind
 
 PUSHED = [
     col("s") == "a",

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from wayang_airflow.core.errors import suggest
-from wayang_airflow.expressions.binding.casts import cast, expect, make, option
 from wayang_airflow.expressions.binding.time import field, moment
-from wayang_airflow.expressions.binding.values import (
+from wayang_airflow.expressions.casts import cast, expect, make, option
+from wayang_airflow.expressions.nodes import Expr, Lit
+from wayang_airflow.expressions.values import (
     BOOLEAN,
     INSTANT,
     INT64,
@@ -21,7 +22,6 @@ from wayang_airflow.expressions.binding.values import (
     kind_of,
     literal,
 )
-from wayang_airflow.expressions.nodes import Expr, Lit
 
 _MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
 _WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]

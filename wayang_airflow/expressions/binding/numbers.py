@@ -9,8 +9,9 @@ import pyarrow as pa
 from pyarrow import types
 
 from wayang_airflow.expressions.binding import time
-from wayang_airflow.expressions.binding.casts import as_decimal, cast, expect, make, option, unify
-from wayang_airflow.expressions.binding.values import (
+from wayang_airflow.expressions.casts import as_decimal, cast, expect, make, option, unify
+from wayang_airflow.expressions.nodes import Call, Expr, Lit
+from wayang_airflow.expressions.values import (
     BOOLEAN,
     DIGITS,
     FLOAT64,
@@ -24,7 +25,6 @@ from wayang_airflow.expressions.binding.values import (
     kind,
     type_of,
 )
-from wayang_airflow.expressions.nodes import Call, Expr, Lit
 
 _SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "floordiv": "//", "mod": "%", "pow": "**"}
 _ORDERED = (*NUMBERS, *MOMENTS, "string", "boolean", "binary", "time", "duration")

@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 import pyarrow as pa
 
-from wayang_airflow.expressions.binding.casts import cast, expect, make, option
-from wayang_airflow.expressions.binding.values import BOOLEAN, INT64, STRING, Mismatch, literal, type_of
+from wayang_airflow.expressions.casts import cast, expect, make, option
 from wayang_airflow.expressions.nodes import Expr, Lit
+from wayang_airflow.expressions.values import BOOLEAN, INT64, STRING, Mismatch, literal, type_of
 
 #: What Python's `str.strip` removes.
 WHITE_SPACE = (

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import pyarrow as pa
 
 from wayang_airflow.core.errors import suggest
-from wayang_airflow.expressions.binding.casts import (
+from wayang_airflow.expressions.casts import (
     UTC_NAMES,
     cast,
     expect,
@@ -22,7 +22,8 @@ from wayang_airflow.expressions.binding.casts import (
     shifted,
     unify,
 )
-from wayang_airflow.expressions.binding.values import (
+from wayang_airflow.expressions.nodes import Call, Expr, Lit, describe
+from wayang_airflow.expressions.values import (
     BOOLEAN,
     DATE,
     DURATION,
@@ -36,7 +37,6 @@ from wayang_airflow.expressions.binding.values import (
     literal,
     type_of,
 )
-from wayang_airflow.expressions.nodes import Call, Expr, Lit, describe
 
 DATE_FIELDS = ("year", "iso_year", "quarter", "month", "week", "day", "weekday", "ordinal_day")
 CLOCK_FIELDS = ("hour", "minute", "second", "microsecond")

@@ -10,7 +10,7 @@ from functools import reduce
 
 import pyarrow as pa
 
-from wayang_airflow.expressions.binding.binder import bind
+from wayang_airflow.expressions.binder import bind
 from wayang_airflow.expressions.nodes import Call, Col, Expr, columns_of, conjuncts, substitute, walk
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import Udf

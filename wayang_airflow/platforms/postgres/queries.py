@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.sql.dialect import Dialect
-from wayang_airflow.sql.postgres_dialect import POSTGRES, POSTGRES_WITHOUT_ICU
+from wayang_airflow.sql.dialects.postgres import POSTGRES, POSTGRES_WITHOUT_ICU
 from wayang_airflow.sql.relation import Relation, from_select, new_name
 from wayang_airflow.storage.databases.names import as_subquery, quote
 from wayang_airflow.storage.databases.postgres.columns import for_transfer, item_of

@@ -8,8 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from wayang_airflow.expressions.binding.values import kind
 from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit, fold
+from wayang_airflow.expressions.values import kind
 from wayang_airflow.platforms.rows.evaluation_functions import NULL_AWARE, Failure, function_for
 from wayang_airflow.sql.failures import data_error
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from wayang_airflow.expressions.binding.values import EXACT, kind, type_of, with_scale
 from wayang_airflow.expressions.nodes import Call
+from wayang_airflow.expressions.values import EXACT, kind, type_of, with_scale
 from wayang_airflow.platforms.rows.evaluation_functions import checked, order_key
 
 

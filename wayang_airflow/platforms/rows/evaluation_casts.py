@@ -12,7 +12,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from wayang_airflow.expressions.binding.values import (
+from wayang_airflow.expressions.values import (
     EPOCH,
     NANOSECONDS,
     TEXT_FORMS,

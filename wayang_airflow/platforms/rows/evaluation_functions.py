@@ -15,7 +15,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from wayang_airflow.expressions.binding.values import (
+from wayang_airflow.expressions.nodes import Call
+from wayang_airflow.expressions.values import (
     EPOCH,
     EXACT,
     EXACT_PLACES,
@@ -25,7 +26,6 @@ from wayang_airflow.expressions.binding.values import (
     type_of,
     with_scale,
 )
-from wayang_airflow.expressions.nodes import Call
 from wayang_airflow.platforms.rows.evaluation_casts import MICROSECOND, converter, fits, float_text
 
 Function = Callable[..., Any]

@@ -14,7 +14,7 @@ from decimal import Decimal
 from itertools import chain
 from typing import Any
 
-from wayang_airflow.expressions.binding.binder import bind
+from wayang_airflow.expressions.binder import bind
 from wayang_airflow.plan.functions import ColumnKey, Key, Udf
 from wayang_airflow.plan.operators import Operator
 from wayang_airflow.platforms.rows.calls import Function

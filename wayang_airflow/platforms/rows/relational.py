@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from wayang_airflow.expressions.binding.binder import bind, bind_keys
-from wayang_airflow.expressions.binding.casts import cast
-from wayang_airflow.expressions.binding.values import literal
+from wayang_airflow.expressions.binder import bind, bind_keys
+from wayang_airflow.expressions.casts import cast
 from wayang_airflow.expressions.nodes import Call, Col, Expr, split_aggregates
+from wayang_airflow.expressions.values import literal
 from wayang_airflow.plan.joins import joined_columns
 from wayang_airflow.plan.operators import Aggregate, DropDuplicates, JoinRecords, Operator
 from wayang_airflow.platforms.rows.evaluation import compile_expression

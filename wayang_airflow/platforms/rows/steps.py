@@ -7,7 +7,7 @@ from itertools import chain, compress, islice
 from time import perf_counter
 from typing import Any
 
-from wayang_airflow.expressions.binding.binder import bind
+from wayang_airflow.expressions.binder import bind
 from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.operators import AsRecords, Filter, FlatMap, Map, MapPartitions, Operator, Project

@@ -15,7 +15,7 @@ from pyarrow import types
 from wayang_airflow.plan.sources import NativeParquet, Scan
 from wayang_airflow.platforms.spark import spark_types
 from wayang_airflow.platforms.spark.job import SparkJob
-from wayang_airflow.sql.spark_dialect import SPARK
+from wayang_airflow.sql.dialects.spark import SPARK
 from wayang_airflow.sql.spark_types import carrier
 from wayang_airflow.types.widening import normalize
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from wayang_airflow.expressions.binding.binder import bind, bind_keys
+from wayang_airflow.expressions.binder import bind, bind_keys
 from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import ColumnKey

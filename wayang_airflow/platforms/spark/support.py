@@ -6,7 +6,7 @@ import weakref
 
 import pyarrow as pa
 
-from wayang_airflow.expressions.binding.binder import bind
+from wayang_airflow.expressions.binder import bind
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import ColumnKey
 from wayang_airflow.types.elements import PENDING
@@ -32,7 +32,7 @@ def _refusal(op: ops.Operator) -> str | None:
     ):
         return "Spark's SQL would bring all rows into one partition"
     from wayang_airflow.sql import lowering
-    from wayang_airflow.sql.spark_dialect import SPARK
+    from wayang_airflow.sql.dialects.spark import SPARK
 
     reason = lowering.refusal(op, SPARK)
     if reason is None and any(map(pa.types.is_nested, _sorted_types(op))):

@@ -16,9 +16,9 @@ from wayang_airflow.platforms.spark import frames
 from wayang_airflow.platforms.spark.job import SparkJob
 from wayang_airflow.platforms.spark.streams import Form, Stream
 from wayang_airflow.sql import lowering
+from wayang_airflow.sql.dialects.spark import SPARK
 from wayang_airflow.sql.failures import explain_failure
 from wayang_airflow.sql.relation import Relation, from_select, new_name, table
-from wayang_airflow.sql.spark_dialect import SPARK
 from wayang_airflow.types.elements import ElementType
 
 #: A side of a join with at most so many values is sent to every executor, and the other is not shuffled.

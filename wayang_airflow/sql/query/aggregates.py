@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from wayang_airflow.expressions.binding.casts import as_decimal, cast, make
-from wayang_airflow.expressions.binding.values import (
+from wayang_airflow.expressions.casts import as_decimal, cast, make
+from wayang_airflow.expressions.nodes import Expr, Lit
+from wayang_airflow.expressions.values import (
     BOOLEAN,
     DIGITS,
     FLOAT64,
@@ -19,7 +20,6 @@ from wayang_airflow.expressions.binding.values import (
     literal,
     type_of,
 )
-from wayang_airflow.expressions.nodes import Expr, Lit
 from wayang_airflow.sql.dialect import Unsupported, median
 from wayang_airflow.sql.query.functions import divide
 from wayang_airflow.sql.query.rows import Rows, union

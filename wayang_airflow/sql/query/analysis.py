@@ -10,10 +10,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from wayang_airflow.expressions.binding.values import Mismatch, kind_of
+from wayang_airflow.expressions.values import Mismatch, kind_of
 from wayang_airflow.plan.graph import lacks_columns
 from wayang_airflow.plan.operators import Query
-from wayang_airflow.sql.duckdb_dialect import DUCKDB, quoted
+from wayang_airflow.sql.dialects.duckdb import DUCKDB, quoted
 from wayang_airflow.sql.query import scans
 from wayang_airflow.sql.query.scans import Table
 from wayang_airflow.sql.query.statement import (

@@ -7,8 +7,9 @@ from decimal import Decimal
 
 import pyarrow as pa
 
-from wayang_airflow.expressions.binding.casts import cast, make
-from wayang_airflow.expressions.binding.values import (
+from wayang_airflow.expressions.casts import cast, make
+from wayang_airflow.expressions.nodes import Expr, Lit
+from wayang_airflow.expressions.values import (
     BOOLEAN,
     FLOAT64,
     INT64,
@@ -22,7 +23,6 @@ from wayang_airflow.expressions.binding.values import (
     literal,
     type_of,
 )
-from wayang_airflow.expressions.nodes import Expr, Lit
 from wayang_airflow.sql.dialect import Unsupported
 
 _LIKE_OURS = {

@@ -11,10 +11,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from wayang_airflow.expressions.binder import balanced
 from wayang_airflow.expressions.binding import numbers, text as binding_text
-from wayang_airflow.expressions.binding.binder import balanced
-from wayang_airflow.expressions.binding.casts import cast, make
-from wayang_airflow.expressions.binding.values import (
+from wayang_airflow.expressions.casts import cast, make
+from wayang_airflow.expressions.nodes import Expr, Lit
+from wayang_airflow.expressions.values import (
     BOOLEAN,
     EXACT_PLACES,
     FLOAT64,
@@ -25,7 +26,6 @@ from wayang_airflow.expressions.binding.values import (
     literal,
     type_of,
 )
-from wayang_airflow.expressions.nodes import Expr, Lit
 from wayang_airflow.sql.dialect import Unsupported
 from wayang_airflow.sql.query import times
 from wayang_airflow.sql.query.times import constant

@@ -6,10 +6,10 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from wayang_airflow.expressions.binding.binder import balanced
-from wayang_airflow.expressions.binding.casts import cast, make
-from wayang_airflow.expressions.binding.values import BOOLEAN, INT64, type_of
+from wayang_airflow.expressions.binder import balanced
+from wayang_airflow.expressions.casts import cast, make
 from wayang_airflow.expressions.nodes import Call, Col, Expr, columns_of, conjuncts, substitute
+from wayang_airflow.expressions.values import BOOLEAN, INT64, type_of
 from wayang_airflow.sql import steps
 from wayang_airflow.sql.dialect import Unsupported
 from wayang_airflow.sql.query.rows import Rows

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 
 import pyarrow as pa
 
-from wayang_airflow.expressions.binding.values import NANOSECONDS, kind_of
+from wayang_airflow.expressions.values import NANOSECONDS, kind_of
 from wayang_airflow.plan.operators import Read
-from wayang_airflow.sql.duckdb_dialect import DUCKDB, quoted
+from wayang_airflow.sql.dialects.duckdb import DUCKDB, quoted
 from wayang_airflow.sql.query.analysis import Analysis
 from wayang_airflow.sql.query.scans import Table, lost_nanoseconds
 from wayang_airflow.sql.query.statement import as_interval

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from wayang_airflow.expressions.binding.binder import balanced
-from wayang_airflow.expressions.binding.casts import cast
-from wayang_airflow.expressions.binding.values import BOOLEAN, Mismatch, kind, literal, type_of
+from wayang_airflow.expressions.binder import balanced
+from wayang_airflow.expressions.casts import cast
 from wayang_airflow.expressions.nodes import Expr, Lit, substitute
+from wayang_airflow.expressions.values import BOOLEAN, Mismatch, kind, literal, type_of
 from wayang_airflow.plan.operators import Query
 from wayang_airflow.sql import steps
 from wayang_airflow.sql.dialect import Dialect, Unsupported

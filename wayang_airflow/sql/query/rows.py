@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from wayang_airflow.expressions.binding.casts import make
-from wayang_airflow.expressions.binding.values import BOOLEAN, type_of
+from wayang_airflow.expressions.casts import make
 from wayang_airflow.expressions.nodes import Col, Expr, Lit
+from wayang_airflow.expressions.values import BOOLEAN, type_of
 from wayang_airflow.plan.operators import Operator
 from wayang_airflow.sql import steps
 from wayang_airflow.sql.dialect import Dialect, Unsupported

@@ -9,9 +9,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from wayang_airflow.expressions.binding.binder import balanced
-from wayang_airflow.expressions.binding.casts import cast, make
-from wayang_airflow.expressions.binding.values import (
+from wayang_airflow.expressions.binder import balanced
+from wayang_airflow.expressions.casts import cast, make
+from wayang_airflow.expressions.nodes import Call, Expr, Lit
+from wayang_airflow.expressions.values import (
     BOOLEAN,
     EPOCH,
     EXACT,
@@ -24,7 +25,6 @@ from wayang_airflow.expressions.binding.values import (
     to_float32,
     type_of,
 )
-from wayang_airflow.expressions.nodes import Call, Expr, Lit
 from wayang_airflow.sql.dialect import Unsupported
 from wayang_airflow.sql.query.conversions import converted
 from wayang_airflow.sql.query.statement import Node

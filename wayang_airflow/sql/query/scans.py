@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from wayang_airflow.expressions.binding.casts import cast, make
-from wayang_airflow.expressions.binding.values import (
+from wayang_airflow.expressions.casts import cast, make
+from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit, walk
+from wayang_airflow.expressions.values import (
     BOOLEAN,
     DURATION,
     INSTANT,
@@ -19,7 +20,6 @@ from wayang_airflow.expressions.binding.values import (
     kind_of,
     type_of,
 )
-from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit, walk
 from wayang_airflow.sql.dialect import Unsupported
 from wayang_airflow.sql.query.scalars import field_of, name_of, scalar
 from wayang_airflow.sql.query.statement import Node, nodes

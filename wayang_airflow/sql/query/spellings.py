@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 
-from wayang_airflow.expressions.binding.values import STRING, type_of
+from wayang_airflow.expressions.values import STRING, type_of
 from wayang_airflow.sql import functions
 from wayang_airflow.sql.dialect import Dialect, Rule, Site
 

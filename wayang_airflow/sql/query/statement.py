@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from wayang_airflow.core.errors import PlanError, suggest
-from wayang_airflow.expressions.binding.values import Mismatch, kind, literal, type_of
+from wayang_airflow.expressions.values import Mismatch, kind, literal, type_of
 from wayang_airflow.plan.operators import Query
-from wayang_airflow.sql.duckdb_dialect import DUCKDB
+from wayang_airflow.sql.dialects.duckdb import DUCKDB
 from wayang_airflow.sql.sandbox import sandbox
 
 Node = dict[str, Any]

@@ -8,9 +8,10 @@ from collections.abc import Callable
 from typing import Any
 
 from wayang_airflow.expressions.binding import formats, time
-from wayang_airflow.expressions.binding.casts import cast, make, shifted
 from wayang_airflow.expressions.binding.time import field
-from wayang_airflow.expressions.binding.values import (
+from wayang_airflow.expressions.casts import cast, make, shifted
+from wayang_airflow.expressions.nodes import Call, Expr, Lit
+from wayang_airflow.expressions.values import (
     DATE,
     DURATION,
     FLOAT64,
@@ -21,7 +22,6 @@ from wayang_airflow.expressions.binding.values import (
     kind,
     literal,
 )
-from wayang_airflow.expressions.nodes import Call, Expr, Lit
 from wayang_airflow.sql.dialect import Unsupported
 
 _TIME = time.RULES

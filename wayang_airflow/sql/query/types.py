@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from wayang_airflow.expressions.binding.values import (
+from wayang_airflow.expressions.values import (
     DIGITS,
     DURATION,
     INSTANT,
@@ -16,7 +16,7 @@ from wayang_airflow.expressions.binding.values import (
     kind_of,
 )
 from wayang_airflow.sql.dialect import Unsupported
-from wayang_airflow.sql.duckdb_dialect import DUCKDB, TYPES, quoted
+from wayang_airflow.sql.dialects.duckdb import DUCKDB, TYPES, quoted
 from wayang_airflow.sql.query.statement import Node
 
 HUGE = pa.decimal128(DIGITS, 0)

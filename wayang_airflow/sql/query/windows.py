@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import datetime as dt
 
-from wayang_airflow.expressions.binding.casts import cast, make
-from wayang_airflow.expressions.binding.values import INT64, MOMENTS, TIMESTAMP, kind, type_of
+from wayang_airflow.expressions.casts import cast, make
 from wayang_airflow.expressions.nodes import Expr, Lit
+from wayang_airflow.expressions.values import INT64, MOMENTS, TIMESTAMP, kind, type_of
 from wayang_airflow.sql.dialect import Unsupported
 from wayang_airflow.sql.query import aggregates
 from wayang_airflow.sql.query.aggregates import Finish, Step

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import DataError, PlanError, StorageError, suggest
-from wayang_airflow.expressions.binding.binder import bind_condition
+from wayang_airflow.expressions.binder import bind_condition
 from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.plan.sinks import PendingWrite, Writer
 from wayang_airflow.storage.databases.ledger import Ledger

@@ -19,13 +19,13 @@ from wayang_airflow.core.properties import local
 from wayang_airflow.plan.operators import Read
 from wayang_airflow.plan.sources import NativeParquet
 from wayang_airflow.platforms.local.duckdb.feeds import Feed
-from wayang_airflow.sql.duckdb_dialect import SETTINGS, macros
+from wayang_airflow.sql.dialects.duckdb import SETTINGS, macros
 from wayang_airflow.sql.failures import explain_failure
 from wayang_airflow.sql.relation import Relation
 from wayang_airflow.storage.stores import MissingFile
 
 if TYPE_CHECKING:
-    from wayang_airflow.platforms.local.duckdb.answers import Answers
+    from wayang_airflow.platforms.local.duckdb.python_callback import CallbackServer
 
 # The rest of the cap is for the batches on their way in and out, which DuckDB does not count.
 _MEMORY_SHARE = 0.8
@@ -82,10 +82,10 @@ class Database:
         self._connection = ahead.pop().result() if ahead else _connect(_settings(env))
 
     @functools.cached_property
-    def _answers(self) -> Answers:
-        from wayang_airflow.platforms.local.duckdb.answers import Answers
+    def _callbacks(self) -> CallbackServer:
+        from wayang_airflow.platforms.local.duckdb.python_callback import CallbackServer
 
-        return Answers()
+        return CallbackServer()
 
     def prepare_for(self, files: NativeParquet) -> None:
         self._paths.update(files.paths)
@@ -109,8 +109,8 @@ class Database:
             for feed in feeds:
                 stack.callback(feed.close)
                 feed.prepare()
-            if referrals := [step.referral for step in relation.steps() if step.referral]:
-                stack.enter_context(self._answers.serving(referrals, self._connection))
+            if callbacks := [step.callback for step in relation.steps() if step.callback]:
+                stack.enter_context(self._callbacks.serving(callbacks, self._connection))
             cursor = self._connection.cursor()
             self._cursors.append(cursor)
             stack.callback(self._close, cursor)

@@ -8,7 +8,7 @@ from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.operators import Holds, Role
 from wayang_airflow.platforms.base import LOCAL_ARROW, Cost, Engine
 from wayang_airflow.sql import lowering
-from wayang_airflow.sql.duckdb_dialect import DUCKDB
+from wayang_airflow.sql.dialects.duckdb import DUCKDB
 
 _HASHING = Cost(0.5, ns_per_input_row=15, ns_per_output_row=60, ns_per_value=3)
 _KEEPING = Cost(2, ns_per_value=15)

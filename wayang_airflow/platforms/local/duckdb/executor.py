@@ -15,7 +15,7 @@ from wayang_airflow.plan import operators as ops
 from wayang_airflow.platforms.base import LOCAL_ARROW, Data, Executor
 from wayang_airflow.platforms.local.duckdb.feeds import BATCH_ROWS, Feed, SpooledFeed, with_schema
 from wayang_airflow.platforms.local.duckdb.parquet import native_select
-from wayang_airflow.sql.duckdb_dialect import DUCKDB
+from wayang_airflow.sql.dialects.duckdb import DUCKDB
 from wayang_airflow.sql.lowering import lower
 from wayang_airflow.sql.relation import Relation, from_select, new_name, table
 from wayang_airflow.types.codec import encode

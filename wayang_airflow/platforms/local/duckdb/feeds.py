@@ -13,7 +13,7 @@ from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import CapacityError
 from wayang_airflow.core.properties import local
 from wayang_airflow.platforms.base import Data
-from wayang_airflow.sql.duckdb_dialect import held_as
+from wayang_airflow.sql.dialects.duckdb import held_as
 from wayang_airflow.sql.relation import new_name
 from wayang_airflow.types.widening import cast_exactly
 

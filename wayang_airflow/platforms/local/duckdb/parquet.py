@@ -5,7 +5,7 @@ from __future__ import annotations
 import pyarrow as pa
 
 from wayang_airflow.plan.sources import Scan
-from wayang_airflow.sql.duckdb_dialect import DUCKDB, held_as, quoted
+from wayang_airflow.sql.dialects.duckdb import DUCKDB, held_as, quoted
 
 # DuckDB takes every path for a glob, and has no way to escape all of these.
 _GLOB_SIGNS = frozenset("*?[\\")

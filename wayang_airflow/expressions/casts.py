@@ -10,7 +10,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from wayang_airflow.expressions.binding.values import (
+from wayang_airflow.expressions.nodes import Call, Expr, Lit, describe
+from wayang_airflow.expressions.values import (
     BOOLEAN,
     FLOAT64,
     INSTANT,
@@ -33,7 +34,6 @@ from wayang_airflow.expressions.binding.values import (
     parse_moment,
     type_of,
 )
-from wayang_airflow.expressions.nodes import Call, Expr, Lit, describe
 from wayang_airflow.types.widening import common_type
 
 #: The pairs of kinds that a bound `cast` or `try_cast` has. Other casts are built from these.

@@ -28,7 +28,7 @@ _numbers = itertools.count()
 
 
 @dataclass(frozen=True, eq=False)
-class Referral:
+class PythonCallback:
     op: Operator
     udf: Udf
     #: What the function is given, and the type of each element that it is to give back.
@@ -47,7 +47,7 @@ class Referral:
         return f"{answer_function(type_name)}({self.number}, {ticket}, {leaf})"
 
 
-def referral_for(op: Operator, udf: Udf, type: ElementType) -> Referral | None:
+def callback_for(op: Operator, udf: Udf, type: ElementType) -> PythonCallback | None:
     """None where it would slow the query more than a rare second run does."""
     translation = udf.translation
     assert translation is not None
@@ -62,7 +62,7 @@ def referral_for(op: Operator, udf: Udf, type: ElementType) -> Referral | None:
         answers = (translation.explosion.items.type, TICKETS)
     if not type.leaves or len(type.leaves.keys() - columns_read(*computed)) > _MOST_IDLE_COLUMNS:
         return None
-    return Referral(op, udf, type, translation.type, answers)
+    return PythonCallback(op, udf, type, translation.type, answers)
 
 
 def _only_finds_none(guard: Term) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import pyarrow as pa
 
-from wayang_airflow.expressions.binding.values import DIGITS, NANOSECONDS, NUMBERS, kind_of, type_of
+from wayang_airflow.expressions.values import DIGITS, NANOSECONDS, NUMBERS, kind_of, type_of
 from wayang_airflow.sql import casts, functions
 from wayang_airflow.sql.dialect import Dialect, Rule, Site, Unsupported
 from wayang_airflow.sql.patterns import pattern_sql

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import pyarrow as pa
 
-from wayang_airflow.expressions.binding.values import FLOAT64, NUMBERS, integer_range, kind_of, type_of
+from wayang_airflow.expressions.values import FLOAT64, NUMBERS, integer_range, kind_of, type_of
 from wayang_airflow.sql import casts, functions, postgres_floats
 from wayang_airflow.sql.dialect import Dialect, Rule, Site, Unsupported, median
 from wayang_airflow.sql.patterns import pattern_sql

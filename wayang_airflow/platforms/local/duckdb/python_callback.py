@@ -1,4 +1,4 @@
-"""Python's side of a referral: it calls the real function on the odd rows that DuckDB's threads bring."""
+"""Python's side of a callback: it calls the real function on the odd rows that DuckDB's threads bring."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.translation import GuardTripped, fits
 from wayang_airflow.platforms.local.duckdb.feeds import with_schema
 from wayang_airflow.platforms.rows.calls import Function
-from wayang_airflow.sql.duckdb_dialect import DUCKDB, held_as
-from wayang_airflow.sql.referral import ASK, NO, TICKETS, YES, Referral, answer_function
+from wayang_airflow.sql.dialects.duckdb import DUCKDB, held_as
+from wayang_airflow.sql.python_callback import ASK, NO, TICKETS, YES, PythonCallback, answer_function
 from wayang_airflow.types.arrays import array_of
 from wayang_airflow.types.codec import decode, encode
 from wayang_airflow.types.elements import Composite
@@ -31,31 +31,33 @@ _BYTES_AN_ARRAY = 400
 _ROW_BITS = 20
 
 
-class Answers:
-    """Serves the referrals of one DuckDB's running queries."""
+class CallbackServer:
+    """Serves the callbacks of one DuckDB's running queries."""
 
     def __init__(self) -> None:
-        self._desks: dict[int, _Desk] = {}
+        self._results: dict[int, _Results] = {}
         self._functions: set[str] = set()
 
     @contextmanager
-    def serving(self, referrals: Sequence[Referral], connection: Any) -> Iterator[None]:
+    def serving(self, callbacks: Sequence[PythonCallback], connection: Any) -> Iterator[None]:
         self._register(connection, ASK, self._ask, "BIGINT", is_volatile=True)
-        for referral in referrals:
-            for arrow in {*referral.answers, *referral.result.schema.types}:
+        for callback in callbacks:
+            for arrow in {*callback.answers, *callback.result.schema.types}:
                 name = DUCKDB.type_name(arrow)
                 self._register(connection, answer_function(name), self._answer, name, is_volatile=False)
-            self._desks[referral.number] = _Desk(referral)
+            self._results[callback.number] = _Results(callback)
         try:
             yield
         except GuardTripped as tripped:
             tripped.foresees_misfit = any(
-                self._desks[each.number].met_misfit for each in referrals if each.op.id == tripped.operator_id
+                self._results[each.number].met_misfit
+                for each in callbacks
+                if each.op.id == tripped.operator_id
             )
             raise
         finally:
-            for referral in referrals:
-                del self._desks[referral.number]
+            for callback in callbacks:
+                del self._results[callback.number]
 
     def _register(
         self, connection: Any, name: str, function: Callable[..., pa.Array], result: str, is_volatile: bool
@@ -68,17 +70,17 @@ class Answers:
 
     def _ask(self, *columns: pa.ChunkedArray) -> pa.Array:
         numbers, *given = (column.combine_chunks() for column in columns)
-        tickets = self._desks[numbers[0].as_py()].tickets(given)
+        tickets = self._results[numbers[0].as_py()].tickets(given)
         return pa.nulls(len(numbers), pa.int64()) if tickets is None else array_of(tickets, pa.int64())
 
     def _answer(self, *columns: pa.ChunkedArray) -> pa.Array:
         numbers, tickets, leaves = columns
-        return self._desks[numbers[0].as_py()].values(tickets.to_pylist(), leaves[0].as_py())
+        return self._results[numbers[0].as_py()].values(tickets.to_pylist(), leaves[0].as_py())
 
 
-class _Desk:
-    def __init__(self, referral: Referral) -> None:
-        self._referral = referral
+class _Results:
+    def __init__(self, callback: PythonCallback) -> None:
+        self._callback = callback
         self._batches: list[pa.RecordBatch] = []
         self._rows = self._bytes = 0
         self._lock = threading.Lock()
@@ -86,12 +88,12 @@ class _Desk:
 
     @functools.cached_property
     def _call(self) -> Callable[[Any], Any]:
-        op = self._referral.op
-        return Function(self._referral.udf, op.place, op.id).open()
+        op = self._callback.op
+        return Function(self._callback.udf, op.place, op.id).open()
 
     def tickets(self, columns: Sequence[pa.Array]) -> Sequence[int] | None:
         """None trips the guard, and the job then runs these rows in Python outside any query."""
-        op, given = self._referral.op, self._referral.given
+        op, given = self._callback.op, self._callback.given
         batch = pa.RecordBatch.from_arrays(columns, given.schema.names)
         with self._lock:
             try:
@@ -116,7 +118,7 @@ class _Desk:
         self._rows += len(elements)
         if self._rows > MOST_ANSWERS:
             return None
-        op, result = self._referral.op, self._referral.result
+        op, result = self._callback.op, self._callback.result
         answers = encode(elements, result) if fits(elements, result) else _widened(elements, op)
         if answers is None:
             self.met_misfit = isinstance(op, ops.Map | ops.FlatMap)
@@ -133,7 +135,7 @@ class _Desk:
             return None
         offsets = array_of(list(itertools.accumulate(map(len, lists), initial=0)), pa.int64())
         own = pa.ListArray.from_arrays(offsets, array_of(tickets, pa.int64()), TICKETS)
-        no_items = pa.nulls(len(lists), self._referral.answers[0])
+        no_items = pa.nulls(len(lists), self._callback.answers[0])
         return self._tickets_for(pa.RecordBatch.from_arrays([no_items, own], ["items", "tickets"]))
 
     def _tickets_for(self, answers: pa.RecordBatch) -> range:

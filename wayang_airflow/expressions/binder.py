@@ -10,8 +10,7 @@ import pyarrow as pa
 
 from wayang_airflow.core.errors import PlanError, suggest
 from wayang_airflow.expressions.binding import formats, numbers, text, time
-from wayang_airflow.expressions.binding.casts import cast, expect, make, option, unify
-from wayang_airflow.expressions.binding.values import BOOLEAN, Mismatch, kind, literal, type_of
+from wayang_airflow.expressions.casts import cast, expect, make, option, unify
 from wayang_airflow.expressions.nodes import (
     AGGREGATES,
     Call,
@@ -24,6 +23,7 @@ from wayang_airflow.expressions.nodes import (
     walk,
     with_args,
 )
+from wayang_airflow.expressions.values import BOOLEAN, Mismatch, kind, literal, type_of
 from wayang_airflow.types.elements import ElementType
 from wayang_airflow.types.record_type import arrow_type_of
 

@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 
 import pyarrow as pa
 
-from wayang_airflow.expressions.binding.values import EPOCH, NANOSECONDS, kind_of, type_of
 from wayang_airflow.expressions.nodes import Call, Expr
+from wayang_airflow.expressions.values import EPOCH, NANOSECONDS, kind_of, type_of
 from wayang_airflow.sql import functions, patterns
 from wayang_airflow.sql.dialect import Dialect, Rule, Site, Unsupported, median
 from wayang_airflow.sql.patterns import pattern_sql

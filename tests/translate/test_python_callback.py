@@ -10,7 +10,7 @@ import pytest
 from tests.translate.comparing import as_bag, entries_with_functions
 from wayang_airflow import ExtendedFunction, ObjectFileSink, ParquetSink, Record, WayangError
 from wayang_airflow.execution.run import fallback
-from wayang_airflow.platforms.local.duckdb import answers
+from wayang_airflow.platforms.local.duckdb import python_callback
 
 # Only Python can put "İ" in lower case.
 ROWS = [Record(name="İZ mir" if n % 1500 == 7 else f"Na me{n % 5}", n=n) for n in range(6000)]
@@ -128,7 +128,7 @@ def test_none_among_sort_keys_fails_as_in_python(duckdb_plan):
 
 
 def test_too_many_answers_to_hold_give_a_second_run(rows, monkeypatch, second_runs):
-    monkeypatch.setattr(answers, "MOST_ANSWERS", ODD - 1)
+    monkeypatch.setattr(python_callback, "MOST_ANSWERS", ODD - 1)
     assert as_bag(rows.map(lowered).collect()) == as_bag(map(lowered, ROWS))
     assert len(second_runs) == 1
 
