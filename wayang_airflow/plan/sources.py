@@ -86,7 +86,7 @@ class NativeParquet:
     """Offered when an engine's own Parquet reader gives exactly the rows of the splits.
 
     Every file has the scan's columns, less `constants`, under the same names and in types that
-    DuckDB and Spark read faithfully, or that only need widening.
+    DuckDB and Spark read faithfully, so no engine need look at their footers first.
     """
 
     #: Absolute local paths, or paths within `filesystem`. They are literal, never globs.

@@ -17,13 +17,11 @@ from wayang_airflow.platforms.spark import spark_types
 from wayang_airflow.platforms.spark.job import SparkJob
 from wayang_airflow.sql.dialects.spark import SPARK
 from wayang_airflow.sql.spark_types import carrier
-from wayang_airflow.types.widening import normalize
 
 #: Hadoop reads other paths as patterns or URLs, and skips other names without a word.
 _PLAIN_URL = re.compile(r"\w+://[\w.:-]*(/[^/*?\[\]{}\\:%#]+)*/[^\W_][^/*?\[\]{}\\:%#]*(?<!_COPYING_)")
-#: The driver opens each local file, and plans one read for each partition in HDFS.
+#: The driver lists each local file, and plans one read for each partition in HDFS.
 _MOST_FILES = _MOST_PARTITIONS = 500
-_CODECS = ("UNCOMPRESSED", "SNAPPY", "GZIP", "ZSTD")
 
 
 def native_frame(job: SparkJob, scan: Scan) -> Any:
@@ -31,7 +29,7 @@ def native_frame(job: SparkJob, scan: Scan) -> Any:
     native, schema = scan.native, scan.type.schema
     if native is None or not all(map(_is_native, schema.types)):
         return None
-    urls = _local_urls(job, native, schema) if native.filesystem is None else _hdfs_urls(native, schema)
+    urls = _local_urls(job, native) if native.filesystem is None else _hdfs_urls(native)
     if not (0 < len(set(urls)) == len(urls) and all(map(_PLAIN_URL.fullmatch, urls))):
         return None
     partitions = defaultdict(list)
@@ -44,22 +42,18 @@ def native_frame(job: SparkJob, scan: Scan) -> Any:
     return functools.reduce(lambda left, right: left.union(right), frames)
 
 
-def _local_urls(job: SparkJob, native: NativeParquet, schema: pa.Schema) -> list[str]:
+def _local_urls(job: SparkJob, native: NativeParquet) -> list[str]:
     """Partition columns cost less through the splits."""
     is_suited = job.site.shares_disk and not native.constants and len(native.paths) <= _MOST_FILES
     # Of a file that has gone, the split's own reader says it best.
-    if is_suited and all(os.path.isfile(path) and _is_readable(path, schema) for path in native.paths):
+    if is_suited and all(os.path.isfile(path) for path in native.paths):
         return [f"file://{path}" for path in native.paths]
     return []
 
 
-def _hdfs_urls(native: NativeParquet, schema: pa.Schema) -> list[str]:
+def _hdfs_urls(native: NativeParquet) -> list[str]:
     files = getattr(native.filesystem, "files", ())
-    if (
-        files
-        and all(file.url.startswith("hdfs://") for file in files)
-        and _is_readable(files[0].open(), schema)
-    ):
+    if files and all(file.url.startswith("hdfs://") for file in files):
         return [file.url for file in files]
     return []
 
@@ -84,17 +78,3 @@ def _is_native(arrow: pa.DataType) -> bool:
         return arrow.unit in ("ms", "us")
     is_plain = not (types.is_nested(arrow) or types.is_null(arrow))
     return is_plain and carrier(arrow) == arrow
-
-
-def _is_readable(file: Any, schema: pa.Schema) -> bool:
-    """Spark's reader widens some types, and fails on others and on some codecs."""
-    from pyarrow.parquet import read_metadata
-
-    footer = read_metadata(file)
-    for index, column in enumerate(footer.schema):
-        if column.physical_type == "BYTE_ARRAY" and column.logical_type.type == "DECIMAL":
-            return False
-        if footer.num_row_groups and footer.row_group(0).column(index).compression not in _CODECS:
-            return False
-    stored = footer.schema.to_arrow_schema()
-    return all(normalize(stored.field(f.name).type) == f.type for f in schema if f.name in stored.names)

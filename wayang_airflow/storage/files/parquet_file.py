@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -100,13 +100,21 @@ class ParquetFile:
         }
 
     def row_groups_matching(
-        self, conditions: Sequence[Expr], known: dict[str, ColumnRange] | None = None
+        self,
+        conditions: Sequence[Expr],
+        known: Mapping[str, ColumnRange] | None = None,
+        stored: Mapping[str, str] | None = None,
     ) -> list[int]:
-        """`known` describes columns that the file does not hold, such as its partition's."""
-        columns = columns_of(*conditions)
+        """`known` describes columns that the file does not hold, such as its partition's.
+
+        `stored` has the file's name for each column to judge by, if the conditions call them otherwise.
+        """
+        names = {name: name for name in columns_of(*conditions)} if stored is None else stored
 
         def matches(group: int) -> bool:
-            return may_match(conditions, {**(known or {}), **self.ranges(group, columns)})
+            found = self.ranges(group, names.values())
+            own = {name: found[in_file] for name, in_file in names.items() if in_file in found}
+            return may_match(conditions, {**(known or {}), **own})
 
         groups = [group for group in self._groups(None) if self.metadata.row_group(group).num_rows]
         # Where a spread of a local file's many groups all match, judging the others saves less than it costs.
@@ -132,7 +140,9 @@ class ParquetFile:
         described = self.metadata.schema.column(leaf)
         if described.logical_type.type not in _NATIVE_LOGICAL or described.physical_type == "INT96":
             return False
-        if described.physical_type == "FIXED_LEN_BYTE_ARRAY" and described.logical_type.type != "DECIMAL":
+        # Spark reads bytes of a fixed length only as decimals, and other bytes only as text or binary.
+        is_decimal = described.logical_type.type == "DECIMAL"
+        if described.physical_type == ("BYTE_ARRAY" if is_decimal else "FIXED_LEN_BYTE_ARRAY"):
             return False
         if described.logical_type.type == "TIMESTAMP" and "is_from_converted_type=true" in str(
             described.logical_type

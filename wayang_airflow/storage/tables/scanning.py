@@ -2,105 +2,81 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
 
+from wayang_airflow.core.cancellation import Cancellation
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.plan.sources import ColumnStatistics, NativeParquet, OpenSource, Scan
-from wayang_airflow.storage.files.parquet_file import ParquetFile
-from wayang_airflow.storage.files.pruning import ColumnRange, may_match
+from wayang_airflow.storage.files.parquet_planning import ParquetPlanner
+from wayang_airflow.storage.files.pruning import ColumnRange
+from wayang_airflow.storage.stores import File
 from wayang_airflow.storage.tables.fields import Field, python_value, schema_of
 from wayang_airflow.storage.tables.model import DataFile, TableVersion
 from wayang_airflow.storage.tables.reading import TableSplit, stored_columns
 from wayang_airflow.types.elements import records_of
 
-# With more files, the driver leaves their footers to the workers.
-_MOST_FOOTERS = 2000
-_SPLIT_BYTES = 32 << 20
 _FILES_SAMPLED = 64
-_GUESSED_ROW_BYTES = 50
+
+
+class _TablePlanner(ParquetPlanner[DataFile]):
+    # Only a file's own footer tells that no column was renamed or widened since, so more are worth reading.
+    MOST_LOCAL_FOOTERS = MOST_REMOTE_FOOTERS = 2000
+
+    def __init__(self, version: TableVersion, cancellation: Cancellation | None) -> None:
+        super().__init__(cancellation)
+        self._version = version
+        self.fields = {field.name: field for field in version.fields}
+
+    def file_of(self, key: DataFile) -> File:
+        return key.file
+
+    def known_ranges(self, key: DataFile, columns: Iterable[str]) -> Mapping[str, ColumnRange]:
+        return self._version.ranges(key, list(columns))
+
+    def stored_names(self, key: DataFile, columns: Iterable[str]) -> Mapping[str, str]:
+        stored = stored_columns(self.footers[key], [self.fields[name] for name in columns])
+        return {field.name: column.name for field, column in stored.items()}
+
+    def tested_names(self, key: DataFile, columns: Iterable[str]) -> Mapping[str, str]:
+        own = (name for name in columns if name not in key.constants and not self.fields[name].is_uuid)
+        return self.stored_names(key, own)
+
+    def stated_rows(self, key: DataFile) -> int | None:
+        return key.rows
 
 
 class OpenTable(OpenSource):
-    def __init__(self, target: str, version: TableVersion) -> None:
+    def __init__(self, target: str, version: TableVersion, cancellation: Cancellation | None = None) -> None:
         self.target = target
         self.type = records_of(schema_of(version.fields))
         self._version = version
-        self._fields = {field.name: field for field in version.fields}
-        self._footers: dict[str, ParquetFile] = {}
+        self._planner = _TablePlanner(version, cancellation)
 
     def scan(self, columns: Sequence[str] | None, conditions: Sequence[Expr]) -> Scan:
-        fields = tuple(self._fields[name] for name in columns or self._fields)
-        files = self._version.files(conditions)
-        detailed = len(files) <= _MOST_FOOTERS
-        if detailed:
-            self._read_footers(files)
-            splits = [split for file in files for split in self._splits(file, fields, conditions)]
-            files = list(dict.fromkeys(split.file for split in splits))
-        else:
-            share = len(fields) / len(self._fields)
-            splits = [TableSplit(file, fields, None, int(file.file.size * share)) for file in files]
+        names = list(columns or self._planner.fields)
+        fields = tuple(self._planner.fields[name] for name in names)
+        plan = self._planner.plan(list(self._version.files(conditions)), names, conditions)
+        files, rows = list(plan.slices), plan.rows
+        splits = [TableSplit(f, fields, part.row_groups, part.size) for f in files for part in plan.slices[f]]
+        if deleted_from := sum(bool(file.deletes) for file in files):
+            rows *= Interval(1 - deleted_from / len(files) / 2, 1, 0.9)
         return Scan(
             records_of(schema_of(fields)),
             splits,
-            self._rows(splits),
+            rows,
             size=sum(split.size for split in splits),
             files_read=len(files),
             files_skipped=self._version.file_count - len(files),
             remote=any(file.file.store.remote for file in files),
             local_files=any(not file.file.store.remote for file in files),
             statistics=self._statistics(files, {field.name for field in fields} | columns_of(*conditions)),
-            native=self._native(files, fields) if detailed and files else None,
+            native=self._native(files, fields),
             details=self._version.details(),
         )
-
-    def _read_footers(self, files: Sequence[DataFile]) -> None:
-        if unread := [file for file in files if file.path not in self._footers]:
-            footers = unread[0].file.store.each(lambda file: ParquetFile(file.file), unread)
-            self._footers.update(zip((file.path for file in unread), footers))
-
-    def _splits(
-        self, file: DataFile, fields: tuple[Field, ...], conditions: Sequence[Expr]
-    ) -> Iterator[TableSplit]:
-        parquet = self._footers[file.path]
-        read = [column.name for column in stored_columns(parquet, fields).values()]
-        groups, size = [], 0
-        for group in self._row_groups(file, conditions):
-            groups.append(group)
-            size += parquet.size(read, [group])
-            if size >= _SPLIT_BYTES:
-                yield TableSplit(file, fields, tuple(groups), size)
-                groups, size = [], 0
-        if groups:
-            yield TableSplit(file, fields, tuple(groups), size)
-
-    def _row_groups(self, file: DataFile, conditions: Sequence[Expr]) -> Iterator[int]:
-        parquet, tested = self._footers[file.path], sorted(columns_of(*conditions))
-        known = self._version.ranges(file, tested)
-        in_file = (self._fields[name] for name in tested if name not in file.constants)
-        stored = stored_columns(parquet, [field for field in in_file if not field.is_uuid])
-        for group in range(parquet.metadata.num_row_groups):
-            found = parquet.ranges(group, [column.name for column in stored.values()])
-            ranges = {
-                field.name: found[column.name] for field, column in stored.items() if column.name in found
-            }
-            if parquet.rows([group]) and may_match(conditions, {**known, **ranges}):
-                yield group
-
-    def _rows(self, splits: Sequence[TableSplit]) -> Interval:
-        total = Interval.of_exactly(0)
-        for split in splits:
-            file = split.file
-            rows = file.rows if split.row_groups is None else self._footers[file.path].rows(split.row_groups)
-            if rows is None:
-                guess = file.file.size / _GUESSED_ROW_BYTES
-                total += Interval(guess / 10, guess * 10, 0.8)
-            else:
-                total += Interval(rows / 2, rows, 0.9) if file.deletes else Interval.of_exactly(rows)
-        return total
 
     def _statistics(self, files: Sequence[DataFile], columns: set[str]) -> dict[str, ColumnStatistics]:
         sample = [*files[:: len(files) // _FILES_SAMPLED + 1], *files[-1:]]
@@ -121,33 +97,19 @@ class OpenTable(OpenSource):
         return statistics
 
     def _native(self, files: Sequence[DataFile], fields: Sequence[Field]) -> NativeParquet | None:
-        footers = [self._footers[file.path] for file in files]
+        footers = [self._planner.footers[file] for file in files if file in self._planner.footers]
+        if not files or len(footers) < len(files) or any(file.deletes for file in files):
+            return None
         constants = {
             field.name: pa.array([file.constants[field.name] for file in files], field.type)
             for field in fields
             if all(field.name in file.constants for file in files)
             and not any(field.name.lower() in map(str.lower, footer.schema.names) for footer in footers)
         }
-        read = [field for field in fields if field.name not in constants]
-        if not read or any(file.deletes for file in files) or not all(_is_plain(f, read) for f in footers):
+        read = list(schema_of(field for field in fields if field.name not in constants))
+        if not read or not all(self._planner.is_native(file, read) for file in files):
             return None
-        if not any(file.file.store.remote for file in files):
-            return NativeParquet(tuple(file.file.key for file in files), constants)
-        from wayang_airflow.storage.stores.filesystem import ListedFiles
-
-        filesystem = ListedFiles(file.file for file in files)
-        return NativeParquet(filesystem.paths, constants, filesystem)
-
-
-def _is_plain(parquet: ParquetFile, fields: Sequence[Field]) -> bool:
-    """Whether reading by name gives these columns: none was added, renamed or widened since."""
-    stored: Mapping[Field, pa.Field] = stored_columns(parquet, fields)
-    return all(
-        field in stored
-        and stored[field].name == field.name
-        and parquet.schema.field(field.name).type == field.type
-        for field in fields
-    ) and parquet.is_native([field.name for field in fields])
+        return self._planner.native(files, constants)
 
 
 def range_between(

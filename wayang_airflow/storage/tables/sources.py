@@ -84,7 +84,7 @@ def _opened(target: str, version: TableVersion, env: JobEnvironment, newest: boo
     from wayang_airflow.storage.tables.scanning import OpenTable
 
     version.note_read(env, newest)
-    return OpenTable(target, version)
+    return OpenTable(target, version, env.cancellation)
 
 
 def _whole_number(value: Any, argument: str, target: str) -> int | None:
