@@ -6,6 +6,7 @@ import hashlib
 import uuid
 import zlib
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING, Any
 
@@ -16,7 +17,8 @@ from wayang_airflow.plan.sinks import PendingWrite, Writer
 from wayang_airflow.storage.files.compression import compressing
 from wayang_airflow.storage.files.folders.layout import Layout
 from wayang_airflow.storage.files.formats.base import Format, escaped_by, report_escaped
-from wayang_airflow.storage.files.partitioned import gathered
+from wayang_airflow.storage.files.writing.pipeline import write_files
+from wayang_airflow.storage.files.writing.resources import WriteResources
 from wayang_airflow.storage.stores import File, Location
 from wayang_airflow.storage.write.identity import RERUN_HINT, RunIdentity, log_replaced
 
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
     from wayang_airflow.storage.files.sinks import FileSink
 
-_TABLE_BYTES = 32 << 20
+_CHECKSUM_BYTES = 32 << 20
 _RECEIPT = ".receipt"
 
 
@@ -34,6 +36,7 @@ class FileWriter(Writer):
     name: str
     format: Format
     layout: Layout
+    resources: WriteResources
 
     def write(self, batches: Iterable[pa.RecordBatch]) -> tuple[int, int, int]:
         """Reports the rows, the escaped formulas and the file's checksum."""
@@ -43,8 +46,8 @@ class FileWriter(Writer):
                 compressing(summed, self.name) as packed,  # type: ignore[arg-type]
                 self.format.output_of(packed, self.layout) as output,
             ):
-                for table in gathered(batches, _TABLE_BYTES):
-                    output.write(table)
+                encode = self.format.encoder(self.layout)
+                write_files(batches, encode, lambda _: nullcontext(output), self.resources)
         return output.rows, escaped_by(output), summed.checksum
 
 
@@ -61,11 +64,11 @@ class FileWrite(PendingWrite):
         digest = hashlib.sha256(name.encode(errors="surrogateescape")).hexdigest()[:12]
         self._hidden = f"{self._key.removesuffix(name)}.wayang-{digest}-"
         self._staged = f"{self._hidden}{self._identity.tag}-{uuid.uuid4().hex[:12]}"
-        self.writer = FileWriter(Location(self._store, self._staged), name, sink.format, Layout(schema))
+        self.writer = FileWriter(
+            Location(self._store, self._staged), name, sink.format, Layout(schema), WriteResources.of(env)
+        )
         self.local_files = not self._store.remote
         self._store.check_key(self._key)
-        if self._store.remote:
-            env.scratch_directory()  # makes the spill directory, where the upload is gathered
         self._existing_folder = self._store.nearest_folder(self._key)
         self._check()
 
@@ -115,8 +118,8 @@ class FileWrite(PendingWrite):
 
 def _is_receipted(file: File, receipts: tuple[str, ...]) -> bool:
     checksum = 0
-    for start in range(0, file.size, _TABLE_BYTES):
-        checksum = zlib.crc32(file.read(start, _TABLE_BYTES), checksum)
+    for start in range(0, file.size, _CHECKSUM_BYTES):
+        checksum = zlib.crc32(file.read(start, _CHECKSUM_BYTES), checksum)
     return any(key.endswith(f"-{checksum:08x}{_RECEIPT}") for key in receipts)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -73,6 +73,8 @@ class Layout:
     folder: Location = field(compare=False)
     #: Delta keeps partition values in its log only, and has no way to write down empty text there.
     partitions_in_files: bool = True
+    #: The columns that the table keeps statistics of, each with how long a bound may be. 0 allows none.
+    metrics: Mapping[str, int] = field(default_factory=dict, compare=False)
     compression: str = field(default="zstd", compare=False)
     file_bytes: int = field(default=256 << 20, compare=False)
 

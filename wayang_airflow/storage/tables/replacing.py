@@ -8,10 +8,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wayang_airflow.core.concurrency import map_ahead
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.expressions.nodes import Expr, columns_of
-from wayang_airflow.storage.files.partitioned import side_by_side
 from wayang_airflow.storage.tables.fields import Field, raw_values
 from wayang_airflow.storage.tables.layout import partition_key
 from wayang_airflow.storage.tables.model import DataFile, TableVersion
@@ -49,8 +49,8 @@ class Replacer:
     def remove(self, files: Sequence[DataFile], choose: Callable[[DataFile], pa.ChunkedArray]) -> Removals:
         """`choose` says for each live row of a file whether it goes."""
         chosen = {file: choose(file) for file in files if file not in self._outcomes}
-        threads = min(self.writer.threads, _REWRITES_AT_ONCE)
-        rests = side_by_side(lambda file: self._without(file, chosen[file]), list(chosen), threads)
+        threads = min(self.writer.resources.threads, _REWRITES_AT_ONCE)
+        rests = list(map_ahead(lambda file: self._without(file, chosen[file]), chosen, threads))
         self._outcomes.update(zip(chosen, rests))
         return {file: rest for file in files if (rest := self._outcomes[file]) is not None}
 

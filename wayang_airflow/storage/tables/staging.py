@@ -6,7 +6,7 @@ import re
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 from urllib.parse import quote
@@ -17,13 +17,20 @@ import pyarrow.compute as pc
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.plan.sinks import Writer
 from wayang_airflow.storage.files.folders.names import portable
-from wayang_airflow.storage.files.parquet_output import ParquetOutput, parquet_output
-from wayang_airflow.storage.files.partitioned import group_rows, write_partitioned
+from wayang_airflow.storage.files.writing.parquet import (
+    ParquetEncoder,
+    ParquetOutput,
+    RowGroup,
+    parquet_output,
+)
+from wayang_airflow.storage.files.writing.partitions import group_rows
+from wayang_airflow.storage.files.writing.pipeline import write_files
+from wayang_airflow.storage.files.writing.resources import WriteResources
 from wayang_airflow.storage.tables.fields import Field, python_value, raw_values, stored_field, to_stored
 from wayang_airflow.storage.tables.fitting import fit
 from wayang_airflow.storage.tables.layout import Layout, Partition, partition_key
 from wayang_airflow.storage.tables.model import DataFile
-from wayang_airflow.storage.tables.summaries import ColumnSummary, summarize
+from wayang_airflow.storage.tables.summaries import ColumnSummary, merged, summarize
 from wayang_airflow.storage.write.identity import RunIdentity
 
 _APPENDED = re.compile(r"-a-[0-9a-f]+-[0-9a-f]+\.parquet$")
@@ -33,7 +40,7 @@ _PERIOD_LABELS = {"hour": "%Y-%m-%d-%H", "day": "%Y-%m-%d"}
 
 @dataclass(frozen=True)
 class StagedFile(DataFile):
-    #: For each column that the file holds and that is not nested.
+    #: For each column that the file holds and the table keeps metrics of, unless it is nested.
     columns: Mapping[str, ColumnSummary] = field(default_factory=dict, compare=False)
 
 
@@ -49,14 +56,12 @@ class TableWriter(Writer):
     run: RunIdentity
     write_id: str
     appending: bool
-    #: In the driver's process; elsewhere a write has one.
-    threads: int = 1
-    spill_directory: str | None = None
+    resources: WriteResources = field(default_factory=WriteResources)
     #: What it has written in this process, so that the driver knows of its own rewrites.
     made: list[StagedFile] = field(default_factory=list)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "threads": 1, "made": []}
+        return {**vars(self), "made": []}
 
     def write(self, batches: Iterable[pa.RecordBatch]) -> list[StagedFile]:
         files: list[StagedFile] = []
@@ -69,15 +74,17 @@ class TableWriter(Writer):
                 partitions.setdefault(partition_key(raw), raw)
                 yield partition_key(raw), group
 
+        encoder = _Encoder(self.layout, self.target)
         fitted = (fit(batch, self.layout.fields, self.target) for batch in batches)
         try:
-            write_partitioned(
+            write_files(
                 fitted,
-                split,
-                lambda key: self._open(partitions[key], files),
+                encoder,
+                lambda key: self._open(partitions.get(key, ()), encoder.parquet, files),
+                self.resources,
+                split=split if self.layout.partitions else None,
                 file_bytes=self.layout.file_bytes,
-                threads=self.threads,
-                spill_directory=self.spill_directory,
+                remote=self.layout.folder.store.remote,
             )
         except Exception:
             # Spark may run the task again, and nobody would hear of these.
@@ -101,23 +108,20 @@ class TableWriter(Writer):
         return values
 
     @contextmanager
-    def _open(self, partition: tuple[Any, ...], files: list[StagedFile]) -> Iterator[_OpenFile]:
+    def _open(
+        self, partition: tuple[Any, ...], encoder: ParquetEncoder, files: list[StagedFile]
+    ) -> Iterator[_OpenFile]:
         layout = self.layout
         pairs = list(zip(layout.partitions, partition))
         constants = {p.source[0]: raw for p, raw in pairs if p.is_plain}
-        fields = [
-            field for field in layout.fields if layout.partitions_in_files or field.name not in constants
-        ]
-        schema = pa.schema([stored_field(field, nullable=not field.required) for field in fields])
         name = (
             f"{self.run.tag}-{'a' if self.appending else 'o'}-{self.write_id}-{uuid.uuid4().hex[:12]}.parquet"
         )
         path = "/".join([*(self._folder(part, raw) for part, raw in pairs), name])
         location = layout.folder / path
-        options = {"compression": layout.compression, "store_schema": False}
         with location.store.open_output(location.key) as stream:
-            with parquet_output(stream, schema, **options) as output:
-                open_file = _OpenFile(output, fields, schema, self.target)
+            with parquet_output(stream, encoder) as output:
+                open_file = _OpenFile(output)
                 yield open_file
             file = location.store.file(location.key, stream.tell())
         url = f"{layout.folder_url}/{path}" if layout.folder_url else path
@@ -136,27 +140,43 @@ class TableWriter(Writer):
         return portable("=".join(_escaped(part) for part in (partition.name, label)))
 
 
+_Piece = tuple[RowGroup, dict[str, ColumnSummary]]
+
+
 class _OpenFile:
-    def __init__(self, output: ParquetOutput, fields: list[Field], schema: pa.Schema, target: str) -> None:
-        self._output, self._fields, self._schema, self._target = output, fields, schema, target
+    def __init__(self, output: ParquetOutput) -> None:
+        self._output = output
         self.columns: dict[str, ColumnSummary] = {}
 
     @property
     def size(self) -> int:
         return self._output.size
 
-    def write(self, table: pa.Table) -> None:
-        columns = [
-            self._stored(table[f.name], f, stored.type) for f, stored in zip(self._fields, self._schema)
-        ]
-        self._output.write(pa.Table.from_arrays(columns, schema=self._schema))
-        for column in self._fields:
-            if not column.children:
-                summary = summarize(table[column.name], self.columns.get(column.name))
-                unordered = column.stored_type is not None
-                self.columns[column.name] = (
-                    replace(summary, minimum=None, maximum=None) if unordered else summary
-                )
+    def write(self, piece: _Piece) -> None:
+        group, columns = piece
+        self._output.write(group)
+        for name, summary in columns.items():
+            self.columns[name] = merged(self.columns[name], summary) if name in self.columns else summary
+
+
+class _Encoder:
+    def __init__(self, layout: Layout, target: str) -> None:
+        constants = {p.source[0] for p in layout.partitions if p.is_plain and not layout.partitions_in_files}
+        self._fields = [field for field in layout.fields if field.name not in constants]
+        self._metrics, self._target = layout.metrics, target
+        schema = pa.schema([stored_field(field, nullable=not field.required) for field in self._fields])
+        self.parquet = ParquetEncoder(schema, layout.compression, store_schema=False)
+
+    def __call__(self, table: pa.Table) -> _Piece:
+        schema = self.parquet.schema
+        columns = [self._stored(table[f.name], f, stored.type) for f, stored in zip(self._fields, schema)]
+        summaries = {
+            # The values of a column that is stored as another type sort in another order there.
+            f.name: summarize(table[f.name], self._metrics[f.name] if f.stored_type is None else 0)
+            for f in self._fields
+            if f.name in self._metrics and not f.children
+        }
+        return self.parquet(pa.Table.from_arrays(columns, schema=schema)), summaries
 
     def _stored(self, values: pa.ChunkedArray, column: Field, stored: pa.DataType) -> pa.ChunkedArray:
         try:

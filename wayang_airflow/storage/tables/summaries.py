@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 
 from wayang_airflow.storage.tables.fields import raw_values
 
-_LONGEST_BOUND = 32
 _SURROGATES = range(0xD800, 0xE000)
 
 
@@ -26,22 +25,21 @@ class ColumnSummary:
     unbounded: bool = False
 
 
-def summarize(values: pa.ChunkedArray, earlier: ColumnSummary | None = None) -> ColumnSummary:
-    """Of `values`, together with those that `earlier` stands for."""
+def summarize(values: pa.ChunkedArray, longest_bound: int) -> ColumnSummary:
+    """With a `longest_bound` of 0, only the counts."""
     nans = pc.sum(pc.is_nan(values), min_count=0).as_py() if pa.types.is_floating(values.type) else None
     low = high = None
-    if values.null_count + (nans or 0) < len(values):
+    if longest_bound and values.null_count + (nans or 0) < len(values):
         ends = pc.min_max(values)
         low, high = (raw_values(pa.repeat(ends[end], 1))[0] for end in ("min", "max"))
     if isinstance(low, str | bytes):
-        low, high = low[:_LONGEST_BOUND], _short_upper_bound(high)
+        low, high = low[:longest_bound], _short_upper_bound(high, longest_bound)
     elif isinstance(low, float):  # Iceberg puts -0.0 below 0.0
         low, high = low or -0.0, high or 0.0
-    summary = ColumnSummary(values.null_count, nans, low, high, low is not None and high is None)
-    return summary if earlier is None else _merge(earlier, summary)
+    return ColumnSummary(values.null_count, nans, low, high, low is not None and high is None)
 
 
-def _merge(a: ColumnSummary, b: ColumnSummary) -> ColumnSummary:
+def merged(a: ColumnSummary, b: ColumnSummary) -> ColumnSummary:
     unbounded = a.unbounded or b.unbounded
     return ColumnSummary(
         a.nulls + b.nulls,
@@ -52,10 +50,10 @@ def _merge(a: ColumnSummary, b: ColumnSummary) -> ColumnSummary:
     )
 
 
-def _short_upper_bound(value: Any) -> Any:
-    if len(value) <= _LONGEST_BOUND:
+def _short_upper_bound(value: Any, longest: int) -> Any:
+    if len(value) <= longest:
         return value
-    for end in reversed(range(_LONGEST_BOUND)):
+    for end in reversed(range(longest)):
         if isinstance(value, bytes):
             if value[end] < 0xFF:
                 return value[:end] + bytes([value[end] + 1])

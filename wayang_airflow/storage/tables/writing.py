@@ -14,11 +14,11 @@ import pyarrow as pa
 
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import DataError, PlanError, StorageError, suggest
-from wayang_airflow.core.machine import job_threads
 from wayang_airflow.expressions.binder import bind_condition
 from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.sinks import PendingWrite, Writer
 from wayang_airflow.storage.empty_input import skips_creating
+from wayang_airflow.storage.files.writing.resources import WriteResources
 from wayang_airflow.storage.tables.fields import schema_of
 from wayang_airflow.storage.tables.fitting import additions, check_columns, has_type, untyped_column
 from wayang_airflow.storage.tables.model import Change, DataFile, Table, TableVersion
@@ -63,8 +63,7 @@ class TableWrite(PendingWrite):
             self._run,
             uuid.uuid4().hex[:12],
             mode.name == "append",
-            job_threads(env.configuration),
-            env.scratch_directory(),
+            WriteResources.of(env),
         )
         self.local_files = not layout.folder.store.remote
         given = [part for part in layout.partitions if part.source[0] in columns.names]

@@ -25,7 +25,9 @@ from wayang_airflow.storage.files.formats.base import Format, Output, escaped_by
 from wayang_airflow.storage.files.formats.csv import Csv
 from wayang_airflow.storage.files.formats.json import Json
 from wayang_airflow.storage.files.formats.parquet import Parquet
-from wayang_airflow.storage.files.partitioned import group_rows, write_partitioned
+from wayang_airflow.storage.files.writing.partitions import group_rows
+from wayang_airflow.storage.files.writing.pipeline import FILE_BYTES, write_files
+from wayang_airflow.storage.files.writing.resources import WriteResources
 from wayang_airflow.storage.stores import Location
 from wayang_airflow.storage.write.identity import RunIdentity, log_replaced
 
@@ -35,7 +37,6 @@ if TYPE_CHECKING:
 
 _LONGEST_NAME = 255
 _COMMIT_TRIES = 200
-_UPLOADS_AT_ONCE = 8
 _RECORD_SUFFIXES = (*Parquet.suffixes, *Csv.suffixes, *Json.suffixes)
 
 
@@ -57,17 +58,18 @@ class FolderWriter(Writer):
     name: names.PartName
     #: What the paths of this write's staged files start with.
     staging: str
-    spill_directory: str
+    resources: WriteResources
 
     def write(self, batches: Iterable[pa.RecordBatch]) -> list[Staged]:
         staged: list[Staged] = []
-        threads = _UPLOADS_AT_ONCE if self.folder.store.remote else 1
-        write_partitioned(
+        write_files(
             batches,
-            self._split,
-            functools.partial(self.stage, staged),
-            threads=threads,
-            spill_directory=self.spill_directory,
+            self.format.encoder(self.layout),
+            lambda partition: self.stage(staged, partition or ""),
+            self.resources,
+            split=self._split if self.layout.partition_by else None,
+            file_bytes=FILE_BYTES,
+            remote=self.folder.store.remote,
         )
         return staged
 
@@ -114,7 +116,7 @@ class FolderWrite(PendingWrite):
         origin = names.APPENDED if sink.mode == "append" else names.WRITTEN
         name = names.PartName(identity, origin, self._layout.fingerprint)
         staging = f"{names.STAGED}{identity.tag}-{uuid.uuid4().hex[:12]}-"
-        self.writer = FolderWriter(folder, sink.format, self._layout, name, staging, env.scratch_directory())
+        self.writer = FolderWriter(folder, sink.format, self._layout, name, staging, WriteResources.of(env))
         self.local_files = not folder.store.remote
         self.cluster_by = sink.partition_by
         rewrites = any(url.startswith(self._store.url(self._prefix)) for url in folders_read(env))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import IO, TYPE_CHECKING, ClassVar, Protocol
+from typing import IO, TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.plan.sources import OpenSource, Scan, Split
@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from wayang_airflow.storage.stores import File
     from wayang_airflow.types.elements import ElementType
 
+# Few enough for the steps of encoding them to stay within the processor's cache.
+_ROWS_AT_ONCE = 16_384
+
 
 class Output(Protocol):
     """A file that is being written."""
@@ -32,7 +35,8 @@ class Output(Protocol):
     def size(self) -> int:
         """Bytes so far."""
 
-    def write(self, table: pa.Table) -> None: ...
+    def write(self, table: Any) -> None:
+        """A `pa.Table`, or what the format's `encoder` made of one."""
 
 
 def escaped_by(output: Output) -> int:
@@ -84,6 +88,10 @@ class Format(ABC):
     def output_of(self, stream: IO[bytes], layout: Layout) -> AbstractContextManager[Output]:
         return self.output(stream, layout.stored)
 
+    def encoder(self, layout: Layout) -> Callable[[pa.Table], Any]:
+        """The part of writing that several threads may do at once. The Output gets its results in order."""
+        return lambda table: table
+
     def spelling_notes(self, schema: pa.Schema) -> dict[str, str]:
         """What a folder must note beside these columns' types, for their values to be read back."""
         return {}
@@ -128,19 +136,28 @@ class OpenWhole(OpenSource):
         return self._scan
 
 
+class Encoded(NamedTuple):
+    rows: int
+    parts: list[pa.Buffer | bytes]
+    #: How many formulas they hold as text.
+    escaped: int = 0
+
+
+def encode_batches(encode: Callable[[pa.RecordBatch], pa.Buffer | bytes], table: pa.Table) -> Encoded:
+    return Encoded(len(table), [encode(batch) for batch in table.to_batches(_ROWS_AT_ONCE) if len(batch)])
+
+
 class EncodedOutput:
-    """An Output for a format whose file is its rows' bytes, end to end."""
+    """An Output for a format whose file is its rows' bytes, end to end, as `encode_batches` makes them."""
 
-    _ROWS_AT_ONCE = 32_768
-
-    def __init__(self, stream: IO[bytes], encode: Callable[[pa.RecordBatch], pa.Buffer | bytes]) -> None:
-        self._stream, self._encode = stream, encode
+    def __init__(self, stream: IO[bytes], transcode: Callable[[Any], Any] = memoryview) -> None:
+        self._stream, self._transcode = stream, transcode
         self.rows = self.size = self.escaped = 0
 
-    def write(self, table: pa.Table) -> None:
-        for batch in table.to_batches(self._ROWS_AT_ONCE):
-            if batch.num_rows:
-                data = self._encode(batch)
-                self._stream.write(memoryview(data))
-                self.rows += batch.num_rows
-                self.size += len(data)
+    def write(self, encoded: Encoded) -> None:
+        for part in encoded.parts:
+            data = memoryview(self._transcode(part))
+            self._stream.write(data)
+            self.size += len(data)
+        self.rows += encoded.rows
+        self.escaped += encoded.escaped

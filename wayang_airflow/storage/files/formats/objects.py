@@ -7,16 +7,24 @@ from __future__ import annotations
 
 import struct
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import IO, TYPE_CHECKING
 
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.plan.sources import OpenSource, Split
 from wayang_airflow.storage.files.compression import read_chunks
-from wayang_airflow.storage.files.formats.base import EncodedOutput, Format, OpenWhole, Output
+from wayang_airflow.storage.files.formats.base import (
+    Encoded,
+    EncodedOutput,
+    Format,
+    OpenWhole,
+    Output,
+    encode_batches,
+)
 from wayang_airflow.storage.files.lines import HEAD_BYTES, Limits
 from wayang_airflow.storage.stores import File
 
@@ -24,6 +32,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from wayang_airflow.core.environment import JobEnvironment
+    from wayang_airflow.storage.files.folders.layout import Layout
     from wayang_airflow.storage.files.folders.listing import DataFile
     from wayang_airflow.storage.files.sources import FileSource
 
@@ -52,8 +61,11 @@ class Objects(Format):
     @contextmanager
     def output(self, stream: IO[bytes], schema: pa.Schema) -> Iterator[Output]:
         stream.write(_HEADER.pack(_MAGIC, VERSION))
-        yield EncodedOutput(stream, _frame)
+        yield EncodedOutput(stream)
         stream.write(_END)
+
+    def encoder(self, layout: Layout) -> Callable[[pa.Table], Encoded]:
+        return partial(encode_batches, _frame)
 
 
 def _frame(batch: pa.RecordBatch) -> bytes:

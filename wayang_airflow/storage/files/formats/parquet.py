@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from wayang_airflow.storage.files.folders.layout import Layout
     from wayang_airflow.storage.files.folders.listing import DataFile
     from wayang_airflow.storage.files.sources import FileSource
+    from wayang_airflow.storage.files.writing.parquet import ParquetEncoder
     from wayang_airflow.storage.stores import File
 
 _CODECS = ("snappy", "zstd", "gzip", "none")
@@ -42,15 +43,23 @@ class Parquet(Format):
         return OpenParquet(source, files, env)
 
     def output(self, stream: IO[bytes], schema: pa.Schema) -> AbstractContextManager[Output]:
-        from wayang_airflow.storage.files.parquet_output import parquet_output
+        from wayang_airflow.storage.files.folders.layout import Layout
 
-        return parquet_output(stream, schema, compression=self.compression)
+        return self.output_of(stream, Layout(schema))
 
     def output_of(self, stream: IO[bytes], layout: Layout) -> AbstractContextManager[Output]:
+        from wayang_airflow.storage.files.writing.parquet import parquet_output
+
+        return parquet_output(stream, self.encoder(layout))
+
+    def encoder(self, layout: Layout) -> ParquetEncoder:
         from wayang_airflow.storage.files.folders.layout import METADATA_KEY
+        from wayang_airflow.storage.files.writing.parquet import ParquetEncoder
 
         noted = {METADATA_KEY: layout.encoded} if layout.partition_by else None
-        return self.output(stream, layout.stored.with_metadata(noted) if noted else layout.stored)
+        return ParquetEncoder(
+            layout.stored.with_metadata(noted) if noted else layout.stored, self.compression
+        )
 
     def stated_schema(self, file: File) -> pa.Schema | None:
         from wayang_airflow.storage.files.parquet_file import ParquetFile

@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import IO, TYPE_CHECKING
 
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.plan.sources import OpenSource, Split
 from wayang_airflow.storage.files import lines
-from wayang_airflow.storage.files.formats.base import EncodedOutput, Format, OpenWhole, Output
+from wayang_airflow.storage.files.formats.base import (
+    Encoded,
+    EncodedOutput,
+    Format,
+    OpenWhole,
+    Output,
+    encode_batches,
+)
 from wayang_airflow.storage.files.lines import TextFile
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from wayang_airflow.core.environment import JobEnvironment
+    from wayang_airflow.storage.files.folders.layout import Layout
     from wayang_airflow.storage.files.folders.listing import DataFile
     from wayang_airflow.storage.files.sources import FileSource
 
@@ -47,18 +56,20 @@ class Text(Format):
 
     @contextmanager
     def output(self, stream: IO[bytes], schema: pa.Schema) -> Iterator[Output]:
-        import pyarrow.compute as pc
+        yield EncodedOutput(stream, lines.Encoder(self.encoding))
 
-        from wayang_airflow.storage.files.arrays import joined_bytes, text
+    def encoder(self, layout: Layout) -> Callable[[pa.Table], Encoded]:
+        return partial(encode_batches, _joined_lines)
 
-        encoder = lines.Encoder(self.encoding)
 
-        def encode(batch: pa.RecordBatch) -> bytes:
-            if batch.column(0).null_count:
-                raise DataError("A line of text cannot be None. Make formatter_udf return text.")
-            return encoder(joined_bytes(pc.binary_join_element_wise(batch.column(0), text(""), text("\n"))))
+def _joined_lines(batch: pa.RecordBatch) -> pa.Buffer:
+    import pyarrow.compute as pc
 
-        yield EncodedOutput(stream, encode)
+    from wayang_airflow.storage.files.arrays import joined_bytes, text
+
+    if batch.column(0).null_count:
+        raise DataError("A line of text cannot be None. Make formatter_udf return text.")
+    return joined_bytes(pc.binary_join_element_wise(batch.column(0), text(""), text("\n")))
 
 
 def _splits(text: TextFile) -> list[Split]:

@@ -23,6 +23,7 @@ from wayang_airflow.storage.tables.delta import protocol, values
 from wayang_airflow.storage.tables.delta.checkpoints import write_checkpoint
 from wayang_airflow.storage.tables.delta.deletion_vectors import DeletionVector
 from wayang_airflow.storage.tables.delta.log import Action, LogState
+from wayang_airflow.storage.tables.delta.metrics import metrics_of
 from wayang_airflow.storage.tables.delta.schemas import all_members, fields_of, grown_map, with_members
 from wayang_airflow.storage.tables.fields import schema_of
 from wayang_airflow.storage.tables.layout import Layout, Partition, check_partitions
@@ -115,8 +116,16 @@ class DeltaVersion(TableVersion):
         if len(self._partitions) == len(self.fields):
             raise PlanError(f"{self._target} needs a column that it is not partitioned by. Add or keep one.")
         partitions = tuple(Partition(field.name, (field.name,)) for field in self._partitions)
+        stored = [field for field in self.fields if field not in self._partitions]
+        metrics = metrics_of(stored, self._settings)
         return Layout(
-            self.fields, partitions, "", self._table.root, partitions_in_files=False, compression="snappy"
+            self.fields,
+            partitions,
+            "",
+            self._table.root,
+            partitions_in_files=False,
+            metrics=metrics,
+            compression="snappy",
         )
 
     def check_partitioning(self, partition_by: Sequence[str]) -> None:

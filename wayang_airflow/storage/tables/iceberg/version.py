@@ -30,6 +30,7 @@ from wayang_airflow.storage.tables.iceberg import internals, ledger, recent_writ
 from wayang_airflow.storage.tables.iceberg.catalogs import catalog_errors
 from wayang_airflow.storage.tables.iceberg.deletes import DeleteIndex, check_format
 from wayang_airflow.storage.tables.iceberg.file_io import StoreFileIO
+from wayang_airflow.storage.tables.iceberg.metrics import metrics_of
 from wayang_airflow.storage.tables.iceberg.ranges import Ranges, raw_partition
 from wayang_airflow.storage.tables.iceberg.schemas import fields_of, find_field, path_to, with_members
 from wayang_airflow.storage.tables.iceberg.snapshots import SnapshotWriter
@@ -183,6 +184,7 @@ class IcebergVersion(TableVersion):
             partitions,
             self._paths.data_path,
             self._io.locate(self._paths.data_path),
+            metrics=metrics_of([field.name for field in self.fields], metadata.properties, self._target),
             compression=_CODECS.get(codec, "zstd"),
             file_bytes=int(size) if size.isdecimal() else Layout.file_bytes,
         )

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from typing import IO, TYPE_CHECKING, Any
 
 from wayang_airflow.core.errors import PlanError
-from wayang_airflow.storage.files.formats.base import Format, Output, check_flags
+from wayang_airflow.storage.files.formats.base import Encoded, Format, Output, check_flags
 from wayang_airflow.storage.files.lines import checked_encoding
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
     from wayang_airflow.core.environment import JobEnvironment
     from wayang_airflow.plan.sources import OpenSource
+    from wayang_airflow.storage.files.folders.layout import Layout
     from wayang_airflow.storage.files.folders.listing import DataFile
     from wayang_airflow.storage.files.sources import FileSource
 
@@ -95,6 +97,11 @@ class Csv(Format):
         from wayang_airflow.storage.files.formats.csv.writing import csv_output
 
         return csv_output(stream, schema, self)
+
+    def encoder(self, layout: Layout) -> Callable[[pa.Table], Encoded]:
+        from wayang_airflow.storage.files.formats.csv.writing import csv_lines
+
+        return partial(csv_lines, layout.schema, self)
 
 
 def _words(given: object) -> tuple[str, ...]:

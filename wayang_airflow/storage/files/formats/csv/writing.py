@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from wayang_airflow.storage.files import values
 from wayang_airflow.storage.files.arrays import joined_bytes, text, texts
-from wayang_airflow.storage.files.formats.base import EncodedOutput, Output
+from wayang_airflow.storage.files.formats.base import Encoded, EncodedOutput, Output, encode_batches
 from wayang_airflow.storage.files.formats.csv import FORMULAS_NOTE, NEEDS_QUOTES, Csv, formulas
 from wayang_airflow.storage.files.lines import Encoder
 
@@ -21,33 +21,40 @@ _LIKE_A_VALUE = r"|^(?:[-.\d][-+.:\d TZUCeE]*|(?i:true|false|-?nan|-?inf|-?infin
 
 @contextmanager
 def csv_output(stream: IO[bytes], schema: pa.Schema, options: Csv) -> Iterator[Output]:
-    rows = _Rows(options, is_noted=FORMULAS_NOTE.encode() in (schema.metadata or {}))
-    stream.write(rows.header(schema.names) if options.header and schema.names else b"")
-    yield (output := EncodedOutput(stream, rows.encode))
-    output.escaped = rows.escaped
+    output = EncodedOutput(stream, Encoder(options.encoding))
+    if options.header and schema.names:
+        rows = _Rows(schema, options)
+        output.write(Encoded(0, [rows.header(schema.names)], rows.escaped))
+    yield output
+
+
+def csv_lines(schema: pa.Schema, options: Csv, table: pa.Table) -> Encoded:
+    """In UTF-8."""
+    rows = _Rows(schema, options)
+    return encode_batches(rows.encode, table)._replace(escaped=rows.escaped)
 
 
 class _Rows:
-    def __init__(self, options: Csv, is_noted: bool) -> None:
+    def __init__(self, schema: pa.Schema, options: Csv) -> None:
         #: How many formulas it has escaped.
-        self.escaped, self._is_noted = 0, is_noted
-        self._options, self._encoder = options, Encoder(options.encoding)
+        self.escaped = 0
+        self._options, self._is_noted = options, FORMULAS_NOTE.encode() in (schema.metadata or {})
         self._delimiter = options.delimiter or ","
         self._unsafe = rf"{NEEDS_QUOTES}|\x{ord(self._delimiter):02x}"
         self._null = next(iter(options.null_values), "")
 
     def header(self, names: list[str]) -> bytes:
         fields = self._quoted(self._escaped(texts(names)), self._unsafe)
-        return self._encoder((self._delimiter.join(fields.to_pylist()) + "\n").encode())
+        return (self._delimiter.join(fields.to_pylist()) + "\n").encode()
 
-    def encode(self, batch: pa.RecordBatch) -> bytes:
+    def encode(self, batch: pa.RecordBatch) -> pa.Buffer:
         fields = [self._fields(column) for column in batch.columns]
         if not self._null and all(column.null_count for column in batch.columns):
             self._mark_rows_of_nulls(batch, fields)
         lines = pc.binary_join_element_wise(
             *fields, text(self._delimiter), null_handling="replace", null_replacement=self._null
         )
-        return self._encoder(joined_bytes(pc.binary_join_element_wise(lines, text(""), text("\n"))))
+        return joined_bytes(pc.binary_join_element_wise(lines, text(""), text("\n")))
 
     def _fields(self, column: pa.Array) -> pa.Array:
         if pa.types.is_string(column.type):

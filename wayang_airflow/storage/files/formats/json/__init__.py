@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import IO, TYPE_CHECKING
 
-from wayang_airflow.storage.files.formats.base import EncodedOutput, Format, Output
+from wayang_airflow.storage.files.formats.base import Encoded, EncodedOutput, Format, Output, encode_batches
 from wayang_airflow.storage.files.lines import checked_encoding
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
     from wayang_airflow.core.environment import JobEnvironment
     from wayang_airflow.plan.sources import OpenSource
+    from wayang_airflow.storage.files.folders.layout import Layout
     from wayang_airflow.storage.files.folders.listing import DataFile
     from wayang_airflow.storage.files.sources import FileSource
 
@@ -41,6 +43,9 @@ class Json(Format):
 
     @contextmanager
     def output(self, stream: IO[bytes], schema: pa.Schema) -> Iterator[Output]:
+        yield EncodedOutput(stream)
+
+    def encoder(self, layout: Layout) -> Callable[[pa.Table], Encoded]:
         from wayang_airflow.storage.files.formats.json.writing import json_lines
 
-        yield EncodedOutput(stream, json_lines)
+        return partial(encode_batches, json_lines)

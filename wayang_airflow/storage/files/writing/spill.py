@@ -12,38 +12,38 @@ from wayang_airflow.core.errors import StorageError
 from wayang_airflow.core.properties.local import SPILL_DIRECTORY
 
 #: Where a table starts in the file, and its length.
-Piece = tuple[int, int]
+Extent = tuple[int, int]
 
 
 class Spill:
     """One nameless file, made on first use, which goes when it is closed or its process dies."""
 
-    def __init__(self, directory: str | None) -> None:
-        self._directory = directory
+    def __init__(self, directory: str | None, use_threads: bool) -> None:
+        self._directory, self._use_threads = directory, use_threads
         self._file: IO[bytes] | None = None
 
-    def add(self, table: pa.Table) -> Piece:
+    def add(self, table: pa.Table) -> Extent:
         packed = pa.BufferOutputStream()
-        options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+        options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=self._use_threads)
         with pa.ipc.new_stream(packed, table.schema, options=options) as stream:
             stream.write_table(table.combine_chunks())
         try:
             file = self._file = self._file or self._create()
-            piece = file.tell(), file.write(packed.getvalue())
+            extent = file.tell(), file.write(packed.getvalue())
             file.flush()
         except OSError as error:
             raise StorageError(
                 f"Cannot set rows aside for a write to many partitions: {error}. "
                 f"Set {SPILL_DIRECTORY.key} to a folder with more room."
             ) from error
-        return piece
+        return extent
 
-    def get(self, piece: Piece) -> pa.Table:
-        """Safe to call from several threads."""
+    def get(self, extent: Extent) -> pa.Table:
         assert self._file is not None
-        start, length = piece
+        start, length = extent
         packed = os.pread(self._file.fileno(), length, start)
-        return pa.ipc.open_stream(packed, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+        options = pa.ipc.IpcReadOptions(use_threads=self._use_threads)
+        return pa.ipc.open_stream(packed, options=options).read_all()
 
     def close(self) -> None:
         if self._file is not None:

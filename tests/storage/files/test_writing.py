@@ -1,0 +1,109 @@
+import collections
+import contextlib
+import io
+import threading
+from types import SimpleNamespace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.json
+import pyarrow.parquet as pq
+import pytest
+
+from wayang_airflow.storage.files.writing.parquet import ParquetEncoder, parquet_output
+from wayang_airflow.storage.files.writing.partitions import group_rows
+from wayang_airflow.storage.files.writing.pipeline import write_files
+from wayang_airflow.storage.files.writing.resources import WriteResources
+
+
+@pytest.mark.parametrize(
+    ("partitions", "in_order", "threads"), [(200, False, 1), (200, True, 3), (5, False, 2)]
+)
+def test_each_partition_gets_one_file_with_its_rows_in_order(tmp_path, partitions, in_order, threads):
+    n = pa.arange(0, 200_000)
+    p = pc.divide(n, len(n) // partitions) if in_order else pa.array([i % partitions for i in range(len(n))])
+    files, open_now, most_open = [], set(), 0
+
+    @contextlib.contextmanager
+    def open_file(partition):
+        nonlocal most_open
+        written = []
+        open_now.add(partition)
+        most_open = max(most_open, len(open_now))
+        yield SimpleNamespace(size=0, write=written.append)
+        open_now.remove(partition)
+        files.append((partition, pa.concat_tables(written)["n"].combine_chunks()))
+
+    def split(rows):
+        return ((rows["p"][first].as_py(), group) for first, group in group_rows(rows, [rows["p"]]))
+
+    batches = pa.table({"n": n, "p": p}).to_batches(5000)
+    resources = WriteResources(threads, 1 << 20, str(tmp_path))
+    write_files(batches, lambda rows: rows, open_file, resources, split=split)
+    assert sorted(partition for partition, _ in files) == list(range(partitions))
+    assert all(found.equals(n.filter(pc.equal(p, partition))) for partition, found in files)
+    assert most_open <= 16 + 1
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("columns", [1, 20])
+@pytest.mark.parametrize("groups", [0, 1, 2, 15, 130])
+def test_row_groups_encoded_apart_make_the_file_that_arrow_makes(groups, columns):
+    n = pa.arange(0, 50)
+    nested = pa.array([None if i % 7 == 0 else {"a": [i, None], "b": str(i % 3)} for i in range(50)])
+    table = pa.table({"nested": nested, **{f"n{i}": pc.multiply(n, i) for i in range(columns)}})
+    pieces = [table.slice(number % 40, 10) for number in range(groups)]
+    encoder, ours, theirs = ParquetEncoder(table.schema), io.BytesIO(), io.BytesIO()
+    with parquet_output(ours, encoder) as output, pq.ParquetWriter(theirs, table.schema) as writer:
+        for piece in pieces:
+            output.write(encoder(piece))
+            writer.write_table(piece)
+    assert ours.getvalue() == theirs.getvalue()
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.csv", "a.csv.gz", "a.jsonl"])
+def test_rows_encoded_on_many_threads_stay_in_order(make_plan, tmp_path, name):
+    n = pa.arange(0, 400_000)
+    table = pa.table({"n": n, "text": pc.binary_repeat("x", pc.add(pc.bit_wise_and(n, 7), 1))})
+    rows = make_plan(properties={"wayang.local.threads": 4}).load_collection(table).sort("n")
+    kind = name.split(".")[1].removesuffix("l")
+    getattr(rows, f"write_{kind}")(tmp_path / name)
+    read = {"parquet": pq.read_table, "csv": pyarrow.csv.read_csv, "json": pyarrow.json.read_json}[kind]
+    assert read(tmp_path / name).equals(table)
+
+
+@pytest.mark.parametrize("failing", ["batches", "split", "encode", "write", "close"])
+def test_a_failure_anywhere_ends_every_file_and_leaves_no_thread(failing):
+    calls, open_now, threads_before = collections.Counter(), set(), set(threading.enumerate())
+
+    def step(name, value=None):
+        calls[name] += 1
+        if name == failing and calls[name] >= 3:
+            raise OSError(name)
+        return value
+
+    @contextlib.contextmanager
+    def open_file(partition):
+        open_now.add(name := object())
+        try:
+            yield SimpleNamespace(size=0, write=lambda rows: step("write"))
+            step("close")
+        finally:
+            open_now.remove(name)
+
+    def split(rows):
+        return step("split", [(partition, rows) for partition in range(5)])
+
+    batches = (step("batches", pa.record_batch({"n": pa.arange(0, 20_000)})) for _ in range(20))
+    with pytest.raises(OSError, match=failing):
+        write_files(
+            batches,
+            lambda rows: step("encode", rows),
+            open_file,
+            WriteResources(3, 1 << 20),
+            split=split,
+            remote=True,
+        )
+    assert not open_now
+    assert set(threading.enumerate()) <= threads_before

@@ -1,0 +1,1 @@
+"""How batches become files: on all cores, and in bounded memory."""
