@@ -77,7 +77,7 @@ class CsvFile(Target):
         return _rows(csv.DictReader(io.StringIO((data or b"").decode())))
 
     def litter(self) -> list[str]:
-        return [key for key in self.place.keys(self.name) if key != self.key]
+        return [key for key in self.place.keys(self.name) if key != self.key and not key.endswith(".receipt")]
 
 
 class ParquetFolder(Target):

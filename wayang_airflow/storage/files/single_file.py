@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 import uuid
 import zlib
 from collections.abc import Iterable, Sequence
@@ -20,6 +21,7 @@ from wayang_airflow.storage.files.formats.base import Format, escaped_by, report
 from wayang_airflow.storage.files.writing.pipeline import write_files
 from wayang_airflow.storage.files.writing.resources import WriteResources
 from wayang_airflow.storage.stores import File, Location
+from wayang_airflow.storage.stores.local import LocalStore
 from wayang_airflow.storage.write.identity import RERUN_HINT, RunIdentity, log_replaced
 
 if TYPE_CHECKING:
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
     from wayang_airflow.storage.files.sinks import FileSink
 
 _CHECKSUM_BYTES = 32 << 20
-_RECEIPT = ".receipt"
+_RECEIPT, _CLAIM = ".receipt", ".claim"
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,10 @@ class FileWriter(Writer):
 
 
 class FileWrite(PendingWrite):
-    """Without overwrite, a run leaves an empty receipt beside the file, by which its rerun may replace it."""
+    """A run leaves an empty receipt beside the file: its rerun may replace it, and an older attempt not."""
 
     on_driver = True
+    _own_claim: str | None = None
 
     def __init__(self, sink: FileSink, location: Location, schema: pa.Schema, env: JobEnvironment) -> None:
         self._sink, self._env = sink, env
@@ -71,6 +74,8 @@ class FileWrite(PendingWrite):
         self._store.check_key(self._key)
         self._existing_folder = self._store.nearest_folder(self._key)
         self._check()
+        if isinstance(self._store, LocalStore):
+            self._store.reserve_replacement(self._staged, self._key)
 
     def _check(self) -> None:
         self._beside = [file.key for file in self._store.list(self._hidden)]
@@ -81,14 +86,31 @@ class FileWrite(PendingWrite):
                 "so this one changes nothing."
             )
         existing = self._store.stat(self._key) if self._sink.mode == "error" else None
-        own = tuple(key for key in receipts if self._identity.same_run(RunIdentity.parse(key)))
+        own = tuple(key for key in receipts if self._identity.supersedes(RunIdentity.parse(key)))
         if existing is not None and not (own and _is_receipted(existing, own)):
             raise StorageError(
                 f"{self._sink.target} already exists. Pass overwrite=True to replace it. {RERUN_HINT}"
             )
-        self._replaces_earlier = existing is not None and any(
-            self._identity.supersedes(RunIdentity.parse(key)) for key in own
-        )
+        self._replaces_earlier = bool(own)
+
+    def _claim(self) -> None:
+        """Of the runs that find no file, only one may publish. A claim holds while its staged file is there.
+
+        A dead claim is passed over and not removed, as two runs could both think that they had removed it.
+        """
+        for number in itertools.count():
+            claim = f"{self._hidden}{number}{_CLAIM}"
+            if self._store.create(claim, self._staged.removeprefix(self._hidden).encode()):
+                self._own_claim = claim
+                return
+            holder = self._hidden + (self._store.get(claim) or b"").decode()
+            if self._identity.supersedes(RunIdentity.parse(holder)):
+                self._store.delete([holder])
+            elif self._store.stat(holder) is not None:
+                raise StorageError(
+                    f"Another run is creating {self._sink.target}. Pass overwrite=True to replace its file. "
+                    f"If that run was killed, run it again, or delete {self._store.url(holder)}."
+                )
 
     def prepare(self, reports: Sequence[tuple[int, int, int]]) -> None:
         [(self._rows, self._escaped, self._checksum)] = reports
@@ -96,9 +118,11 @@ class FileWrite(PendingWrite):
 
     def commit(self) -> dict[str, Any]:
         self._env.cancellation.check()
+        if self._sink.mode == "error":
+            self._claim()
         self._check()
         receipt = f"{self._hidden}{self._identity.tag}-{self._checksum:08x}{_RECEIPT}"
-        if self._sink.mode == "error" and self._identity.has_key:
+        if self._identity.has_key:
             self._store.put(receipt, b"")
         self._store.move(self._staged, self._key)
         log_replaced(self._sink.target, int(self._replaces_earlier), "file")
@@ -106,13 +130,19 @@ class FileWrite(PendingWrite):
             key
             for key in self._beside
             if key != receipt
-            and (key.endswith(_RECEIPT) or self._identity.supersedes(RunIdentity.parse(key)))
+            and (
+                key.endswith(_RECEIPT)
+                or _CLAIM in key[len(self._hidden) :]
+                or self._identity.supersedes(RunIdentity.parse(key))
+            )
         )
         escaped = report_escaped(self._escaped, self._sink.target, self._env)
         return {"target": self._sink.target, "rows": self._rows, **escaped}
 
     def abort(self) -> None:
         self._store.delete([self._staged])
+        if self._own_claim and self._store.stat(self._key) is not None:
+            self._store.delete([self._own_claim])
         self._store.remove_empty_folders([self._staged], within=self._existing_folder)
 
 

@@ -11,6 +11,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import IO, TYPE_CHECKING, TypeVar
 
+from wayang_airflow.core.errors import StorageError
 from wayang_airflow.storage.stores.base import KeptOpen, Store
 from wayang_airflow.storage.stores.locations import File
 from wayang_airflow.storage.stores.urls import Url
@@ -99,6 +100,7 @@ class LocalStore(Store):
         draft = _draft_beside(key)
         stream = self._retry("write", key, lambda: _in_folder(draft, lambda: open(draft, "wb")))  # noqa: SIM115
         try:
+            self._retry("write", key, lambda: _copy_permissions(key, draft))
             yield KeptOpen(stream, key)  # type: ignore[misc]
             self._retry("write", key, stream.close)
             self._retry("write", key, lambda: os.replace(draft, key))
@@ -108,6 +110,17 @@ class LocalStore(Store):
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(draft)
             raise
+
+    def reserve_replacement(self, staged: str, key: str) -> None:
+        """If there is a file at `key`, give its permissions to `staged` before that holds any data."""
+        if os.path.islink(key):
+            raise StorageError(
+                f"{key} is a symbolic link, and a write would replace the link and not what it leads to. "
+                f"Write to {os.path.realpath(key)}, or remove the link."
+            )
+        if self.stat(key) is not None:
+            self.put(staged, b"")
+            self._retry("write", key, lambda: _copy_permissions(key, staged))
 
     def _upload(self, key: str, content: IO[bytes], size: int) -> None:
         with self.open_output(key) as output:
@@ -163,6 +176,25 @@ def _version(status: os.stat_result) -> str:
 def _check_version(descriptor: int, version: str | None) -> None:
     if version is not None and _version(os.fstat(descriptor)) != version:
         raise FileNotFoundError
+
+
+def _copy_permissions(original: str, new: str) -> None:
+    """So that replacing a file opens it to nobody new."""
+    try:
+        old = os.stat(original)
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    made, mode = os.stat(new), old.st_mode & 0o777
+    if made.st_gid != old.st_gid:
+        try:
+            os.chown(new, -1, old.st_gid)
+        except PermissionError:  # the group's rights were not meant for ours
+            mode = mode & 0o707 | (mode & 0o007) << 3
+    if made.st_mode & 0o777 != mode:  # some mounts have one mode for all files, and refuse to set any
+        os.chmod(new, mode)
+    if made.st_uid != old.st_uid and os.geteuid() == 0:
+        with contextlib.suppress(PermissionError):  # a share may not take root's word
+            os.chown(new, old.st_uid, -1)
 
 
 def _draft_beside(key: str) -> str:
