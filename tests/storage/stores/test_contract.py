@@ -166,3 +166,9 @@ def test_uploads_gather_in_the_spill_directory(gcs_bucket, make_plan, tmp_path, 
     plan = make_plan("local", gcs_bucket.connections, {"wayang.local.spill-directory": str(tmp_path / "new")})
     plan.load_collection([{"n": 1}]).write_parquet(f"{gcs_bucket.url}/{name}")
     assert folders == {str(tmp_path / "new")}
+
+
+def test_a_listing_may_start_after_a_key(bucket, root):
+    root.store.put_many({root.prefix + key: b"1" for key in ("d/1", "d/2", "d/2.x", "d/3/a", "e")})
+    listed = root.store.list(f"{root.prefix}d/", after=f"{root.prefix}d/2")
+    assert [file.key.removeprefix(root.prefix) for file in listed] == ["d/2.x", "d/3/a"]

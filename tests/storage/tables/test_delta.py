@@ -1,6 +1,7 @@
 import json
 import shutil
-from datetime import date, datetime
+from datetime import UTC, date, datetime
+from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -185,3 +186,73 @@ def test_listing_the_features_keeps_column_mapping_in_both_lists_or_neither(read
     listed = with_local_timestamps({"minReaderVersion": reader, "minWriterVersion": writer})
     for features in (listed["readerFeatures"], listed["writerFeatures"]):
         assert features.count("columnMapping") == (reader == 2)
+
+
+def with_member(table, member, *features):
+    """Puts a column before the others, as Spark would describe it."""
+    [metadata] = table.actions("metaData")
+    schema = json.loads(metadata["schemaString"])
+    schema["fields"].insert(0, {"nullable": True, "metadata": {}, **member})
+    table.commit(table.features(*features), {"metaData": {**metadata, "schemaString": json.dumps(schema)}})
+
+
+@pytest.mark.parametrize("kind", ["variant", {"type": "array", "elementType": "variant"}])
+def test_a_variant_column_is_in_the_way_only_when_it_is_read(local, table, kind):
+    table.write(rows(local, id=[1]))
+    with_member(table, {"name": "v", "type": kind}, "variantType", "variantShredding")
+    shredded = {"metadata": b"\x01\x00\x00", "value": b"\x00", "typed_value": 5}
+    add_file(
+        table, "spark.parquet", pa.table({"v": [shredded if kind == "variant" else [shredded]], "id": [2]})
+    )
+    assert table.collect(local, projection=["id"]) == [(1,), (2,)]
+    assert table.read(local).count().collect() == [2]
+    for job in (table.read(local), table.read(local).filter(col("v").is_null()).select("id")):
+        with pytest.raises(WayangError, match=r'"v" of .* variant.*Select the other columns'):
+            job.collect()
+    with pytest.raises(WayangError, match=r'"v" of .* variant.*Write the table with'):
+        table.write(rows(local, id=[3]))
+
+
+def test_a_user_defined_type_reads_as_what_its_files_hold(local, table):
+    table.write(rows(local, id=[1]))
+    stored = {"type": "array", "elementType": "double", "containsNull": False}
+    with_member(table, {"name": "at", "type": {"type": "udt", "class": "x.PointUDT", "sqlType": stored}})
+    add_file(table, "spark.parquet", pa.table({"at": [[1.5, 2.0]], "id": [2]}))
+    table.write(rows(local, id=[3], at=[[0.5]]))
+    assert table.collect(local) == [(None, 1), ([0.5], 3), ([1.5, 2.0], 2)]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [1, 2, 3],
+        ["a", "b", "c"],
+        [0.1, 0.2, 0.3],
+        [Decimal(f"{n}.25") for n in (1, 2, 3)],
+        [date(2024, 1, n) for n in (1, 2, 3)],
+        [datetime(2024, 1, n, microsecond=999) for n in (1, 2, 3)],
+        [datetime(2024, 1, n, microsecond=999, tzinfo=UTC) for n in (1, 2, 3)],
+    ],
+    ids=lambda values: repr(values[0]),
+)
+def test_a_checkpoint_with_only_typed_statistics_prunes(local, table, values):
+    data = pa.table({"v": values})
+    typed = {"delta.checkpoint.writeStatsAsJson": "false", "delta.checkpoint.writeStatsAsStruct": "true"}
+    table.create(data.schema, configuration=typed)
+    for n in range(3):
+        table.append_elsewhere(data.slice(n, 1))
+    table.forget_history()
+    for path in table.folder.glob("*.parquet"):
+        if pq.read_table(path)["v"].to_pylist() != values[1:2]:
+            path.unlink()
+    assert [row.v for row in table.read(local).filter(col("v") == values[1]).collect()] == values[1:2]
+
+
+@pytest.mark.parametrize("hint", [b"", b'{"vers', b'{"version":1}', b'{"version":3}', b'{"version":99}'])
+def test_a_wrong_hint_of_the_last_checkpoint_does_no_harm(local, table, hint):
+    for n in range(5):
+        table.write(rows(local, id=[n]))
+        if n == 2:
+            table.load().create_checkpoint()
+    (table.folder / "_delta_log/_last_checkpoint").write_bytes(hint)
+    assert table.collect(local) == [(n,) for n in range(5)]

@@ -71,8 +71,11 @@ def _narrowed(op: Operator, needs: _Needs) -> Operator:
 
 
 def _kept(type: Composite, needs: _Needs) -> list[str]:
-    """Rows need at least one column to be counted by."""
-    return [name for name in type.names if needs.has(name)] or [type.names[0]]
+    """Rows need at least one column to be counted by. Bytes and nested values are the dearest to read."""
+    if kept := [name for name in type.names if needs.has(name)]:
+        return kept
+    columns = zip(type.names, type.schema.types) if type.is_table else ()
+    return [next((name for name, held in columns if not held.num_fields and held != "binary"), type.names[0])]
 
 
 def _of_inputs(op: Operator, needs: _Needs) -> list[_Needs]:

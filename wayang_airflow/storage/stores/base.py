@@ -17,9 +17,9 @@ from wayang_airflow.core.concurrency import map_ahead
 from wayang_airflow.core.errors import ConfigurationError, StorageError, WayangError
 from wayang_airflow.core.properties.local import SPILL_DIRECTORY
 from wayang_airflow.storage.stores import failures
+from wayang_airflow.storage.stores.cache import FetchCache
 from wayang_airflow.storage.stores.failures import Forbidden, MissingFile
 from wayang_airflow.storage.stores.locations import File
-from wayang_airflow.storage.stores.small_files import SMALL_FILE_BYTES, SmallFiles
 from wayang_airflow.storage.stores.throttle import REQUESTS_AT_ONCE, throttle_of
 from wayang_airflow.storage.stores.urls import Url, parse_url
 
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 R = TypeVar("R")
 
+_SMALL_FILE_BYTES = 1 << 20
 _SPOOL_IN_MEMORY = 2 << 20
 _COPY_CHUNK = 8 << 20
 _CLIENTS_KEPT = 32
@@ -65,7 +66,7 @@ class Store(ABC):
         #: Plain values from which any process can make a client.
         self.settings = {name: value for name, value in (settings or {}).items() if value not in (None, "")}
         secrets.remember_within(self.settings)
-        self._small_files = SmallFiles()
+        self.cache = FetchCache()
 
     @classmethod
     def connect(cls, url: Url, connection: Connection | None, env: JobEnvironment) -> Store:
@@ -88,6 +89,10 @@ class Store(ABC):
     @abstractmethod
     def _list(self, prefix: str) -> Iterable[File]:
         """Every file whose key starts with `prefix`, at any depth, over all pages."""
+
+    def _list_after(self, prefix: str, after: str) -> Iterable[File]:
+        """As `_list`, but it may leave out the keys up to `after`."""
+        return self._list(prefix)
 
     @abstractmethod
     def _stat(self, key: str) -> File: ...
@@ -157,10 +162,17 @@ class Store(ABC):
     def _length_of(self, key: str) -> int:
         return len(key.encode(errors="surrogateescape"))
 
-    def list(self, prefix: str) -> Sequence[File]:
-        """Every file whose key starts with `prefix`, sorted by key. A folder's prefix ends in "/"."""
-        files = self._retry("list", prefix, lambda: [f for f in self._list(prefix) if f.key[-1:] != "/"])
-        return sorted(files, key=lambda file: file.key)
+    def list(self, prefix: str, after: str = "") -> Sequence[File]:
+        """Every file whose key starts with `prefix` and sorts after `after`, in that order.
+
+        A folder's prefix ends in "/".
+        """
+
+        def once() -> Sequence[File]:
+            found = self._list_after(prefix, after) if after else self._list(prefix)
+            return [file for file in found if file.key > after and not file.key.endswith("/")]
+
+        return sorted(self._retry("list", prefix, once), key=lambda file: file.key)
 
     def list_entering(self, prefix: str, enter: Callable[[str], bool]) -> Sequence[File]:
         """As `list`, but a store with real folders may pass over those that `enter` declines."""
@@ -210,14 +222,7 @@ class Store(ABC):
 
     def is_small(self, file: File) -> bool:
         """Whether one request serves every read of it."""
-        return self.remote and file.size <= SMALL_FILE_BYTES
-
-    def content(self, file: File) -> bytes:
-        """The whole of a listed file."""
-        fetch = functools.partial(self.read, file.key, 0, file.size, file.version)
-        if not self.is_small(file):
-            return fetch()
-        return self._small_files.get((file.key, file.size, file.version), fetch)
+        return self.remote and file.size <= _SMALL_FILE_BYTES
 
     def get(self, key: str) -> bytes | None:
         """A whole small file, or None when there is none."""
@@ -266,7 +271,7 @@ class Store(ABC):
         from wayang_airflow.storage.stores.ranged import RangedReader
 
         if self.is_small(file):
-            return pa.BufferReader(self.content(file))
+            return pa.BufferReader(file.content())
         return pa.PythonFile(RangedReader(file), mode="r")
 
     def copy(self, source: str, target: str) -> None:

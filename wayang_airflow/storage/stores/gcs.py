@@ -50,8 +50,13 @@ class GcsStore(Store):
         return File(self, blob.name, blob.size, blob.generation and str(blob.generation))
 
     def _list(self, prefix: str) -> Iterator[File]:
+        return self._list_after(prefix, "")
+
+    def _list_after(self, prefix: str, after: str) -> Iterator[File]:
         def fetch(token: str | None) -> tuple[list[File], str | None]:
-            listing = self._bucket.list_blobs(prefix=prefix, page_token=token, fields=_LISTED, **_one_try())
+            listing = self._bucket.list_blobs(
+                prefix=prefix, start_offset=after or None, page_token=token, fields=_LISTED, **_one_try()
+            )
             return [*map(self._file, next(listing.pages))], listing.next_page_token
 
         return self._pages(prefix, fetch)

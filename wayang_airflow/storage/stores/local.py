@@ -42,7 +42,10 @@ class LocalStore(Store):
             key = os.path.dirname(key)
         return os.path.join(key, "")
 
-    def _list(self, prefix: str, enter: Callable[[str], bool] = bool) -> Iterator[File]:
+    def _list_after(self, prefix: str, after: str) -> Iterator[File]:
+        return self._list(prefix, after=after)
+
+    def _list(self, prefix: str, enter: Callable[[str], bool] = bool, after: str = "") -> Iterator[File]:
         pending: list[tuple[str, tuple[str, ...]]] = [(prefix[: prefix.rfind("/") + 1], ())]
         while pending:
             folder, followed = pending.pop()
@@ -58,7 +61,8 @@ class LocalStore(Store):
             for entry in entries:
                 if not entry.is_dir():
                     with contextlib.suppress(FileNotFoundError):  # gone since it was listed
-                        yield self._file(entry.path, entry.stat())
+                        if entry.path > after:
+                            yield self._file(entry.path, entry.stat())
                 elif not enter(entry.path):
                     continue
                 elif not entry.is_symlink():

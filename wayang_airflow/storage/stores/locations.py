@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -27,11 +28,14 @@ class File:
     def read(self, start: int, length: int) -> bytes:
         """Up to `length` bytes; fewer only at the end of the file."""
         if length > 0 and self.store.is_small(self):
-            return self.content()[start : start + length]
+            whole = functools.partial(self.store.read, self.key, 0, self.size, self.version)
+            return self.store.cache.get((self.key, self.size, self.version), whole, len)[
+                start : start + length
+            ]
         return self.store.read(self.key, start, min(length, self.size - start), self.version)
 
     def content(self) -> bytes:
-        return self.store.content(self)
+        return self.read(0, self.size)
 
     def open(self) -> pa.NativeFile:
         return self.store.open_input(self)

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from wayang_airflow.core.cancellation import Cancellation
 from wayang_airflow.core.concurrency import map_ahead
+from wayang_airflow.storage.stores.cache import KEPT_BYTES
 from wayang_airflow.storage.stores.locations import File
-from wayang_airflow.storage.stores.small_files import KEPT_BYTES
 from wayang_airflow.storage.stores.throttle import REQUESTS_AT_ONCE
 
 T = TypeVar("T")

@@ -68,12 +68,16 @@ class S3Store(Store):
         return {name: value for name, value in zip(names, (*keys, region, endpoint)) if value}
 
     def _list(self, prefix: str) -> Iterator[File]:
-        # A directory bucket (S3 Express One Zone) lists only whole folders.
-        asked = prefix[: prefix.rfind("/") + 1] if self.bucket.endswith(_DIRECTORY_BUCKET) else prefix
+        return self._list_after(prefix, "")
+
+    def _list_after(self, prefix: str, after: str) -> Iterator[File]:
+        asked, first = prefix, {"StartAfter": after} if after else {}
+        if self.bucket.endswith(_DIRECTORY_BUCKET):  # S3 Express One Zone lists only whole folders
+            asked, first = prefix[: prefix.rfind("/") + 1], {}
 
         def fetch(token: str | None) -> tuple[list[File], str | None]:
-            after = {"ContinuationToken": token} if token else {}
-            page = self._s3.list_objects_v2(Bucket=self.bucket, Prefix=asked, **after)
+            start = {"ContinuationToken": token} if token else first
+            page = self._s3.list_objects_v2(Bucket=self.bucket, Prefix=asked, **start)
             if "IsTruncated" not in page and "Contents" not in page and "KeyCount" not in page:
                 raise ConnectionError("the reply is no listing")
             if page.get("IsTruncated") and not page.get("NextContinuationToken"):

@@ -6,6 +6,8 @@ import functools
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from datetime import datetime
+from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.core.errors import ConfigurationError
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 _KEYS = ("key_id", "secret_key", "session_token")
 _LOGIN = (*_KEYS, "profile", "role_arn", "role_options", "web_identity_file", "anonymous")
+_SENT_UNASKED_BYTES = 1 << 20
 _CLIENT_DEFAULTS = {
     "max_pool_connections": logins.CONNECTIONS,
     # The SDK's own retries are off, so that one policy holds for every store.
@@ -145,6 +148,8 @@ def make_client(settings: Mapping[str, Any]) -> Client:
     if settings.get("anonymous"):
         options["signature_version"] = UNSIGNED
     lock = threading.Lock()
+    session._session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_moment)
+    session.events.register_last("before-call.s3.PutObject", _send_small_body_at_once)
 
     def client(**more: Any) -> Any:
         config = Config(**{**options, **more})
@@ -156,6 +161,24 @@ def make_client(settings: Mapping[str, Any]) -> Client:
     for_parts = functools.cache(lambda: client(retries=dict(_PART_RETRIES)))
     transfer = TransferConfig(multipart_chunksize=16 << 20, max_concurrency=4)
     return Client(client(), for_parts, transfer, None if settings.get("anonymous") else session)
+
+
+def _moment(text: Any) -> datetime:
+    """botocore's own parser knows every spelling, and takes most of a listing's time."""
+    from botocore.utils import parse_timestamp
+
+    try:
+        return parsedate_to_datetime(text) if str(text).endswith("GMT") else datetime.fromisoformat(text)
+    except (TypeError, ValueError):
+        return parse_timestamp(text)
+
+
+def _send_small_body_at_once(params: dict[str, Any], **_: Any) -> None:
+    """botocore asks for leave to send any body, which takes a round trip."""
+    from botocore.utils import determine_content_length
+
+    if determine_content_length(params["body"]) <= _SENT_UNASKED_BYTES:
+        params["headers"].pop("Expect", None)
 
 
 def _in_role(base: Any, settings: Mapping[str, Any]) -> Any:

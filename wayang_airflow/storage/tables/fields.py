@@ -9,6 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from wayang_airflow.core.errors import StorageError
+
 _FIELD_ID = b"PARQUET:field_id"
 
 
@@ -33,6 +35,8 @@ class Field:
     stored_type: pa.DataType | None = None
     #: Whether only its names find it, in any case, whatever ids a file carries.
     by_name: bool = False
+    #: Its type, or a part's, in the table's own words, if we cannot read that. `type` then stands in for it.
+    unsupported: str | None = None
 
     @property
     def is_uuid(self) -> bool:
@@ -42,6 +46,15 @@ class Field:
 
 def schema_of(fields: Iterable[Field]) -> pa.Schema:
     return pa.schema([(field.name, field.type) for field in fields])
+
+
+def check_supported(fields: Iterable[Field], target: str, remedy: str) -> None:
+    for field in fields:
+        if field.unsupported:
+            raise StorageError(
+                f'Column "{field.name}" of {target} holds the type {field.unsupported}, '
+                f"which is not supported. {remedy}"
+            )
 
 
 def nested_type(kind: str, children: Sequence[Field]) -> pa.DataType:

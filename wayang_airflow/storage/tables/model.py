@@ -50,6 +50,9 @@ class DataFile:
     def name(self) -> str:
         return self.path.rpartition("/")[2]
 
+    def load_deletes(self) -> Sequence[pa.Table]:
+        return self.file.store.each(lambda deletes: deletes.load(), self.deletes)
+
 
 @dataclass(frozen=True)
 class RunRecord:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.plan.sources import Split
 from wayang_airflow.storage.files.parquet_file import ParquetFile
+from wayang_airflow.storage.stores import Store
 from wayang_airflow.storage.tables.fields import Field, constant, find_stored, reshape, schema_of
 from wayang_airflow.storage.tables.matching import KeyIndex
 from wayang_airflow.storage.tables.model import DataFile
@@ -49,6 +50,11 @@ def read_rows(
             first += parquet.rows([group])
 
 
+def load_once(store: Store, key: Hashable, read: Callable[[], pa.Table]) -> pa.Table:
+    """One delete file may apply to thousands of data files."""
+    return store.cache.get(("deletes", key), read, pa.Table.get_total_buffer_size)
+
+
 def stored_columns(parquet: ParquetFile, fields: Sequence[Field]) -> dict[Field, pa.Field]:
     """The file's column for each of `fields` that it has."""
     stored = list(parquet.stored_schema)
@@ -83,11 +89,11 @@ class _LiveRows:
     def __init__(self, file: DataFile, fields: Sequence[Field], rows: int) -> None:
         positions: list[pa.Array] = []
         values: dict[tuple[Field, ...], list[pa.Table]] = {}
-        for deletes in file.deletes:
+        for deletes, loaded in zip(file.deletes, file.load_deletes()):
             if deletes.fields:
-                values.setdefault(deletes.fields, []).append(deletes.load())
+                values.setdefault(deletes.fields, []).append(loaded)
             else:
-                positions += deletes.load().column(0).chunks
+                positions += loaded.column(0).chunks
         self._kept = None
         if positions:
             self._kept = pc.invert(pc.is_in(pa.arange(0, rows), value_set=pa.concat_arrays(positions)))
@@ -95,7 +101,7 @@ class _LiveRows:
         self._indexes = [
             (
                 [fields.index(key) for key in keys],
-                self._open.enter_context(closing(KeyIndex(schema_of(keys), tables))),
+                self._open.enter_context(closing(KeyIndex(schema_of(keys), [pa.concat_tables(tables)]))),
             )
             for keys, tables in values.items()
         ]

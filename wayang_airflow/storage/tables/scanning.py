@@ -14,7 +14,7 @@ from wayang_airflow.plan.sources import ColumnStatistics, NativeParquet, OpenSou
 from wayang_airflow.storage.files.parquet_planning import ParquetPlanner
 from wayang_airflow.storage.files.pruning import ColumnRange
 from wayang_airflow.storage.stores import File
-from wayang_airflow.storage.tables.fields import Field, python_value, schema_of
+from wayang_airflow.storage.tables.fields import Field, check_supported, python_value, schema_of
 from wayang_airflow.storage.tables.model import DataFile, TableVersion
 from wayang_airflow.storage.tables.reading import TableSplit, stored_columns
 from wayang_airflow.types.elements import records_of
@@ -59,6 +59,8 @@ class OpenTable(OpenSource):
     def scan(self, columns: Sequence[str] | None, conditions: Sequence[Expr]) -> Scan:
         names = list(columns or self._planner.fields)
         fields = tuple(self._planner.fields[name] for name in names)
+        needed = (self._planner.fields[name] for name in (*names, *columns_of(*conditions)))
+        check_supported(needed, self.target, "Select the other columns.")
         plan = self._planner.plan(list(self._version.files(conditions)), names, conditions)
         files, rows = list(plan.slices), plan.rows
         splits = [TableSplit(f, fields, part.row_groups, part.size) for f in files for part in plan.slices[f]]

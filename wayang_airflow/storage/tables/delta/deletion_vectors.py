@@ -15,6 +15,7 @@ from wayang_airflow.storage.stores import Location
 from wayang_airflow.storage.tables import bitmaps
 from wayang_airflow.storage.tables.delta.log import Action
 from wayang_airflow.storage.tables.model import Deletes
+from wayang_airflow.storage.tables.reading import load_once
 
 _UUID_LETTERS = 20
 _Z85_TO_BASE85 = str.maketrans(
@@ -48,8 +49,13 @@ class DeletionVector(Deletes):
     def load(self) -> pa.Table:
         if self.location is None:
             return bitmaps.positions_in(_decode(self.encoded)[: self.size], self.owner)
-        framed = self.location.store.read(self.location.key, self.offset, self.size + bitmaps.FRAME_BYTES)
-        return bitmaps.positions_in_frame(framed, self.owner)
+        store, key = self.location.store, self.location.key
+
+        def read() -> pa.Table:
+            framed = store.read(key, self.offset, self.size + bitmaps.FRAME_BYTES)
+            return bitmaps.positions_in_frame(framed, self.owner)
+
+        return load_once(store, (key, self.offset), read)
 
 
 def _decode(text: str) -> bytes:

@@ -19,13 +19,18 @@ import pyarrow as pa
 from wayang_airflow.core.errors import StorageError
 from wayang_airflow.storage.files.parquet_file import ParquetFile
 from wayang_airflow.storage.stores import File, Location
+from wayang_airflow.storage.stores.failures import Forbidden
 
 Action = dict[str, Any]
+_Listing = tuple[dict[int, File], dict[int, list[File]]]
 
 _COMMIT = re.compile(r"(\d{20})\.json")
 _CHECKPOINT = re.compile(
     r"(\d{20})\.checkpoint(?:\.\d{10}\.(\d{10})|(\.[0-9a-fA-F-]{36}))?\.(?:parquet|json)"
 )
+_HINTED_VERSION = re.compile(rb'"version"\s*:\s*(\d{1,18})')
+# Versions before an asked one among which to look for a checkpoint: about one page of a listing.
+_CHECKPOINT_SEARCH = 400
 _KINDS = ("protocol", "metaData", "add", "remove", "txn", "sidecar")
 
 
@@ -69,7 +74,7 @@ class Log:
 
     def replay(self, version: int | None = None) -> LogState | None:
         """The state at `version`, or the newest. None when there is no log."""
-        commits, checkpoints = self._list()
+        commits, checkpoints = self._listing(version)
         if not commits and not checkpoints:
             return None
         newest = max([*commits, *checkpoints])
@@ -86,6 +91,7 @@ class Log:
             )
         # A checkpoint's own commit is harmless to apply again, and holds its timestamp.
         tail = [commits[number] for number in range(start, wanted + 1) if number in commits]
+        self._fetch([*checkpoints.get(start, []), *tail])
         state = LogState(wanted, sources=[*self._with_sidecars(checkpoints.get(start, [])), *tail])
         try:
             for action in self._actions(state.sources):
@@ -98,11 +104,30 @@ class Log:
             ) from error
         return state
 
-    def _list(self) -> tuple[dict[int, File], dict[int, list[File]]]:
-        """The commits, and the checkpoints that have all their parts."""
+    def _listing(self, version: int | None) -> _Listing:
+        """From a checkpoint before `version`, if one is soon found; else of the whole log."""
+        first = self._last_checkpoint() if version is None else version - _CHECKPOINT_SEARCH
+        if first > 0:
+            commits, checkpoints = self._list(first)
+            if any(version is None or number <= version for number in checkpoints):
+                return commits, checkpoints
+        return self._list(0)
+
+    def _last_checkpoint(self) -> int:
+        """Writers leave this hint after their checkpoint, so it may be missing, stale or half written."""
+        try:
+            content = self.folder.store.get((self.folder / "_last_checkpoint").key)
+        except Forbidden:  # what S3 says of a missing file, to one who may list only some folders
+            return 0
+        return int(hint[1]) if (hint := _HINTED_VERSION.search(content or b"")) else 0
+
+    def _list(self, first: int) -> _Listing:
+        """The commits, and the checkpoints that have all their parts, from version `first` on."""
         commits = {}
         parts = defaultdict(list)
-        for file in self.folder.store.list(self.folder.prefix):
+        for file in self.folder.store.list(
+            self.folder.prefix, f"{self.folder.prefix}{first:020}" if first else ""
+        ):
             name = file.key[len(self.folder.prefix) :]
             if match := _COMMIT.fullmatch(name):
                 commits[int(match[1])] = file
@@ -112,12 +137,15 @@ class Log:
 
     def _with_sidecars(self, checkpoint: list[File]) -> list[File]:
         paths = [action["sidecar"]["path"] for action in self._actions(checkpoint) if action.get("sidecar")]
-        sidecars = (self.folder / f"_sidecars/{unquote(path).rpartition('/')[2]}" for path in paths)
-        return [*checkpoint, *(sidecar.store.file(sidecar.key) for sidecar in sidecars)]
+        keys = (f"{self.folder.prefix}_sidecars/{unquote(path).rpartition('/')[2]}" for path in paths)
+        return [*checkpoint, *self.folder.store.each(self.folder.store.file, keys)]
 
-    def _actions(self, files: Sequence[File]) -> Iterator[Action]:
+    def _fetch(self, files: Sequence[File]) -> None:
         unread = [file for file in files if file not in self._parsed]
         self._parsed.update(zip(unread, self.folder.store.each(_read, unread)))
+
+    def _actions(self, files: Sequence[File]) -> Iterator[Action]:
+        self._fetch(files)
         for file in files:
             yield from self._parsed[file]
 
@@ -138,7 +166,7 @@ def _read(file: File) -> list[Action]:
             action for batch in ParquetFile(file).batches(_KINDS) for action in _checkpoint_actions(batch)
         ]
     try:
-        return [json.loads(line) for line in file.read(0, file.size).splitlines() if line.strip()]
+        return [json.loads(line) for line in file.content().splitlines() if line.strip()]
     except ValueError as error:
         raise StorageError(f"{file.url} is damaged: {error}. Restore it from a copy.") from error
 
@@ -151,5 +179,16 @@ def _checkpoint_actions(batch: pa.RecordBatch) -> Iterator[Action]:
             for member, values in zip(present.type, present.flatten())
             if not member.name.endswith("_parsed")  # typed copies of other members
         }
+        if kind == "add" and "stats_parsed" in present.type.names and not all(members.get("stats", [None])):
+            members["stats_parsed"] = _as_in_json(present.field("stats_parsed")).to_pylist()
         for values in zip(*members.values()):
             yield {kind: {name: value for name, value in zip(members, values) if value is not None}}
+
+
+def _as_in_json(values: pa.Array) -> pa.Array:
+    """Typed statistics, with dates and times as text."""
+    if pa.types.is_struct(values.type) and values.type.num_fields:
+        return pa.StructArray.from_arrays([*map(_as_in_json, values.flatten())], values.type.names)
+    if pa.types.is_timestamp(values.type):
+        values = values.cast(pa.timestamp(values.type.unit))
+    return values.cast(pa.string()) if pa.types.is_temporal(values.type) else values

@@ -11,7 +11,7 @@ from wayang_airflow.storage.tables.delta.schemas import all_members
 BASIC = {"minReaderVersion": 1, "minWriterVersion": 2}
 
 _LISTING_READER, _LISTING_WRITER = 3, 7
-# A variant column is refused by its type.
+# A variant column is refused by its type, when it is read.
 _READABLE = {
     "columnMapping",
     "deletionVectors",
@@ -20,6 +20,8 @@ _READABLE = {
     "typeWidening-preview",
     "v2Checkpoint",
     "vacuumProtocolCheck",
+    "variantShredding",
+    "variantShredding-preview",
     "variantType",
     "variantType-preview",
 }

@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from wayang_airflow.core.errors import PlanError, StorageError
+from wayang_airflow.core.errors import PlanError
 from wayang_airflow.storage.tables.fields import Field, nested_type
 from wayang_airflow.storage.tables.fitting import storable_type
 
@@ -33,29 +33,37 @@ _ARROW_TYPES = {
 _DELTA_TYPES = {arrow: name for name, arrow in _ARROW_TYPES.items()}
 
 
-def fields_of(struct: dict[str, Any], mapping: str, target: str) -> tuple[Field, ...]:
+def fields_of(struct: dict[str, Any], mapping: str) -> tuple[Field, ...]:
     """`mapping` is the table's mode of column mapping: "none", "name" or "id"."""
-    return tuple(_field(member, mapping, target) for member in struct["fields"])
+    return tuple(_field(member, mapping) for member in struct["fields"])
 
 
-def _field(member: dict[str, Any], mapping: str, target: str) -> Field:
-    name, kind = member["name"], member["type"]
+def _field(member: dict[str, Any], mapping: str) -> Field:
+    name, kind = member["name"], _stored_type(member["type"])
     children: tuple[Field, ...] = ()
+    unsupported = None
     if isinstance(kind, dict):
-        children = fields_of({"fields": _parts(kind)}, mapping, target)
+        children = fields_of({"fields": _parts(kind)}, mapping)
         type = nested_type(kind["type"], children)
+        unsupported = next((child.unsupported for child in children if child.unsupported), None)
     elif decimal := _DECIMAL.fullmatch(kind):
         type = pa.decimal128(int(decimal[1]), int(decimal[2]))
     elif kind in _ARROW_TYPES:
         type = _ARROW_TYPES[kind]
     else:
-        raise StorageError(f'Column "{name}" of {target} has the type {kind}, which is not supported.')
+        type, unsupported = pa.binary(), kind
     metadata = (member.get("metadata") or {}) if mapping != "none" else {}
     stored = metadata.get(_PHYSICAL_NAME, name)
     required = not member.get("nullable", True)
+    id, by_name = metadata.get(_ID), mapping != "id"
     return Field(
-        name, type, metadata.get(_ID), stored, (stored,), required, children, by_name=mapping != "id"
+        name, type, id, stored, (stored,), required, children, by_name=by_name, unsupported=unsupported
     )
+
+
+def _stored_type(kind: Any) -> Any:
+    """One of Spark's user-defined types, such as a vector, names the type that its files hold."""
+    return _stored_type(kind["sqlType"]) if isinstance(kind, dict) and kind["type"] == "udt" else kind
 
 
 def _parts(kind: dict[str, Any]) -> list[dict[str, Any]]:
@@ -73,7 +81,7 @@ def all_members(kind: dict[str, Any] | str) -> Iterator[dict[str, Any]]:
     """At every depth."""
     for member in _parts(kind) if isinstance(kind, dict) else ():
         yield member
-        yield from all_members(member["type"])
+        yield from all_members(_stored_type(member["type"]))
 
 
 def with_members(
@@ -87,6 +95,8 @@ def with_members(
 def _grown(
     kind: dict[str, Any], added: pa.DataType, ids: Iterator[int] | None, target: str
 ) -> dict[str, Any]:
+    if kind["type"] == "udt":
+        raise PlanError(f"The new rows add fields to a user-defined type of {target}. Leave them out.")
     if pa.types.is_map(added):
         return {**kind, "valueType": _grown(kind["valueType"], added.item_type, ids, target)}
     if pa.types.is_list(added):

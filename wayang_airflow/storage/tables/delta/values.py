@@ -54,10 +54,12 @@ def to_json(value: Any) -> str:
     return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
 
 
-def parse_statistics(text: str | None) -> dict[str, Any]:
-    """Statistics are optional, so unreadable ones count as none."""
+def statistics_of(add: dict[str, Any]) -> dict[str, Any]:
+    """Statistics are optional, so unreadable ones count as none. A checkpoint may hold only typed ones."""
+    if not add.get("stats"):
+        return add.get("stats_parsed") or {}
     try:
-        statistics = json.loads(text or "{}", parse_float=Decimal)
+        statistics = json.loads(add["stats"], parse_float=Decimal)
     except ValueError:
         return {}
     return statistics if isinstance(statistics, dict) else {}
@@ -84,7 +86,7 @@ def _bound(value: Any, type: pa.DataType, outwards: int) -> Any:
         except pa.ArrowInvalid:
             return None
         return raw + outwards * _MILLISECOND if raw is not None and types.is_timestamp(type) else raw
-    if not isinstance(value, int | Decimal) or isinstance(value, bool):
+    if not isinstance(value, int | float | Decimal) or isinstance(value, bool) or not math.isfinite(value):
         return None
     if types.is_floating(type):
         return float(value) + outwards * max(abs(float(value)) * _FLOAT_SLACK, 1e-44)

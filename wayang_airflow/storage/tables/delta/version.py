@@ -25,7 +25,7 @@ from wayang_airflow.storage.tables.delta.deletion_vectors import DeletionVector
 from wayang_airflow.storage.tables.delta.log import Action, LogState
 from wayang_airflow.storage.tables.delta.metrics import metrics_of
 from wayang_airflow.storage.tables.delta.schemas import all_members, fields_of, grown_map, with_members
-from wayang_airflow.storage.tables.fields import schema_of
+from wayang_airflow.storage.tables.fields import check_supported, schema_of
 from wayang_airflow.storage.tables.layout import Layout, Partition, check_partitions
 from wayang_airflow.storage.tables.model import Change, DataFile, RunRecord, TableVersion
 from wayang_airflow.storage.tables.scanning import range_of_value
@@ -50,16 +50,14 @@ class DeltaVersion(TableVersion):
         mapped = mapping != "none"
         self._grown_map = None
         if new_columns is not None:
-            self._grown_map = grown_map(
-                new_columns, schema_of(fields_of(self._schema, mapping, self._target))
-            )
+            self._grown_map = grown_map(new_columns, schema_of(fields_of(self._schema, mapping)))
             ids = itertools.count(int(self._settings.get(_LAST_COLUMN_ID, 0)) + 1) if mapped else None
             self._schema = with_members(self._schema, new_columns, ids, self._target)
             if ids is not None:
                 self._settings[_LAST_COLUMN_ID] = str(next(ids) - 1)
         self.exists, self.is_altered = state.version >= 0, new_columns is not None
         self.table_id = state.metadata["id"]
-        self.fields = fields_of(self._schema, mapping, self._target)
+        self.fields = fields_of(self._schema, mapping)
         self._by_name = {field.name: field for field in self.fields}
         self._partitions = [self._by_name[name] for name in state.metadata.get("partitionColumns") or ()]
         self._adds = {add["path"]: add for add in state.files.values()}
@@ -81,7 +79,7 @@ class DeltaVersion(TableVersion):
         return DataFile(
             add["path"],
             location.store.file(location.key, add["size"]),
-            values.parse_statistics(add.get("stats")).get("numRecords"),
+            values.statistics_of(add).get("numRecords"),
             constants,
             tuple(constants.values()),
             (DeletionVector.of(add, self._table.resolve),) if add.get("deletionVector") else (),
@@ -93,7 +91,7 @@ class DeltaVersion(TableVersion):
 
     def ranges(self, file: DataFile, columns: Sequence[str]) -> Mapping[str, ColumnRange]:
         needed = any(name not in file.constants for name in columns)
-        statistics = values.parse_statistics(self._adds[file.path].get("stats")) if needed else {}
+        statistics = values.statistics_of(self._adds[file.path]) if needed else {}
         return {
             name: range_of_value(file.constants[name], self._by_name[name].type)
             if name in file.constants
@@ -108,6 +106,7 @@ class DeltaVersion(TableVersion):
     def layout(self) -> Layout:
         require("deltalake", "delta", "Writing a Delta table")
         protocol.check_writable(self._state, self._schema, self._target)
+        check_supported(self.fields, self._target, "Write the table with the engine that made it.")
         for field in self._partitions:
             if field.children or pa.types.is_binary(field.type):
                 raise PlanError(

@@ -11,13 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wayang_airflow.core.errors import StorageError
+from wayang_airflow.storage.files.arrays import text
 from wayang_airflow.storage.stores import File
 from wayang_airflow.storage.tables import bitmaps
 from wayang_airflow.storage.tables.fields import Field, schema_of
 from wayang_airflow.storage.tables.iceberg.internals import reference_of
 from wayang_airflow.storage.tables.layout import partition_key
 from wayang_airflow.storage.tables.model import DataFile, Deletes
-from wayang_airflow.storage.tables.reading import read_rows
+from wayang_airflow.storage.tables.reading import load_once, read_rows
 
 if TYPE_CHECKING:
     from pyiceberg.manifest import ManifestEntry
@@ -35,9 +36,19 @@ class PositionDeletes(Deletes):
     data_path: str
 
     def load(self) -> pa.Table:
+        rows = load_once(self.source.file.store, self.source.path, self._read)
+        positions = [pa.nulls(0, pa.int64())]
+        for batch in rows.to_batches():
+            paths = batch["file_path"]
+            if (own := paths.dictionary.index(text(self.data_path))).as_py() >= 0:
+                positions.append(batch["pos"].filter(pc.equal(paths.indices, own)))
+        return pa.table([pa.chunked_array(positions)], ["pos"])
+
+    def _read(self) -> pa.Table:
+        """Spelled out, the paths would take many times the memory of the positions."""
+        schema = pa.schema({"file_path": pa.dictionary(pa.int32(), pa.string()), "pos": pa.int64()})
         batches = read_rows(self.source, _POSITION_FIELDS)
-        own = [batch.filter(pc.equal(batch["file_path"], self.data_path)) for batch in batches]
-        return pa.Table.from_batches(own, schema_of(_POSITION_FIELDS)).select(["pos"])
+        return pa.Table.from_batches((batch.cast(schema) for batch in batches), schema)
 
 
 @dataclass(frozen=True)
@@ -49,7 +60,10 @@ class DeletionVector(Deletes):
     size: int
 
     def load(self) -> pa.Table:
-        return bitmaps.positions_in_frame(self.source.file.read(self.offset, self.size), self.data_path)
+        def read() -> pa.Table:
+            return bitmaps.positions_in_frame(self.source.file.read(self.offset, self.size), self.data_path)
+
+        return load_once(self.source.file.store, (self.source.path, self.offset), read)
 
 
 @dataclass(frozen=True)
@@ -58,7 +72,10 @@ class EqualityDeletes(Deletes):
     fields: tuple[Field, ...] = field(default=(), compare=False)
 
     def load(self) -> pa.Table:
-        return pa.Table.from_batches(read_rows(self.source, self.fields), schema_of(self.fields))
+        def read() -> pa.Table:
+            return pa.Table.from_batches(read_rows(self.source, self.fields), schema_of(self.fields))
+
+        return load_once(self.source.file.store, (self.source.path, self.fields), read)
 
 
 class DeleteIndex:

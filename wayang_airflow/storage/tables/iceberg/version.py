@@ -76,17 +76,17 @@ class IcebergVersion(TableVersion):
     def files(self, conditions: Sequence[Expr] = ()) -> Sequence[DataFile]:
         pruner = self._ranges.pruner(conditions)
         manifests = [m for m in self._data_manifests if pruner.keeps_manifest(m)]
-        entries = itertools.chain.from_iterable(self._entries_of(manifests))
+        # Together with those of the deletes, which the first file will need.
+        found = self._entries_of([*manifests, *self._delete_manifests] if manifests else [])
+        entries = itertools.chain.from_iterable(found[: len(manifests)])
         return [self._data_file(entry) for entry in entries if pruner.keeps_file(entry.data_file)]
 
     @property
     def file_count(self) -> int:
-        return sum(
-            len(self._entries_of([manifest])[0])
-            if manifest.added_files_count is None or manifest.existing_files_count is None
-            else manifest.added_files_count + manifest.existing_files_count
-            for manifest in self._data_manifests
-        )
+        counts = [(m.added_files_count, m.existing_files_count) for m in self._data_manifests]
+        if any(None in pair for pair in counts):  # format 1 need not say
+            return sum(map(len, self._entries_of(self._data_manifests)))
+        return sum(count or 0 for pair in counts for count in pair)
 
     def ranges(self, file: DataFile, columns: Sequence[str]) -> Mapping[str, ColumnRange]:
         return self._ranges.of_file(self._entries[file.path].data_file, columns)
@@ -103,6 +103,10 @@ class IcebergVersion(TableVersion):
         """Oldest first, so that rows tend to come in the order of writing."""
         return [m for m in reversed(self._manifests) if m.content == ManifestContent.DATA]
 
+    @property
+    def _delete_manifests(self) -> list[ManifestFile]:
+        return [m for m in self._manifests if m.content != ManifestContent.DATA]
+
     def _manifests_of(self, snapshot: Snapshot) -> list[ManifestFile]:
         with catalog_errors(f"read {snapshot.manifest_list} of {self._target}"):
             return list(read_manifest_list(self._io.new_input(snapshot.manifest_list)))
@@ -118,7 +122,7 @@ class IcebergVersion(TableVersion):
 
     @functools.cached_property
     def _deletes(self) -> DeleteIndex:
-        entries = self._entries_of([m for m in self._manifests if m.content != ManifestContent.DATA])
+        entries = self._entries_of(self._delete_manifests)
         unpartitioned = {
             spec.spec_id
             for spec in self._metadata.partition_specs
