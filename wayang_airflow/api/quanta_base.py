@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from wayang_airflow.api import arguments
+from wayang_airflow.api.context import session_of
 from wayang_airflow.core.errors import PlanError, explains_misuse
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import USE_A_BROADCAST
@@ -15,16 +16,16 @@ from wayang_airflow.types.record_type import RecordType
 if TYPE_CHECKING:
     from wayang_airflow.api.plan_builder import PlanBuilder
 
-Self = TypeVar("Self", bound="QuantaBase")
-
 
 @explains_misuse
 class QuantaBase:
     def __init__(self, plan_builder: PlanBuilder, op: Operator) -> None:
         self._plan = plan_builder
         self._op = op
+        if isinstance(op, ops.Check):
+            session_of(plan_builder._context).unrun_checks.add(op)
 
-    def with_name(self: Self, name: str) -> Self:
+    def with_name(self, name: str) -> Self:
         """Name the preceding operator in explanations and errors.
 
         >>> numbers.filter(lambda n: n > 1).with_name("Large ones").collect()
@@ -32,7 +33,7 @@ class QuantaBase:
         """
         return self._hinted(name=str(name))
 
-    def with_target_platforms(self: Self, *platforms: str) -> Self:
+    def with_target_platforms(self, *platforms: str) -> Self:
         """Let the preceding operator run only on these platforms.
 
         >>> numbers.count().with_target_platforms("local").collect()
@@ -43,7 +44,7 @@ class QuantaBase:
             raise arguments.refuse("with_target_platforms", 'takes names such as "spark", or Spark.platform.')
         return self._hinted(target_platforms=tuple(dict.fromkeys(name.strip().lower() for name in names)))
 
-    def with_cardinality_estimator(self: Self, f: Callable[..., Any]) -> Self:
+    def with_cardinality_estimator(self, f: Callable[..., Any]) -> Self:
         """Tell the optimizer how many rows the preceding operator gives for the rows of each input.
 
         >>> numbers.flat_map(range).with_cardinality_estimator(lambda rows: 2 * rows).count().collect()
@@ -53,11 +54,11 @@ class QuantaBase:
             cardinality_estimator=arguments.function(f, "with_cardinality_estimator").function
         )
 
-    def with_udf_modules_of(self: Self, *objects: Any) -> Self:
+    def with_udf_modules_of(self, *objects: Any) -> Self:
         """Send the modules that define these functions, classes or objects to the workers."""
         return self._hinted(udf_objects=(*self._op.hints.udf_objects, *objects))
 
-    def with_record_type(self: Self, t: RecordType | type) -> Self:
+    def with_record_type(self, t: RecordType | type) -> Self:
         """Make Records of the preceding operator's elements: tuples by position, anything else by name.
 
         A dataclass, named tuple or TypedDict class stands for the RecordType of its fields.
@@ -70,7 +71,7 @@ class QuantaBase:
             return self._then(ops.AsRecords(self._op, declared, hints=arguments.hints()))
         return self._hinted(record_type=declared)
 
-    def with_broadcast(self: Self, sender: QuantaBase, broadcast_name: str) -> Self:
+    def with_broadcast(self, sender: QuantaBase, broadcast_name: str) -> Self:
         """Give the preceding operator's ExtendedFunction all of `sender`, as `ctx.get_broadcast(name)`."""
         if isinstance(self._op, ops.LoopHead):
             raise arguments.refuse("with_broadcast", "must follow the operator whose function uses it.")
@@ -87,13 +88,13 @@ class QuantaBase:
     def __reduce__(self) -> NoReturn:
         raise PlanError(f"it holds the DataQuanta of {self._op.place}. {USE_A_BROADCAST}")
 
-    def __copy__(self: Self) -> Self:
+    def __copy__(self) -> Self:
         return self
 
-    def _then(self: Self, op: Operator) -> Self:
+    def _then(self, op: Operator) -> Self:
         return type(self)(self._plan, op)
 
-    def _hinted(self: Self, **changes: Any) -> Self:
+    def _hinted(self, **changes: Any) -> Self:
         # A loop knows its head by identity, and the head does no work that a hint could apply to.
         return self if isinstance(self._op, ops.LoopHead) else self._then(self._op.hinted(**changes))
 

@@ -79,14 +79,6 @@ class JobEnvironment:
     warnings: list[str] = field(default_factory=list)
     #: Called once every stage has run and every write is prepared; never when a job is only explained.
     before_commits: list[Callable[[], None]] = field(default_factory=list)
-    #: The places of operators that had no rows to learn their columns from.
-    without_columns: list[str] = field(default_factory=list)
-    #: True output rows by operator id, from engines that can count them for free.
-    actual_rows: dict[int, int] = field(default_factory=dict)
-    #: The elements that an operator's Python took and the seconds that it spent, where it ran locally.
-    function_times: dict[int, tuple[int, float]] = field(default_factory=dict)
-    #: Operators of the running stage whose few rows are slow enough to be worth dealing out to all cores.
-    slow_operators: set[int] = field(default_factory=set)
     #: `evaluate(batch, bound_expression)` gives an Arrow array with a value for each row.
     #: It lends the local engine to sinks, which may not import it.
     evaluate: Callable[[Any, Any], Any] = field(init=False, repr=False)

@@ -49,7 +49,7 @@ class Candidates:
     def _on(self, platform: Description, op: Operator) -> tuple[list[Engine], str]:
         if platform.unavailable is not None:
             return [], platform.unavailable
-        if (allowed := _allowed(op)) and platform.name not in allowed:
+        if (allowed := self._allowed(op)) and platform.name not in allowed:
             return [], f"it is restricted to {', '.join(allowed)}"
         if reason := self.barred.get(op.id, {}).get(platform.name):
             return [], reason
@@ -66,8 +66,17 @@ class Candidates:
         able = [engine for engine, refusal in zip(engines, refusals) if refusal is None]
         return able, "; ".join(dict.fromkeys(refusal for refusal in refusals if refusal))
 
+    def _allowed(self, op: Operator) -> tuple[str, ...]:
+        if isinstance(op, ops.Custom):
+            return (str(op.operator.platform),)
+        if isinstance(op, ops.Read) and op.opened is not None and op.opened.platforms:
+            return op.opened.platforms
+        # Rows that a guard sent back to Python leave a platform that has none, whatever was asked.
+        without = [p.name for p in self._platforms if not p.has_python] if op.calls_python else []
+        return tuple(name for name in op.hints.target_platforms if name not in without)
+
     def _impossible(self, op: Operator, reasons: dict[str, str]) -> Exception:
-        allowed = _allowed(op)
+        allowed = self._allowed(op)
         relevant = [p for p in self._platforms if not allowed or p.name in allowed]
         error: PlanError | PlatformError
         if not relevant:
@@ -109,11 +118,3 @@ def _safest(engines: list[Engine], op: Operator) -> list[Engine]:
 def _holds_times(arrow: pa.DataType) -> bool:
     inner = (arrow.field(index).type for index in range(arrow.num_fields))
     return pa.types.is_temporal(arrow) or any(map(_holds_times, inner))
-
-
-def _allowed(op: Operator) -> tuple[str, ...]:
-    if isinstance(op, ops.Custom):
-        return (str(op.operator.platform),)
-    if isinstance(op, ops.Read) and op.opened is not None and op.opened.platforms:
-        return op.opened.platforms
-    return op.hints.target_platforms

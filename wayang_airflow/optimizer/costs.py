@@ -61,7 +61,11 @@ class Prices:
         self.memory = machine.job_memory(env.configuration)
         self.ms_per_network_byte = 1000 / learning.NETWORK_SPEED.read(env.configuration)
         self.stated_startup_ms = {platform.name: platform.startup_ms for platform in platforms}
+        self._in_process = {platform.name for platform in platforms if platform.is_in_process}
         self.remote = {p.name for p in platforms if any(engine.machines for engine in p.engines)}
+
+    def is_in_process(self, channel: str) -> bool:
+        return platform_of(channel) in self._in_process
 
     def calibrated(self, calibration: Calibration) -> Prices:
         other = copy.copy(self)
@@ -137,7 +141,7 @@ class Costs:
         else:
             columns, row_bytes = self.size_of(op)
             work = Work((rows,), rows, columns, rows * row_bytes)
-            owner = conversion.source if target == "local" else conversion.target
+            owner = conversion.source if self.prices.is_in_process(conversion.target) else conversion.target
             parts = _split(owner, conversion.name, conversion.cost, work, conversion.cores)
             if source != target and self.prices.remote & {source, target}:
                 parts.append((AS_GIVEN, work.size * self.prices.ms_per_network_byte))
@@ -164,7 +168,7 @@ class Costs:
     def _fetching(self, op: Operator, engine: Engine) -> Parts:
         """Bytes that a source, or an end in the calling process, brings over the network."""
         per_byte = self.prices.ms_per_network_byte
-        if isinstance(op, ops.Read) and op.scan and engine.channel != SQL_QUERY:
+        if isinstance(op, ops.Read) and op.scan and not engine.reads_in_place:
             if op.scan.fetch_ms:
                 return [((SQL_QUERY, "fetch", "rows"), op.scan.fetch_ms)]
             links = max(engine.machines, 1) if op.scan.remote else 1
@@ -176,8 +180,8 @@ class Costs:
         return []
 
     def _spilling(self, op: Operator, engine: Engine, work: Work) -> Parts:
-        """Only the local platform's memory is known. A cluster is taken to have enough."""
-        if platform_of(engine.channel) != "local":
+        """Only this process's memory is known. A cluster is taken to have enough."""
+        if not self.prices.is_in_process(engine.channel):
             return []
         holds = op.traits.holds
         if holds is Holds.OUTPUT:

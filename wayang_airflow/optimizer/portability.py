@@ -6,24 +6,20 @@ from typing import Any
 
 from wayang_airflow.optimizer.candidates import Candidates
 from wayang_airflow.optimizer.implementation import PlanImplementation
-from wayang_airflow.plan.operators import Operator
 from wayang_airflow.platforms.base import platform_of
 
 
 def keep_unpicklable_local(plan: PlanImplementation, candidates: Candidates) -> bool:
     """Bar the functions that `plan` sends away but that cannot travel. True if there were any."""
-    barred = False
+    barred, is_here = False, plan.costs.prices.is_in_process
     for op, engine in plan.engines.items():
         platform = platform_of(engine.channel)
-        if platform == "local" or not (op.udfs and (op.is_opaque or engine.runs_python(op))):
+        if is_here(engine.channel) or not (op.udfs and (op.is_opaque or engine.runs_python(op))):
             continue
-        if _could_stay(op, candidates) and not _pickles([udf.function for udf in op.udfs.values()]):
+        could_stay = any(is_here(other.channel) for other in candidates.of(op))
+        if could_stay and not _pickles([udf.function for udf in op.udfs.values()]):
             barred |= candidates.bar(op, platform, "its function holds something that cannot be pickled")
     return barred
-
-
-def _could_stay(op: Operator, candidates: Candidates) -> bool:
-    return any(platform_of(engine.channel) == "local" for engine in candidates.of(op))
 
 
 def _pickles(value: Any) -> bool:

@@ -73,6 +73,8 @@ class Engine(ABC):
     calls_python: bool = False
     #: How many other machines it runs on, each with a network link of its own. 0 is this machine.
     machines: int = 0
+    #: Whether it reads a source where that lies, as a database does its tables, so that no byte is fetched.
+    reads_in_place: bool = False
 
     def runs_python(self, op: Operator) -> bool:
         """Whether it calls the real functions of a translated `op`."""
@@ -121,6 +123,10 @@ class Description:
     details: Mapping[str, Any] = field(default_factory=dict)
     #: The channel that `prefer_dataset=True` asks for, if it has one.
     dataset_channel: str | None = None
+    #: Whether it runs in the calling process, within the job's memory and with no function to be pickled.
+    is_in_process: bool = False
+    #: Whether it can call Python functions at all.
+    has_python: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,6 +141,29 @@ class Data:
     ordered: bool = False
     #: Known once it is kept.
     rows: int | None = None
+
+
+#: By operator id, the elements that its Python took and the seconds that it spent.
+FunctionTimes = dict[int, tuple[int, float]]
+
+
+@dataclass
+class Measurements:
+    """What an executor could count for free."""
+
+    #: True output rows, by operator id.
+    rows: dict[int, int] = field(default_factory=dict)
+    function_times: FunctionTimes = field(default_factory=dict)
+
+    def update(self, later: Measurements) -> None:
+        self.rows.update(later.rows)
+        self.function_times.update(later.function_times)
+
+    def take(self) -> Measurements:
+        """All so far, which this one then forgets."""
+        taken = Measurements(self.rows, self.function_times)
+        self.rows, self.function_times = {}, {}
+        return taken
 
 
 class Executor(ABC):
@@ -179,6 +208,10 @@ class Executor(ABC):
     def write(self, data: Data, write: PendingWrite) -> list[Any]:
         """Run the sink's writer over the data, and return its reports."""
         return [write.writer.write(self.batches(data))]
+
+    def take_measurements(self) -> Measurements:
+        """What was measured since the last call. Called after each stage."""
+        return Measurements()
 
     def close(self) -> None:  # noqa: B027 (optional)
         """Free all that the job still holds. Called once, after success and failure alike."""

@@ -27,10 +27,10 @@ _HELPERS = (ops.AsRecords.KIND, "lines", "pickle", "match_fields")
 class Report:
     """Written by the job's thread and read by the one that waits. Operators of id 0 are left out."""
 
-    def __init__(self, env: JobEnvironment) -> None:
+    def __init__(self, env: JobEnvironment, started: float | None = None) -> None:
         self._env = env
         self._lock = threading.RLock()
-        self._started = time.perf_counter()
+        self._started = started or time.perf_counter()
         self._head: Entry = {
             "status": "planned",
             "cost_model": "formula",
@@ -43,6 +43,7 @@ class Report:
         self._places: dict[int, str] = {}
         self._one_for_one: set[int] = set()
         self._ran: set[int] = set()
+        self._rows: dict[int, int] = {}
         self._early_rows: dict[int, int] = {}
         self._planned_conversions: list[Entry] = []
         self._conversions: dict[tuple[int, str, str], Entry] = {}
@@ -52,6 +53,10 @@ class Report:
         self._stages: dict[tuple[int, ...], Entry] = {}
         self._stage: Entry = {}
         self._elapsed_ms: int | None = None
+
+    def afresh(self) -> Report:
+        """For a job that starts over. Its clock runs on."""
+        return Report(self._env, self._started)
 
     def planned(self, decision: Decision, planner: Planner, planning_ms: float) -> None:
         plan = decision.chosen
@@ -65,6 +70,12 @@ class Report:
             for root in decision.roots:
                 if isinstance(root, ops.Write):
                     self._sinks[root.id]["column_lineage"] = column_lineage(root)
+
+    def added(self, plan: PlanImplementation, planner: Planner) -> None:
+        """The job will run a further plan."""
+        with self._lock:
+            self._platforms = planner.platforms
+            self._note(plan, is_whole=False)
 
     def replanned(self, operator_id: int, reason: str, decision: Decision, planner: Planner) -> None:
         """From here on the alternatives are those for the rest of the job."""
@@ -86,9 +97,11 @@ class Report:
         """How many past runs the estimates come from, and the operators whose rows or speed they gave."""
         self._tail["history"] = {"runs": runs, "operators": list(operator_ids)}
 
-    def ran_early(self, rows: Mapping[int, int]) -> None:
-        """Rows that operators gave before their stage, which counts only the others."""
-        self._early_rows.update(rows)
+    def probed(self, source: Operator, source_rows: int, rows: Mapping[int, int]) -> None:
+        """`rows` came from the operators after `source` before their stage, which counts the rest."""
+        with self._lock:
+            self._rows[source.id] = source_rows
+            self._early_rows.update(rows)
 
     def stage_starts(self, plan: PlanImplementation) -> None:
         with self._lock:
@@ -100,12 +113,13 @@ class Report:
             self._ran.update(members)
             for operator_id in members:
                 self._operators[operator_id]["stage"] = self._stage["id"]
-                self._env.actual_rows.pop(operator_id, None)
+                self._rows.pop(operator_id, None)
             for entry in explanation_json.conversions(plan, self._platforms, self._operators):
                 self._conversions.setdefault((entry["after"], entry["from"], entry["to"]), entry)
 
-    def stage_ends(self, elapsed_ms: float) -> None:
+    def stage_ends(self, elapsed_ms: float, rows: Mapping[int, int]) -> None:
         with self._lock:
+            self._rows = {**rows, **self._rows}  # the job's own counts stand
             self._stage["elapsed_ms"] = round(self._stage["elapsed_ms"] + elapsed_ms, 1)
 
     def finished_stages(self) -> list[Entry]:
@@ -113,7 +127,7 @@ class Report:
 
     def kept(self, op: Operator, channel: str, kept: Data) -> None:
         assert kept.rows is not None
-        self._env.actual_rows[op.id] = kept.rows
+        self._rows[op.id] = kept.rows
         cached = explanation_json.kept_channel(kept.channel, self._platforms)
         with self._lock:
             for source, target in ((channel, kept.channel), (kept.channel, cached)):
@@ -126,7 +140,7 @@ class Report:
 
     def passed_on(self, op: Operator, held: Held) -> None:
         """An operator that the job ran itself gave this data."""
-        self._env.actual_rows[op.id] = held.rows
+        self._rows[op.id] = held.rows
         channel = next(iter(held.copies))
         with self._lock:
             self._ran.add(op.id)
@@ -139,8 +153,17 @@ class Report:
         with self._lock:
             self._checks[check.id] = explanation_json.check(check, failures, examples)
 
+    def has_checked(self, name: str | None) -> bool:
+        return any(entry["name"] == name for entry in self._checks.values())
+
+    def ended(self, op: Operator, rows: int) -> None:
+        """A Collect or a Write took this many rows."""
+        with self._lock:
+            self._rows[op.id] = self._rows[op.inputs[0].id] = rows
+
     def committed(self, op: Operator, result: Entry) -> None:
         with self._lock:
+            self.ended(op, result["rows"])
             self._sinks[op.id].update(result)
 
     def succeeded(self) -> None:
@@ -222,7 +245,7 @@ class Report:
                 entry["inputs"] = [inputs.get(source, source) for source in entry["inputs"]]
 
     def actual_rows(self) -> dict[int, int]:
-        rows = {i: count + self._early_rows.get(i, 0) for i, count in dict(self._env.actual_rows).items()}
+        rows = {i: count + self._early_rows.get(i, 0) for i, count in dict(self._rows).items()}
         links = [
             (i, e["inputs"][0]) for i, e in self._operators.items() if i in self._one_for_one and e["inputs"]
         ]

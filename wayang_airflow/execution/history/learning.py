@@ -15,6 +15,7 @@ from wayang_airflow.optimizer.costs import Costs
 from wayang_airflow.optimizer.implementation import PlanImplementation
 from wayang_airflow.optimizer.planner import Planner
 from wayang_airflow.plan.operators import Operator
+from wayang_airflow.platforms.base import FunctionTimes
 
 # A function's first call may load a model or a module, so a few calls say little about the next million.
 _FEWEST_CALLS = 16
@@ -35,18 +36,22 @@ class Learning:
         if not planner.prices.overrides:
             planner.prices.corrected = self.history.corrected
 
-    def succeeded(self, plan: PlanImplementation, counts: Mapping[int, int], run_ms: float | None) -> None:
+    def succeeded(
+        self, plan: PlanImplementation, counts: Mapping[int, int], times: FunctionTimes, run_ms: float | None
+    ) -> None:
         """`run_ms` is the time since planning, or None if the job left its plan."""
         if job.EXPLAIN_ONLY.read(self._env.configuration):
             return
         try:
-            self._learn(plan, counts, run_ms)
+            self._learn(plan, counts, times, run_ms)
         except WayangError as error:  # a user's estimator or formula may fail on the true counts
             self._env.warn(f"The job succeeded, but nothing was learned from it: {error}")
 
-    def _learn(self, plan: PlanImplementation, counts: Mapping[int, int], run_ms: float | None) -> None:
+    def _learn(
+        self, plan: PlanImplementation, counts: Mapping[int, int], times: FunctionTimes, run_ms: float | None
+    ) -> None:
         configuration, prices = self._env.configuration, self._planner.prices
-        for operator_id, (calls, seconds) in self._env.function_times.items():
+        for operator_id, (calls, seconds) in times.items():
             if calls >= _FEWEST_CALLS and seconds > 0 and operator_id in self._with_functions:
                 prices.ns_per_call[operator_id] = seconds * 1e9 / calls
 
@@ -57,7 +62,7 @@ class Learning:
         true_plan = PlanImplementation(
             plan.order, plan.engines, plan.trees, costs, plan.startup_ms, plan.exact
         )
-        outdated = set() if run_ms is None else self._outdated_speeds(true_plan, run_ms)
+        outdated = set() if run_ms is None else self._outdated_speeds(true_plan, times, run_ms)
         speeds = {number: ns for number, ns in prices.ns_per_call.items() if number not in outdated}
         startup_ms, work_ms = sum(plan.startup_ms.values()), None
         if run_ms is not None and startup_ms <= max(run_ms * _STARTUP_SHARE, _NEGLIGIBLE_MS):
@@ -71,11 +76,11 @@ class Learning:
 
                 log_experience(true_plan, run_ms, self._env)
 
-    def _outdated_speeds(self, plan: PlanImplementation, run_ms: float) -> set[int]:
+    def _outdated_speeds(self, plan: PlanImplementation, times: FunctionTimes, run_ms: float) -> set[int]:
         """A function is not timed on Spark. Only a job that ends too soon shows that it is quick now."""
         speeds, outdated = self._planner.prices.ns_per_call, set()
         for op, engine in plan.engines.items():
-            if op.id in speeds and op.id not in self._env.function_times:
+            if op.id in speeds and op.id not in times:
                 calls = sum(plan.costs.rows[source].likely for source in op.inputs)
                 if calls * speeds[op.id] / 1e6 / engine.python_cores > run_ms * _TOO_SOON:
                     outdated.add(op.id)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter, deque
 from collections.abc import Container, Sequence
 
 from wayang_airflow.optimizer.implementation import PlanImplementation
+from wayang_airflow.optimizer.planner import Decision
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.plan.graph import readers
+from wayang_airflow.plan.graph import readers, replaced, topological
 from wayang_airflow.plan.operators import Operator, Role
 from wayang_airflow.types.elements import PENDING
 
@@ -16,8 +18,46 @@ _DEEPEST_STAGE = 64
 _GUARDED, _OPAQUE = "guarded", "opaque"
 
 
-def find_barriers(
-    plan: PlanImplementation, roots: Sequence[Operator], asked_for: Container[Operator] = ()
+class Cut:
+    """A plan whose barriers are being computed, one after another."""
+
+    def __init__(self, decision: Decision, asked_for: Container[Operator]) -> None:
+        self.decision = decision
+        plan = decision.chosen
+        self._waiting = deque(_find_barriers(plan, decision.roots, asked_for))
+        self.has_barriers = bool(self._waiting)
+        self.is_abandoned = False
+        self._kept: dict[Operator, Operator] = {}
+        self._unread = Counter([*decision.roots, *(before for op in plan.order for before in op.upstream)])
+        self._read_in_loops = {before for op in plan.order if plan.costs.loops[op] for before in op.upstream}
+
+    def next_barrier(self) -> Operator | None:
+        """The plan of the next one, over those that are kept."""
+        return replaced([self._waiting[0]], self._kept)[0] if self._waiting else None
+
+    def cross(self, held: ops.Held) -> Operator:
+        """Take the next barrier's data, and let go of all that only it read. Returns that barrier."""
+        barrier = self._waiting.popleft()
+        stage = [op for op in topological([barrier], stop_at=self._kept) if op not in self._kept]
+        for before in (before for op in stage for before in op.upstream):
+            self._unread[before] -= 1
+            if not self._unread[before]:
+                self._kept.pop(before, None)
+        self._kept[barrier] = held.but(invariant=True) if barrier in self._read_in_loops else held
+        return barrier
+
+    def abandon(self) -> None:
+        """The rest is to be planned afresh."""
+        self._waiting.clear()
+        self.is_abandoned = True
+
+    def roots(self) -> list[Operator]:
+        """Over what is kept so far."""
+        return replaced(self.decision.roots, self._kept)
+
+
+def _find_barriers(
+    plan: PlanImplementation, roots: Sequence[Operator], asked_for: Container[Operator]
 ) -> list[Operator]:
     """The barriers outside loops, each after those that it depends on. Between them, a stage is a tree."""
     loops, read_by = plan.costs.loops, readers(plan.order)
@@ -54,7 +94,8 @@ def _is_run_alone(op: Operator) -> bool:
 
 
 def _needs_all_of(op: Operator, reader: Operator) -> bool:
-    if reader.traits.role is Role.CONTROL:
+    # `foreach` is called only once all is computed, so that no stage's retry repeats a call.
+    if reader.traits.role is Role.CONTROL or (isinstance(reader, ops.Collect) and reader.each is not None):
         return True
     return any(sender is op for _, sender in reader.broadcasts)
 

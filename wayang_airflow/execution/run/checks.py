@@ -3,29 +3,29 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.core.properties import job
+from wayang_airflow.execution.explain.report import Report
+from wayang_airflow.execution.run.executors import Executors
+from wayang_airflow.execution.run.stages import Hold
 from wayang_airflow.expressions.nodes import Call, Expr, Lit
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.operators import Held
 from wayang_airflow.platforms.rows.calls import Function
 
-if TYPE_CHECKING:
-    from wayang_airflow.execution.run.stages import Stages
 
-
-def run_check(check: ops.Check, stages: Stages) -> Held:
-    rows = stages.hold(check.source)
+def run_check(check: ops.Check, hold: Hold, executors: Executors, report: Report) -> Held:
+    rows = hold(check.source)
     hints = replace(check.hints, kind=check.kind, cardinality_estimator=None, selectivity=None)
-    failing = stages.hold(ops.Filter(rows, _negated(check), hints=hints))
+    failing = hold(ops.Filter(rows, _negated(check), hints=hints))
     examples: list[Any] = []
     if failing.rows and check.show_rows:
-        shown = stages.hold(ops.Limit(failing, check.show_rows, hints=hints))
-        examples = stages.executors.list_of(shown, job.COLLECT_ROWS, f"The failing rows of {check.place}")
-    stages.report.checked(check, failing.rows, examples)
+        shown = hold(ops.Limit(failing, check.show_rows, hints=hints))
+        examples = executors.list_of(shown, job.COLLECT_ROWS, f"The failing rows of {check.place}")
+    report.checked(check, failing.rows, examples)
     if failing.rows > check.max_failures:
         error = DataError(
             f'{failing.rows:,} of {rows.rows:,} rows break the check "{check.name}" ({check.place}), and '

@@ -11,7 +11,7 @@ from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import LimitError
 from wayang_airflow.core.properties.base import Property
 from wayang_airflow.plan.operators import Held, Operator
-from wayang_airflow.platforms.base import Conversion, Data, Executor, Platform, platform_of
+from wayang_airflow.platforms.base import Conversion, Data, Executor, Measurements, Platform, platform_of
 
 
 class Copies(dict[str, Data]):
@@ -44,6 +44,12 @@ class Executors:
 
     def is_started(self, name: str) -> bool:
         return ("executor", name) in self._env.job_resources
+
+    def take_measurements(self) -> Measurements:
+        measured = Measurements()
+        for name in filter(self.is_started, self._platforms):
+            measured.update(self.of(name).take_measurements())
+        return measured
 
     def convert(self, data: Data, step: Conversion) -> Data:
         source, target = self.of(step.source), self.of(step.target)

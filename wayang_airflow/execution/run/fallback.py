@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from wayang_airflow.core.errors import PlatformError, WayangError
+from wayang_airflow.execution.run.stages import Hold
 from wayang_airflow.expressions.nodes import columns_of
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import ColumnKey, Udf
@@ -15,8 +16,6 @@ from wayang_airflow.plan.graph import readers, rebuild, replaced, topological
 from wayang_airflow.plan.operators import Held, Hints, Operator
 from wayang_airflow.plan.translation import Formula, GuardTripped, TranslationFailed, columns_read
 from wayang_airflow.translate import terms
-
-Hold = Callable[[Operator], Held]
 
 
 def recover(
@@ -114,8 +113,7 @@ def _rows(op: Operator, are_odd: bool) -> Operator:
 
 def _in_python(op: Operator) -> Operator:
     """The real function, whose results are checked against the translation's type."""
-    platforms = tuple(name for name in op.hints.target_platforms if name != "postgres")
-    return op.but(calls_python=True).hinted(target_platforms=platforms)
+    return op.but(calls_python=True)
 
 
 def _is_in_sql(op: Operator) -> bool:

@@ -2,35 +2,38 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import count
 from typing import Any, TypeVar
 
 from wayang_airflow.core import secrets
 from wayang_airflow.core.configuration import Configuration
 from wayang_airflow.core.environment import JobEnvironment
-from wayang_airflow.core.errors import CapacityError, PlanError, PlatformError, StorageError, WayangError
+from wayang_airflow.core.errors import (
+    CancelledError,
+    CapacityError,
+    PlatformError,
+    StorageError,
+    WayangError,
+)
 from wayang_airflow.core.properties import job
 from wayang_airflow.execution.explain.explanation import Explanation
 from wayang_airflow.execution.explain.report import Report
-from wayang_airflow.execution.history.learning import Learning
 from wayang_airflow.execution.run import results
 from wayang_airflow.execution.run.executors import Executors
-from wayang_airflow.execution.run.platform_choice import allowed_platforms, named_platforms
-from wayang_airflow.execution.run.preparation import prepare
-from wayang_airflow.execution.run.replanning import Replanning
+from wayang_airflow.execution.run.runner import Runner
+from wayang_airflow.execution.run.scheduler import Outcome
 from wayang_airflow.execution.run.session import Session
-from wayang_airflow.execution.run.stages import Stages
 from wayang_airflow.execution.run.supervision import supervised
-from wayang_airflow.optimizer.planner import Decision, Planner
+from wayang_airflow.optimizer.planner import Decision
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.graph import topological
 from wayang_airflow.plan.operators import Held, Operator
+from wayang_airflow.plan.sources import WrongGuess
+from wayang_airflow.platforms.base import Data, Executor
 from wayang_airflow.platforms.local.evaluation import evaluate
 from wayang_airflow.platforms.rows.calls import Function
 
@@ -49,7 +52,12 @@ class JobRequest:
 class Job:
     def __init__(self, session: Session, request: JobRequest) -> None:
         self._session, self._request = session, request
-        self._order = topological(request.roots)
+        #: Checks that no sink reads, though they are made from data that this job writes.
+        loose = (
+            session.unrun_checks.ends_beside(request.roots) if any(map(_has_effects, request.roots)) else []
+        )
+        self._roots = [*request.roots, *loose]
+        self._order = topological(self._roots)
         self.env = JobEnvironment(
             Configuration(session.configuration),
             session.connections,
@@ -69,7 +77,7 @@ class Job:
     def explain(self) -> Explanation:
         """Plan, and run nothing."""
         with self._cleaning_up():
-            self._supervised(self._plan)
+            self._guessing(lambda runner: self._supervised(runner.plan), will_run=False)
             return self._report.explanation()
 
     def run(self) -> list[Any]:
@@ -77,7 +85,7 @@ class Job:
         stop = partial(self.env.cancellation.cancel, "its task was stopped")
         try:
             with self._session.cancellation.interrupting(stop), self._cleaning_up():
-                return self._plan_and_run()
+                return self._plan_and_run()[: len(self._request.roots)]
         except BaseException as error:
             self._report.failed(error)
             raise
@@ -98,21 +106,17 @@ class Job:
             raise
 
     def _plan_and_run(self) -> list[Any]:
-        stages, decision = self._supervised(partial(self._plan, will_run=True))
-        for listener in self._session.listeners:
-            listener.on_planned(self._report.explanation())
+        runner, decision, outcome = self._guessing(self._compute, will_run=True)
         roots = decision.roots
-        if job.EXPLAIN_ONLY.read(self.env.configuration) and any(map(_has_effects, roots)):
+        if outcome is None:
             return [
                 {"target": op.sink.target, "rows": None} if isinstance(op, ops.Write) else None
                 for op in roots
             ]
-        started = time.perf_counter()
-        outcomes = self._supervised(partial(self._run_stages, stages, decision))
-        run_ms = (time.perf_counter() - started) * 1000 if stages.replanning.is_as_planned else None
+        outcomes = outcome.results
         for index, root in enumerate(roots):
             if isinstance(root, ops.Collect) and root.each is not None:
-                self._for_each(root, outcomes[index], stages.executors)
+                self._for_each(root, outcomes[index], runner.executors)
                 outcomes[index] = None
         self._supervised(self._writes.prepare)
         for action in self.env.before_commits:
@@ -122,50 +126,49 @@ class Job:
                 outcomes[index] = self._supervised(partial(self._writes.commit, root.id))
                 self._report.committed(root, outcomes[index])
         self._report.succeeded()
-        self._learning.succeeded(decision.chosen, self._report.actual_rows(), run_ms)
+        runner.learn(decision, outcome)
         return outcomes
 
-    def _plan(self, will_run: bool = False) -> tuple[Stages, Decision]:
-        env, ids = self.env, count(1)
-        platforms = allowed_platforms(env.configuration, self._session.platforms, self._order)
-        executors = Executors(env, platforms)
-        for platform in platforms:
-            platform.lend(env, partial(executors.of, platform.name))
-        for platform in platforms if will_run else ():
-            platform.get_ready(env, self._order)
-        roots = prepare(self._request.roots, env, ids)
-        started = time.perf_counter()
-        descriptions = [platform.describe(env) for platform in platforms]
-        favoured = job.CHANNELS.read(env.configuration)
-        if any(op.hints.prefer_dataset for op in self._order):
-            favoured += tuple(each.dataset_channel for each in descriptions if each.dataset_channel)
-        planner = Planner(env, descriptions, favoured, ids)
-        self._learning = Learning(env, topological(roots), planner, self._session)
-        history = self._learning.history
-        replanning = Replanning(env, planner, executors, self._report, history)
-        stages = Stages(env, planner, executors, self._report, replanning)
-        decision = planner.plan_whole(stages.with_contexts(roots))
-        for description in descriptions:
-            if description.unavailable and description.name in named_platforms(
-                env.configuration, self._session.platforms
-            ):
-                env.warn(f"{description.name} is allowed but cannot be used: {description.unavailable}")
-        self._report.learned(history.runs, history.known_of(decision.chosen.order))
-        self._report.planned(decision, planner, (time.perf_counter() - started) * 1000)
-        return stages, decision
+    def _compute(self, runner: Runner) -> tuple[Runner, Decision, Outcome | None]:
+        """Plan, run every stage and stage every write. There is no outcome if the job is only explained."""
+        decision = self._supervised(runner.plan)
+        for listener in self._session.listeners:
+            listener.on_planned(self._report.explanation())
+        if job.EXPLAIN_ONLY.read(self.env.configuration) and any(map(_has_effects, decision.roots)):
+            return runner, decision, None
+        return runner, decision, self._supervised(partial(runner.run, decision, self._end))
 
-    def _run_stages(self, stages: Stages, decision: Decision) -> list[Any]:
-        decision = stages.settle(decision)
-        outcomes: list[Any] = []
-        for root in decision.roots:
-            own = decision if len(decision.roots) == 1 else stages.plan([root])
-            if isinstance(root, ops.Write):
-                outcomes.append(stages.run(own, self._writes.stage))
-            elif isinstance(root, ops.Collect) and root.each is not None:
-                outcomes.append(stages.hold(root.source))
-            else:
-                outcomes.append(stages.run(own, partial(results.collect, env=self.env)))
-        return outcomes
+    def _end(self, op: Operator, data: Data, executor: Executor) -> Any:
+        if isinstance(op, ops.Write):
+            return self._writes.stage(op, data, executor)
+        elements = results.collect(op, data, executor, self.env)
+        self._report.ended(op, len(elements))
+        return elements
+
+    def _guessing(self, work: Callable[[Runner], T], will_run: bool) -> T:
+        """`work` over freshly opened sources, and once more from the start if one guessed its types wrong."""
+        try:
+            return self._with_runner(work, will_run)
+        except WrongGuess:
+            self._writes.abort()
+            self.env.job_resources.close()
+            self.env.before_commits.clear()
+            self.env.warnings[:] = self._session.warnings
+            self.env.may_guess = False
+            self._report = self._report.afresh()
+        return self._with_runner(work, will_run)
+
+    def _with_runner(self, work: Callable[[Runner], T], will_run: bool) -> T:
+        runner = self._supervised(
+            partial(Runner, self.env, self._session, self._report, self._roots, will_run)
+        )
+        try:
+            return work(runner)
+        except (CancelledError, WrongGuess):
+            raise
+        except WayangError:
+            self._supervised(runner.confirm_sources)  # the error may come from a wrong guess
+            raise
 
     def _for_each(self, op: ops.Collect, held: Held, executors: Executors) -> None:
         """On the calling thread, and only once all is computed, so that no stage's retry repeats a call."""
@@ -185,12 +188,7 @@ class Job:
 
         try:
             return supervised(work, self.env.cancellation, on_progress)
-        except WayangError as error:
-            if isinstance(error, PlanError) and self.env.without_columns:
-                error.args = (
-                    f"{error} No rows reached {self.env.without_columns[0]}, so their columns are not known. "
-                    "If that is the cause, declare them before it with .with_record_type(RecordType(...)).",
-                )
+        except WayangError:
             raise
         except Exception as error:
             # What a library raises past every layer below must still be ours.
@@ -205,6 +203,10 @@ class Job:
 
             save_explanation(self._report.explanation(), self.env)
         self.explanation = self._report.explanation()
+        # Checks beside the plan wait for the next job, unless this one got as far as judging them.
+        beside = self._roots[len(self._request.roots) :]
+        judged = [end for end in beside if self._report.has_checked(end.hints.name)]
+        self._session.unrun_checks.forget([*self._request.roots, *judged])
         self._session.explanations.append(self.explanation)
         for listener in self._session.listeners:
             listener.on_finished(self.explanation)

@@ -13,10 +13,15 @@ from wayang_airflow.plan.page_rank import expand_page_rank
 
 
 def prepare(roots: Sequence[Operator], env: JobEnvironment, ids: Iterator[int]) -> list[Operator]:
-    """Expand what is shorthand, number the operators, and open the sources."""
+    """Expand what is shorthand, number the operators, and open the sources.
+
+    What has been prepared stays as it is, so a further plan may build on the main one's operators.
+    """
     _check_loops_are_closed(roots)
 
     def open_source(_: Operator, op: Operator) -> Operator:
+        if _is_prepared(op):
+            return op
         op = op.but(id=next(ids))
         if not isinstance(op, ops.Read):
             return op
@@ -37,7 +42,13 @@ def prepare(roots: Sequence[Operator], env: JobEnvironment, ids: Iterator[int]) 
     return rebuild(rebuild(roots, _expand), open_source)
 
 
+def _is_prepared(op: Operator) -> bool:
+    return bool(op.id) or isinstance(op, ops.Held)
+
+
 def _expand(_: Operator, op: Operator) -> Operator:
+    if _is_prepared(op):
+        return op
     hints = op.hints
     if isinstance(op, ops.RankPages):
         op = expand_page_rank(op)

@@ -5,22 +5,20 @@ Those rows are not a rehearsal: their results are kept and joined to the others'
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wayang_airflow.execution.run.executors import Executors
+from wayang_airflow.execution.run.stages import Finish
 from wayang_airflow.optimizer.implementation import PlanImplementation
-from wayang_airflow.optimizer.planner import Planner
+from wayang_airflow.optimizer.planner import Decision, Planner
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.graph import readers, replaced
 from wayang_airflow.plan.operators import Held, Operator
 from wayang_airflow.platforms.base import LOCAL_ARROW, LOCAL_ROWS, Data, Executor, platform_of
 from wayang_airflow.types.codec import decode
-
-if TYPE_CHECKING:
-    from wayang_airflow.execution.run.stages import Stages
 
 # Another platform is worth a measurement when it has this many times our cores for Python, and a function
 # this slow would repay its start.
@@ -61,24 +59,34 @@ def _could_move(op: Operator, plan: PlanImplementation, planner: Planner) -> boo
     )
 
 
+@dataclass(frozen=True)
+class Probe:
+    #: The plan's roots with the first rows done, and the others still to do.
+    roots: list[Operator]
+    input_rows: int
+    #: By operator id: what it gave for the first rows, and its nanoseconds for each.
+    rows: dict[int, int]
+    ns_per_call: dict[int, float]
+
+
 def time_chain(
-    chain: Sequence[Operator], plan: PlanImplementation, roots: Sequence[Operator], stages: Stages
-) -> list[Operator]:
-    """Run the chain on its first rows. Gives the roots with those rows done, and the others still to do."""
+    chain: Sequence[Operator],
+    decision: Decision,
+    executors: Executors,
+    run: Callable[[Operator, Finish], Any],
+) -> Probe:
+    """Run the chain on its first rows. `run` computes its input."""
     from wayang_airflow.platforms.local.row_executor import Rows
     from wayang_airflow.platforms.rows.steps import run_steps, step_for
 
-    source, last, executors = chain[0].inputs[0], chain[-1], stages.executors
+    source, last, plan = chain[0].inputs[0], chain[-1], decision.chosen
     count = min(max(round(plan.costs.rows[source].likely * _SHARE_TIMED), _PARTS_TIMED), _MOST_TIMED)
-    divide = partial(_split, count=count, executors=executors)
+    divide = partial(_divide, count=count, executors=executors)
     if isinstance(source, Held):
         data = next(iter(source.copies.values()))
         split = divide(source, data, executors.of(data.channel))
     else:
-        found = stages.run(stages.plan([source]), divide)
-        assert isinstance(found, _Split)
-        split = found
-        stages.env.actual_rows[source.id] = split.rest.rows + len(split.first)
+        split = run(source, divide)
     steps = [step_for(op) for op in chain]
 
     timings: dict[int, list[float]] = {op.id: [] for op in chain}
@@ -93,27 +101,25 @@ def time_chain(
                 step.seconds, step.calls = 0.0, 0
 
     results = [batch for batch in run_steps(steps, batches()) if batch]
-    stages.report.ran_early({step.operator_id: step.rows for step in steps})
     # A median, since the first call may load a module, and any other may meet a pause of the machine.
     speeds = {number: sorted(parts)[(len(parts) - 1) // 2] for number, parts in timings.items() if parts[1:]}
-    stages.planner.prices.ns_per_call.update(speeds)
     done = executors.of(LOCAL_ROWS).keep(Data(LOCAL_ROWS, last.type, Rows(results)))
     rest = split.rest
     for op in chain:
         rest = op.with_upstream([rest])  # type: ignore[assignment]
     hints = ops.Hints(origin=last.hints.origin, target_platforms=last.hints.target_platforms)
-    return replaced(
-        roots, {last: ops.Union(executors.hold(last, done).but(id=0, hints=hints), rest, hints=hints)}
-    )
+    both = ops.Union(executors.hold(last, done).but(id=0, hints=hints), rest, hints=hints)
+    rows = {step.operator_id: step.rows for step in steps}
+    return Probe(replaced(decision.roots, {last: both}), split.rest.rows + len(split.first), rows, speeds)
 
 
 @dataclass(frozen=True)
-class _Split:
+class _Divided:
     first: list[Any]
     rest: Held
 
 
-def _split(op: Operator, data: Data, executor: Executor, count: int, executors: Executors) -> _Split:
+def _divide(op: Operator, data: Data, executor: Executor, count: int, executors: Executors) -> _Divided:
     from wayang_airflow.platforms.local.row_executor import Rows
 
     first: list[Any] = []
@@ -131,4 +137,4 @@ def _split(op: Operator, data: Data, executor: Executor, count: int, executors: 
         rest = replace(data, channel=LOCAL_ROWS, handle=Rows(later(executor.elements(data))), rows=None)
     else:
         rest = local.load(later(executor.batches(data)), data, LOCAL_ARROW)
-    return _Split(first, executors.hold(op, local.keep(rest)))
+    return _Divided(first, executors.hold(op, local.keep(rest)))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.properties import learning
@@ -17,9 +16,6 @@ from wayang_airflow.optimizer.planner import Decision, Planner
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.operators import Operator, Role
 from wayang_airflow.platforms.base import platform_of
-
-if TYPE_CHECKING:
-    from wayang_airflow.execution.run.stages import Stages
 
 # A count is a surprise when it is this many times outside its interval, and large enough to matter.
 _FACTOR = 5
@@ -54,7 +50,7 @@ class Replanning:
             if op in later_ms and op not in below_limit and _is_hinted(op) and not plan.costs.loops[op]:
                 rows = plan.costs.rows[op].upper
                 is_cheap = rows <= _FEW_ROWS or rows * _MS_TO_KEEP_A_ROW <= later_ms[op] * _SHARE_FOR_KEEPING
-                is_local = platform_of(plan.engines[op].channel) == "local"
+                is_local = self._planner.prices.is_in_process(plan.engines[op].channel)
                 if is_cheap and (has_choice or is_local) and not self._history.knows_rows_of(op):
                     found.add(op)
             if isinstance(op, ops.Limit) or op in below_limit:
@@ -78,18 +74,17 @@ class Replanning:
         self._announce(*self._surprise, decision)
         return decision
 
-    def measure(self, decision: Decision, stages: Stages) -> Decision | None:
-        """Time the next functions whose speed could change the plan, and plan again. None if none could."""
-        chain = probing.chain_to_time(decision.chosen, self._planner, self._timed) if self._left else []
-        if not chain:
-            return None
-        self._timed.update(op.id for op in chain)
-        decision = self._plan_freely(probing.time_chain(chain, decision.chosen, decision.roots, stages))
-        speeds = self._planner.prices.ns_per_call
+    def chain_to_time(self, plan: PlanImplementation) -> list[Operator]:
+        """The next functions whose speed could change the plan, if there are any."""
+        return probing.chain_to_time(plan, self._planner, self._timed) if self._left else []
+
+    def plan_with_speeds(self, chain: Sequence[Operator], probe: probing.Probe) -> Decision:
+        timed, speeds = {op.id for op in chain}, self._planner.prices.ns_per_call
+        self._timed |= timed
+        speeds.update(probe.ns_per_call)
+        decision = self._plan_freely(probe.roots)
         engines = decision.chosen.engines.items()
-        if any(
-            platform_of(e.channel) != "local" for op, e in engines if op.id in {step.id for step in chain}
-        ):
+        if not all(self._planner.prices.is_in_process(e.channel) for op, e in engines if op.id in timed):
             slowest = max(chain, key=lambda op: speeds.get(op.id, 0))
             reason = f"{slowest.place} takes {speeds.get(slowest.id, 0) / 1e6:.3g} ms for each row"
             self._announce(slowest.id, reason, decision)
@@ -97,20 +92,25 @@ class Replanning:
 
     def move_away(self, plan: PlanImplementation, root: Operator, error: BaseException) -> Decision | None:
         """Plan a stage that outgrew this machine for another platform. None if no other can run any of it."""
-        if getattr(error, "platform", "local") != "local":
+        here = next((platform.name for platform in self._planner.platforms if platform.is_in_process), None)
+        if here is None or getattr(error, "platform", here) != here:
             return None
-        local = [op for op, engine in plan.engines.items() if platform_of(engine.channel) == "local"]
+        local = [op for op, engine in plan.engines.items() if platform_of(engine.channel) == here]
         bar = self._planner.candidates.bar
-        moved = [op for op in local if bar(op, "local", "it ran out of memory or disk there")]
+        moved = [op for op in local if bar(op, here, "it ran out of memory or disk there")]
         if not moved:
             return None
         decision = self._planner.plan_stage([root])
         cause = str(error).partition(". ")[0] or "it has no memory left"
-        self._announce(moved[-1].id, f"the local platform ran out of memory or disk ({cause})", decision)
+        self._announce(moved[-1].id, f"the {here} platform ran out of memory or disk ({cause})", decision)
         return decision
 
     def _plan_freely(self, roots: Sequence[Operator]) -> Decision:
         self._left -= 1
+        return self.plan_whole(roots)
+
+    def plan_whole(self, roots: Sequence[Operator]) -> Decision:
+        """With no start-up charged for a platform that has started."""
         self._planner.platforms = [
             replace(platform, startup_ms=0) if self._executors.is_started(platform.name) else platform
             for platform in self._planner.platforms

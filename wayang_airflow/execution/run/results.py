@@ -28,7 +28,6 @@ def collect(op: Operator, data: Data, executor: Executor, env: JobEnvironment) -
         rows += len(part)
         check_limit(rows, job.COLLECT_ROWS, env, f"The result of {op.place}")
         parts += [part] if op.as_arrow else part
-    env.actual_rows[op.id] = env.actual_rows[op.source.id] = rows
     if not op.as_arrow:
         return parts
     return pa.table({}) if _is_shapeless(op.source) else pa.Table.from_batches(parts, data.type.schema)
@@ -70,7 +69,6 @@ class Writes:
             error.operator_id = op.id
             raise
         del self._pending[operator_id]
-        self._env.actual_rows[op.id] = self._env.actual_rows[op.source.id] = result["rows"]
         return result
 
     def abort(self) -> None:

@@ -12,6 +12,7 @@ from wayang_airflow.core.connections import Connections
 from wayang_airflow.core.environment import Attempt, Resources
 from wayang_airflow.execution.explain.listeners import JobListener
 from wayang_airflow.execution.explain.progress import ProgressListener
+from wayang_airflow.execution.run.unrun_checks import UnrunChecks
 from wayang_airflow.platforms.base import Platform
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ class Session:
         #: The platforms of the context's plugins, by name.
         self.platforms: dict[str, Platform] = {}
         self.explanations: list[Explanation] = []
+        self.unrun_checks = UnrunChecks()
         #: Copied into the explanation of each job.
         self.warnings: list[str] = []
         self.listeners: list[JobListener] = [ProgressListener()]

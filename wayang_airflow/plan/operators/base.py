@@ -64,6 +64,8 @@ class Operator:
     calls_python: bool | None = None
     #: Whether all that read its results would make columns of them.
     is_read_as_columns: bool = False
+    #: Whether its rows are few, and slow enough to be worth dealing out to all cores first.
+    starts_slow_work: bool = False
 
     @property
     def type(self) -> ElementType:

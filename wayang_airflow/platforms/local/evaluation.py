@@ -7,7 +7,7 @@ import pyarrow as pa
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.operators import Collection, Hints, Project
-from wayang_airflow.platforms.base import LOCAL_ARROW
+from wayang_airflow.platforms.base import LOCAL_ARROW, Measurements
 from wayang_airflow.types.elements import VALUE, records_of
 from wayang_airflow.types.widening import normalized_table
 
@@ -16,7 +16,9 @@ def evaluate(env: JobEnvironment, batch: pa.RecordBatch, expr: Expr) -> pa.Array
     """The bound expression's value for each row, in order."""
     from wayang_airflow.platforms.local.duckdb.executor import ColumnExecutor
 
-    executor = env.job_resources.get("evaluator", lambda: ColumnExecutor(env), ColumnExecutor.close)
+    executor = env.job_resources.get(
+        "evaluator", lambda: ColumnExecutor(env, Measurements()), ColumnExecutor.close
+    )
     table = normalized_table(pa.table(batch), "a sink's condition")
     rows = Collection(table, inferred=records_of(table.schema), ordered=True)
     hints = Hints(origin="the sink", kind="where")

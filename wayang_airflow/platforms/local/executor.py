@@ -15,7 +15,7 @@ from wayang_airflow.core.errors import PlanError
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.operators import Operator
-from wayang_airflow.platforms.base import LOCAL_ARROW, LOCAL_ROWS, Data, Executor
+from wayang_airflow.platforms.base import LOCAL_ARROW, LOCAL_ROWS, Data, Executor, Measurements
 from wayang_airflow.platforms.rows.calls import Function
 from wayang_airflow.types.codec import decoded, encode
 from wayang_airflow.types.elements import OBJECT, records_of
@@ -29,19 +29,20 @@ if TYPE_CHECKING:
 class LocalExecutor(Executor):
     def __init__(self, env: JobEnvironment) -> None:
         self._env = env
+        self._measured = Measurements()
 
     @functools.cached_property
     def _rows(self) -> RowExecutor:
         from wayang_airflow.platforms.local.row_executor import RowExecutor
 
-        return RowExecutor(self._env)
+        return RowExecutor(self._env, self._measured)
 
     @functools.cached_property
     def _columns(self) -> ColumnExecutor:
         """A job of Python functions alone never loads DuckDB."""
         from wayang_airflow.platforms.local.duckdb.executor import ColumnExecutor
 
-        return ColumnExecutor(self._env)
+        return ColumnExecutor(self._env, self._measured)
 
     def run(self, op: Operator, channel: str, inputs: Sequence[Data]) -> Data:
         if isinstance(op, ops.Custom):
@@ -90,6 +91,9 @@ class LocalExecutor(Executor):
         if data.channel == LOCAL_ROWS:
             return self._rows.stream(data.handle)
         return decoded(self.batches(data), data.type)
+
+    def take_measurements(self) -> Measurements:
+        return self._measured.take()
 
     def close(self) -> None:
         if "_rows" in vars(self):

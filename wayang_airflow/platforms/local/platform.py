@@ -33,7 +33,7 @@ class LocalPlatform(Platform):
         from wayang_airflow.platforms.local.row_engine import RowEngine
 
         engines = ColumnEngine(env.configuration), RowEngine(env.configuration)
-        return Description(self.name, engines, (_ROWS_TO_ARROW, _ARROW_TO_ROWS))
+        return Description(self.name, engines, (_ROWS_TO_ARROW, _ARROW_TO_ROWS), is_in_process=True)
 
     def get_ready(self, env: JobEnvironment, operators: Sequence[Operator]) -> None:
         """Nearly every job with a source uses DuckDB, which can open on another core while we plan."""

@@ -13,6 +13,7 @@ from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.properties import local
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.operators import Operator
+from wayang_airflow.platforms.base import Measurements
 from wayang_airflow.platforms.local.pool import Pool
 from wayang_airflow.platforms.rows.keyed import KEYED_OPERATORS, cartesian, run_keyed
 from wayang_airflow.platforms.rows.spill import Batch, Budget, Spool
@@ -33,8 +34,8 @@ class Rows:
 
 
 class RowExecutor:
-    def __init__(self, env: JobEnvironment) -> None:
-        self._env = env
+    def __init__(self, env: JobEnvironment, measured: Measurements) -> None:
+        self._env, self._measured = env, measured
         self._pool = Pool(env)
         spills_elsewhere = local.SPILL_DIRECTORY.read(env.configuration)
         self.budget = Budget(
@@ -54,8 +55,10 @@ class RowExecutor:
         for batch in self._pool.run(rows.steps, self._watched(rows.batches)):
             self._env.cancellation.check()
             yield batch
-        self._env.actual_rows.update({step.operator_id: step.rows for step in rows.steps})
-        self._env.function_times.update({step.operator_id: (step.calls, step.seconds) for step in rows.steps})
+        self._measured.rows.update({step.operator_id: step.rows for step in rows.steps})
+        self._measured.function_times.update(
+            {step.operator_id: (step.calls, step.seconds) for step in rows.steps}
+        )
 
     def keep(self, rows: Rows) -> tuple[Rows, int]:
         spool, total = Spool(self.budget), 0
@@ -78,7 +81,7 @@ class RowExecutor:
         for batch in batches:
             total += len(batch)
             yield batch
-        self._env.actual_rows[op.id] = total
+        self._measured.rows[op.id] = total
 
     def _batches_of(self, op: Operator, inputs: Sequence[Iterator[Batch]]) -> Iterable[Batch]:
         if isinstance(op, KEYED_OPERATORS):

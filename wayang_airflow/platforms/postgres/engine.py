@@ -46,7 +46,10 @@ _COSTS: dict[type, Cost] = {
 
 def describe(name: str) -> Description:
     return Description(
-        name, [PostgresEngine()], [Conversion("sql-to-arrow", SQL_QUERY, LOCAL_ARROW, _TRANSFER)]
+        name,
+        [PostgresEngine()],
+        [Conversion("sql-to-arrow", SQL_QUERY, LOCAL_ARROW, _TRANSFER)],
+        has_python=False,
     )
 
 
@@ -54,6 +57,7 @@ class PostgresEngine(Engine):
     """No data moves into a database, so an operator runs there only if all that it reads does."""
 
     channel = SQL_QUERY
+    reads_in_place = True
 
     def __init__(self) -> None:
         #: The database that each operator would run in, or why it can run in none.

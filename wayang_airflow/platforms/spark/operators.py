@@ -16,7 +16,7 @@ from wayang_airflow.platforms.spark.streams import Form, Stream
 
 def _step(op: ops.Operator, stream: Stream) -> Stream:
     # A small file or aggregate lies in one partition. What the driver sent is dealt out already.
-    if op.id in stream.job.env.slow_operators and stream.stages and not op.ordered and stream.job.cores > 1:
+    if op.starts_slow_work and stream.stages and not op.ordered and stream.job.cores > 1:
         stream = keyed.dealt_out(op, stream)
     may_grow = op.traits.rows is RowCount.MULTIPLE
     width = max(stream.width, stream.job.cores) if may_grow else stream.width

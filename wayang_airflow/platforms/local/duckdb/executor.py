@@ -12,7 +12,7 @@ import pyarrow as pa
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.machine import job_memory
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.platforms.base import LOCAL_ARROW, Data, Executor
+from wayang_airflow.platforms.base import LOCAL_ARROW, Data, Executor, Measurements
 from wayang_airflow.platforms.local.duckdb.feeds import BATCH_ROWS, Feed, SpooledFeed, with_schema
 from wayang_airflow.platforms.local.duckdb.parquet import native_select
 from wayang_airflow.sql.dialects.duckdb import DUCKDB
@@ -29,8 +29,8 @@ _SPOOL_SHARE = 0.08
 
 
 class ColumnExecutor(Executor):
-    def __init__(self, env: JobEnvironment) -> None:
-        self._env = env
+    def __init__(self, env: JobEnvironment, measured: Measurements) -> None:
+        self._env, self._measured = env, measured
         #: These three go by the name of a relation, and hold what lasts until a query has read it.
         self._feeds: dict[str, Feed] = {}
         self._makers: dict[str, int] = {}
@@ -105,7 +105,7 @@ class ColumnExecutor(Executor):
         assert scan.native is not None
         self._database.prepare_for(scan.native)
         if scan.rows.lower == scan.rows.upper:
-            self._env.actual_rows[op.id] = int(scan.rows.lower)
+            self._measured.rows[op.id] = int(scan.rows.lower)
         return replace(from_select(select, op.type), op=op)
 
     def _over(self, feed: Feed, like: Data) -> Relation:
@@ -142,7 +142,7 @@ class ColumnExecutor(Executor):
         for step in relation.steps():
             maker, count = self._makers.pop(step.name, None), counts.get(step.name)
             if maker is not None and count is not None:
-                self._env.actual_rows[maker] = count
+                self._measured.rows[maker] = count
             if step.name in self._passing:
                 self._passing.remove(step.name)
                 self._database.drop(step.name)

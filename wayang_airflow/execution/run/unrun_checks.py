@@ -1,0 +1,65 @@
+"""The checks that a context's plans have declared, and that no job has run yet.
+
+A plan is lazy, so a check on a branch that no sink reads would otherwise be passed over in silence.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from wayang_airflow.core.errors import PlanError
+from wayang_airflow.plan import operators as ops
+from wayang_airflow.plan.graph import enclosing_loops, topological
+from wayang_airflow.plan.operators import Operator
+
+
+class UnrunChecks:
+    def __init__(self) -> None:
+        self._checks: dict[tuple[Operator, str, str], ops.Check] = {}
+
+    def add(self, check: ops.Check) -> None:
+        """A copy with further hints takes the place of its original."""
+        self._checks[_identity(check)] = check
+
+    def ends_beside(self, roots: Sequence[Operator]) -> list[Operator]:
+        """Further roots, which run the checks that share data with this plan, each named as its check."""
+        if not self._checks:
+            return []
+        order = topological(roots)
+        included = {_identity(op) for op in order if isinstance(op, ops.Check)}
+        origins = _origins(order)
+        ends: list[Operator] = []
+        for identity, check in list(self._checks.items()):
+            branch = topological([check])
+            # One in the body of a loop of this plan is taken too, so that the job refuses it.
+            is_related = origins & _origins(branch) and enclosing_loops(branch)[check] <= set(order)
+            if is_related and identity not in included:
+                hints = ops.Hints(origin=check.hints.origin, name=check.name)
+                ends.append(ops.Collect(ops.Count(check, hints=hints), hints=hints))
+        return ends
+
+    def forget(self, roots: Sequence[Operator]) -> None:
+        """A job has taken on the checks of this plan. If it failed, its caller was told."""
+        for op in topological(roots) if self._checks else ():
+            if isinstance(op, ops.Check):
+                self._checks.pop(_identity(op), None)
+
+    def require_none(self) -> None:
+        for check in self._checks.values():
+            raise PlanError(
+                f'The check "{check.name}" ({check.place}) never ran, as no job read its rows. Write or '
+                "collect what check() returns, or end it with .count().collect()."
+            )
+
+
+def _identity(check: ops.Check) -> tuple[Operator, str, str]:
+    return check.source, check.name, check.hints.origin
+
+
+def _origins(order: Iterable[Operator]) -> set[int]:
+    """Names a plan's sources by their data, since a hint on one makes a copy of its operator."""
+    return {
+        id(op.source if isinstance(op, ops.Read) else op.elements if isinstance(op, ops.Collection) else op)
+        for op in order
+        if not op.inputs
+    }
