@@ -40,7 +40,8 @@ class Tally:
     #: Pairs of a translated function and a row: those that the engine answered, and those left to Python.
     answered: int = 0
     guarded: int = 0
-    differences: list = field(default_factory=list)
+    #: For each function that differs from Python, the first row on which it does.
+    differences: dict = field(default_factory=dict)
 
 
 def compare(functions, rows, load, dialect, tally):
@@ -67,7 +68,8 @@ def _compare(translated, rows, load, tally):
         results = _run([translation for _, translation in translated], load)
     except WayangError as error:
         if len(translated) == 1:
-            tally.differences.append(f"{translated[0][0].source}the engine failed: {str(error)[:400]}")
+            [(function, _)] = translated
+            tally.differences[function] = f"{function.source}the engine failed: {str(error)[:400]}"
         else:
             for half in (translated[::2], translated[1::2]):
                 _compare(half, rows, load, tally)
@@ -78,7 +80,8 @@ def _compare(translated, rows, load, tally):
         tally.answered += len(answers)
         tally.guarded += len(rows) - len(answers)
         wrong = (_difference(function, row, answer) for row, answer in answers)
-        tally.differences += [difference for difference in wrong if difference][:1]
+        if difference := next(filter(None, wrong), None):
+            tally.differences[function] = difference
 
 
 def _run(translations, load):
@@ -107,7 +110,7 @@ def _difference(function, row, answer):
     ):
         return None
     used = {name: value for name, value in row.as_dict().items() if f"r.{name}" in function.source}
-    return f"{function.source}on {used} Python gives {expected!r}, and the engine {answer!r}"
+    return f"{function.source}on {used!r:.400} Python gives {expected!r:.400}, and the engine {answer!r:.400}"
 
 
 def _is_close(ours, theirs, digits):
@@ -139,7 +142,7 @@ def main():
             functions = generator.functions(seed, 100, Path(folder))
             compare(functions, rows, lambda loaded=loaded: loaded, DIALECTS[options.engine], tally)
             seed += 1
-    print(*tally.differences, sep="\n\n")
+    print(*tally.differences.values(), sep="\n\n")
     print(
         f"{(seed - options.seed) * 100:,} functions, of which {tally.refused:,} stay Python. "
         f"The engine answered {tally.answered:,} pairs and left {tally.guarded:,} to Python. "

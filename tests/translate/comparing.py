@@ -30,7 +30,7 @@ def spelled(value, digits=None):
     if isinstance(value, tuple | list):
         return type(value).__name__, [spelled(item, digits) for item in value]
     if isinstance(value, datetime.datetime):
-        return "datetime", value.isoformat()
+        return "datetime", value.isoformat(), value.fold
     if isinstance(value, float) and digits and math.isfinite(value):
         return "float", f"{value:.{digits}g}"
     return type(value).__name__, repr(value)

@@ -1,7 +1,7 @@
 """Seeded functions of a row, and rows of hostile values."""
 # ruff: noqa: E501
 
-import importlib.util
+import itertools
 import math
 import random
 import re
@@ -30,17 +30,19 @@ SCHEMA = pa.schema(
 )
 
 # fmt: off
-_INTEGERS = [0, 0, 1, -1, 2, -7, 7, 25, 2**31, -(2**31), 2**53 + 1, -(2**53) - 1, 2**62, 2**63 - 1, -(2**63), 3037000500]
+_INTEGERS = [0, 0, 1, -1, 2, -7, 7, 25, 2**31, -(2**31), 2**53 + 1, -(2**53) - 1, 2**62, 2**63 - 1, -(2**63), 3037000500, 2**29 - 1, 2**29, 999, 1000]
 _FLOATS = [0.0, -0.0, 0.5, -0.5, 1.5, 2.5, -2.5, 2.675, 0.1, 1.0, -1.0, 7.0, 1e16, 1e22, 1e-7, 5e-324, 1e308, -1e308, 2.0**53, 2.0**63, math.nan, math.inf, -math.inf]
 _TEXTS = [
     "", " ", "a", "Straße", "İstanbul", "ΟΔΟΣ", "ǅ", "ﬁn", "éÉ ÿµ", "😀 b", "a\u0301", "a\tb\n", "\x1fa\x85", "\xa0a\u3000b\u2003", "a\u200bb",
     "a,b,,c", "a.b.c", "aaa", "it's", "a\\b$1", "%_", "{0}", "${x}", "12", "-7", "+5", " 42 ", "1_0", "1.5", "-0.0", ".5e3", "nan", "1e400", "٣", "²",
-    "99999999999999999999", "2024-02-29", "2023-02-29", "2024-01-05T07:08:09", "Ab cD-ef", "ABC", "a b  c",
+    "99999999999999999999", "2024-02-29", "2023-02-29", "2024-01-05T07:08:09", "Ab cD-ef", "ABC", "a b  c", "a,b,a,c,b", "lorem, ipsum a " * 40, "ab" * 1500,
 ]
 _MOMENTS = [datetime(1, 1, 1), datetime(1582, 10, 10, 1), datetime(1969, 12, 31, 23, 59, 59, 999999), datetime(2024, 2, 29, 12), datetime(9999, 12, 31, 23, 59, 59)]
+# New York and Berlin skip or repeat these clock times.
+_MOMENTS += [datetime(2024, 3, 10, 2, 30), datetime(2024, 11, 3, 1, 30), datetime(2024, 3, 31, 2, 30), datetime(2024, 10, 27, 2, 30)]
 
 #: For each kind of value, its leaves and then its forms. `<kind>` stands for another value.
-_GRAMMAR = {
+GRAMMAR = {
     "int": (
         ["r.i", "r.j", "r.k", "r.k", "0", "1", "2", "(-3)", "7", "100"],
         ["(<int> + <int>)", "(<int> - <int>)", "(<int> * <int>)", "(<int> // <int>)", "(<int> % <int>)", "(-<int>)", "(~<int>)", "abs(<int>)",
@@ -127,6 +129,7 @@ def band(x):
     return f"to {limit}"
 
 """
+_FILE_NUMBERS = itertools.count()
 _BODIES = [
     "return {0}",
     "return {0}",
@@ -138,7 +141,7 @@ _BODIES = [
 
 
 def expression(chance, kind, depth):
-    leaves, forms = _GRAMMAR[kind]
+    leaves, forms = GRAMMAR[kind]
     if leaves and (depth == 0 or chance.random() < 0.25):
         return chance.choice(leaves)
     return re.sub(r"<(\w+)>", lambda slot: expression(chance, slot[1], depth - 1), chance.choice(forms))
@@ -146,30 +149,43 @@ def expression(chance, kind, depth):
 
 def functions(seed, count, folder):
     """Functions with a source file. Each has `source`, and `digits` if its last bits may differ."""
-    chance, sources = random.Random(seed), []
+    chance, sources, kinds = random.Random(seed), [], []
     for number in range(count):
-        kind = chance.choice([*_GRAMMAR, "int", "float", "str", "str", "bool"])
-        values = [expression(chance, kind, chance.choice([1, 2, 2, 3])) for _ in range(2)]
+        kinds.append(chance.choice([*GRAMMAR, "int", "float", "str", "str", "bool"]))
+        values = [expression(chance, kinds[-1], chance.choice([1, 2, 2, 3])) for _ in range(2)]
         body = chance.choice(_BODIES).format(*values, test=expression(chance, "bool", 1))
-        sources.append((f"def f{number}(r):\n    {body}\n", 13 if kind == "inexact" else None))
-    path = folder / f"generated_{seed}.py"
-    path.write_text(_HEADER + "\n".join(source for source, _ in sources), encoding="utf-8")
-    spec = importlib.util.spec_from_file_location(path.stem, path)
-    module = importlib.util.module_from_spec(spec)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", SyntaxWarning)  # `7 is None`
-        spec.loader.exec_module(module)
-    found = [getattr(module, f"f{number}") for number in range(count)]
-    for function, (source, digits) in zip(found, sources):
-        function.source, function.digits = source, digits
+        sources.append(f"def f{number}(r):\n    {body}\n")
+    found = load(sources, folder)
+    for function, kind in zip(found, kinds):
+        function.digits = 13 if kind == "inexact" else None
     return found
 
 
-def rows(seed, count):
+def load(sources, folder, header=""):
+    """The functions `f0`, `f1`, ... that the sources define, from a new file."""
+    path = folder / f"generated_{next(_FILE_NUMBERS)}.py"
+    text = _HEADER + header + "\n".join(sources)
+    path.write_text(text, encoding="utf-8")
+    names = {"__name__": __name__}
+    exec(compiled(text, path), names)
+    found = [names[f"f{number}"] for number in range(len(sources))]
+    for function, source in zip(found, sources):
+        function.source, function.digits = source, None
+    return found
+
+
+def compiled(text, path):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", SyntaxWarning)  # `7 is None`
+        return compile(text, path, "exec")
+
+
+def rows(seed, count, hostility=0.6):
+    """`hostility` is the share of values that are awkward. A ninth as many are None."""
     chance = random.Random(seed)
 
     def either(hostile, ordinary):
-        return chance.choice(hostile) if chance.random() < 0.6 else ordinary
+        return chance.choice(hostile) if chance.random() < hostility else ordinary
 
     def text():
         return either(_TEXTS, "".join(chance.choices("aabcZ019 ,.-é", k=chance.randrange(8))))
@@ -199,7 +215,7 @@ def rows(seed, count):
         "words": lambda: [None if chance.random() < 0.04 else text() for _ in range(chance.randrange(4))],
     }
     columns = {
-        name: [None if chance.random() < 0.07 else make() for _ in range(count)]
+        name: [None if chance.random() < hostility / 9 else make() for _ in range(count)]
         for name, make in makers.items()
     }
     return pa.table({"n": range(count), **columns}, SCHEMA)

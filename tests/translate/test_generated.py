@@ -17,7 +17,7 @@ def tally_of(plan, engine, functions, rows):
 @pytest.mark.slow
 def test_no_generated_function_differs_from_python(sql_plan, sql_engine, tmp_path):
     tally = tally_of(sql_plan, sql_engine, generator.functions(1, 125, tmp_path), generator.rows(1, 60))
-    assert tally.differences == []
+    assert tally.differences == {}
     assert tally.answered > 4000
     assert tally.guarded > 500
 
@@ -28,7 +28,9 @@ def test_a_wrong_primitive_is_noticed(duckdb_plan, monkeypatch):
 
     rounded.source, rounded.digits = "round(r.x)", None
     monkeypatch.setitem(translated_duckdb.PRIMITIVES.table, "rint", "round({0})")
-    [difference] = tally_of(duckdb_plan, "local.arrow", [rounded], generator.rows(1, 200)).differences
+    [difference] = tally_of(
+        duckdb_plan, "local.arrow", [rounded], generator.rows(1, 200)
+    ).differences.values()
     assert "Python gives" in difference
 
 

@@ -29,7 +29,7 @@ def stored(make_plan, postgres):
 def test_no_generated_function_differs_from_python(stored, tmp_path):
     rows, tally = generator.rows(3, 60), campaign.Tally()
     campaign.compare(generator.functions(3, 250, tmp_path), rows, stored(rows), POSTGRES, tally)
-    assert tally.differences == []
+    assert tally.differences == {}
     assert tally.answered > 4000
 
 
