@@ -16,6 +16,7 @@ from wayang_airflow.sql import steps
 from wayang_airflow.sql.dialect import Dialect, Unsupported
 from wayang_airflow.sql.relation import Relation, new_name, table
 from wayang_airflow.types.elements import Composite, ElementType, Pending
+from wayang_airflow.types.equality import compares_by_leaves
 
 LOWERED = (
     *(ops.Filter, ops.Project, ops.Aggregate, ops.JoinRecords, ops.Sort, ops.Limit, ops.Count, ops.Distinct),
@@ -38,6 +39,8 @@ def refusal(op: ops.Operator, dialect: Dialect) -> str | None:
     are_tables = all(source.type.is_table for source in op.inputs)
     if isinstance(op, ops.Union | ops.Intersect) and are_tables and op.type.has_objects:
         return "its two sides differ in their columns or types; select and cast them to agree"
+    if isinstance(op, ops.Distinct | ops.Intersect) and not compares_by_leaves(op.type):
+        return "`==` on its elements does not compare just their fields"
     types = [op.type, *(source.type for source in op.inputs)]
     if reason := next(filter(None, (type_refusal(type, dialect) for type in types)), None):
         return reason

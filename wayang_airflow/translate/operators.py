@@ -27,6 +27,7 @@ from wayang_airflow.translate.reducers import null_aware, recognition
 from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.translate.values import kind_of
 from wayang_airflow.types.elements import Composite, ElementType, Scalar
+from wayang_airflow.types.equality import compares_by_leaves
 from wayang_airflow.types.record import Record
 
 _log = logging.getLogger(__name__)
@@ -160,15 +161,9 @@ def translate_sort_key(udf: Udf, type: ElementType) -> Translation:
 
 def _key(t: Interpreter, result: Any) -> tuple[ElementType, list[Term]]:
     key_type, values = elements.columns(t, result, "key")
-    if any(types.is_nested(value.type) for value in values) or not _compares_by_items(key_type):
-        raise Refusal("a key that holds a list, or an object that is compared by identity")
+    if any(types.is_nested(value.type) for value in values) or not compares_by_leaves(key_type):
+        raise Refusal("a key that holds a list, or an object that is not compared by all of its fields")
     return key_type, values
-
-
-def _compares_by_items(type: ElementType) -> bool:
-    if not isinstance(type, Composite):
-        return True
-    return type.cls.__eq__ is not object.__eq__ and all(map(_compares_by_items, type.items))
 
 
 def _has_order(type: ElementType) -> bool:

@@ -61,7 +61,7 @@ def literal_type(value: Any) -> pa.DataType | None:
             return None
         precision = max(len(digits), 1 - exponent)
         return pa.decimal128(precision, -exponent) if precision <= 38 else None
-    if cls is datetime.datetime:
+    if cls is datetime.datetime and not value.fold:
         is_utc = value.tzinfo is datetime.UTC or getattr(value.tzinfo, "key", None) == "UTC"
         return NAIVE if value.tzinfo is None else INSTANT if is_utc else None
     if cls is datetime.timedelta:

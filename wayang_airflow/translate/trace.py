@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
@@ -23,6 +24,7 @@ from wayang_airflow.translate.values import (
     merge_all,
     objects_in,
     options_of,
+    tick,
 )
 
 #: What `Trace.under` gives when no row gets through.
@@ -31,28 +33,39 @@ NO_ROWS: Any = object()
 _MOST_STEPS = 50_000
 
 
+@dataclass
+class _Repeat:
+    """One reading that stands for every turn of a loop, so no turn may see what an earlier one did."""
+
+    loop: Loop
+    began_at: int
+    #: The lists from before the loop that it adds to.
+    filled: list[Items] = field(default_factory=list)
+
+
 class Trace(ABC):
     def __init__(self) -> None:
         #: Conditions that hold for the rows that reach the current point.
         self.path: tuple[Term, ...] = ()
         #: A row is odd when it meets all the conditions of one of these.
         self.guards: list[tuple[Term, ...]] = []
-        self.loops: list[Loop] = []
-        self.phase = 0
+        #: What `open` made before this tick serves every row.
+        self.opened_at = 0
+        #: The results of `log`, `pow` and their like, whose last bits differ between engines.
+        self.approximations: set[Term] = set()
         #: Each order comparison, as the items of its lesser and of its greater side.
         self.orderings: dict[Term, tuple[list[Any], list[Any]]] = {}
         #: Whether an odd row may give any value at all, since the function catches exceptions.
         self.catches = False
         self._steps = 0
         self._variables = 0
-        self._births = 0
+        self._repeats: list[_Repeat] = []
         #: While the items of an iterator are read: what they look at.
         self.reads: set[Any] | None = None
-        #: Objects up to this birth may not be changed for now.
-        self._last_outer_birth = 0
-        #: The iterators that may still be asked for items, and those that a loop is running over.
+        self._unchangeable_before = 0
+        #: The iterators that may still be asked for items, and all that a loop is running over.
         self._iterators: list[Items] = []
-        self._running: list[Items] = []
+        self._running: list[Items | Struct] = []
 
     @abstractmethod
     def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None) -> Any:
@@ -163,14 +176,16 @@ class Trace(ABC):
         if loop is None:
             yield
             return
-        if any(outer.item is loop.item for outer in self.loops):
+        if any(outer.loop.item is loop.item for outer in self._repeats):
             raise Refusal("a loop over a list within a loop over the same list")
-        count = len(self.guards)
-        self.loops.append(loop)
+        count, repeat = len(self.guards), _Repeat(loop, tick())
+        self._repeats.append(repeat)
         try:
             yield
+            if any(filled.read_at > repeat.began_at for filled in repeat.filled):
+                raise Refusal("a loop over a list of unknown length that reads the list which it fills")
         finally:
-            self.loops.pop()
+            self._repeats.pop()
             odd = either(*(both(*(p for p in guard if p not in self.path)) for guard in self.guards[count:]))
             del self.guards[count:]
             if odd is not FALSE:
@@ -199,40 +214,51 @@ class Trace(ABC):
     @contextmanager
     def changing_nothing(self, applies: bool = True) -> Iterator[None]:
         """Read code of which Python may run only a part. It may change only what it makes."""
-        outer = self._last_outer_birth
-        self._last_outer_birth = self._births if applies else outer
+        outer = self._unchangeable_before
+        self._unchangeable_before = tick() if applies else outer
         try:
             yield
         finally:
-            self._last_outer_birth = outer
+            self._unchangeable_before = outer
 
     @contextmanager
     def running_over(self, source: Any) -> Iterator[None]:
         outer = self._running
-        self._running = [*outer, *(one for _, one in options_of(source) if isinstance(one, Items))]
+        self._running = [*outer, *(one for _, one in options_of(source) if isinstance(one, Items | Struct))]
         try:
             yield
         finally:
             self._running = outer
 
     def require_unread(self, changed: Any) -> None:
-        waiting = (iterator for iterator in self._iterators if not iterator.is_spent)
-        if any(changed in iterator.reads for iterator in (*waiting, *self._running)):
-            raise Refusal("a change to something that an iterator has yet to read")
+        waiting = [iterator for iterator in self._iterators if not iterator.is_spent]
+        readers = [*waiting, *(source for source in self._running if isinstance(source, Items))]
+        if changed in self._running or any(changed in reader.reads for reader in readers):
+            raise Refusal("a change to something that a loop or an iterator has yet to read")
+
+    def spend(self, iterator: Items) -> None:
+        """We know an iterator's items only from its start, so it serves once."""
+        if iterator.is_spent:
+            raise Refusal("an iterator that is used twice")
+        if iterator.made_at < (self._repeats[-1].began_at if self._repeats else self.opened_at):
+            raise Refusal("an iterator that is carried from one row, or one turn of a loop, to the next")
+        iterator.is_spent = True
 
     def birth(self) -> Birth:
-        self._births += 1
-        return Birth(self.path, self.loops[-1] if self.loops else None, self.phase, self._births)
+        return Birth(self.path, self._repeats[-1].loop if self._repeats else None, tick())
 
     def change(self, target: Any) -> tuple[Term, Loop | None]:
         """On which rows, and in which loop, an object is being changed."""
         birth = target.birth if isinstance(target, Struct | Items) else None
-        if birth is None or birth.phase != self.phase:
+        if birth is None or birth.at < self.opened_at:
             raise Refusal("a change to an object that is also used elsewhere")
-        if birth.number <= self._last_outer_birth:
+        if birth.at < self._unchangeable_before:
             raise Refusal("a change to an object from an iterator, or from a loop that may stop early")
         self.require_unread(target)
-        inner = self.loops[self.loops.index(birth.loop) + 1 :] if birth.loop in self.loops else self.loops
+        loops = [repeat.loop for repeat in self._repeats]
+        inner = self._repeats[loops.index(birth.loop) + 1 :] if birth.loop in loops else self._repeats
         if len(inner) > 1:
             raise Refusal("nested loops over lists of unknown length")
-        return self.since(birth.path), inner[0] if inner else None
+        if inner and isinstance(target, Items):
+            inner[0].filled.append(target)
+        return self.since(birth.path), inner[0].loop if inner else None

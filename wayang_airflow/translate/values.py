@@ -5,6 +5,8 @@ from __future__ import annotations
 import collections
 import dataclasses
 import datetime
+import inspect
+import itertools
 import re
 import types as python_types
 import zoneinfo
@@ -20,12 +22,17 @@ from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.refusal import Refusal
 from wayang_airflow.translate.terms import FALSE, TRUE, both, choose, either, negate
+from wayang_airflow.types.equality import is_generated
 from wayang_airflow.types.record import Record, make_record
 
 NUMBERS = ("bool", "int", "float", "decimal")
 MOMENTS = ("date", "datetime", "instant")
 DICTS = (dict, collections.OrderedDict, python_types.MappingProxyType, collections.defaultdict)
+#: The descriptors that only hold a value, such as slots.
+STORED = (python_types.MemberDescriptorType, python_types.GetSetDescriptorType)
 _MOST_ALTERNATIVES = 64
+#: Tells which of two events in the reading of a function came first.
+tick = itertools.count(1).__next__
 _TERM_KINDS = {
     terms.BOOL: "bool",
     terms.INT: "int",
@@ -73,10 +80,7 @@ class Birth:
 
     path: tuple[Term, ...]
     loop: Loop | None
-    #: Tells what `open` made from what `apply` makes.
-    phase: int
-    #: Later births have higher numbers.
-    number: int
+    at: int
 
 
 @dataclass(eq=False)
@@ -105,16 +109,26 @@ class Entry:
     loop: Loop | None = None
 
 
-@dataclass(eq=False)
 class Items(Symbolic):
     """A list, a set that is only searched, a view of a dict, or an iterator."""
 
-    entries: list[Entry]
-    kind: str = "list"
-    birth: Birth | None = None
-    is_spent: bool = False
-    #: For an iterator: the objects and variables that Python looks at only when it is asked for an item.
-    reads: set[Any] = dataclasses.field(default_factory=set)
+    def __init__(self, entries: list[Entry], kind: str = "list", birth: Birth | None = None) -> None:
+        self._entries, self.kind, self.birth = entries, kind, birth
+        self.made_at = self.read_at = tick()
+        self.is_spent = False
+        #: For an iterator: the objects and variables that Python looks at only when it is asked for an item.
+        self.reads: set[Any] = set()
+
+    @property
+    def entries(self) -> list[Entry]:
+        """Every look is noted, since a loop may not read the list that it fills."""
+        self.read_at = tick()
+        return self._entries
+
+    def add(self, new: list[Entry], condition: Term, loop: Loop | None) -> None:
+        if loop and (len(new) > 1 or any(e.loop for e in new) or any(e.loop is loop for e in self._entries)):
+            raise Refusal("several items for each turn of a loop over a list of unknown length")
+        self._entries += [Entry(e.value, both(condition, e.condition), loop or e.loop) for e in new]
 
 
 @dataclass(eq=False)
@@ -196,17 +210,26 @@ def is_simple_class(cls: type) -> bool:
     """A Record, named tuple or dataclass whose comparisons, items and attributes are the standard ones."""
     if cls in (tuple, dict) or issubclass(cls, Record):
         return True
-    if issubclass(cls, tuple):
+    base = tuple if issubclass(cls, tuple) else object
+    if base is tuple:
         if not hasattr(cls, "_fields"):
             return False
-    elif not dataclasses.is_dataclass(cls) or not all(field.compare for field in dataclasses.fields(cls)):
+    elif not dataclasses.is_dataclass(cls) or not all(
+        field.compare and not is_descriptor(cls, field.name) for field in dataclasses.fields(cls)
+    ):
         return False
-    return not any(is_hand_written(getattr(cls, f"__{name}__", None)) for name in _SPECIAL)
+    methods = ((getattr(cls, f"__{name}__", None), getattr(base, f"__{name}__", None)) for name in _SPECIAL)
+    return all(own is None or own is standard or is_generated(own) for own, standard in methods)
+
+
+def is_descriptor(cls: type, name: str) -> bool:
+    """Whether setting this attribute does more than store the value."""
+    found = inspect.getattr_static(cls, name, None)
+    return hasattr(type(found), "__set__") and not isinstance(found, STORED)
 
 
 def is_hand_written(function: Any) -> bool:
-    code = getattr(function, "__code__", None)
-    return code is not None and code.co_filename != "<string>"
+    return hasattr(function, "__code__") and not is_generated(function)
 
 
 def structure(value: Any) -> Any:
@@ -254,8 +277,8 @@ def options_of(value: Any) -> list[tuple[Term, Any]]:
     return value.options if isinstance(value, Mixed) else [(TRUE, value)]
 
 
-def objects_in(value: Any) -> Iterator[Struct | Items]:
-    """The value and all that it holds, as far as they are objects."""
+def values_in(value: Any) -> Iterator[Any]:
+    """The value and all that it holds."""
     if isinstance(value, Struct):
         inner = value.items
     elif isinstance(value, Items):
@@ -264,10 +287,31 @@ def objects_in(value: Any) -> Iterator[Struct | Items]:
         inner = [option for _, option in value.options]
     else:
         inner = [value.receiver] if isinstance(value, Method | Bound) else []
-    if isinstance(value, Struct | Items):
-        yield value
+    yield value
     for item in inner:
-        yield from objects_in(item)
+        yield from values_in(item)
+
+
+def objects_in(value: Any) -> Iterator[Struct | Items]:
+    return (found for found in values_in(value) if isinstance(found, Struct | Items))
+
+
+def forbid_changes(*values: Any) -> None:
+    """For objects of which we hold a copy where Python shares them, or the reverse."""
+    for value in values:
+        for made in objects_in(value):
+            made.birth = None
+
+
+def folded(result: Any, *operands: Any) -> Any:
+    """What Python computed from the operands' `constant` copies. It may hold those copies."""
+    if _holds_mutable(result):
+        forbid_changes(*operands)
+    return result
+
+
+def _holds_mutable(value: Any) -> bool:
+    return any(map(_holds_mutable, value)) if isinstance(value, tuple) else type(value) in (list, dict)
 
 
 def merge(condition: Term, then: Any, otherwise: Any) -> Any:

@@ -211,6 +211,8 @@ def _exact_scalar(cls: type, values: Sequence[Any]) -> pa.DataType | None:
     if cls is datetime.timedelta and max(map(abs, values)) > _LONGEST_DURATION:
         return None
     if cls in (datetime.datetime, datetime.time):
+        if any(map(attrgetter("fold"), values)):  # no column says which of two equal clock times is meant
+            return None
         zones = {value.tzinfo for value in values}
         if cls is datetime.datetime and zones == {datetime.UTC}:
             return pa.timestamp("us", "UTC")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import datetime
 import enum
 import numbers
@@ -20,6 +19,7 @@ from wayang_airflow.plan.operators import Operator
 from wayang_airflow.platforms.rows.calls import Function
 from wayang_airflow.platforms.rows.columns import ColumnValues
 from wayang_airflow.types.elements import ElementType
+from wayang_airflow.types.equality import compared_fields
 from wayang_airflow.types.record import Record
 
 _FROZEN = {type(None), str, int, bool, bytes, datetime.date, datetime.datetime}
@@ -102,8 +102,8 @@ def freeze(value: Any) -> Any:
         return frozenset(map(freeze, value))
     if isinstance(value, bytearray):
         return bytes(value)
-    if _compares_by_fields(value):
-        compared = (freeze(getattr(value, f.name)) for f in dataclasses.fields(value) if f.compare)
+    if (names := compared_fields(value.__class__)) is not None:
+        compared = (freeze(getattr(value, name)) for name in names)
         return (_Mark.DATACLASS, type(value).__qualname__, *compared)
     if hasattr(value, "tolist") and hasattr(value, "shape"):  # NumPy
         return (_Mark.ARRAY, freeze(value.tolist())) if value.shape else freeze(value.tolist())
@@ -151,12 +151,6 @@ def _number_bytes(number: Any) -> bytes:
         return b"+inf" if number > 0 else b"-inf"
     numerator, denominator = number.as_integer_ratio()
     return b"n%x" % numerator if denominator == 1 else b"n%x/%x" % (numerator, denominator)
-
-
-def _compares_by_fields(value: Any) -> bool:
-    """Whether it is a dataclass with the generated `__eq__`, whose code comes from no file."""
-    code = getattr(type(value).__eq__, "__code__", None)
-    return dataclasses.is_dataclass(value) and code is not None and code.co_filename == "<string>"
 
 
 class _Unhashable:

@@ -5,6 +5,7 @@ That is exact while every entry holds what the function would give now, for the 
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,11 +13,20 @@ from typing import TYPE_CHECKING, Any
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.refusal import Refusal
-from wayang_airflow.translate.values import Items, Mixed, Struct, Symbolic, is_data, kind_of, objects_in
+from wayang_airflow.translate.values import (
+    Items,
+    Mixed,
+    Struct,
+    Symbolic,
+    forbid_changes,
+    is_data,
+    kind_of,
+)
 
 if TYPE_CHECKING:
     from wayang_airflow.translate.interpreter.calls import Interpreter
 
+CACHED: type = type(functools.cache(abs))
 #: Equal values of these kinds cannot be told apart, as 0.0 and -0.0 or 1.0 and 1.00 can.
 _PLAIN = ("None", "str", "date", "datetime")
 
@@ -35,8 +45,7 @@ def call(t: Interpreter, cached: Any, args: Sequence[Any], named: Mapping[str, A
     result = t.call(cached.__wrapped__, args, named)
     if t.checks_caches:  # a second reading leaves out the caches that the first has checked
         _require_fresh(type(t)(checks_caches=False), cached, args, named)
-    for made in objects_in(result):
-        made.birth = None  # every caller gets this one object
+    forbid_changes(result)  # every caller gets this one object
     return result
 
 

@@ -14,7 +14,7 @@ from typing import Any
 from wayang_airflow.core.origin import short_place
 from wayang_airflow.plan.functions import ExecutionContext, ExtendedFunction, Udf, is_extended
 from wayang_airflow.translate.interpreter import caches
-from wayang_airflow.translate.interpreter.scopes import Closure, Frame, is_generator
+from wayang_airflow.translate.interpreter.scopes import Closure, Frame, is_generator, returned
 from wayang_airflow.translate.interpreter.statements import Statements
 from wayang_airflow.translate.library import objects, registry
 from wayang_airflow.translate.refusal import Raises, Refusal
@@ -27,12 +27,11 @@ from wayang_airflow.translate.values import (
     is_hand_written,
     is_symbolic,
     kind_of,
-    merge_all,
+    tick,
     tuple_of,
 )
 
 _DEEPEST_CALL = 16
-_CACHED: type = type(functools.cache(abs))
 _GETTERS = (operator.itemgetter, operator.attrgetter, operator.methodcaller)
 
 
@@ -88,7 +87,7 @@ class Interpreter(Statements):
                 self.call(objects.attribute(self, copy, "open"), (_Context(udf.context),))
         except Raises:
             raise Refusal("an `open` that raises") from None
-        self.phase += 1
+        self.opened_at = tick()
         return objects.attribute(self, copy, "apply")
 
     def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None) -> Any:
@@ -118,7 +117,7 @@ class Interpreter(Statements):
             return self.call(function.func, (*function.args, *args), {**function.keywords, **named})
         if type(function) in _GETTERS and len(args) == 1 and not named:
             return self._get(function, args[0])
-        if type(function) is _CACHED:
+        if type(function) is caches.CACHED:
             return self._spread(functools.partial(caches.call, self, function), args, named)
         if isinstance(function, type):
             return objects.construct(self, function, args, named)
@@ -174,7 +173,8 @@ class Interpreter(Statements):
         except Refusal as refusal:
             refusal.place = short_place(filename, refusal.line or definition.lineno)
             raise
-        frame = self.frame = Frame(definition, self.scope, self.path, self.path)
+        self.scope.statement_path = self.path
+        frame = self.frame = Frame(definition, self.scope, self.path)
         frame.yielded = Items([], "iterator", self.birth()) if is_generator(definition) else None
         self._depth += 1
         try:
@@ -187,7 +187,8 @@ class Interpreter(Statements):
             self.frame, self.scope, self.path = outer
         if not frame.returns:
             raise Raises
-        return frame.yielded or merge_all(frame.returns)
+        frame.scope.returns = frame.returns
+        return frame.yielded or returned(frame.returns)
 
 
 def _name_of(function: Any) -> str:

@@ -31,11 +31,12 @@ from wayang_airflow.translate.values import (
     Struct,
     Symbolic,
     Unusable,
+    forbid_changes,
     is_symbolic,
     kind_of,
     merge,
-    objects_in,
     tuple_of,
+    values_in,
 )
 
 OPERATORS = {
@@ -72,7 +73,9 @@ class Expressions(Trace):
     scope: Scope
 
     def evaluate(self, node: ast.expr) -> Any:
-        value = self.visit(node)
+        return self.settled(self.visit(node))
+
+    def settled(self, value: Any) -> Any:
         if self.reads is not None and isinstance(value, Symbolic):
             self.reads.add(value)
         return elements.settled(self, value) if isinstance(value, Term) else value
@@ -123,9 +126,9 @@ class Expressions(Trace):
     def on_NamedExpr(self, node: ast.NamedExpr) -> Any:
         value, name = self.evaluate(node.value), node.target.id
         self.require_unread((self.frame.scope, name))
-        is_outer = self.scope is self.frame.scope
-        condition = self.since(self.frame.statement_path) if is_outer else TRUE
-        self.scope.variables[name] = merge(condition, value, self.scope.variables.get(name))
+        old = self.scope.variables.get(name)
+        old = UNBOUND if isinstance(old, Unusable) else old  # the rows that would read it are left to Python
+        self.scope.variables[name] = merge(self.since(self.scope.statement_path), value, old)
         return value
 
     def on_Attribute(self, node: ast.Attribute) -> Any:
@@ -251,7 +254,10 @@ class Expressions(Trace):
 
         def level(clauses: Sequence[ast.comprehension], source: Any) -> list[Entry]:
             def turn(value: Any) -> list[Entry]:
+                # These hold what an earlier turn left in them.
                 self.scope.variables.update(leaked)
+                self.scope.variables.update(_unusable(*(clause.target for clause in clauses[1:])))
+                self.scope.statement_path = self.path
                 self.assign(clauses[0].target, value)
                 return kept(clauses[0].ifs)
 
@@ -267,15 +273,21 @@ class Expressions(Trace):
             with self.running_over(source):
                 return sequences.visit(self, sequences.entries(self, source), turn)
 
-        leaked = dict.fromkeys(assigned_in(node), Unusable("a variable that a comprehension assigns"))
+        leaked = _unusable(node)
         if leaked and len(node.generators) > 1:
             raise Refusal("`:=` in a comprehension with several loops")
         outer, source = self.scope, known[0] if known else self.evaluate(node.generators[0].iter)
+        for name in leaked:
+            self.require_unread((self.frame.scope, name))
+            if self.reads is not None:  # a generator assigns it only when it is asked for an item
+                self.reads.add((self.frame.scope, name))
         outer.variables.update(leaked)
         self.scope = Scope(outer.function, outer)
         try:
             return level(node.generators, source)
         finally:
+            # A closure would see the last turn's values, or in a generator those of the turn then reached.
+            self.scope.variables.update(_unusable(*(clause.target for clause in node.generators)))
             self.scope = outer
 
     def on_Lambda(self, node: ast.Lambda | ast.FunctionDef) -> Closure:
@@ -308,8 +320,14 @@ class Expressions(Trace):
 
     def _yield(self, values: Any) -> None:
         builtins.extend(self, self.frame.yielded, values)
-        for made in objects_in(values):
-            made.birth = None  # its taker would see it before a later change, or the generator after one
+        # Its taker would see it before a later change, or the generator after one.
+        if any(isinstance(value, Closure) for value in values_in(values)):
+            raise Refusal("a generator that yields a function")
+        forbid_changes(values)
+
+
+def _unusable(*roots: ast.AST) -> dict[str, Unusable]:
+    return dict.fromkeys(assigned_in(*roots), Unusable("a variable that a comprehension assigns"))
 
 
 def _usable(value: Any) -> Any:

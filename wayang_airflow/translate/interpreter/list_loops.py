@@ -6,8 +6,7 @@ import ast
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from wayang_airflow.plan.translation import Term
-from wayang_airflow.translate.interpreter.scopes import assigned_in, body_of, own_nodes
+from wayang_airflow.translate.interpreter.scopes import Return, assigned_in, body_of, own_nodes, returned
 from wayang_airflow.translate.library import lists
 from wayang_airflow.translate.refusal import Refusal
 from wayang_airflow.translate.terms import both, either, negate
@@ -56,9 +55,9 @@ def _totals(t: Statements, node: ast.For) -> dict[str, Any]:
     return {name: t.scope.variables[name] for name in names if kind_of(t.scope.variables.get(name)) == "int"}
 
 
-def _return_first(t: Statements, entry: Entry, returns: list[tuple[Term, Any]]) -> bool:
-    value = merge_all(returns)
-    hit = Entry(value, both(entry.condition, either(*(holds for holds, _ in returns))), entry.loop)
+def _return_first(t: Statements, entry: Entry, returns: list[Return]) -> bool:
+    value = returned(returns)
+    hit = Entry(value, both(entry.condition, either(*(taken.condition for taken in returns))), entry.loop)
 
     def leave() -> bool:
         t.finish(lists.item(lists.as_term([hit]), 0) if is_symbolic(value) else value)

@@ -25,7 +25,7 @@ def read(t: Statements, subject: Any, cases: Sequence[ast.match_case]) -> bool:
     """Read the first case that fits. True if no row goes on to the next statement."""
     if not cases:
         return False
-    case, t.frame.statement_path = cases[0], t.path
+    case, t.scope.statement_path = cases[0], t.path
     matcher = _Matcher(t)
     holds = matcher.fits(subject, case.pattern)
     # The names are bound once the whole pattern fits, and stay so if the `if` then fails.

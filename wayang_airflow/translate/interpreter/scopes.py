@@ -8,15 +8,27 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.translate.source import Definition, definition_of
-from wayang_airflow.translate.values import UNBOUND, Items, Struct, Symbolic, tuple_of
+from wayang_airflow.translate.values import UNBOUND, Items, Struct, Symbolic, merge_all, tuple_of
 
 #: The path to a point, and the local variables there.
 State = tuple[tuple[Term, ...], dict[str, Any]]
+
+
+class Return(NamedTuple):
+    """It is taken by the rows that meet its condition and took no earlier one."""
+
+    condition: Term
+    value: Any
+    variables: dict[str, Any]
+
+
+def returned(returns: Sequence[Return]) -> Any:
+    return merge_all([(taken.condition, taken.value) for taken in returns])
 
 
 @dataclass(eq=False)
@@ -25,8 +37,14 @@ class Scope:
     function: FunctionType
     parent: Scope | None = None
     variables: dict[str, Any] = field(default_factory=dict)
+    #: The path at the start of the current statement, or of a comprehension's turn.
+    statement_path: tuple[Term, ...] = ()
+    #: Once the call is over: a closure that outlives it sees the variables of the `return` that was taken.
+    returns: Sequence[Return] = ()
 
     def read(self, name: str) -> Any:
+        if name in self.variables and self.returns:
+            return merge_all([(taken.condition, taken.variables[name]) for taken in self.returns])
         if name in self.variables:
             return self.variables[name]
         return self.parent.read(name) if self.parent else captured(self.function, name)
@@ -92,9 +110,7 @@ class Frame:
     definition: Definition
     scope: Scope
     start: tuple[Term, ...]
-    #: The path at the start of the current statement.
-    statement_path: tuple[Term, ...] = ()
-    returns: list[tuple[Term, Any]] = field(default_factory=list)
+    returns: list[Return] = field(default_factory=list)
     #: What a generator has yielded.
     yielded: Items | None = None
     #: The states at the `break` and `continue` statements of the innermost loop.

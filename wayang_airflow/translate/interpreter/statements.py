@@ -11,14 +11,13 @@ from typing import Any
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate.interpreter import list_loops, matching
 from wayang_airflow.translate.interpreter.expressions import OPERATORS, Expressions
-from wayang_airflow.translate.interpreter.scopes import State
-from wayang_airflow.translate.library import arithmetic, builtins, lookups, registry, sequences, text
+from wayang_airflow.translate.interpreter.scopes import Return, State
+from wayang_airflow.translate.library import arithmetic, builtins, lookups, objects, registry, sequences, text
 from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.translate.terms import FALSE, TRUE, both, either, negate, parts
 from wayang_airflow.translate.values import (
     UNBOUND,
     Entry,
-    Items,
     Unusable,
     is_simple_class,
     kind_of,
@@ -37,7 +36,7 @@ class Statements(Expressions):
         """Read the statements. True if no row gets to their end."""
         try:
             for statement in statements:
-                self.frame.statement_path = self.path
+                self.scope.statement_path = self.path
                 if self.visit(statement):
                     return ENDED
         except Raises:
@@ -86,17 +85,9 @@ class Statements(Expressions):
 
     def on_For(self, node: ast.For) -> bool:
         source = self.evaluate(node.iter)
-        for _, option in options_of(source):
-            if isinstance(option, Items) or kind_of(option) == "dict":
-                self.unchanged(option)
         found = sequences.entries(self, source)
         with self.running_over(source):
             return self._loop(node, (lambda entry=entry: self._turn(node, entry) for entry in found))
-
-    def unchanged(self, container: Any) -> None:
-        """A loop would see a change to what it runs over."""
-        if hasattr(container, "birth"):
-            container.birth = None
 
     def on_While(self, node: ast.While) -> bool:
         is_over = False
@@ -164,9 +155,10 @@ class Statements(Expressions):
 
     def finish(self, value: Any) -> None:
         # The earlier returns are tried first, so there is no need to say that they were not taken.
-        passed = {part for earlier, _ in self.frame.returns for part in parts(negate(earlier))}
+        passed = {part for earlier in self.frame.returns for part in parts(negate(earlier.condition))}
         known = {*self.frame.start, *passed}
-        self.frame.returns.append((both(*(part for part in self.path if part not in known)), value))
+        condition = both(*(part for part in self.path if part not in known))
+        self.frame.returns.append(Return(condition, value, dict(self.scope.variables)))
 
     def on_Raise(self, node: ast.Raise) -> None:
         raise Raises
@@ -223,16 +215,29 @@ class Statements(Expressions):
             self.assign(node.target, self.evaluate(node.value))
 
     def on_AugAssign(self, node: ast.AugAssign) -> None:
-        if type(node.op) not in OPERATORS or any(isinstance(n, ast.Call) for n in ast.walk(node.target)):
-            raise Refusal("this augmented assignment")
-        old, operand = self.evaluate(node.target), self.evaluate(node.value)
+        """The target's parts are evaluated once, and it is assigned even if it was changed in place."""
+        match node.target:
+            case ast.Attribute(value, name):
+                owner = self.evaluate(value)
+                new = self._augmented(node, objects.attribute(self, owner, name))
+                objects.set_attribute(self, owner, name, new)
+            case ast.Subscript(value, index):
+                owner, key = self.changed_dict(value), self.evaluate(index)
+                lookups.store(self, owner, key, self._augmented(node, objects.item(self, owner, key)))
+            case variable:
+                self.assign(variable, self._augmented(node, self.evaluate(variable)))
+
+    def _augmented(self, node: ast.AugAssign, old: Any) -> Any:
+        if type(node.op) not in OPERATORS:
+            raise Refusal("`@=`")
+        old, operand = self.settled(old), self.evaluate(node.value)
         kinds = {kind_of(option) for _, option in options_of(old)}
         if kinds == {"list"} and isinstance(node.op, ast.Add):
             builtins.extend(self, old, operand)
-        elif any(kind in ("list", "dict", "set") or kind.endswith(" object") for kind in kinds):
+            return old
+        if any(kind in ("list", "dict", "set") or kind.endswith(" object") for kind in kinds):
             raise Refusal("an augmented assignment that changes an object")
-        else:
-            self.assign(node.target, arithmetic.binary(self, OPERATORS[type(node.op)], old, operand))
+        return arithmetic.binary(self, OPERATORS[type(node.op)], old, operand)
 
     def on_Delete(self, node: ast.Delete) -> None:
         for target in node.targets:
@@ -255,13 +260,13 @@ class Statements(Expressions):
         for alias in node.names:
             name = alias.name if alias.asname else alias.name.partition(".")[0]
             _loaded(alias.name)
-            self.scope.variables[alias.asname or name] = _loaded(name)
+            self.assign(ast.Name(alias.asname or name), _loaded(name))
 
     def on_ImportFrom(self, node: ast.ImportFrom) -> None:
         module = _loaded("" if node.level else node.module or "")
         for alias in node.names:
-            self.scope.variables[alias.asname or alias.name] = vars(module).get(
-                alias.name, Unusable("`import`")
+            self.assign(
+                ast.Name(alias.asname or alias.name), vars(module).get(alias.name, Unusable("`import`"))
             )
 
 

@@ -28,6 +28,7 @@ from wayang_airflow.translate.values import (
     NotConstant,
     Struct,
     constant,
+    folded,
     is_hand_written,
     kind_of,
     structure,
@@ -69,12 +70,12 @@ def _binary(t: Trace, op: str, left: Any, right: Any) -> Any:
     kinds = kind_of(left), kind_of(right)
     if "list" not in kinds and "dict" not in kinds:  # those give a new object, which may be changed
         try:
-            return _fold(op, constant(left), constant(right))
+            return folded(_fold(op, constant(left), constant(right)), left, right)
         except NotConstant:
             pass
     if isinstance(left, Struct) and is_hand_written(own := getattr(left.cls, f"__{op.strip('_')}__", None)):
         if not isinstance(right, Struct) or right.cls is left.cls:
-            return t.call(own, (left, right))
+            return t.each(_implemented, t.call(own, (left, right)))
     elif kinds[0] != "str" or op != "mod":
         left, right = t.present(left), t.present(right)
     if kinds[0] in NUMBERS and kinds[1] in NUMBERS:
@@ -99,6 +100,12 @@ def _binary(t: Trace, op: str, left: Any, right: Any) -> Any:
     if op in ("add", "sub", "truediv") and "str" in kinds and {*kinds} <= {"str", *NUMBERS}:
         raise Raises
     raise Refusal(f"`{SYMBOLS[op]}` between a {kinds[0]} and a {kinds[1]}")
+
+
+def _implemented(result: Any) -> Any:
+    if result is NotImplemented:
+        raise Raises
+    return result
 
 
 def _is_plain_tuple(value: Any) -> bool:

@@ -22,6 +22,7 @@ from wayang_airflow.translate.library import (
     lists,
     lookups,
     sets,
+    sums,
     text,
 )
 from wayang_airflow.translate.library.arithmetic import binary, unary
@@ -45,6 +46,7 @@ from wayang_airflow.translate.values import (
     Loop,
     Struct,
     is_fixed,
+    is_hand_written,
     is_symbolic,
     kind_of,
     merge,
@@ -112,7 +114,8 @@ def _extreme(name: str) -> Callable[..., Any]:
             return _extreme_of_column(t, name, found, default)
         if not found and default is _ABSENT:
             raise Raises
-        scores = [entry.value if key is None else t.call(key, (entry.value,)) for entry in found]
+        with t.running_over(args[0] if len(args) == 1 else None):
+            scores = [entry.value if key is None else t.call(key, (entry.value,)) for entry in found]
         if len(found) > _FEW and {kind_of(score) for score in scores} in ({"int"}, {"float"}):
             return _first_extreme(t, name, [entry.value for entry in found], scores)
         best, best_score = default, _ABSENT
@@ -143,27 +146,6 @@ def _extreme_of_column(t: Trace, name: str, found: list[Entry], default: Any) ->
         t.guard(negate(has_items))
         return result
     return merge(has_items, result, default)
-
-
-def _sum(t: Trace, values: Any, /, start: Any = 0) -> Any:
-    total = start
-    for entry in entries(t, values):
-        if entry.loop is not None:
-            for counted in visit(t, [entry], lambda value: [Entry(_small(t, value))]):
-                part = terms.integer("list_sum", lists.as_term([counted]), low=-(2**62), high=2**62)
-                total = binary(t, "add", total, part)
-        else:
-            added = functools.partial(binary, t, "add", total, entry.value)
-            total = t.branch((entry.condition, added), (negate(entry.condition), lambda: total))  # noqa: B023
-    return total
-
-
-def _small(t: Trace, value: Any) -> Term:
-    """An item of a sum that cannot overflow."""
-    if kind_of(value) not in ("int", "bool"):
-        raise Refusal(f"sum() of {kind_of(value)} items, in a list whose length differs from row to row")
-    number = integers.whole(t, value)
-    return t.within(number, both(less(-(2**31), number), less(number, 2**31)))
 
 
 def _sorted(t: Trace, values: Any, /, *, key: Any = None, reverse: Any = False) -> Term:
@@ -279,6 +261,9 @@ def _isinstance(t: Trace, value: Any, classes: Any, /) -> Any:
     wanted = tuple(structure(classes).items) if kind_of(classes) == "tuple" else (classes,)
     if any(map(is_symbolic, wanted)):
         raise Refusal("isinstance() with a class that is not a constant")
+    checks = (type(cls).__instancecheck__ for cls in wanted)
+    if any(is_hand_written(check) and check.__module__ not in ("abc", "typing") for check in checks):
+        raise Refusal("isinstance() with a class that has its own __instancecheck__")
     return t.each(
         lambda cls: issubclass(cls, wanted), value.cls if isinstance(value, Struct) else _type(t, value)
     )
@@ -288,7 +273,8 @@ def _reduce(t: Trace, function: Any, values: Any, /, *initial: Any) -> Any:
     items = [*initial, *fixed(t, values, "reduce() of")]
     if not items or len(initial) > 1:
         raise Raises
-    return functools.reduce(lambda a, b: t.call(function, (a, b)), items)
+    with t.running_over(values):
+        return functools.reduce(lambda a, b: t.call(function, (a, b)), items)
 
 
 def _dist(t: Trace, first: Any, second: Any, /) -> Any:
@@ -311,10 +297,7 @@ def join(t: Trace, separator: Term, values: Any, /) -> Term:
 
 def extend(t: Trace, target: Any, values: Any, /) -> None:
     condition, loop = t.change(target)
-    new = entries(t, values)
-    if loop and (len(new) > 1 or any(e.loop for e in new) or any(e.loop is loop for e in target.entries)):
-        raise Refusal("several items for each turn of a loop over a list of unknown length")
-    target.entries += [Entry(e.value, both(condition, e.condition), loop or e.loop) for e in new]
+    target.add(entries(t, values), condition, loop)
 
 
 def _count(t: Trace, values: Any, wanted: Any, /) -> Any:
@@ -339,7 +322,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     len: length,
     min: _extreme("min"),
     max: _extreme("max"),
-    sum: _sum,
+    sum: sums.total_of,
     any: lambda t, values, /: any_of(t, entries(t, values), lambda value: truth(t, value)),
     all: lambda t, values, /: negate(any_of(t, entries(t, values), lambda value: negate(truth(t, value)))),
     sorted: _sorted,

@@ -33,6 +33,7 @@ from wayang_airflow.translate.values import (
     structure,
     where,
 )
+from wayang_airflow.types.equality import compared_fields
 from wayang_airflow.types.record import Record
 
 _SCALARS = (*NUMBERS, *MOMENTS, "str", "timedelta")
@@ -94,14 +95,28 @@ def is_same(t: Trace, left: Any, right: Any) -> Term:
 
 
 def equals(t: Trace, left: Any, right: Any) -> Term:
+    if _is_mistyped(left, right) or _is_mistyped(right, left):
+        raise Refusal(f"comparing a {kind_of(left)} with a {kind_of(right)}, which are never equal")
     return lit(t.each(lambda a, b: _equals(t, a, b), left, right))
+
+
+def _is_mistyped(column: Any, other: Any) -> bool:
+    """The refusal tells the planner which type a text file's column is meant to have."""
+    if not isinstance(column, Term) or (column.args[0] if column.op == "cast" else column).op != "col":
+        return False
+    kinds = {kind_of(column), kind_of(other)}
+    is_blank = type(other) in (str, int) and not other  # as in `value in (None, "", 0)`, for any column
+    return "str" in kinds and bool(kinds & {*NUMBERS, *MOMENTS}) and not is_blank
 
 
 def equals_as_item(t: Trace, left: Any, right: Any) -> Term:
     """Containers take an object for equal to itself, even a NaN."""
-    if isinstance(left, Term | float) and isinstance(right, Term | float):
-        t.guard(both(is_nan(lit(left)), is_nan(lit(right))))
+    t.guard(both(where(left, _is_nan), where(right, _is_nan)))
     return equals(t, left, right)
+
+
+def _is_nan(value: Any) -> Term:
+    return is_nan(lit(value)) if isinstance(value, Term | float) else FALSE
 
 
 def _equals(t: Trace, left: Any, right: Any) -> Term:
@@ -160,7 +175,9 @@ def _comparable_items(value: Any) -> tuple[type, dict[Any, Any]] | None:
         return None
     if issubclass(value.cls, tuple) and value.cls is not Record:
         return tuple, dict(enumerate(value.items))
-    return value.cls, value.fields
+    cls: type = value.cls
+    names = compared_fields(cls)
+    return cls, value.fields if names is None else {name: value.fields[name] for name in names}
 
 
 def precedes(t: Trace, left: Any, right: Any, or_equal: bool = False) -> Term:
@@ -226,6 +243,9 @@ def _compare(t: Trace, op: str, left: Any, right: Any) -> Term:
         except ArithmeticError:
             raise Raises from None
     left, right = (_counted(value) for value in (left, right))
+    for value, limit in ((left, right), (right, left)):
+        if floats.is_approximate(t, value) and not floats.is_approximate(t, limit):
+            floats.guard_near(t, value, floats.real(t, limit))
     if kind_of(left) != "float" and isinstance(left, Term) and not isinstance(right, Term):
         return _against_constant(op, left, right, is_left=True)
     if kind_of(right) != "float" and isinstance(right, Term) and not isinstance(left, Term):

@@ -36,6 +36,8 @@ EXACT = 2**53
 _TAME = 1e30
 # Up to here, a power of ten has at most 26 significant bits.
 _MOST_DIGITS = 11
+# Far more, as a share of a value, than two libraries' logarithms or sines differ by.
+_LAST_BITS = 1e-13
 
 
 def real(t: Trace, value: Any) -> Term:
@@ -70,6 +72,36 @@ def is_negative(value: Term) -> Term:
     return either(less(value, 0.0), test("is_negative_zero", value))
 
 
+def approximate(t: Trace, name: str, *operands: Any) -> Term:
+    """A primitive whose last bits may differ from Python's."""
+    t.approximations.add(result := op(name, *operands))
+    return result
+
+
+def is_approximate(t: Trace, value: Any) -> bool:
+    if not t.approximations or not isinstance(value, Term) or value.type != FLOAT:
+        return False
+    return not t.approximations.isdisjoint(postorder(value))
+
+
+def guard_near(t: Trace, value: Term, limit: Term) -> None:
+    """Leave to Python the rows on which last bits decide the side of a limit, as in `ceil(log2(n))`."""
+    t.guard(less(op("abs", op("sub", value, limit)), op("mul", op("abs", value), _LAST_BITS)))
+
+
+def _guard_steps(t: Trace, value: Term, offset: float = 0.0) -> None:
+    """For a result that changes at each whole number plus `offset`."""
+    if is_approximate(t, value):
+        guard_near(t, value, op("add", op("rint", op("sub", value, offset)), offset))
+
+
+def rounding_error(left: Term, right: Term) -> Term:
+    """What `left + right` loses, exactly."""
+    total = op("add", left, right)
+    by_left, by_right = op("add", op("sub", left, total), right), op("add", op("sub", right, total), left)
+    return choose(less(op("abs", left), op("abs", right)), by_right, by_left)
+
+
 def divide(t: Trace, dividend: Term, divisor: Term) -> Term:
     return op("div", dividend, t.within(divisor, negate(equal(divisor, 0.0))))
 
@@ -84,6 +116,7 @@ def floor_divide(t: Trace, dividend: Term, divisor: Term) -> tuple[Term, Term]:
     """`divmod`: the remainder is exact and has the divisor's sign, and the quotient is rounded to match."""
     safe = t.within(divisor, both(less(1e-100, op("abs", divisor)), less(op("abs", divisor), 1e100)))
     dividend = t.within(dividend, less(op("abs", dividend), 1e100))
+    _guard_steps(t, op("div", dividend, safe))
     rest = op("fmod", dividend, safe)
     is_short = either(both(less(rest, 0.0), less(0.0, divisor)), both(less(0.0, rest), less(divisor, 0.0)))
     zero = op("mul", divisor, 0.0)
@@ -107,7 +140,7 @@ def power(t: Trace, base: Term, exponent: Term) -> Term:
     logarithm = op("ln", choose(less(0.0, size), size, 1.0))
     is_moderate = less(op("mul", op("abs", logarithm), reach), 700.0)
     domain = either(both(is_signed_well, is_moderate), both(equal(base, 0.0), less(0.0, exponent)))
-    return op("pow", t.within(base, domain), exponent)
+    return approximate(t, "pow", t.within(base, domain), exponent)
 
 
 def _overflows(root: Term) -> Term:
@@ -134,16 +167,18 @@ def _overflows(root: Term) -> Term:
 
 def to_integer(t: Trace, value: Term, rounding: str) -> Term:
     """`rounding` is "floor", "ceil", "trunc" or "rint" (half to even)."""
+    _guard_steps(t, value, 0.5 if rounding == "rint" else 0.0)
     safe = t.within(value, less(op("abs", value), 2.0**62))
     return integer("float_int", op(rounding, safe), low=-(2**62), high=2**62)
 
 
-def scaled(value: Term, digits: int) -> tuple[Term, Term]:
+def scaled(t: Trace, value: Term, digits: int) -> tuple[Term, Term]:
     """The whole number nearest to the exact `value * 10**digits`, and where that can be had."""
     if not 0 <= digits <= _MOST_DIGITS:
         raise Refusal("rounding a float to that many digits")
     factor = 10.0**digits
     product = op("mul", value, factor)
+    _guard_steps(t, product, 0.5)
     nearest = op("rint", product)
     # The product was itself rounded. That matters only if it landed on a half, and then the error
     # decides. Splitting the value into two short halves (Dekker's method) gives the error exactly.
@@ -156,7 +191,7 @@ def scaled(value: Term, digits: int) -> tuple[Term, Term]:
 
 
 def round_to(t: Trace, value: Term, digits: int) -> Term:
-    whole, is_possible = scaled(value, digits)
+    whole, is_possible = scaled(t, value, digits)
     t.guard(both(negate(is_possible), negate(is_nan(value))))
     return choose(equal(whole, 0.0), op("mul", value, 0.0), op("div", whole, 10.0**digits))
 
@@ -164,7 +199,8 @@ def round_to(t: Trace, value: Term, digits: int) -> Term:
 def _function(name: str, domain: Callable[[Term], Term]) -> Callable[..., Term]:
     def apply(t: Trace, value: Any, /) -> Term:
         number = real(t, value)
-        return op(name, t.within(number, either(domain(number), is_nan(number))))
+        safe = t.within(number, either(domain(number), is_nan(number)))
+        return op(name, safe) if name in ("sqrt", "abs") else approximate(t, name, safe)
 
     return apply
 
@@ -200,14 +236,14 @@ def _hypot(t: Trace, *values: Any) -> Term:
         size = op("abs", real(t, value))
         t.guard(negate(either(equal(size, 0.0), both(less(1e-150, size), less(size, 1e150)))))
         total = op("add", total, op("mul", size, size))
-    return op("sqrt", total)
+    return approximate(t, "sqrt", total)
 
 
 def _atan2(t: Trace, y: Any, x: Any, /) -> Term:
     y, x = real(t, y), real(t, x)
     # Engines lose the sign of a zero here.
     t.guard(either(test("is_negative_zero", y), test("is_negative_zero", x)))
-    return op("atan2", y, x)
+    return approximate(t, "atan2", y, x)
 
 
 def _is_close(t: Trace, a: Any, b: Any, /, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Term:
@@ -215,6 +251,11 @@ def _is_close(t: Trace, a: Any, b: Any, /, *, rel_tol: Any = 1e-9, abs_tol: Any 
     t.guard(either(less(relative, 0.0), less(absolute, 0.0), is_infinite(a), is_infinite(b)))
     limits = (op("abs", op("mul", relative, a)), op("abs", op("mul", relative, b)), absolute)
     return either(equal(a, b), *(less(op("abs", op("sub", b, a)), limit, True) for limit in limits))
+
+
+def _is_integer(t: Trace, value: Any, /) -> Term:
+    _guard_steps(t, value)
+    return both(is_finite(value), equal(op("floor", value), value))
 
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
@@ -246,6 +287,4 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     math.trunc: _rounding("trunc"),
 }
 
-METHODS: dict[str, Callable[..., Any]] = {
-    "is_integer": lambda t, x, /: both(is_finite(x), equal(op("floor", x), x)),
-}
+METHODS: dict[str, Callable[..., Any]] = {"is_integer": _is_integer}

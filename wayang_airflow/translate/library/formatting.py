@@ -118,7 +118,7 @@ def _whole_part(number: Term, has_commas: bool) -> Term:
 
 def _fixed_point(t: Trace, value: Term, digits: int, sign: str, has_commas: bool) -> tuple[Term, Term]:
     if value.type == terms.FLOAT:
-        whole, is_possible = floats.scaled(value, digits)
+        whole, is_possible = floats.scaled(t, value, digits)
         t.guard(negate(is_possible))
         units, is_negative = floats.to_integer(t, whole, "rint"), floats.is_negative(value)
     else:

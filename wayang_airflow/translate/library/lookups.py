@@ -17,11 +17,13 @@ from wayang_airflow.translate.terms import FALSE, TRUE, both, either, less, lit,
 from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import (
     DICTS,
+    UNBOUND,
     Entry,
     Items,
     NotConstant,
     Struct,
     constant,
+    forbid_changes,
     is_symbolic,
     kind_of,
     merge,
@@ -135,6 +137,7 @@ def _pick(values: list[Any], position: Term) -> Any:
     if all(
         isinstance(s, Struct) and (s.cls, list(s.fields)) == (first.cls, list(first.fields)) for s in structs
     ):
+        forbid_changes(*values)
         return Struct(first.cls, {k: _pick([s.fields[k] for s in structs], position) for k in first.fields})
     arrow, *others = {terms.literal_type(value) for value in values if value is not None} or {None}
     if arrow in (None, terms.SPAN) or others:
@@ -169,12 +172,15 @@ def store(t: Trace, target: Any, key: Any, value: Any) -> None:
     """Set an item of a dict, or an attribute of an object, that the function made."""
     condition, loop = t.change(target)
     key = _constant_key(key)
+    if target.fields.get(key, UNBOUND) is value:
+        return
     if loop is not None or (condition is not TRUE and key not in target.fields):
         raise Refusal("a dict whose keys differ from row to row")
     target.fields[key] = merge(condition, value, target.fields.get(key))
 
 
 def update(t: Trace, target: Any, source: Any = (), /, **named: Any) -> None:
+    t.change(target)  # before an iterator that looks at it is spent
     found = sequences.pairs(t, source) if kind_of(source) == "dict" else sequences.entries(t, source)
     if not all(entry.condition is TRUE and entry.loop is None for entry in found):
         raise Refusal("a dict whose keys differ from row to row")

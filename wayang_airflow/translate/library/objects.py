@@ -20,17 +20,20 @@ from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import (
     CLASSES,
     MOMENTS,
+    STORED,
     UNBOUND,
     Bound,
     Method,
     Struct,
     Symbolic,
+    forbid_changes,
+    is_descriptor,
     is_hand_written,
     is_simple_class,
     kind_of,
-    objects_in,
     structure,
 )
+from wayang_airflow.types.equality import is_generated
 from wayang_airflow.types.record import Record, is_attribute, positional_names
 
 _MISSING: Any = object()
@@ -41,7 +44,6 @@ _OWNERS = {
     "hash": type(hashlib.sha256()),
     "context": ExecutionContext,
 }
-_STORED = (python_types.MemberDescriptorType, python_types.GetSetDescriptorType)
 
 
 def attribute(t: Trace, owner: Any, name: str) -> Any:
@@ -107,7 +109,7 @@ def _member(t: Trace, owner: Any, cls: type, own: Mapping[str, Any], name: str) 
     found = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), _MISSING)
     if type(found) is property:
         return t.call(found.fget, (owner,))
-    is_stored = isinstance(found, _STORED) or type(found).__name__ == "_tuplegetter"
+    is_stored = isinstance(found, STORED) or type(found).__name__ == "_tuplegetter"
     if hasattr(type(found), "__set__") and not is_stored:
         raise Refusal(f'the descriptor "{name}"')
     if own.get(name, UNBOUND) is not UNBOUND:
@@ -129,10 +131,9 @@ def set_attribute(t: Trace, target: Any, name: str, value: Any) -> None:
     t.change(target)
     cls = target.cls if isinstance(target, Struct) else tuple
     is_frozen = getattr(getattr(cls, "__dataclass_params__", None), "frozen", False)
-    found = inspect.getattr_static(cls, name, None)
-    is_descriptor = hasattr(type(found), "__set__") and not isinstance(found, _STORED)
-    is_intercepted = cls.__setattr__ is not object.__setattr__ or is_descriptor
-    if issubclass(cls, tuple | dict) or is_frozen or is_intercepted or name.startswith("__"):
+    is_intercepted = cls.__setattr__ is not object.__setattr__ or is_descriptor(cls, name)
+    has_room = cls.__dictoffset__ or isinstance(inspect.getattr_static(cls, name, None), STORED)
+    if issubclass(cls, tuple | dict) or is_frozen or is_intercepted or not has_room or name.startswith("__"):
         raise Refusal(f'setting the attribute "{name}"')
     lookups.store(t, target, name, value)
 
@@ -168,10 +169,11 @@ def construct(t: Trace, cls: Any, args: Sequence[Any], named: Mapping[str, Any])
         return Struct(Record, {**dict(zip(positional_names(len(args)), args)), **named})
     if type(cls) is enum.EnumMeta or not is_simple_class(cls) or issubclass(cls, Record):
         return classes.construct(t, cls, args, named)
-    if issubclass(cls, tuple):
+    is_standard = not is_hand_written(cls.__init__) and not is_hand_written(type(cls).__call__)
+    if is_standard and issubclass(cls, tuple):
         return Struct(cls, dict(bind(cls, args, named)))
-    fields = dataclasses.fields(cls)
-    if is_hand_written(cls.__init__) or list(inspect.signature(cls).parameters) != [f.name for f in fields]:
+    fields = dataclasses.fields(cls) if is_standard else ()
+    if not is_standard or list(inspect.signature(cls).parameters) != [f.name for f in fields]:
         raise Refusal(f"making a {cls.__name__}, whose __init__ does not just take its fields")
     values = bind(cls, args, named)
     for field in fields:
@@ -180,7 +182,8 @@ def construct(t: Trace, cls: Any, args: Sequence[Any], named: Mapping[str, Any])
         ):
             values[field.name] = t.call(field.default_factory, ())
     result = Struct(cls, {field.name: values[field.name] for field in fields}, t.birth())
-    if hasattr(cls, "__post_init__"):
+    # An inherited __init__ calls it only if its own class had one.
+    if is_generated(cls.__init__) and "__post_init__" in cls.__init__.__code__.co_names:
         t.call(cls.__post_init__, (result,))
     return result
 
@@ -211,8 +214,7 @@ def _flat_fields(value: Any) -> dict[str, Any]:
     fields = _dataclass(value).fields
     if any(isinstance(structure(field), Struct) for field in fields.values()):
         raise Refusal("asdict() or astuple() of a nested dataclass")
-    for made in (made for field in fields.values() for made in objects_in(field)):
-        made.birth = None  # Python copies it, and the copy would not see a later change
+    forbid_changes(*fields.values())  # Python copies them, and the copy would not see a later change
     return fields
 
 

@@ -38,7 +38,7 @@ from wayang_airflow.translate.library import (
 )
 from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.translate.trace import Trace
-from wayang_airflow.translate.values import Items, NotConstant, Struct, constant, kind_of, structure
+from wayang_airflow.translate.values import Items, NotConstant, Struct, constant, folded, kind_of, structure
 from wayang_airflow.types.record import Record
 
 Handler = Callable[..., Any]
@@ -148,7 +148,7 @@ def call_function(t: Trace, function: Any, args: Sequence[Any], named: Mapping[s
     name = getattr(function, "__name__", "a function")
     try:
         if function in _PURE:
-            return _fold(function, args, named)
+            return _fold(t, function, args, named)
     except NotConstant:
         pass
     if function not in FUNCTIONS:
@@ -159,7 +159,7 @@ def call_function(t: Trace, function: Any, args: Sequence[Any], named: Mapping[s
 def call_method(t: Trace, receiver: Any, name: str, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
     if isinstance(receiver, _IMMUTABLE) and name not in _IMPURE_METHODS:
         try:
-            return _fold(getattr(constant(receiver), name), args, named)
+            return _fold(t, getattr(constant(receiver), name), args, named)
         except NotConstant:
             pass
     if isinstance(receiver, tuple):
@@ -178,13 +178,13 @@ def call_method(t: Trace, receiver: Any, name: str, args: Sequence[Any], named: 
     return _apply(t, name, methods[name], (t.present(receiver), *args), named)
 
 
-def _fold(function: Any, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
+def _fold(t: Trace, function: Any, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
     values, options = [_argument(arg) for arg in args], {key: constant(arg) for key, arg in named.items()}
     for arg in args:
         if isinstance(arg, Items) and arg.kind == "iterator":
-            arg.is_spent = True
+            t.spend(arg)
     try:
-        return function(*values, **options)
+        return folded(function(*values, **options), *args, *named.values())
     except (ArithmeticError, LookupError, TypeError, ValueError, AttributeError, re.error):
         raise Raises from None
 

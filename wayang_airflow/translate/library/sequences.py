@@ -40,9 +40,8 @@ def entries(t: Trace, value: Any) -> list[Entry]:
             for entry in some
         ]
     if isinstance(value, Items) and value.kind != "set":
-        if value.is_spent:
-            raise Refusal("an iterator that is used twice")
-        value.is_spent = value.kind == "iterator"
+        if value.kind == "iterator":
+            t.spend(value)
         return list(value.entries)
     kind = kind_of(t.present(value))
     if isinstance(value, Term) and kind in ("list", "str"):

@@ -1,0 +1,300 @@
+"""Whole functions that a translator may easily get wrong: by hand, and generated."""
+
+import math
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, time
+from functools import reduce
+from typing import NamedTuple
+
+import pytest
+
+from tests.translate import campaign, program_campaign, programs
+from tests.translate.comparing import as_bag, entries_with_functions, ran_in_engine
+from wayang_airflow import ExtendedFunction, FunctionError
+from wayang_airflow.translate.interpreter.calls import Interpreter
+
+LINES = ["a,b,a,c,b", "b", "", "c,c"]
+
+
+@dataclass(unsafe_hash=True)
+class Point:
+    x: int
+
+
+@dataclass(eq=False)
+class Labelled(Point):
+    label: str = ""
+
+
+@dataclass
+class Noted:
+    x: int
+    note: str = field(default="", compare=False)
+
+
+class Late(Point):
+    def __post_init__(self):
+        self.x = 99
+
+
+def unique_tags(line):
+    out = []
+    for tag in line.split(","):
+        if tag not in out:
+            out.append(tag)
+    return ",".join(out)
+
+
+def first_two(line):
+    state = {"kept": []}
+    alias = state["kept"]
+    for tag in line.split(","):
+        if len(alias) < 2:
+            state["kept"].append(tag)
+    return alias
+
+
+def looks_after_adding(line):
+    out, sizes = [], []
+    for tag in line.split(","):
+        out.append(tag)
+        sizes.append(len(out))
+    return sizes
+
+
+def grows_under_a_comprehension(line):
+    out = [len(line)]
+    return [out.append(1) or n for n in out if len(out) < 3]
+
+
+def grows_under_reduce(line):
+    out = [len(line), 2]
+    return reduce(lambda a, b: (b == 2 and out.append(5)) or a + b, out)
+
+
+def update_reads_itself(line):
+    totals = {"a": len(line), "b": 0}
+    totals.update((key, totals["a"] + 1) for key in "ab")
+    return totals
+
+
+def numbered(line):
+    ids = iter(range(100))
+    return [next(ids) for _ in line.split(",")]
+
+
+def sums_one_iterator(line):
+    once = iter((1, 2))
+    return [sum(once) for _ in line.split(",")]
+
+
+def closures_of_a_generator(line):
+    return [f(len(line)) for f in (lambda n: n + k for k in (1, 2))]  # noqa: B023
+
+
+def closures_of_a_comprehension(line):
+    return [f() for f in [lambda: tag for tag in line.split(",")]]  # noqa: B023
+
+
+def shared_through_a_tuple(line):
+    out = []
+    pair = (out,) + (0,)  # noqa: RUF005
+    out.append(line)
+    return len(pair[0])
+
+
+def shared_through_a_table(line):
+    row = {"n": 1}
+    found = dict.fromkeys("abcdefghi", row).get(line, row)
+    row["n"] = 2
+    return found["n"]
+
+
+def last_long_tag(line):
+    last = ""
+    return [(len(tag) > 1 and (last := tag)) or last for tag in (line, "x")]
+
+
+def discount(line):
+    def rule(is_long):
+        percent = 100
+        if is_long:
+            percent = 80
+            return lambda price: price * percent
+        return lambda price: price * percent + 1
+
+    return rule(len(line) > 2)(3)
+
+
+def key_is_evaluated_once(line):
+    counts, key = {"a": 1, "b": 10}, "a"
+    counts[key] += len(key := "b") + len(line)
+    return counts
+
+
+def adds_to_a_field_in_a_loop(line):
+    state = {"tags": []}
+    for tag in line.split(","):
+        state["tags"] += [tag.upper()]
+    return state["tags"]
+
+
+def grows_after_its_loop(line):
+    out = [line]
+    for tag in out:
+        line += tag
+    out.append(line)
+    return out
+
+
+def extra_attribute(line):
+    a, b = Point(1), Point(1)
+    a.note = line
+    return a == b
+
+
+STAY_PYTHON = [
+    (unique_tags, "reads the list which it fills"),
+    (first_two, "reads the list which it fills"),
+    (looks_after_adding, "reads the list which it fills"),
+    (grows_under_a_comprehension, "has yet to read"),
+    (grows_under_reduce, "has yet to read"),
+    (update_reads_itself, "has yet to read"),
+    (numbered, "an iterator that is carried"),
+    (sums_one_iterator, "an iterator that is carried"),
+    (closures_of_a_generator, "a variable that a comprehension assigns"),
+    (closures_of_a_comprehension, "a variable that a comprehension assigns"),
+    (shared_through_a_tuple, "also used elsewhere"),
+    (shared_through_a_table, "also used elsewhere"),
+    (last_long_tag, "a variable that a comprehension assigns"),
+    (lambda line: sum((1 for _ in line.split(",")), 1e16), "sum() from a float on"),
+    (lambda line: datetime(2024, 11, 3, 1, fold=1) if line else datetime(2024, 1, 1), "datetime"),
+]
+TRANSLATE = [
+    discount,
+    key_is_evaluated_once,
+    adds_to_a_field_in_a_loop,
+    grows_after_its_loop,
+    extra_attribute,
+    lambda line: Labelled(1, line) == Labelled(1, "b"),
+    lambda line: Late(len(line)).x,
+    lambda line: sum([0.1 * len(line)] * 10),
+    lambda line: sum(x for x in (1e16, 1.0 * len(line), -1e16, 0.1) if line != "b" or x < 1),
+    lambda line: [n for tag in (line, "x") if tag and (n := len(tag)) > 1],
+]
+
+
+def check(plan, function, elements=LINES):
+    assert as_bag(plan.load_collection(elements).map(function).collect()) == as_bag(map(function, elements))
+
+
+@pytest.mark.parametrize(("function", "reason"), STAY_PYTHON)
+def test_what_cannot_be_proved_equal_stays_python(duckdb_plan, function, reason):
+    check(duckdb_plan, function)
+    assert reason in entries_with_functions(duckdb_plan)[0]["note"]
+
+
+def test_the_engine_gives_pythons_answer(sql_plan):
+    check(sql_plan, lambda line: tuple(function(line) for function in TRANSLATE))
+    assert ran_in_engine(sql_plan)
+
+
+class Counter(ExtendedFunction):
+    def open(self, ctx):
+        self.ids = iter(range(100))
+
+    def apply(self, line):
+        return next(self.ids)
+
+
+def test_an_iterator_from_open_goes_on_from_row_to_row(duckdb_plan):
+    assert sorted(duckdb_plan.load_collection(LINES).map(Counter()).collect()) == [0, 1, 2, 3]
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+
+
+class CheckedSpan(Span):
+    def __init__(self, start, end):
+        assert start <= end
+
+
+@dataclass(slots=True)
+class Slotted:
+    x: int
+
+
+def adds_in_a_tuple(line):
+    pair = ([], 0)
+    pair[0] += [line]
+    return pair[0]
+
+
+def sets_what_has_no_slot(line):
+    made = Slotted(1)
+    made.note = line
+    return made.x
+
+
+@pytest.mark.parametrize(
+    "function", [adds_in_a_tuple, sets_what_has_no_slot, lambda line: CheckedSpan(len(line), 1).end]
+)
+def test_a_job_fails_where_python_raises(duckdb_plan, function):
+    with pytest.raises(FunctionError):
+        duckdb_plan.load_collection(LINES).map(function).collect()
+
+
+def test_the_last_bit_of_a_logarithm_decides_no_step(sql_plan):
+    def steps(n):
+        bits = math.log2(n)
+        return math.ceil(bits), int(math.log(n, 10)), bits > 29, bits.is_integer(), round(bits / 2), bits // 1
+
+    check(sql_plan, steps, [2**29, 2**29 + 1, 2**31, 2**39, 1000, 10**15, 1, 7])
+    assert entries_with_functions(sql_plan)[0]["translated"]
+
+
+def test_a_repeated_clock_time_keeps_its_fold(engine_plan):
+    moments = [datetime(2024, 11, 3, 1, 30, fold=fold) for fold in (0, 1)]
+    rows = [(moment, moment.replace(tzinfo=UTC), time(1, 30, fold=moment.fold)) for moment in moments]
+    found = engine_plan.load_collection(rows).filter(lambda row: row[0].year > 2000).collect()
+    assert sorted([value.fold for value in row] for row in found) == [[0, 0, 0], [1, 1, 1]]
+
+
+def test_equal_elements_are_those_that_their_class_calls_equal(engine_plan):
+    labelled = engine_plan.load_collection([Labelled(1, "a"), Labelled(1, "b"), Labelled(2, "a")])
+    assert sorted(point.x for point in labelled.distinct().collect()) == [1, 2]
+    counts = labelled.map(lambda point: (point, 1)).reduce_by_key(
+        lambda t: t[0], lambda a, b: (a[0], a[1] + b[1])
+    )
+    assert sorted(count for _, count in counts.collect()) == [1, 2]
+    assert len(engine_plan.load_collection([Noted(1, "a"), Noted(1, "b")]).distinct().collect()) == 1
+
+
+def test_a_column_that_never_equals_a_text_is_not_translated(duckdb_plan):
+    check(duckdb_plan, lambda n: n in ("NA", "n/a"), [1, 2])
+    assert "never equal" in entries_with_functions(duckdb_plan)[0]["note"]
+    check(duckdb_plan, lambda n: n in (None, ""), [1, None])
+    assert ran_in_engine(duckdb_plan)
+
+
+@pytest.mark.slow
+def test_no_generated_program_differs_from_python(sql_plan, sql_engine, tmp_path):
+    count = 600 if sql_engine == "local.arrow" else 100
+    trial, tally = program_campaign.Trial(sql_plan, sql_engine, 1, tmp_path), campaign.Tally()
+    found = trial.differences(programs.draw(1, count), tally)
+    assert [trial.shrunk(*difference) for difference in found[:1]] == []
+    assert tally.refused < 0.6 * count
+    assert tally.answered > 12 * count
+
+
+@pytest.mark.slow
+def test_a_fault_in_the_interpreter_is_found_and_shrunk(duckdb_plan, tmp_path, monkeypatch):
+    monkeypatch.setattr(Interpreter, "on_Break", Interpreter.on_Continue)
+    trial = program_campaign.Trial(duckdb_plan, "local.arrow", 1, tmp_path)
+    drawn = [program for program in programs.draw(1, 1500) if "break" in str(program)]
+    [(program, difference), *_] = trial.differences(drawn, campaign.Tally())
+    shrunk = trial.shrunk(program, difference)
+    assert "break" in shrunk
+    assert len(shrunk.splitlines()) < min(len(difference.splitlines()), 14)
