@@ -15,7 +15,7 @@ from wayang_airflow.optimizer.costs import Costs, Prices
 from wayang_airflow.optimizer.enumeration import Search, enumerate_plans
 from wayang_airflow.optimizer.implementation import PlanImplementation
 from wayang_airflow.optimizer.inference import Inference
-from wayang_airflow.optimizer.portability import keep_unpicklable_local
+from wayang_airflow.optimizer.portability import keep_unportable_local
 from wayang_airflow.optimizer.rules.mark_columnar_results import mark_columnar_results
 from wayang_airflow.optimizer.rules.prune_columns import expect_columns, prune_columns
 from wayang_airflow.optimizer.rules.push_conditions import push_conditions
@@ -75,7 +75,7 @@ class Planner:
         """Choose freely, by the job's cost model. Later stages follow this choice."""
         roots = self._prepare(roots)
         chosen, plans = self._choose(roots, executed_stages)
-        while keep_unpicklable_local(chosen, self.candidates):
+        while keep_unportable_local(chosen, self.candidates):
             chosen, plans = self._choose(roots, executed_stages)
         self.model_name = self.model_title
         if reason := self.model.why_by_formula(chosen):

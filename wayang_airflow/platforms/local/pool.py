@@ -71,10 +71,14 @@ class Pool:
         """Gives the number under which the processes know the steps, or None if they are to stay here."""
         from wayang_airflow.platforms.local.pool_processes import Processes, captured_state
         from wayang_airflow.translate.analysis.effects import captured_change
+        from wayang_airflow.translate.analysis.memory import deciding_memory
 
         for step in steps:
-            if change := captured_change(getattr(getattr(step, "function", None), "function", None)):
+            function = getattr(getattr(step, "function", None), "function", None)
+            if change := captured_change(function):
                 return self._stay(f"It changes {change}, which other processes would not share.")
+            if memory := deciding_memory(function):
+                return self._stay(f"Its answers depend on {memory}, which other processes would not share.")
         try:
             before = captured_state(steps)
         except DataError as error:
