@@ -122,6 +122,11 @@ def _is_close(ours, theirs, digits):
     )
 
 
+def context_on(engine):
+    settings = {"wayang.core.platforms": engine.partition(".")[0], "wayang.core.channels": engine}
+    return WayangContext(Configuration(settings))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--engine", choices=DIALECTS, default="local.arrow")
@@ -130,12 +135,8 @@ def main():
     )
     parser.add_argument("--seed", type=int, default=1000)
     options = parser.parse_args()
-    settings = {
-        "wayang.core.platforms": options.engine.partition(".")[0],
-        "wayang.core.channels": options.engine,
-    }
     tally, seed = Tally(), options.seed
-    with WayangContext(Configuration(settings)) as context, tempfile.TemporaryDirectory() as folder:
+    with context_on(options.engine) as context, tempfile.TemporaryDirectory() as folder:
         while tally.answered < options.pairs:
             rows, plan = generator.rows(seed, 80), PlanBuilder(context)
             loaded = plan, plan.load_collection(rows)

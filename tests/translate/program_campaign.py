@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from tests.translate import campaign, generator, programs
-from wayang_airflow import Configuration, PlanBuilder, WayangContext
+from wayang_airflow import PlanBuilder
 
 _PROGRAMS_A_SEED, _ROWS = 100, 40
 _CANDIDATES_A_STEP = 25
@@ -48,12 +48,8 @@ def main():
     parser.add_argument("--seed", type=int, default=1000)
     parser.add_argument("--shrink", type=int, default=20, help="how many differences to shrink and print")
     options = parser.parse_args()
-    settings = {
-        "wayang.core.platforms": options.engine.partition(".")[0],
-        "wayang.core.channels": options.engine,
-    }
     tally, shown = campaign.Tally(), 0
-    with WayangContext(Configuration(settings)) as context, tempfile.TemporaryDirectory() as folder:
+    with campaign.context_on(options.engine) as context, tempfile.TemporaryDirectory() as folder:
         for seed, start in enumerate(range(0, options.programs, _PROGRAMS_A_SEED), options.seed):
             trial = Trial(PlanBuilder(context), options.engine, seed, Path(folder))
             drawn = programs.draw(seed, min(_PROGRAMS_A_SEED, options.programs - start))
