@@ -6,6 +6,8 @@ import sys
 from benchmarks.harness import ROOT, module
 
 BENCHMARKS = (
+    "etl",
+    "etl --scale 5 --jobs everyday",
     "lambdas",
     "tpch --expressions",
     "tpch",

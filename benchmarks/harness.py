@@ -29,7 +29,7 @@ from typing import Any
 import psutil
 
 ROOT = Path(__file__).resolve().parent.parent
-DATA = ROOT / ".bench"
+DATA = Path(os.environ.get("BENCHMARK_DATA") or ROOT / ".bench").resolve()
 PAGE = ROOT / "docs" / "benchmarks.md"
 _SAMPLE_SECONDS = 0.05
 
@@ -47,6 +47,8 @@ class Contender:
     env: Mapping[str, str] = field(default_factory=dict)
     #: Called before each run, and not timed.
     prepare: Callable[[], object] | None = None
+    #: Makes the answer from what a run printed, as by reading what it wrote. Not timed.
+    examine: Callable[[Any], Any] = lambda printed: printed
 
 
 @dataclass
@@ -80,7 +82,7 @@ def arguments(description: str | None, repeats: int = 5) -> argparse.ArgumentPar
 
 
 def dataset(name: str, generate: Callable[[Path], object]) -> Path:
-    """The folder `.bench/name`. If it is missing, `generate` fills an empty one, which gets that name."""
+    """The folder `name` in DATA. If it is missing, `generate` fills an empty one, which gets that name."""
     folder = DATA / name
     if not folder.exists():
         DATA.mkdir(exist_ok=True)
@@ -155,7 +157,7 @@ def _run(contender: Contender, result: Result, memory: bool) -> None:
             if status or not lines:
                 what = f"ended with status {status}" if status else "printed no answer"
                 raise BenchmarkError(f"{contender.name} {what}:\n{errors.read()[-4000:]}")
-    result.answers.append(json.loads(lines[-1]))
+    result.answers.append(contender.examine(json.loads(lines[-1])))
 
 
 def _watch_memory(process: subprocess.Popen[bytes], result: Result) -> None:

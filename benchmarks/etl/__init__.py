@@ -1,0 +1,1 @@
+"""Everyday ETL beside the fastest peer: files in, and files or tables out."""
