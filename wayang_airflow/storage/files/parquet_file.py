@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime
-import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -16,22 +15,21 @@ from pyarrow import _parquet as pq
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.storage.files.arrays import rows_only
+from wayang_airflow.storage.files.parquet_columns import PLAIN_LOGICAL_TYPES, ParquetColumns
 from wayang_airflow.storage.files.pruning import ColumnRange, may_match
 from wayang_airflow.storage.stores import File
 from wayang_airflow.storage.stores.ranged import SharedReader
-from wayang_airflow.types.widening import conform, normalize
+from wayang_airflow.types.widening import conform
 
 _BATCH_ROWS = 65_536
-_BATCH_BYTES = 16 << 20
+BATCH_BYTES = 16 << 20
 _BUFFER_BYTES = 1 << 20
 _GROUPS_SAMPLED = 32
 _EPOCH = datetime.datetime(1970, 1, 1)
 _NANOSECONDS = {"milliseconds": 10**6, "microseconds": 10**3, "nanoseconds": 1}
 
 # What both DuckDB and Spark read as Arrow does.
-_NATIVE_LOGICAL = ("NONE", "STRING", "INT", "DATE", "DECIMAL", "TIMESTAMP")
 _NATIVE_CODECS = ("UNCOMPRESSED", "SNAPPY", "GZIP", "ZSTD")
-_NATIVE_TYPES = (pa.bool_(), pa.float32(), pa.float64(), pa.string(), pa.binary(), pa.date32())
 
 
 class ParquetFile:
@@ -41,29 +39,21 @@ class ParquetFile:
         """Old writers' INT96 timestamps come in `int96_unit`; one that does not fit is an error."""
         self.file = file
         self._int96_unit = int96_unit
-        self._remote = SharedReader(file) if file.store.remote else None
+        self._remote = SharedReader(file) if file.store.remote and not file.store.is_small(file) else None
         with self._reading(), self._open() as stream:
             reader = _reader(stream, None, int96_unit)
             self.metadata: pq.FileMetaData = reader.metadata
-            #: As Arrow reads it, with field ids and the file's key-value metadata.
-            self.stored_schema: pa.Schema = reader.schema_arrow
-            self._paths: list[list[str]] = reader.column_paths
+            self.columns = ParquetColumns.of(reader)
+        #: As Arrow reads it, with field ids and the file's key-value metadata.
+        self.stored_schema = self.columns.stored_schema
+        self._leaves = self.columns.leaves
 
-    @functools.cached_property
+    @property
     def schema(self) -> pa.Schema:
         """In normalized types: what `batches` gives."""
-        names = self.stored_schema.names
-        if len(set(names)) < len(names):
-            twice = next(name for name in names if names.count(name) > 1)
+        if (twice := self.columns.repeated_name) is not None:
             raise DataError(f'{self.file.url} has two columns named "{twice}". Write it with distinct names.')
-        return pa.schema([(field.name, normalize(field.type)) for field in self.stored_schema])
-
-    @functools.cached_property
-    def _leaves(self) -> dict[str, list[int]]:
-        leaves: dict[str, list[int]] = {}
-        for index, path in enumerate(self._paths):
-            leaves.setdefault(path[0], []).append(index)
-        return leaves
+        return self.columns.schema
 
     def _leaves_of(self, columns: Iterable[str]) -> list[int]:
         return [index for name in columns for index in self._leaves.get(name, ())]
@@ -109,6 +99,9 @@ class ParquetFile:
 
         `stored` has the file's name for each column to judge by, if the conditions call them otherwise.
         """
+        groups = [group for group in self._groups(None) if self.metadata.row_group(group).num_rows]
+        if not conditions:
+            return groups
         names = {name: name for name in columns_of(*conditions)} if stored is None else stored
 
         def matches(group: int) -> bool:
@@ -116,40 +109,22 @@ class ParquetFile:
             own = {name: found[in_file] for name, in_file in names.items() if in_file in found}
             return may_match(conditions, {**(known or {}), **own})
 
-        groups = [group for group in self._groups(None) if self.metadata.row_group(group).num_rows]
         # Where a spread of a local file's many groups all match, judging the others saves less than it costs.
         step = len(groups) // _GROUPS_SAMPLED
-        if step > 2 and self._remote is None and all(map(matches, [*groups[::step], groups[-1]])):
+        if step > 2 and not self.file.store.remote and all(map(matches, [*groups[::step], groups[-1]])):
             return groups
         return list(filter(matches, groups))
 
-    def is_native(self, columns: Iterable[str]) -> bool:
+    def is_native(self, columns: Sequence[str]) -> bool:
         """Whether DuckDB's and Spark's own readers give these columns just as `batches` does."""
-        names = self.schema.names
-        if len({name.lower() for name in names}) < len(names) or self.rows() != self.metadata.num_rows:
+        if not self.columns.are_native(tuple(columns)):
             return False
-        # DuckDB refuses a whole file for one map without values.
-        if any(len(path) > 1 and "key" in path for path in self._paths) or "" in names:
-            return False
-        return all(self._is_native_column(name) for name in columns)
-
-    def _is_native_column(self, name: str) -> bool:
-        if name not in self._leaves or not _is_native_type(self.schema.field(name).type):
-            return False
-        [leaf] = self._leaves[name]
-        described = self.metadata.schema.column(leaf)
-        if described.logical_type.type not in _NATIVE_LOGICAL or described.physical_type == "INT96":
-            return False
-        # Spark reads bytes of a fixed length only as decimals, and other bytes only as text or binary.
-        is_decimal = described.logical_type.type == "DECIMAL"
-        if described.physical_type == ("BYTE_ARRAY" if is_decimal else "FIXED_LEN_BYTE_ARRAY"):
-            return False
-        if described.logical_type.type == "TIMESTAMP" and "is_from_converted_type=true" in str(
-            described.logical_type
-        ):
-            return False
-        chunks = (self.metadata.row_group(group).column(leaf) for group in self._groups(None))
-        return all(c.compression in _NATIVE_CODECS and "BYTE_STREAM_SPLIT" not in c.encodings for c in chunks)
+        groups = [self.metadata.row_group(group) for group in self._groups(None)]
+        chunks = (group.column(leaf) for leaf in self._leaves_of(columns) for group in groups)
+        return sum(group.num_rows for group in groups) == self.metadata.num_rows and all(
+            chunk.compression in _NATIVE_CODECS and "BYTE_STREAM_SPLIT" not in chunk.encodings
+            for chunk in chunks
+        )
 
     def batches(
         self, columns: Sequence[str] | None = None, row_groups: Iterable[int] | None = None
@@ -172,12 +147,12 @@ class ParquetFile:
         if self._remote:
             self._remote.prefetch(self._spans(group, leaves))
         unpacked = sum(described.column(leaf).total_uncompressed_size for leaf in leaves)
-        rows = max(1, min(_BATCH_ROWS, described.num_rows * _BATCH_BYTES // max(unpacked, 1)))
+        rows = max(1, min(_BATCH_ROWS, described.num_rows * BATCH_BYTES // max(unpacked, 1)))
 
         def read(unit: str, columns: list[str]) -> Iterator[pa.RecordBatch]:
             reader = _reader(stream, self.metadata, unit)
             # Arrow's threads must not call back into Python: that can hang a process as it ends.
-            return reader.iter_batches(rows, [group], self._leaves_of(columns), self._remote is None)
+            return reader.iter_batches(rows, [group], self._leaves_of(columns), not self.file.store.remote)
 
         if int96 := self.int96_columns(names):
             from wayang_airflow.storage.files.int96 import exact_timestamps
@@ -227,12 +202,6 @@ def _reader(stream: pa.NativeFile, metadata: pq.FileMetaData | None, int96_unit:
     return reader
 
 
-def _is_native_type(arrow: pa.DataType) -> bool:
-    if pa.types.is_timestamp(arrow):
-        return arrow.unit in ("ms", "us")
-    return arrow in _NATIVE_TYPES or pa.types.is_signed_integer(arrow) or pa.types.is_decimal128(arrow)
-
-
 def _range_of(chunk: pq.ColumnChunkMetaData, rows: int, arrow: pa.DataType) -> ColumnRange:
     statistics = chunk.statistics
     if statistics is None:
@@ -250,7 +219,9 @@ def _bounds(statistics: pq.Statistics, arrow: pa.DataType) -> tuple[Any, Any]:
             epoch = _EPOCH.replace(tzinfo=datetime.UTC if arrow.tz else None)
             low, high = statistics.min_raw * step // 1000, -(-statistics.max_raw * step // 1000)
             return epoch + datetime.timedelta(microseconds=low), epoch + datetime.timedelta(microseconds=high)
-        if logical.type not in _NATIVE_LOGICAL or (pa.types.is_temporal(arrow) and logical.type != "DATE"):
+        if logical.type not in PLAIN_LOGICAL_TYPES or (
+            pa.types.is_temporal(arrow) and logical.type != "DATE"
+        ):
             return None, None
         low, high = statistics.min, statistics.max
     except (ValueError, OverflowError):  # past Python's dates, or text cut within a character

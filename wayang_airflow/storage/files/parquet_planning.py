@@ -2,27 +2,38 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar
 
 import pyarrow as pa
 
 from wayang_airflow.core.cancellation import Cancellation
+from wayang_airflow.core.concurrency import map_ahead
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.expressions.nodes import Expr, columns_of
-from wayang_airflow.plan.sources import NativeParquet
-from wayang_airflow.storage.files.parquet_file import ParquetFile
+from wayang_airflow.plan.sources import NativeParquet, Split
+from wayang_airflow.storage.files.parquet_columns import ParquetColumns
+from wayang_airflow.storage.files.parquet_file import BATCH_BYTES, ParquetFile
 from wayang_airflow.storage.files.pruning import ColumnRange
 from wayang_airflow.storage.files.records import spread
 from wayang_airflow.storage.stores import File
+from wayang_airflow.storage.stores.read_ahead import kept_if_room
+from wayang_airflow.storage.stores.throttle import REQUESTS_AT_ONCE
 
 #: How a source names one of its files.
 F = TypeVar("F", bound=Hashable)
+S = TypeVar("S", bound=Split)
 
 _SPLIT_BYTES = 32 << 20
 _FOOTERS_SAMPLED = 16
+_AHEAD_BYTES = 128 << 20
+# How many times its stored size a batch is taken to need.
+_UNPACKING = 10
 
 
 @dataclass(frozen=True)
@@ -45,14 +56,15 @@ class ParquetPlan(Generic[F]):
 class ParquetPlanner(ABC, Generic[F]):
     """A source says what it knows of each file. Footers are read once, however often it is scanned."""
 
-    #: A scan of more files than this reads a sample of their footers, and leaves pruning to the readers.
-    MOST_LOCAL_FOOTERS: ClassVar[int] = 1000
+    #: A scan with more unread footers than this reads a sample of them, and leaves pruning to the readers.
+    MOST_LOCAL_FOOTERS: ClassVar[int] = 5000
     MOST_REMOTE_FOOTERS: ClassVar[int] = 64
 
     def __init__(self, cancellation: Cancellation | None) -> None:
         self._cancellation = cancellation
         self.footers: dict[F, ParquetFile] = {}
         self.int96_unit = "us"
+        self._as_wanted: dict[tuple[ParquetColumns, tuple[str, ...]], bool] = {}
 
     @abstractmethod
     def file_of(self, key: F) -> File: ...
@@ -74,17 +86,18 @@ class ParquetPlanner(ABC, Generic[F]):
         return None
 
     def read_footers(self, keys: Iterable[F]) -> None:
-        def footer(key: F) -> ParquetFile:
-            return ParquetFile(self.file_of(key), self.int96_unit)
-
-        if new := [key for key in keys if key not in self.footers]:
-            self.footers.update(zip(new, self.file_of(new[0]).store.each(footer, new, self._cancellation)))
+        if not (new := [key for key in keys if key not in self.footers]):
+            return
+        files = [self.file_of(key) for key in new]
+        footer = functools.partial(ParquetFile, int96_unit=self.int96_unit)
+        self.footers.update(zip(new, files[0].store.each(footer, kept_if_room(files), self._cancellation)))
 
     def plan(self, keys: list[F], columns: Sequence[str], conditions: Sequence[Expr]) -> ParquetPlan[F]:
         """The row groups of these files that may meet the conditions, in slices of a size for one worker."""
         is_remote = any(self.file_of(key).store.remote for key in keys)
         most = self.MOST_REMOTE_FOOTERS if is_remote else self.MOST_LOCAL_FOOTERS
-        self.read_footers(keys if len(keys) <= most else spread(keys, _FOOTERS_SAMPLED))
+        unread = sum(key not in self.footers for key in keys)
+        self.read_footers(keys if unread <= most else spread(keys, _FOOTERS_SAMPLED))
         tested = sorted(columns_of(*conditions))
         groups = {
             key: self.footers[key].row_groups_matching(
@@ -117,13 +130,14 @@ class ParquetPlanner(ABC, Generic[F]):
         """Whether an engine that reads these columns by name gets them in just these types."""
         if (footer := self.footers.get(key)) is None:
             return False
-        names, schema = [column.name for column in columns], footer.schema
-        stored = self.stored_names(key, names)
-        return (
-            all(stored.get(name) == name and schema.get_field_index(name) >= 0 for name in names)
-            and all(schema.field(column.name).type == column.type for column in columns)
-            and footer.is_native(names)
-        )
+        names = tuple(column.name for column in columns)
+        if (footer.columns, names) not in self._as_wanted:
+            stored, schema = self.stored_names(key, names), footer.schema
+            self._as_wanted[footer.columns, names] = all(
+                stored.get(name) == name and name in schema.names and schema.field(name).type == column.type
+                for name, column in zip(names, columns)
+            )
+        return self._as_wanted[footer.columns, names] and footer.is_native(names)
 
     def _slices(self, key: F, columns: Sequence[str], groups: Sequence[int]) -> Iterator[FileSlice]:
         stored = list(self.stored_names(key, columns).values())
@@ -145,3 +159,20 @@ class ParquetPlanner(ABC, Generic[F]):
 
     def _bytes(self, keys: Iterable[F]) -> int:
         return sum(self.file_of(key).size for key in keys)
+
+
+def read_ahead(splits: Sequence[S], stored_bytes: Callable[[S], int]) -> Iterator[pa.RecordBatch]:
+    """The batches of remote splits, in order. Later splits are begun meanwhile, up to their first batch."""
+
+    def begin(split: S) -> Iterator[pa.RecordBatch]:
+        batches = split.read()
+        return itertools.chain([*itertools.islice(batches, 1)], batches)
+
+    def memory(split: S) -> int:
+        size = stored_bytes(split)
+        return max(size + min(size * _UNPACKING, BATCH_BYTES), _AHEAD_BYTES // REQUESTS_AT_ONCE)
+
+    threads = min(len(splits), REQUESTS_AT_ONCE)
+    with closing(map_ahead(begin, splits, threads, weigh=memory, budget=_AHEAD_BYTES)) as begun:
+        for batches in begun:
+            yield from batches

@@ -222,7 +222,7 @@ class Store(ABC):
 
     def is_small(self, file: File) -> bool:
         """Whether one request serves every read of it."""
-        return self.remote and file.size <= _SMALL_FILE_BYTES
+        return self.remote and file.keep and file.size <= _SMALL_FILE_BYTES
 
     def get(self, key: str) -> bytes | None:
         """A whole small file, or None when there is none."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -20,6 +20,8 @@ class File:
     key: str
     size: int
     version: str | None = None
+    #: Whether, if it is small and remote, the first read fetches all of it for the later ones.
+    keep: bool = field(default=True, compare=False, kw_only=True)
 
     @property
     def url(self) -> str:

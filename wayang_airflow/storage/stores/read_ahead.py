@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 from wayang_airflow.core.cancellation import Cancellation
@@ -35,3 +36,11 @@ def fetch_ahead(
 
     threads = min(sum(file.store.is_small(file) for file in map(file_of, items)), REQUESTS_AT_ONCE)
     return map_ahead(fetch, items, threads, cancellation, weigh=weigh, budget=_AHEAD_BYTES)
+
+
+def kept_if_room(files: Sequence[File]) -> Iterator[File]:
+    """For a glance at each file. Those that would push the earlier out of the cache are not fetched whole."""
+    room = KEPT_BYTES
+    for file in files:
+        room -= file.size if file.store.is_small(file) else 0
+        yield file if room >= 0 else replace(file, keep=False)

@@ -25,6 +25,8 @@ class Deletes(ABC):
 
     #: The columns by whose values rows are deleted. With none, they are deleted by position.
     fields: tuple[Field, ...] = ()
+    #: Bytes to fetch.
+    size: int
 
     @abstractmethod
     def load(self) -> pa.Table:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -11,7 +11,7 @@ from wayang_airflow.core.cancellation import Cancellation
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.plan.sources import ColumnStatistics, NativeParquet, OpenSource, Scan
-from wayang_airflow.storage.files.parquet_planning import ParquetPlanner
+from wayang_airflow.storage.files.parquet_planning import ParquetPlanner, read_ahead
 from wayang_airflow.storage.files.pruning import ColumnRange
 from wayang_airflow.storage.stores import File
 from wayang_airflow.storage.tables.fields import Field, check_supported, python_value, schema_of
@@ -24,12 +24,13 @@ _FILES_SAMPLED = 64
 
 class _TablePlanner(ParquetPlanner[DataFile]):
     # Only a file's own footer tells that no column was renamed or widened since, so more are worth reading.
-    MOST_LOCAL_FOOTERS = MOST_REMOTE_FOOTERS = 2000
+    MOST_REMOTE_FOOTERS = 2000
 
     def __init__(self, version: TableVersion, cancellation: Cancellation | None) -> None:
         super().__init__(cancellation)
         self._version = version
         self.fields = {field.name: field for field in version.fields}
+        self._stored_names: dict[Hashable, Mapping[str, str]] = {}
 
     def file_of(self, key: DataFile) -> File:
         return key.file
@@ -38,8 +39,11 @@ class _TablePlanner(ParquetPlanner[DataFile]):
         return self._version.ranges(key, list(columns))
 
     def stored_names(self, key: DataFile, columns: Iterable[str]) -> Mapping[str, str]:
-        stored = stored_columns(self.footers[key], [self.fields[name] for name in columns])
-        return {field.name: column.name for field, column in stored.items()}
+        footer, names = self.footers[key], tuple(columns)
+        if (footer.columns, names) not in self._stored_names:
+            stored = stored_columns(footer, [self.fields[name] for name in names])
+            self._stored_names[footer.columns, names] = {f.name: column.name for f, column in stored.items()}
+        return self._stored_names[footer.columns, names]
 
     def tested_names(self, key: DataFile, columns: Iterable[str]) -> Mapping[str, str]:
         own = (name for name in columns if name not in key.constants and not self.fields[name].is_uuid)
@@ -66,6 +70,7 @@ class OpenTable(OpenSource):
         splits = [TableSplit(f, fields, part.row_groups, part.size) for f in files for part in plan.slices[f]]
         if deleted_from := sum(bool(file.deletes) for file in files):
             rows *= Interval(1 - deleted_from / len(files) / 2, 1, 0.9)
+        remote = any(file.file.store.remote for file in files)
         return Scan(
             records_of(schema_of(fields)),
             splits,
@@ -73,11 +78,12 @@ class OpenTable(OpenSource):
             size=sum(split.size for split in splits),
             files_read=len(files),
             files_skipped=self._version.file_count - len(files),
-            remote=any(file.file.store.remote for file in files),
+            remote=remote,
             local_files=any(not file.file.store.remote for file in files),
             statistics=self._statistics(files, {field.name for field in fields} | columns_of(*conditions)),
             native=self._native(files, fields),
             details=self._version.details(),
+            read_all=(lambda: read_ahead(splits, _stored_bytes)) if remote else None,
         )
 
     def _statistics(self, files: Sequence[DataFile], columns: set[str]) -> dict[str, ColumnStatistics]:
@@ -102,16 +108,20 @@ class OpenTable(OpenSource):
         footers = [self._planner.footers[file] for file in files if file in self._planner.footers]
         if not files or len(footers) < len(files) or any(file.deletes for file in files):
             return None
+        in_files = {name.lower() for columns in {f.columns for f in footers} for name in columns.leaves}
         constants = {
             field.name: pa.array([file.constants[field.name] for file in files], field.type)
             for field in fields
-            if all(field.name in file.constants for file in files)
-            and not any(field.name.lower() in map(str.lower, footer.schema.names) for footer in footers)
+            if all(field.name in file.constants for file in files) and field.name.lower() not in in_files
         }
         read = list(schema_of(field for field in fields if field.name not in constants))
         if not read or not all(self._planner.is_native(file, read) for file in files):
             return None
         return self._planner.native(files, constants)
+
+
+def _stored_bytes(split: TableSplit) -> int:
+    return split.size + sum(deletes.size for deletes in split.file.deletes)
 
 
 def range_between(

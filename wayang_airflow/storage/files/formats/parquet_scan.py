@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
@@ -15,7 +15,7 @@ from wayang_airflow.storage.files.folders.layout import METADATA_KEY, Layout
 from wayang_airflow.storage.files.folders.log import MovingFile
 from wayang_airflow.storage.files.folders.names import PartName
 from wayang_airflow.storage.files.parquet_file import ParquetFile
-from wayang_airflow.storage.files.parquet_planning import FileSlice, ParquetPlan, ParquetPlanner
+from wayang_airflow.storage.files.parquet_planning import FileSlice, ParquetPlan, ParquetPlanner, read_ahead
 from wayang_airflow.storage.files.pruning import ColumnRange
 from wayang_airflow.storage.files.records import OpenRecords, spread
 from wayang_airflow.storage.stores import File
@@ -116,7 +116,10 @@ class OpenParquet(OpenRecords):
             n: [self._part(n, columns, conditions, each) for each in some] for n, some in plan.slices.items()
         }
         native, statistics = self._native(list(parts), schema), self._statistics(plan, columns)
-        return self.scan_of(parts, schema, plan.rows, native=native, statistics=statistics)
+        scan = self.scan_of(parts, schema, plan.rows, native=native, statistics=statistics)
+        if not scan.remote:
+            return scan
+        return replace(scan, read_all=lambda: read_ahead(scan.splits, lambda split: split.size))
 
     def _expected(self, number: int) -> pa.Schema | None:
         if self.schemas[number] is not None:
@@ -132,8 +135,14 @@ class OpenParquet(OpenRecords):
         outside = self.outside_ranges(number, columns_of(*conditions))
         return ParquetPart(file, columns, unit, None, part.size, conditions, outside, expected)
 
+    def _schema_of(self, number: int) -> pa.Schema | None:
+        """Also for a file that was not sampled, if its footer shows the very columns of the first."""
+        if self.schemas[number] is None and number in self._footers:
+            return self.schemas[0] if self._footers[number].schema == self.schemas[0] else None
+        return self.schemas[number]
+
     def _native(self, numbers: list[int], schema: pa.Schema) -> NativeParquet | None:
-        first = self.schemas[numbers[0]] if numbers else None
+        first = self._schema_of(numbers[0]) if numbers else None
         if first is None or any(isinstance(self.files[number].file, MovingFile) for number in numbers):
             return None
         stored = [field for field in schema if first.get_field_index(field.name) >= 0]
@@ -141,7 +150,7 @@ class OpenParquet(OpenRecords):
         if not stored or not all(name in self.partitions.types for name in outside):
             return None
         for alike in {self._alike[number] for number in numbers}:
-            other = self.schemas[alike]
+            other = self._schema_of(alike)
             if other is None or not other.equals(first) or not self._planner.is_native(alike, stored):
                 return None
         return self._planner.native(

@@ -33,6 +33,7 @@ _POSITION_FIELDS = (
 @dataclass(frozen=True)
 class PositionDeletes(Deletes):
     source: DataFile
+    size: int
     data_path: str
 
     def load(self) -> pa.Table:
@@ -69,6 +70,7 @@ class DeletionVector(Deletes):
 @dataclass(frozen=True)
 class EqualityDeletes(Deletes):
     source: DataFile
+    size: int
     fields: tuple[Field, ...] = field(default=(), compare=False)
 
     def load(self) -> pa.Table:
@@ -121,8 +123,10 @@ class DeleteIndex:
             return DeletionVector(source, data_path, offset, size)
         check_format(entry)
         if deletes.equality_ids:
-            return EqualityDeletes(source, tuple(map(self._find_field, deletes.equality_ids)))
-        return PositionDeletes(source, data_path)
+            return EqualityDeletes(
+                source, source.file.size, tuple(map(self._find_field, deletes.equality_ids))
+            )
+        return PositionDeletes(source, source.file.size, data_path)
 
 
 def check_format(entry: ManifestEntry) -> None:
