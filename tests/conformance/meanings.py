@@ -210,7 +210,7 @@ MEANINGS = NUMBERS + LOGIC + CASTS + TEXT + TIME
 FAILURES = {
     "largest int64 + 1": (v(LARGEST) + 1, "overflows"),
     "1 / 0": (1 / zero, "Division by zero"),
-    "'1.5' to int": (v("1.5").cast(int), "Cannot convert the value '1.5'"),
+    "'1.5' to int": (v("1.5").cast(int), 'Cannot convert text like "9.9"'),
     "1.0 % 0": (v(1.0) % zero, "Division by zero"),
     "decimal overflow": (v(D(10**37), pa.decimal128(38, 0)) * 100, "overflows"),
     "sqrt(-7)": (minus_seven.sqrt(), "not defined"),

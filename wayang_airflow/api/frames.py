@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from wayang_airflow.core import privacy
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.core.origin import caller
 
@@ -37,9 +38,10 @@ def as_arrow_table(value: Any) -> pa.Table | None:
         else:
             table = pa.table(value.collect() if name == "LazyFrame" else value)
     except (pa.ArrowException, ValueError, OverflowError) as error:
-        raise DataError(
-            f"The frame for {place} has no Arrow form: {error}. Give each column one type."
-        ) from error
+        said = privacy.without_values(str(error.args[0]))
+        column = "".join(f" {each}." for each in error.args[1:])  # Arrow names the column apart
+        message = f"The frame for {place} has no Arrow form: {said}.{column} Give each column one type."
+        raise DataError(message).about(privacy.value_in(str(error.args[0]))) from None
     if not table.num_columns:
         raise DataError(f"The frame for {place} has no columns. Give it at least one, or load an empty list.")
     for field in table.schema:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import sysconfig
 from types import FrameType
 
 _PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -11,6 +12,12 @@ _PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 def is_our_file(filename: str) -> bool:
     return filename.startswith(_PACKAGE_FOLDER)
+
+
+def is_users_file(filename: str) -> bool:
+    """Neither ours nor a library's."""
+    libraries = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib"))
+    return not is_our_file(filename) and not filename.startswith(libraries)
 
 
 def short_place(filename: str, line: int) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from wayang_airflow.core import privacy
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.plan.operators import Operator
 from wayang_airflow.sql.relation import Relation
@@ -16,9 +17,9 @@ _CAUSES = {
         "A root, logarithm or power is not defined for a value",
         "Filter those rows out first, or use when(value > 0).then(...).",
     ),
-    "cast": ("Cannot convert the value {shown!r}", "Correct it, or pass strict=False to get NULL."),
+    "cast": ("Cannot convert {shape}", "Correct it, or pass strict=False to get NULL."),
 }
-_MARK = re.compile(r"\[wayang:(zero|overflow|domain|cast):(\d+):(.*?):wayang\]", re.DOTALL)
+_MARK = re.compile(r"\[wayang:(zero|overflow|domain|cast):(\d+):((?:(?!\[wayang:).)*?):wayang\]", re.DOTALL)
 _OVERFLOW = re.compile(r"overflow|out.of.range|cannot be represented|Could not cast value", re.IGNORECASE)
 # Words by which an engine names the function that overflowed.
 _WORDS = {"add": "addition", "sub": "subtract", "mul": "multipl", "neg": "negat", "abs": "abs"}
@@ -28,7 +29,8 @@ _MOST_PLACES = 5
 def data_error(cause: str, place: str | None, shown: str = "") -> DataError:
     what, remedy = _CAUSES[cause]
     where = f" ({place})" if place else ""
-    return DataError(f"{what.format(shown=shown[:60])}{where}. {remedy}")
+    error = DataError(f"{what.format(shape=privacy.shape(shown))}{where}. {remedy}")
+    return error.about(shown) if cause == "cast" else error
 
 
 def explain_failure(text: str, relation: Relation) -> Exception | None:
@@ -47,7 +49,9 @@ def explain_failure(text: str, relation: Relation) -> Exception | None:
 
         if is_data_failure(reason):
             places = _places([op for op, risks in steps if risks] if _OVERFLOW.search(reason) else queries)
-            return DataError(f"{reason.rstrip('.')} ({places}). Correct the query, or filter those rows out.")
+            said = privacy.without_values(reason).rstrip(".")
+            failure = DataError(f"{said} ({places}). Correct the query, or filter those rows out.")
+            return failure.about(privacy.value_in(reason))
     if _OVERFLOW.search(reason) and (suspects := [op for op, risks in steps if risks]):
         named = {function for function, word in _WORDS.items() if word in reason.lower()}
         return _blame("overflow", [op for op, risks in steps if risks & named] or suspects)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from wayang_airflow.core import secrets
+from wayang_airflow.core import privacy, secrets
 from wayang_airflow.core.configuration import Configuration
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import (
@@ -18,6 +18,7 @@ from wayang_airflow.core.errors import (
     StorageError,
     WayangError,
 )
+from wayang_airflow.core.function_privacy import hide_values
 from wayang_airflow.core.properties import job
 from wayang_airflow.execution.explain.explanation import Explanation
 from wayang_airflow.execution.explain.report import Report
@@ -94,7 +95,7 @@ class Job:
 
     @contextmanager
     def _cleaning_up(self) -> Iterator[None]:
-        """Leave nothing staged or open, and no secret in an error."""
+        """Leave nothing staged or open, and no secret or data in an error."""
         try:
             try:
                 yield
@@ -102,6 +103,7 @@ class Job:
                 self._writes.abort()
                 self.env.job_resources.close()
         except BaseException as error:
+            privacy.guard(error, job.SHOW_VALUES.read(self.env.configuration))
             secrets.redact_error(error)
             raise
 
@@ -194,8 +196,9 @@ class Job:
             # What a library raises past every layer below must still be ours.
             kinds = {MemoryError: CapacityError, OSError: StorageError, Exception: PlatformError}
             kind = next(ours for theirs, ours in kinds.items() if isinstance(error, theirs))
-            message = f'The job "{self.env.job_name}" failed with {type(error).__name__}: {error}'
-            raise kind(message) from error
+            cause = hide_values(error) if kind is PlatformError else error
+            message = f'The job "{self.env.job_name}" failed with {type(error).__name__}: {cause}'
+            raise kind(message) from cause
 
     def _finish(self) -> None:
         if job.EXPLAIN_ENABLED.read(self.env.configuration):

@@ -156,7 +156,7 @@ def _explaining(relation: Relation) -> Iterator[None]:
     try:
         yield
     except DataError as error:
-        explained = explain_failure(str(error), relation)
+        explained = explain_failure(str(error.value or error), relation)
         if explained is None:
             raise
         raise explained from None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import sysconfig
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +10,8 @@ from typing import Any
 
 from wayang_airflow.core import secrets
 from wayang_airflow.core.errors import FunctionError, WayangError
-from wayang_airflow.core.origin import is_our_file, short_place
+from wayang_airflow.core.function_privacy import hide_values
+from wayang_airflow.core.origin import is_our_file, is_users_file, short_place
 from wayang_airflow.plan.functions import USE_A_BROADCAST, ExecutionContext, Udf, is_extended
 
 
@@ -30,30 +30,31 @@ class Function:
     def open(self) -> Callable[..., Any]:
         if not is_extended(self.function):
             return self.function
-        with self.blame():
+        with self.blame(sees_data=self.context is not None):
             # One object may serve two operators with different broadcasts.
             own = copy.copy(self.function)
             own.open(self.context or ExecutionContext({}, place=self.place))
         return own.apply
 
     @contextmanager
-    def blame(self, arguments: Callable[[], Sequence[Any]] = tuple) -> Iterator[None]:
+    def blame(self, arguments: Callable[[], Sequence[Any]] = tuple, sees_data: bool = True) -> Iterator[None]:
         """After a failure, `arguments` gives the elements that the function was called with."""
         try:
             yield
         except WayangError:
             raise
         except (Exception, SystemExit) as error:  # an exit must not pass for success
-            line = _failing_line(error)
+            line, elements, said = _failing_line(error), arguments(), str(error)
+            cause = hide_values(error, elements) if sees_data and self.operator_id is not None else error
             failure = FunctionError(
                 secrets.redact(
-                    f"The function of {self.place} raised {type(error).__name__}: {error}"
+                    f"The function of {self.place} raised {type(error).__name__}: {cause}"
                     f"{f' (at {line})' if line else ''}. "
-                    f"{_described(arguments())}{self._remedy(error)}"
+                    f"{_described(elements)}{self._remedy(error)}"
                 )
             )
             failure.operator_id = self.operator_id
-            raise failure from error
+            raise failure.about(said if said != str(cause) else None) from cause
 
     @contextmanager
     def over(self, batch: Sequence[Any]) -> Iterator[Iterator[Any]]:
@@ -85,8 +86,7 @@ def _described(elements: Sequence[Any]) -> str:
 
 def _failing_line(error: BaseException) -> str | None:
     """The deepest line of the user's own code; failing that, of a library."""
-    libraries = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib"))
     lines = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
     foreign = [(file, line) for file, line in lines if not is_our_file(file) and "contextlib" not in file]
-    own = [(file, line) for file, line in foreign if not file.startswith(libraries)]
+    own = [(file, line) for file, line in foreign if is_users_file(file)]
     return short_place(*(own or foreign)[-1]) if foreign else None

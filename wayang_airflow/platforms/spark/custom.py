@@ -31,7 +31,7 @@ def evaluate(op: Custom, job: SparkJob, inputs: Sequence[Stream | Table], execut
         _frame(op, data) if is_columnar(channel) else _rdd(as_stream(data))
         for data, channel in zip(inputs, op.operator.input_channels)
     ]
-    with Function(Udf(None), op.place, op.id).blame():
+    with Function(Udf(None), op.place, op.id).blame(sees_data=False):
         result = op.operator.evaluate(natives, executor)
     gives_frame = is_columnar(op.operator.output_channel)
     if not hasattr(type(result), "mapInArrow" if gives_frame else "mapPartitions"):

@@ -6,7 +6,7 @@ import base64
 import re
 from collections.abc import Callable
 
-from wayang_airflow.core import secrets
+from wayang_airflow.core import privacy, secrets
 from wayang_airflow.core.errors import (
     CapacityError,
     ConfigurationError,
@@ -26,6 +26,7 @@ _NO_ROOM = re.compile(r"OutOfMemoryError|UNABLE_TO_ACQUIRE_MEMORY|No space left 
 _WORKER_ENDED = re.compile(r"Python worker exited unexpectedly|\nSystemExit\b")
 _GONE = re.compile(r"Answer from Java side is empty|Py4JNetworkError|\[Errno 111\] Connection refused")
 _UNREADABLE = re.compile(r"\[FAILED_READ_FILE[^\n]*")
+_ABOUT_A_VALUE = re.compile(r"\[(?!STAGE_|FAILED_)[A-Z_.]+\] .*?(?= SQLSTATE: (?:2[23]|P0))", re.DOTALL)
 _JVM_FRAMES = re.compile(r"\n\s+(at |\.\.\. \d+ more).*|\n+(JVM|Driver) stacktrace:")
 _LONGEST = 1500
 
@@ -111,6 +112,10 @@ def _recognised(text: str, address: str) -> WayangError:
         )
     if found := _UNREADABLE.search(text):
         return DataError(f"Spark could not read a file: {found[0][:_LONGEST]} Repair or remove the file.")
+    if found := _ABOUT_A_VALUE.search(text):
+        said = privacy.without_values(found[0][:_LONGEST])
+        error = DataError(f"Spark failed on a value: {said} Correct it, or filter it out.")
+        return error.about(privacy.value_in(found[0]))
     said = secrets.redact(_JVM_FRAMES.sub("", text)).strip()[:_LONGEST]
     return PlatformError(
         f"Spark on {address} failed: {said}\nCheck that it is running and its settings; "

@@ -22,8 +22,8 @@ from typing import Any
 
 from cloudpickle import cloudpickle as internals
 
-from wayang_airflow.core import secrets
 from wayang_airflow.core.errors import CapacityError, ConfigurationError, PlatformError, WayangError
+from wayang_airflow.core.function_privacy import hide_values
 
 #: Spark keeps only the text of a worker's exception, so ours travel in it, between two of these.
 ERROR_MARK = "<wayang-error>"
@@ -102,7 +102,7 @@ def _encode(error: Exception) -> str:
     return base64.b64encode(pickled).decode()
 
 
-def _explain(error: Exception) -> WayangError:
+def _explain(error: BaseException) -> WayangError:
     failure: WayangError
     if isinstance(error, ImportError):
         failure = ConfigurationError(
@@ -114,7 +114,8 @@ def _explain(error: Exception) -> WayangError:
             "spark"
         )
     else:
-        failure = PlatformError(secrets.redact(f"A Spark executor failed: {type(error).__name__}: {error}"))
+        error = hide_values(error)
+        failure = PlatformError(f"A Spark executor failed: {type(error).__name__}: {error}")
     failure.__cause__ = error
     return failure
 

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from wayang_airflow.core import secrets
+from wayang_airflow.core import privacy, secrets
 from wayang_airflow.core.environment import JobEnvironment
-from wayang_airflow.core.errors import CapacityError, PlatformError, StorageError
+from wayang_airflow.core.errors import CapacityError, DataError, PlatformError, StorageError
 from wayang_airflow.core.machine import job_memory, job_threads
 from wayang_airflow.core.properties import local
 from wayang_airflow.plan.operators import Read
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 _MEMORY_SHARE = 0.8
 # DuckDB binds a query twice, and with its cache parses each footer once. Many footers would crowd out data.
 _MOST_CACHED_FOOTERS = 32
+_ABOUT_A_VALUE = ("Conversion Error", "Out of Range Error")
 _NO_ROOM = re.compile(r"No space left|Disk quota|max_temp_directory_size|File too large", re.IGNORECASE)
 _GONE = re.compile("No files found that match|No such file or directory")
 _BAD_FILE = re.compile(r"parquet|TProtocol|thrift|decompress|Snappy|ZSTD|UTF-?8|StorageError", re.IGNORECASE)
@@ -171,7 +172,10 @@ class Database:
                 f"Cannot read {places}: {reason}. Check that the files are whole and unchanged."
             )
         last = [step.op for step in relation.steps() if step.op is not None][-1:]
+        place = "".join(f" at or before {op.place}" for op in last)
+        if reason.startswith(_ABOUT_A_VALUE):
+            said = f"DuckDB failed on a value{place}: {privacy.without_values(reason)}."
+            return DataError(f"{said} Correct it, or filter it out.").about(privacy.value_in(reason))
         return PlatformError(
-            f"DuckDB failed{''.join(f' at or before {op.place}' for op in last)}: {reason}. "
-            'To run without it, set wayang.core.channels to "local.rows".'
+            f'DuckDB failed{place}: {reason}. To run without it, set wayang.core.channels to "local.rows".'
         )

@@ -13,7 +13,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from wayang_airflow.core import secrets
+from wayang_airflow.core import privacy, secrets
 from wayang_airflow.core.cancellation import Cancellation
 from wayang_airflow.core.errors import CapacityError, DataError, StorageError, WayangError
 from wayang_airflow.core.extras import require
@@ -163,10 +163,14 @@ class Session:
         state = getattr(error, "sqlstate", None) or (found[1] if found else "")
         if ours := raised_message(message):
             return DataError(f"{ours} (in PostgreSQL, while {self.doing})")
-        text = f"PostgreSQL at {self.address.place} failed while {self.doing}: {message}"
+        # A broken constraint has its values in the detail; a trigger's own message may have them anywhere.
+        is_about_data = state[:2] in ("22", "23", "P0")
+        said = message.partition(" DETAIL: ")[0].rstrip(".") + "." if is_about_data else message
+        said = privacy.without_values(said) if state[:2] in ("22", "P0") else said
+        text = f"PostgreSQL at {self.address.place} failed while {self.doing}: {said}"
         text += f" {_REMEDIES[state]}" if state in _REMEDIES else ""
-        if state[:2] in ("22", "23"):
-            return DataError(text)
+        if is_about_data:
+            return DataError(text).about(message)
         if state[:2] == "53":
             return CapacityError(text).on("postgres")
         if state[:2] in ("", "08", "40", "57"):

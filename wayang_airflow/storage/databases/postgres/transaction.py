@@ -205,6 +205,6 @@ def _check_fraction(values: pa.Array, column: Column, table: str) -> None:
     finer = values.filter(pc.not_equal(pc.floor_temporal(values, step, "microsecond"), values))
     if len(finer):
         raise DataError(
-            f'The column "{column.name}" of {table} is {column.declared}, which would round {finer[0]}. '
+            f'The column "{column.name}" of {table} is {column.declared}, which would round a value. '
             "Truncate the values first, or widen the column."
-        )
+        ).about(finer[0].as_py())

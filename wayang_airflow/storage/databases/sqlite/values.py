@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from wayang_airflow.core import privacy
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.storage.databases.sqlite.columns import Column
 from wayang_airflow.storage.databases.values import as_json, fit
@@ -80,12 +81,12 @@ def _number(value: Decimal, column: Column, table: str) -> int | float | str:
         if Decimal(repr(float(value))) == value and abs(float(value)) < 2**53:
             return float(value)
         if column.affinity != "BLOB":
-            _refuse(column, table, f"{value}, which SQLite would round to a float")
+            _refuse(column, table, f"{privacy.shape(value)}, which SQLite would round to a float", value)
     return f"{value:f}"
 
 
-def _refuse(column: Column, table: str, what: str) -> NoReturn:
+def _refuse(column: Column, table: str, what: str, value: object = None) -> NoReturn:
     raise DataError(
         f'The column "{column.name}" (writing {table}) holds {what}. Convert the values first, or give the '
         "column another type."
-    )
+    ).about(value)
