@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-USER = "admin"
+USER = "admin"  # the one user that Airflow has by default
 
 
 class LocalAirflow:
@@ -25,11 +25,12 @@ class LocalAirflow:
         dags: Path = ROOT / "dags",
         port: int = 8080,
         postgres: str | None = None,
+        prefix: str = "",
     ) -> None:
         self.postgres = postgres
         self.home = home
         self.port = port
-        self.url = f"http://127.0.0.1:{port}"
+        self.url = f"http://127.0.0.1:{port}{prefix}"
         self.lake = home / "lake"
         self.log = home / "airflow.log"
         self.database = home / "airflow.db"
@@ -49,7 +50,6 @@ class LocalAirflow:
             "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
             "AIRFLOW__CORE__PARALLELISM": "3",
             "AIRFLOW__CORE__TEST_CONNECTION": "Enabled",
-            "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": f"{USER}:admin",
             "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(home / "passwords.json"),
             "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{self.url}/execution/",
             "AIRFLOW__API_AUTH__JWT_SECRET": secrets.token_urlsafe(64),
@@ -80,21 +80,27 @@ class LocalAirflow:
         if not self.run("db", "migrate"):
             sys.exit(f"Airflow could not set up its database. See {self.log}")
 
-    def password(self) -> str:
+    def password(self, user: str = USER) -> str:
         file = self.home / "passwords.json"
         if not file.exists():
             file.touch(0o600)
             file.write_text(json.dumps({USER: secrets.token_urlsafe(9)}))
-        return json.loads(file.read_text())[USER]
+        return json.loads(file.read_text())[user]
 
     def client(self) -> Any:
         """An HTTP client for the REST API, logged in."""
         import httpx
 
         client = httpx.Client(base_url=f"{self.url}/api/v2", timeout=120, trust_env=False)
-        login = client.post(f"{self.url}/auth/token", json={"username": USER, "password": self.password()})
-        client.headers["Authorization"] = f"Bearer {login.raise_for_status().json()['access_token']}"
+        client.headers["Authorization"] = f"Bearer {self.token()}"
         return client
+
+    def token(self, user: str = USER) -> str:
+        import httpx
+
+        login = {"username": user, "password": self.password(user)}
+        answer = httpx.post(f"{self.url}/auth/token", json=login, timeout=120, trust_env=False)
+        return answer.raise_for_status().json()["access_token"]
 
     def servers(self) -> dict[str, list[str]]:
         """In the order to start them. Not `airflow standalone`, which opens ports on every interface."""

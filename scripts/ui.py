@@ -26,9 +26,12 @@ def main() -> None:
     parser.add_argument("--home", type=Path, default=ROOT / ".demo", help="where all state is kept")
     parser.add_argument("--dags", type=Path, default=ROOT / "dags", help="the folder of DAG files")
     parser.add_argument("--postgres", metavar="URL", help="Airflow's database, for many tasks at once")
+    parser.add_argument("--prefix", default="", help="a path to serve under, such as /airflow")
     options = parser.parse_args()
     port = choose_port(options.port)
-    airflow = LocalAirflow(options.home.resolve(), options.dags.resolve(), port, options.postgres)
+    airflow = LocalAirflow(
+        options.home.resolve(), options.dags.resolve(), port, options.postgres, options.prefix
+    )
     for stop in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
     with suppress(KeyboardInterrupt):

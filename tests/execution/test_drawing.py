@@ -50,6 +50,8 @@ def test_a_hundred_operators_do_not_overlap_and_edges_run_down(page):
     rng = random.Random(7)
     inputs = [rng.sample(range(max(0, n - 12), n), min(n, rng.choice([0, 1, 1, 1, 2]))) for n in range(100)]
     show(page, {"operators": [operator(number, ids) for number, ids in enumerate(inputs)]})
+    assert page.locator(".outline .node").count() == 100
+    page.get_by_label("Graph").click()
     boxes = page.evaluate(
         "[...document.querySelectorAll('.node')].map(n => n.getBoundingClientRect().toJSON())"
     )
@@ -63,6 +65,8 @@ def test_a_hundred_operators_do_not_overlap_and_edges_run_down(page):
 def test_a_wide_plan_is_seen_whole_and_a_click_enlarges_it(page):
     sources = [operator(number, []) for number in range(20)]
     show(page, {"operators": [*sources, operator(20, list(range(20)))]})
+    page.get_by_label("Graph").click()
+    page.get_by_label("Fit").click()
     last, canvas = page.locator(".node").nth(19), page.locator(".canvas").bounding_box()
 
     def is_seen():
@@ -74,6 +78,39 @@ def test_a_wide_plan_is_seen_whole_and_a_click_enlarges_it(page):
     last.click()
     assert is_seen()
     assert last.bounding_box()["width"] > 3 * small
+
+
+def test_a_graph_zooms_in_steps(page):
+    show(page, {"operators": [operator(1, [])]})
+    widths = []
+    for tool in ("Zoom in", "Zoom out", "Zoom out", "Zoom out"):
+        page.get_by_label(tool).click()
+        widths.append(page.locator(".node").bounding_box()["width"])
+    assert widths == sorted(set(widths), reverse=True)
+
+
+@pytest.mark.parametrize("view", ["List", "Graph"])
+def test_a_plan_is_read_by_keyboard(page, view):
+    show(page, {"operators": [operator(1, []), operator(2, []), operator(3, [1, 2]), operator(4, [3])]})
+    page.get_by_label(view).press("Enter")
+    page.locator(".tools button").last.press("Tab")
+    to_second = "ArrowDown" if view == "List" else "ArrowRight"
+    for key, name in [(to_second, "op 2"), ("ArrowDown", "op 3"), ("End", "op 4"), ("Home", "op 1")]:
+        page.keyboard.press(key)
+        page.keyboard.press("Enter")
+        assert page.locator(".detail h2").text_content() == name
+    page.keyboard.press("Escape")
+    assert page.locator(".detail .card").count() == 0
+    assert page.locator(".node[tabindex='0']").count() == 1
+
+
+def test_stages_are_counted_from_one_and_a_write_shows_its_details(page):
+    stages = [{"id": 1, "operators": [1, 2], "elapsed_ms": 5}, {"id": 3, "operators": [3], "elapsed_ms": 5}]
+    sink = {"target": "t", "rows": 3, "inserted": 2, "updated": 1, "deleted": 0, "refresh": "full"}
+    show(page, {"operators": [operator(n, [n - 1]) for n in (1, 2, 3)], "stages": stages, "sinks": [sink]})
+    titles = page.get_by_label("Time per stage").locator(".what").all_inner_texts()
+    assert titles == ["Stage 1: op 2 and 1 before it", "Stage 2: op 3"]
+    assert "2 inserted · 1 updated · 0 deleted · Refresh: full" in page.get_by_label("Data").text_content()
 
 
 def test_a_chain_of_thousands_is_drawn(page):

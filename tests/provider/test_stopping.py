@@ -1,7 +1,6 @@
 """Each job in dags/stopping.py would run for hours, so ending at all shows that it was cancelled."""
 
 import os
-import re
 import signal
 
 import psutil
@@ -83,12 +82,12 @@ def test_marking_failed_stops_python_functions_and_the_tab_shows_the_plan_meanwh
     noted(run, "marked", "workers")
     run.airflow.log_in(page)
     tab = run.open_tab(page, "marked")
-    expect(tab.locator("header .status")).to_have_text("running")
+    expect(tab.locator("header.task .status")).to_have_text("running")
     expect(tab.locator("header .chip")).to_have_text(["Local"])
     processes = processes_of(run, "marked")
     run.airflow.call("PATCH", f"{run.path}/taskInstances/marked", {"new_state": "failed"})
     assert_left_nothing(run, "marked", processes)
-    expect(tab.locator("header .status")).to_have_text(re.compile("failed|stopped"))
+    expect(tab.locator("header .status")).to_have_text("failed")
 
 
 def test_functions_of_the_dag_file_and_of_a_module_beside_it_run_on_spark(run):

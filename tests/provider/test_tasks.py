@@ -130,6 +130,7 @@ def test_connection_form_has_our_fields(airflow):
         if hook["connection_type"] == "wayang"
     ]
     assert {"platforms", "spark_conn_id", "local_memory"} <= set(form["extra_fields"])
+    assert "`" not in json.dumps(form)
 
 
 @pytest.mark.parametrize(

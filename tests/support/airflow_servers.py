@@ -19,6 +19,8 @@ ENDED = ("success", "failed")
 YEAR = (5_432, 336_776, 70_774)
 FIRST_DAY = (14, 842, 158)
 
+# As behind a company's proxy. What works under a path works without one.
+_PREFIX = "/team/airflow"
 _CONFIG = """
 [scheduler]
 scheduler_idle_sleep_time = 0.5
@@ -28,6 +30,8 @@ dag_file_processor_timeout = 300
 stale_dag_threshold = 3600
 [core]
 dagbag_import_timeout = 240
+auth_manager = auth_manager.GuestsReadNoXCom
+simple_auth_manager_users = admin:admin,guest:viewer
 [workers]
 min_heartbeat_interval = 2
 [openlineage]
@@ -132,10 +136,10 @@ class Airflow(LocalAirflow):
         assert response.is_success, f"{method} {path}: {response.status_code} {response.text}"
         return response.json() if response.content else None
 
-    def log_in(self, page):
-        page.goto(self.url)
-        page.locator("input[name=username]").fill(USER)
-        page.locator("input[name=password]").fill(self.password())
+    def log_in(self, page, user=USER):
+        page.goto(f"{self.url}/")
+        page.locator("input[name=username]").fill(user)
+        page.locator("input[name=password]").fill(self.password(user))
         page.locator("button[type=submit]").click()
         page.get_by_role("link", name="Dags").first.wait_for()
 
@@ -211,13 +215,15 @@ def airflow(tmp_path_factory, postgres_server):
         shutil.copytree(
             folder, home / "dags", dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__")
         )
+    shutil.copytree(ROOT / "tests/support/airflow_config", home / "config")
     (home / "airflow.cfg").write_text(_CONFIG.format(home=home))
     postgres_server.execute(
         "CREATE ROLE scheduler LOGIN PASSWORD 'metadata-password'", "CREATE DATABASE metadata OWNER scheduler"
     )
     url = f"postgresql://scheduler:metadata-password@127.0.0.1:{postgres_server.connection['port']}/metadata"
-    servers = Airflow(home, home / "dags", free_port(), url)
+    servers = Airflow(home, home / "dags", free_port(), url, _PREFIX)
     options = ["--home", home, "--dags", home / "dags", "--port", servers.port, "--postgres", url]
+    options += ["--prefix", _PREFIX]
     with serve([sys.executable, ROOT / "scripts/ui.py", *options], servers.port, home / "ui.log") as ui:
 
         def is_ready():

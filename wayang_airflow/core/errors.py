@@ -72,6 +72,10 @@ class StorageError(WayangError):
     """A file, table or database could not be found, read or written."""
 
 
+class NotFoundError(StorageError):
+    """A file or table that is to be read does not exist."""
+
+
 class FunctionError(WayangError):
     """A user's function raised. The original exception is the `__cause__`."""
 

@@ -39,7 +39,7 @@ def _connection_type() -> dict[str, Any]:
         "conn-fields": {
             name: {
                 "label": label,
-                "description": properties.KNOWN[OPTIONS[name]].meaning,
+                "description": properties.KNOWN[OPTIONS[name]].meaning.replace("`", '"'),  # not Markdown
                 "schema": {"type": ["string", "null"]},
             }
             for name, label in _FORM_FIELDS.items()

@@ -6,6 +6,10 @@ from typing import Any
 
 from airflow.plugins_manager import AirflowPlugin
 
+from wayang_airflow.provider.connection_form import BlankPort
+
+_SCRIPTS = ("outcome.js", "task.js", "airflow.js")
+
 
 class TabPage:
     """An ASGI app with one page, the same for everybody.
@@ -28,13 +32,15 @@ def _page() -> str:
 
     from wayang_airflow.execution.explain.drawing import render_page
 
-    script = files("wayang_airflow.provider").joinpath("tab.js").read_text(encoding="utf-8")
+    folder = files("wayang_airflow.provider") / "tab"
+    script = "\n".join((folder / name).read_text(encoding="utf-8") for name in _SCRIPTS)
     return render_page(script, connect="'self'")
 
 
 class WayangPlugin(AirflowPlugin):
     name = "wayang"
     fastapi_apps = [{"name": "Wayang", "app": TabPage(), "url_prefix": "/wayang"}]  # noqa: RUF012
+    fastapi_root_middlewares = [{"name": "Wayang connection test", "middleware": BlankPort}]  # noqa: RUF012
     external_views = [  # noqa: RUF012
         {
             "name": "Wayang",

@@ -19,17 +19,19 @@ log = logging.getLogger("wayang_airflow")
 
 XCOM_KEY = "wayang_explanation"
 
-# Each push is a write to Airflow's database.
+# Each push writes all jobs so far to Airflow's database, so after the first ones they are spaced out.
+_PUSHED_AT_ONCE = 20
 _PUSH_SECONDS = 10.0
 
 
 class Reporter(JobListener):
     """Listens to every context of one try. Jobs may run side by side, each reporting from its own thread."""
 
-    def __init__(self, context: Mapping[str, Any]) -> None:
+    def __init__(self, context: Mapping[str, Any], after_job: Callable[[], None]) -> None:
         self.xcom_bytes = XCOM_BYTES.default
         #: For a task that is not ours, where nobody knows which job is the last.
-        self.after_job: Callable[[Job], None] | None = None
+        self.pushes_every_job = False
+        self._after_job = after_job
         self._ti = context["ti"]
         self._assets = AssetEvents(context)
         self._lock = threading.RLock()
@@ -70,10 +72,11 @@ class Reporter(JobListener):
             job = self._jobs[position] = plain(explanation.to_dict())
             log.info("%s", explanation)
             self._assets.add(job["sinks"])
-            if self.after_job is not None:
-                self.after_job(job)
-            elif was_shown or self._is_due():
+            pushes = self.pushes_every_job or was_shown or position < _PUSHED_AT_ONCE or self._is_due()
+            if pushes:
                 self.push()
+            if pushes or job["sinks"]:  # the task may be killed next, and its rows would go untold
+                self._after_job()
 
     def push(self) -> None:
         with self._lock:

@@ -36,22 +36,40 @@ class TaskOptions:
     explain_only: Any = None
 
 
+class PlatformLimits:
+    """Who last limited a task's platforms, and which ones its author allows."""
+
+    def __init__(self) -> None:
+        self.by: str | None = None
+        self.names: tuple[str, ...] = ()
+        self.at_most: tuple[str, ...] = _UNLESS_NAMED
+
+    def note(self, configuration: Configuration, who: str) -> None:
+        if (names := job.PLATFORMS.read(configuration)) != self.names:
+            self.by, self.names = who, names
+
+
 def configuration_for(
     options: TaskOptions,
     connections: Connections,
     context: Mapping[str, Any] | None,
     warn: Callable[[str], None] = log.warning,
+    limits: PlatformLimits | None = None,
 ) -> Configuration:
     """The properties for a task, or, with no Airflow context, for a hook outside any task."""
-    configuration = Configuration()
+    configuration, limits = Configuration(), limits or PlatformLimits()
     _apply_airflow_config(configuration)
+    limits.note(configuration, "the [wayang] section of Airflow's config")
     _apply_connection(configuration, _given(options.wayang_conn_id), connections)
+    limits.note(configuration, f'the connection "{_given(options.wayang_conn_id) or DEFAULT_CONNECTION}"')
     _apply_options(configuration, options)
+    limits.note(configuration, "the task's options")
+    limits.at_most = limits.names or _UNLESS_NAMED
     use_named_model(configuration)
     if conn_id := spark.CONNECTION.read(configuration):
         connections.get(conn_id, needed_for="Spark")
     if context is not None:
-        _apply_run(configuration, context, warn)
+        _apply_run(configuration, context, warn, limits)
         if job.RUN_KEY.read(configuration) is None or options.run_key is not None:
             configuration.set_property(
                 job.RUN_KEY.key, _run_key(configuration, options.run_key, context["ti"])
@@ -130,7 +148,12 @@ def _names(platforms: Any) -> str:
     return ",".join(name for name in base.names(_given(platforms) or ()) if name != "none")
 
 
-def _apply_run(configuration: Configuration, context: Mapping[str, Any], warn: Callable[[str], None]) -> None:
+def _apply_run(
+    configuration: Configuration,
+    context: Mapping[str, Any],
+    warn: Callable[[str], None],
+    limits: PlatformLimits,
+) -> None:
     ti = context["ti"]
     run_conf = context["dag_run"].conf or {}
     with _reading("wayang_explain_only of the run's conf"):
@@ -140,9 +163,11 @@ def _apply_run(configuration: Configuration, context: Mapping[str, Any], warn: C
     variable = f"wayang_platforms.{ti.dag_id}.{ti.task_id}"
     if asked := _names(supervisor.variable(variable)):
         _narrow(configuration, asked, f'The Variable "{variable}"')
+        limits.note(configuration, f'the Variable "{variable}"')
         warn(f'The Variable "{variable}" keeps every run of this task on {asked}. Delete it when done.')
     elif asked := _names(run_conf.get("wayang_platforms")):
         _narrow(configuration, asked, "The run's wayang_platforms")
+        limits.note(configuration, "the run's wayang_platforms")
 
 
 def _narrow(configuration: Configuration, asked: str, who: str) -> None:

@@ -14,15 +14,15 @@ from wayang_airflow.api.context import WayangContext, session_of
 from wayang_airflow.api.plan_builder import PlanBuilder
 from wayang_airflow.core import secrets
 from wayang_airflow.core.configuration import Configuration
-from wayang_airflow.core.errors import CancelledError
+from wayang_airflow.core.errors import CancelledError, NotFoundError
 from wayang_airflow.core.properties import job
 from wayang_airflow.execution.run import session as sessions
 from wayang_airflow.provider import supervisor
 from wayang_airflow.provider.compat import AirflowSkipException
 from wayang_airflow.provider.reporting import Reporter
-from wayang_airflow.provider.settings import TaskOptions, configuration_for
+from wayang_airflow.provider.settings import PlatformLimits, TaskOptions, configuration_for
 from wayang_airflow.provider.tries import Tries
-from wayang_airflow.provider.trimming import Job
+from wayang_airflow.provider.trimming import Job, plain
 
 log = logging.getLogger("wayang_airflow")
 
@@ -43,7 +43,8 @@ class TaskTry:
         self._context = context
         self._connections = supervisor.airflow_connections()
         self._tries = Tries(context)
-        self._reporter = Reporter(context)
+        self._reporter = Reporter(context, after_job=lambda: self._record("running"))
+        self._limits = PlatformLimits()
         self._sessions: list[sessions.Session] = []
         self._warnings: list[str] = []
         self._stopped = False
@@ -72,17 +73,17 @@ class TaskTry:
         """A context in any task. One that is not ours neither cancels its jobs nor records its try."""
         if self._configuration is None and not self._sessions:
             self._stop_on_sigterm()
-            self._reporter.after_job = self._record_job
-        return self._new_context(configuration_for(options, self._connections, self._context, self._warn))
+            self._reporter.pushes_every_job = True
+        return self._new_context(self._configuration_for(options))
 
     @contextmanager
     def running(self, options: TaskOptions) -> Iterator[PlanBuilder]:
         """Around a Wayang operator's work. Contexts that its function makes by hand join the try too."""
-        self._reporter.after_job = None
+        self._reporter.pushes_every_job = False
         try:
             with ExitStack() as cleanup:
-                self._tries.record("running", [])
-                self._configuration = configuration_for(options, self._connections, self._context, self._warn)
+                self._record("running")
+                self._configuration = self._configuration_for(options)
                 cleanup.callback(self._close_sessions)
                 plan = PlanBuilder(self._new_context(self._configuration), self.job_name)
                 sessions.observers.append(self._adopt)
@@ -91,9 +92,13 @@ class TaskTry:
                 if self._stopped:
                     raise CancelledError(f"{_STOPPED}.")
         except BaseException as error:
-            skipped = isinstance(error, AirflowSkipException)
-            self._end("skipped" if skipped else "failed", f"{type(error).__name__}: {error}")
+            unwritten = self._misses_what_was_only_explained(error)
+            self._end("skipped" if unwritten or isinstance(error, AirflowSkipException) else "failed", error)
             masked = secrets.redact_error(error)
+            if unwritten:
+                raise AirflowSkipException(
+                    f"Explain only, and an input is not written yet: {masked}"
+                ) from None
             if masked is not error:
                 raise masked from masked.__cause__
             raise
@@ -123,6 +128,18 @@ class TaskTry:
             for session in self._sessions:
                 session.warnings.append(message)
 
+    def _configuration_for(self, options: TaskOptions) -> Configuration:
+        # The operator's own options speak for the task, or else those of its first hook.
+        limits = None if self._sessions else self._limits
+        return configuration_for(options, self._connections, self._context, self._warn, limits)
+
+    def _misses_what_was_only_explained(self, error: BaseException) -> bool:
+        """Whether an earlier task or job might have written the missing input, had it run."""
+        follows = self._context["task"].upstream_task_ids or any(
+            one["status"] == "planned" for one in self.jobs()
+        )
+        return self.explain_only and isinstance(error, NotFoundError) and bool(follows)
+
     def _new_context(self, configuration: Configuration) -> WayangContext:
         if self._configuration is configuration or self._configuration is None:
             self._reporter.xcom_bytes = job.XCOM_BYTES.read(configuration)
@@ -151,13 +168,18 @@ class TaskTry:
             for session in self._sessions:
                 closing.callback(session.close)
 
-    def _end(self, status: str, error: str | None) -> None:
+    def _end(self, status: str, error: BaseException | None) -> None:
         self._reporter.push()
-        self._tries.record(status, self.jobs(), error and secrets.redact(error))
+        self._record(status, error)
 
-    def _record_job(self, finished: Job) -> None:
-        self._reporter.push()
-        self._tries.record(finished["status"], self.jobs(), finished["error"])
+    def _record(self, status: str, error: BaseException | None = None) -> None:
+        self._tries.record(
+            status,
+            self.jobs(),
+            error,
+            explain_only=any(job.EXPLAIN_ONLY.read(session.configuration) for session in self._sessions),
+            limits=plain(vars(self._limits)),
+        )
 
     def _stop_on_sigterm(self) -> None:
         """Airflow's own handler only calls `on_kill`, which does nothing in a plain `@task`."""

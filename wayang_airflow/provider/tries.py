@@ -3,28 +3,37 @@
 from __future__ import annotations
 
 import hashlib
+import traceback
 from collections.abc import Mapping
 from typing import Any
 
+from wayang_airflow.core import errors, secrets
 from wayang_airflow.core.environment import Attempt
+from wayang_airflow.core.origin import short_place
 from wayang_airflow.provider import supervisor
 
 KEY = "wayang_tries"
 
 _VERSION = 1
 _KEPT = 20
-_ERROR_LENGTH = 400
+_ERROR_LENGTH = 2000
+_EARLIER_ERROR_LENGTH = 400
 
 
 class Tries:
-    """The tries of one task instance. Before Airflow had a state store, only this try is known."""
+    """The tries of one task instance. Before Airflow had a state store, only this try is known, in XCom."""
 
     def __init__(self, context: Mapping[str, Any]) -> None:
         self._ti = context["ti"]
+        self._dag_file = context["dag"].fileloc
         self._store: Any = context.get("task_state_store")
         stored = supervisor.ask(lambda: self._store.get(KEY)) if self._store else None
         known = stored["tries"] if isinstance(stored, dict) and stored.get("version") == _VERSION else []
-        self._earlier = [one for one in known if one["try"] < self._ti.try_number]
+        self._earlier = [
+            {**one, "error": one["error"] and one["error"][:_EARLIER_ERROR_LENGTH]}
+            for one in known
+            if one["try"] < self._ti.try_number
+        ]
         self.attempt = self._attempt()
 
     def _attempt(self) -> Attempt:
@@ -35,18 +44,36 @@ class Tries:
         # An earlier try may have run on a worker whose clock is ahead.
         return Attempt(name, max([started_ns, *(one["started_ns"] + 1 for one in self._earlier)]))
 
-    def record(self, status: str, jobs: list[dict[str, Any]], error: str | None = None) -> None:
-        if self._store is None:
-            return
+    def record(
+        self, status: str, jobs: list[dict[str, Any]], error: BaseException | None, **details: Any
+    ) -> None:
         written = [sink["rows"] for job in jobs for sink in job["sinks"] if sink.get("rows") is not None]
         summary = {
             "try": self._ti.try_number,
+            "id": str(self._ti.id),
             "started_ns": self.attempt.started_ns,
             "status": status,
+            "jobs": len(jobs),
             "platforms": sorted({platform for job in jobs for platform in job["platforms"]}),
             "elapsed_ms": sum(job.get("elapsed_ms") or 0 for job in jobs),
             "rows": sum(written) if written else None,
-            "error": error and error[:_ERROR_LENGTH],
+            **({"error": None} if error is None else self._described(error)),
+            **details,
         }
         value = {"version": _VERSION, "tries": [*self._earlier, summary][-_KEPT:]}
-        supervisor.tell("the summary of this try", lambda: self._store.set(KEY, value))
+        keep = self._store.set if self._store else self._ti.xcom_push
+        supervisor.tell("the summary of this try", lambda: keep(KEY, value))
+
+    def _described(self, error: BaseException) -> dict[str, Any]:
+        """The error, the last line of the DAG's file that it passed, and the class that advice goes by."""
+        lines = [
+            short_place(self._dag_file, line)
+            for frame, line in traceback.walk_tb(error.__traceback__)
+            if frame.f_code.co_filename == self._dag_file
+        ]
+        ours = (cls for cls in type(error).__mro__ if cls.__module__ == errors.__name__)
+        return {
+            "error": secrets.redact(f"{type(error).__name__}: {error}")[:_ERROR_LENGTH],
+            "error_at": lines[-1] if lines else None,
+            "error_class": next(ours, type(error)).__name__,
+        }

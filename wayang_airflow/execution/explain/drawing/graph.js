@@ -1,14 +1,13 @@
 // Draws one job's operators, edges, conversions and loops.
 
 function drawGraph(job, select) {
-  const conversions = job.conversions ?? [];
-  const { nodes, edges, width, height } = layOut(job.operators, conversions);
+  const { nodes, edges, width, height } = layOut(job.operators, job.conversions ?? []);
   return el("div", { class: "graph", style: `width:${width}px;height:${height}px` },
     loopFrames(nodes),
     svg("svg", { width, height, "aria-hidden": "true" }, edges.map(drawEdge)),
-    [...nodes.values()].map((node) => [
-      drawNode(node, job, select),
-      drawConversions(node, conversions.filter((conversion) => conversion.after === node.op.id)),
+    [...nodes.values()].map(({ op, x, y }) => [
+      drawNode(op, job, select, `left:${x - NODE.width / 2}px;top:${y}px;width:${NODE.width}px;height:${NODE.height}px`),
+      drawConversions(op, job, `left:${x}px;top:${y + NODE.height + 7}px;max-width:${NODE.width}px`),
     ]));
 }
 
@@ -41,12 +40,14 @@ const isExact = ({ actual_rows: actual, estimated_rows: rows }) => actual === ro
 const isFarOff = ({ actual_rows: actual, estimated_rows: rows }) =>
   actual != null && rows != null && (actual > 10 * rows.upper + 100 || 10 * actual + 100 < rows.lower);
 
-function drawNode({ op, x, y }, job, select) {
+function drawNode(op, job, select, style) {
   const expected = !isExact(op) && estimate(op.estimated_rows);
   const failed = op.id === job.failed_operator;
   return el("button", {
     class: `node ${platformClass(op.platform)}${failed ? " failed" : ""}`,
-    style: `left:${x - NODE.width / 2}px;top:${y}px;width:${NODE.width}px;height:${NODE.height}px`,
+    style,
+    tabindex: -1,
+    "data-key": `operator ${op.id}`,
     title: op.name,
     "data-id": op.id,
     "data-platform": op.platform,
@@ -63,18 +64,15 @@ function drawNode({ op, x, y }, job, select) {
     expected && el("span", { class: isFarOff(op) ? "expected off" : "expected" }, `est. ${expected}`)));
 }
 
-function drawConversions({ x, y }, conversions) {
+function drawConversions(op, job, style) {
+  const conversions = (job.conversions ?? []).filter((conversion) => conversion.after === op.id);
   if (!conversions.length) return null;
   const steps = conversions.map((one, index) =>
     one.from === conversions[index - 1]?.to
       ? ` → ${engineName(one.to)}`
       : `${index ? "; " : ""}${engineName(one.from)} → ${engineName(one.to)}`).join("");
   const cost = duration(sum(conversions.map((one) => one.estimated_ms)));
-  return el("span", {
-    class: "conversion",
-    style: `left:${x}px;top:${y + NODE.height + 7}px;max-width:${NODE.width}px`,
-    title: `${steps}: estimated at ${cost}`,
-  }, steps);
+  return el("span", { class: "conversion", style, title: `${steps}: estimated at ${cost}` }, steps);
 }
 
 function loopFrames(nodes) {

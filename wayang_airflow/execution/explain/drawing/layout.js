@@ -4,10 +4,12 @@ const NODE = { width: 276, height: 52 };
 const GAP = { across: 28, down: 22, conversion: 48, loop: 26 };
 const MARGIN = 26;
 
+const inputsOf = (op) => [...new Set([...(op.inputs ?? []), ...Object.values(op.broadcasts ?? {})])];
+
 function layOut(operators, conversions) {
   const nodes = new Map(operators.map((op) => [op.id, { op, width: NODE.width, above: [], below: [] }]));
   const links = [...nodes.values()].flatMap((to) =>
-    [...new Set([...(to.op.inputs ?? []), ...Object.values(to.op.broadcasts ?? {})])]
+    inputsOf(to.op)
       .filter((id) => nodes.has(id))
       .map((id) => ({ from: nodes.get(id), to })));
   assignRows([...nodes.values()], [...links, ...keptAboveLoops(nodes, links)]);

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 _FOLDER = Path(__file__).parent
-_SCRIPTS = ("text.js", "layout.js", "graph.js", "panels.js", "view.js")
+_SCRIPTS = ("text.js", "layout.js", "graph.js", "outline.js", "plan.js", "panels.js", "view.js")
 _DRAW_EMBEDDED = (
     'drawJobs(document.getElementById("wayang"), parseJson(document.getElementById("jobs").text));'
 )

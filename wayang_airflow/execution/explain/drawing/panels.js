@@ -7,7 +7,7 @@ function card(title, items, after) {
   if (!shown.length) return null;
   const rest = shown.slice(LISTED);
   return el("section", { class: "card", "aria-label": title }, el("h2", {}, title), shown.slice(0, LISTED),
-    rest.length > 0 && el("details", {}, el("summary", {}, `${rest.length} more`), rest), after);
+    rest.length > 0 && el("details", {}, el("summary", { "data-key": title }, `${rest.length} more`), rest), after);
 }
 
 const item = (left, right, ...below) =>
@@ -16,9 +16,11 @@ const item = (left, right, ...below) =>
 const note = (text) => text && el("p", { class: "note" }, text);
 const bar = (share, kind) =>
   el("div", { class: `bar ${kind}` }, el("i", { style: `width:${Math.max(1, 100 * share || 0)}%` }));
+const groups = (entries, key) => [...Map.groupBy(entries, key).values()];
+const times = (count) => count > 1 && ` × ${count}`;
 const soleClass = (platforms) => (platforms?.length > 1 ? "on-mixed" : platformClass(platforms?.[0]));
 
-function operatorCard(op) {
+function operatorCard(op, job) {
   const fact = (name, value) => value != null && item(name, String(value));
   return card(op.name, [
     fact("Kind", op.kind),
@@ -26,21 +28,25 @@ function operatorCard(op) {
     fact("Rows", op.actual_rows == null ? "not counted" : whole(op.actual_rows)),
     fact("Estimated rows", estimate(op.estimated_rows)),
     fact("Rounds", op.rounds),
-    fact("Stage", op.stage),
+    fact("Stage", (job.stages ?? []).findIndex((stage) => stage.id === op.stage) + 1 || null),
     fact("Written at", op.origin),
     inPython(op) && note(whyPython(op)),
   ]);
 }
 
-function choiceCard(job) {
+// `limit` has the platforms that a task allows, and who said so. A context made by hand may have others.
+function choiceCard(job, limit) {
   const options = [{ ...job, chosen: true }, ...(job.alternatives ?? [])].filter((one) => one.platforms?.length);
   const estimates = options.map((one) => one.estimated_ms).filter((ms) => ms != null);
+  const isLimited = limit?.by && options.every((one) => one.platforms.every((name) => limit.names.includes(name)));
   return card("Why here", options.map((one) =>
     item([one.platforms.map(platformChip), one.chosen && el("b", {}, "chosen")],
       one.estimated_ms == null ? !one.chosen && "not possible alone" : `est. ${duration(one.estimated_ms)}`,
       one.estimated_ms != null && estimates.length > 1 && bar(one.estimated_ms / Math.max(...estimates), soleClass(one.platforms)),
       note(one.why_not))),
-  options.length === 1 && note("Nothing else was allowed or available."));
+  isLimited
+    ? note(`Limited to ${limit.names.map(platformName).join(" and ")} by ${limit.by}.`)
+    : options.length === 1 && note("The context's wayang.core.platforms, or its plugins, offer no other platform."));
 }
 
 function stagesCard(job) {
@@ -48,32 +54,41 @@ function stagesCard(job) {
   const names = new Map(job.operators.map((op) => [op.id, op.name]));
   const longest = Math.max(...stages.map((stage) => stage.elapsed_ms ?? 0));
   // A stage's operators run as one, and its time includes starting their platforms.
-  const title = ({ id, operators = [] }) =>
-    `${id}. ${operators.length > 1 ? `${operators.length} operators, up to ` : ""}${names.get(operators.at(-1)) ?? "Stage"} `;
-  return card("Time per stage", stages.map((stage) =>
-    item([title(stage), (stage.platforms ?? []).map(platformChip)], stage.elapsed_ms ? duration(stage.elapsed_ms) : "unfinished",
+  const title = ({ operators = [] }, index) =>
+    `Stage ${index + 1}: ${names.get(operators.at(-1)) ?? "operators"}${operators.length > 1 ? ` and ${operators.length - 1} before it` : ""} `;
+  return card("Time per stage", stages.map((stage, index) =>
+    item([title(stage, index), (stage.platforms ?? []).map(platformChip)], stage.elapsed_ms ? duration(stage.elapsed_ms) : "unfinished",
       stages.length > 1 && bar(stage.elapsed_ms / longest, soleClass(stage.platforms)))));
 }
 
 function pythonCard(job) {
-  const alike = new Map();
-  for (const op of job.operators.filter(inPython)) {
-    const key = JSON.stringify([op.name, op.origin, whyPython(op)]);
-    alike.set(key, { op, times: 1 + (alike.get(key)?.times ?? 0) });
-  }
-  return card("Stayed in Python", [...alike.values()].map(({ op, times }) =>
-    item(times > 1 ? `${op.name} × ${times}` : op.name, el("code", {}, op.origin), note(whyPython(op)))));
+  const alike = groups(job.operators.filter(inPython), (op) => JSON.stringify([op.name, op.origin, whyPython(op)]));
+  return card("Stayed in Python", alike.map(({ 0: op, length }) =>
+    item([op.name, times(length)], el("code", {}, op.origin), note(whyPython(op)))));
 }
 
+// What a write may say of itself besides its rows, in the order shown: each field, and its words.
+const SINK_DETAILS = {
+  inserted: (rows) => `${whole(rows)} inserted`,
+  updated: (rows) => `${whole(rows)} updated`,
+  deleted: (rows) => `${whole(rows)} deleted`,
+  refresh: (kind) => `Refresh: ${kind}`,
+  snapshot_id: (id) => `Snapshot ${id}`,
+  version: (version) => `Version ${version}`,
+};
+
 function dataCard(job) {
-  const files = ({ files_read: read, files_skipped: skipped }) =>
-    [read > 0 && `${counted(read, "file")} read`, skipped > 0 && `${whole(skipped)} skipped`].filter(Boolean).join(", ");
   const target = (verb, entry) => [el("span", { class: "verb" }, verb), el("code", { title: entry.target }, shortTarget(entry.target))];
+  const details = (sink) =>
+    Object.entries(SINK_DETAILS).filter(([field]) => sink[field] != null).map(([field, words]) => words(sink[field])).join(" · ");
+  const files = (reads) => {
+    const [read, skipped] = ["files_read", "files_skipped"].map((field) => sum(reads.map((one) => one[field])));
+    return [read > 0 && `${counted(read, "file")} read`, skipped > 0 && `${whole(skipped)} skipped`].filter(Boolean).join(", ");
+  };
   return card("Data", [
-    ...(job.sources ?? []).map((source) => item(target("in", source), files(source))),
     ...(job.sinks ?? []).map((sink) =>
-      item(target("out", sink), sink.rows == null ? "not written" : counted(sink.rows, "row"),
-        sink.snapshot_id != null && note(`Snapshot ${sink.snapshot_id}`))),
+      item(target("out", sink), sink.rows == null ? "not written" : counted(sink.rows, "row"), note(details(sink)))),
+    ...groups(job.sources ?? [], (source) => source.target).map((reads) => item([target("in", reads[0]), times(reads.length)], files(reads))),
   ]);
 }
 
@@ -84,7 +99,8 @@ function shortTarget(target) {
 }
 
 function checksCard(job) {
-  return card("Checks", (job.checks ?? []).map((check) =>
+  const failedFirst = [...(job.checks ?? [])].sort((a, b) => Boolean(a.passed) - Boolean(b.passed));
+  return card("Checks", failedFirst.map((check) =>
     item([el("span", { class: check.passed ? "mark good" : "mark bad" }, check.passed ? "✓" : "✕"), check.name],
       `${whole(check.failures ?? 0)} failing, ${whole(check.max_failures ?? 0)} allowed`,
       check.rows?.length > 0 && el("pre", {}, check.rows.map((row) => JSON.stringify(row)).join("\n")))));
@@ -97,5 +113,5 @@ function replansCard(job) {
   return card("Planned again", (job.replans ?? []).map((replan) => note(words(replan))));
 }
 
-const jobCards = (job) =>
-  [choiceCard, checksCard, dataCard, pythonCard, stagesCard, replansCard].map((make) => make(job));
+const jobCards = (job, limit) =>
+  [checksCard(job), dataCard(job), choiceCard(job, limit), pythonCard(job), stagesCard(job), replansCard(job)];

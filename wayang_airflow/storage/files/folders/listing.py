@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from wayang_airflow.core.errors import StorageError
+from wayang_airflow.core.errors import NotFoundError, StorageError
 from wayang_airflow.storage.files.folders import log, names
 from wayang_airflow.storage.files.folders.globs import Glob, is_glob
 from wayang_airflow.storage.stores import File, Location, Login, locate
@@ -29,7 +29,7 @@ def find_files(urls: Sequence[str], env: JobEnvironment, conn_id: Login, missing
     found = locations[0].store.each(_files_at, locations) if locations else []
     for location, files in zip(locations, found):
         if not files and not missing_ok:
-            raise StorageError(
+            raise NotFoundError(
                 f"No data file matches {location.url}. Check the path, "
                 "or pass missing_ok=True if there may be none."
             )
