@@ -94,6 +94,13 @@ def test_a_caught_error_leaves_the_task_green(show, run):
     expect(tab.locator(".notice.bad")).to_have_count(0)
 
 
+def test_task_whose_summary_has_expired_still_shows_its_plan_and_error(show, run):
+    run.airflow.call("DELETE", f"{run.path}/taskInstances/mistype/state-store/wayang_tries")
+    tab = show(run, "mistype")
+    expect(tab.locator(".notice.bad")).to_contain_text('"m"')
+    expect(tab.get_by_label("Plan")).to_be_visible()
+
+
 def test_total_of_all_jobs_which_go_by_name(show, run):
     tab = show(run, "twelve")
     expect(tab.locator("header.task")).to_contain_text("78 rows written12 jobs")

@@ -91,6 +91,9 @@ class TaskTry:
                 yield plan
                 if self._stopped:
                     raise CancelledError(f"{_STOPPED}.")
+                if not self.explain_only:
+                    for session in self._sessions:
+                        session.unrun_checks.require_none()
         except BaseException as error:
             unwritten = self._misses_what_was_only_explained(error)
             self._end("skipped" if unwritten or isinstance(error, AirflowSkipException) else "failed", error)

@@ -39,6 +39,16 @@ async function triesOf(run) {
   return (stored ?? (await unlessRefused(xcom(run, "wayang_tries"), null)))?.tries ?? [];
 }
 
+// The state store forgets after some weeks, while the XCom stays.
+const triesToldBy = (jobs, task) =>
+  Array.isArray(jobs) ? [{
+    try: task.try_number,
+    status: "running",
+    platforms: [...new Set(jobs.flatMap((job) => job.platforms))],
+    elapsed_ms: sum(jobs.map((job) => job.elapsed_ms)),
+    rows: rowsWritten(jobs),
+  }] : [];
+
 const logs = new Map();
 
 // Only Airflow sees what a plain task raises, or what fails after an operator has returned. It logs that.
@@ -78,7 +88,7 @@ async function refresh() {
   const task = await get(taskPath(runId) + (mapIndex < 0 ? "" : `/${mapIndex}`));
   if (!task) return redraw(root, message("Choose a task instance", "A mapped task has one plan for each index: open one of them."));
   const [jobs, recorded] = await Promise.all([unlessRefused(xcom(runId, "wayang_explanation"), REFUSED), triesOf(runId)]);
-  const tries = await Promise.all(recorded.map((one) => withLoggedError(one, task)));
+  const tries = await Promise.all((recorded.length ? recorded : triesToldBy(jobs, task)).map((one) => withLoggedError(one, task)));
   if (task.state === "success" && tries.length) recent ??= await unlessRefused(recentRuns(task), []);
   const state = JSON.stringify([task.id, task.state, task.try_number, jobs, tries]);
   if (state !== drawn) drawTask(root, task, jobs, tries, recent ?? []);

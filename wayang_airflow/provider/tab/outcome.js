@@ -8,7 +8,6 @@ const ADVICE = new Map(Object.entries({
   DataError: "Mend the data, or let the plan allow for it, then clear the task.",
   ConfigurationError: "Mend the connection, property or installation that the error names, then clear the task.",
   NotFoundError: "Check the name, and that the task which writes this input has run. Then clear the task.",
-  MissingFile: "Check that the file is there, and that nothing replaces it meanwhile. Then clear the task.",
   StorageError: "Check the place that the error names, its connection and its rights. Then clear the task.",
   LimitError: "Raise the limit that the error names, or give the task less, then clear it.",
   CapacityError: "Give the task more memory or disk, or less data, then clear it.",
@@ -62,5 +61,5 @@ function anotherPlatform(now, job) {
   const isRuledOut = (name) => job.alternatives?.some((one) => String(one.platforms) === name && one.estimated_ms == null);
   const candidates = now.error_class === "PlatformError" ? ["spark", "local"] : ["spark"];
   return job?.platforms?.length > 0 &&
-    candidates.find((name) => now.limits.at_most.includes(name) && String(job.platforms) !== name && !isRuledOut(name));
+    candidates.find((name) => now.limits?.at_most.includes(name) && String(job.platforms) !== name && !isRuledOut(name));
 }

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from wayang_airflow.core import secrets
-from wayang_airflow.core.errors import StorageError, WayangError
+from wayang_airflow.core.errors import NotFoundError, StorageError, WayangError
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ _LONGEST_CAUSE = 600
 _QUERY = re.compile(r"\?[\w.-]+=\S*")
 
 
-class MissingFile(StorageError):
+class MissingFile(NotFoundError):
     """A file is not there, or is no longer the one that was listed."""
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from wayang_airflow.core.environment import JobEnvironment
-from wayang_airflow.core.errors import PlanError, StorageError, suggest
+from wayang_airflow.core.errors import NotFoundError, PlanError, suggest
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.sources import ColumnStatistics, OpenSource, Scan, Split
@@ -142,7 +142,7 @@ class PostgresRows(OpenSource):
         session = self.reading.session
         relation = catalog.find_relation(session, table)
         if relation is None:
-            raise StorageError(
+            raise NotFoundError(
                 f'There is no table "{table}" in PostgreSQL at {session.address.place} (connection '
                 f'"{session.address.conn_id}"). {suggest(table, catalog.relation_names(session))}'
             )

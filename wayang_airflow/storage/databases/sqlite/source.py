@@ -12,7 +12,7 @@ import pyarrow as pa
 from wayang_airflow.core.cancellation import Cancellation
 from wayang_airflow.core.connections import Connection
 from wayang_airflow.core.environment import JobEnvironment
-from wayang_airflow.core.errors import StorageError, suggest
+from wayang_airflow.core.errors import NotFoundError, suggest
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.core.properties import local
 from wayang_airflow.expressions.nodes import Expr
@@ -91,7 +91,7 @@ class SqliteRows(OpenSource):
         if columns := sqlite_columns.columns_of(session, "main", name):
             return quote("main", name), columns
         tables = session.rows("SELECT name FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY name")
-        raise StorageError(
+        raise NotFoundError(
             f'There is no table "{name}" in {self._path}. {suggest(name, (n for (n,) in tables))}'
         )
 

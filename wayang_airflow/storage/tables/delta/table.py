@@ -11,7 +11,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from wayang_airflow.core.environment import JobEnvironment
-from wayang_airflow.core.errors import PlanError, StorageError
+from wayang_airflow.core.errors import NotFoundError, PlanError, StorageError
 from wayang_airflow.storage.stores import Location, display_url, locate, locate_with_properties, parse_url
 from wayang_airflow.storage.tables.delta import protocol
 from wayang_airflow.storage.tables.delta.log import Log, LogState
@@ -36,7 +36,7 @@ class DeltaTable(Table):
     def load_at(self, version: int | None) -> TableVersion:
         found = self.load(version)
         if found is None:
-            raise StorageError(
+            raise NotFoundError(
                 f"There is no Delta table at {self.target}: it has no commit in _delta_log. "
                 "Check the URL; for plain Parquet files, use read_parquet."
             )

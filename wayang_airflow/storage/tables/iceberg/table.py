@@ -20,7 +20,7 @@ from pyiceberg.table.snapshots import Snapshot
 from pyiceberg.transforms import parse_transform
 
 from wayang_airflow.core.environment import JobEnvironment
-from wayang_airflow.core.errors import PlanError, StorageError, suggest
+from wayang_airflow.core.errors import NotFoundError, PlanError, StorageError, suggest
 from wayang_airflow.storage.stores import display_url, locate, parse_url
 from wayang_airflow.storage.tables.iceberg import internals
 from wayang_airflow.storage.tables.iceberg.catalogs import catalog_errors, open_catalog
@@ -51,7 +51,7 @@ class IcebergTable(Table):
     def load_at(self, snapshot_id: int | None, as_of: datetime | None) -> TableVersion:
         table = self._load()
         if table is None:
-            raise StorageError(
+            raise NotFoundError(
                 f'There is no table {self.target} in the catalog "{self._catalog.name}". {self._nearest()}'
             )
         return _version_at(self.target, table, self._io(table), snapshot_id, as_of)
