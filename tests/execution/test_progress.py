@@ -31,10 +31,12 @@ def test_short_job_shows_nothing(caplog):
     assert caplog.messages == []
 
 
-def test_terminal_gets_one_line_that_is_cleared_at_the_end():
-    *_, last, cleared = watch(Terminal(), 50).split("\r\x1b[K")
-    assert last.startswith("[##########          ] nightly: 50 s on spark, about 1 min 40 s expected")
-    assert cleared == ""
+def test_terminal_gets_a_bar_that_is_cleared_at_the_end(monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", "120")
+    shown, _, end = watch(Terminal(), 50).rpartition("nightly: 50 s on spark, about 1 min 40 s expected")
+    assert "━" * 10 in shown.rpartition("expected")[2]
+    assert "\x1b[2K" in end and "\x1b[?25h" in end  # the line is erased, and the cursor is back
 
 
 def test_log_gets_lines_ever_more_rarely(caplog):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import operator
 from collections.abc import Iterable, Mapping, Sequence
@@ -52,13 +53,27 @@ def function(value: Any, method: str) -> Udf:
         raise refuse(method, f"takes an ExtendedFunction, not its class. Write {value.__name__}().")
     if not (callable(value) or is_extended(value)):
         raise refuse(method, f"takes a function or an ExtendedFunction, not {type(value).__name__}.")
+    if inspect.iscoroutinefunction(body := _body(value)) or inspect.isasyncgenfunction(body):
+        raise refuse(method, "takes no async function, as nothing would await it. Wrap it in asyncio.run.")
     return Udf(value)
+
+
+def plain_function(value: Any, method: str) -> Udf:
+    """For a call that never iterates the result: a generator is always true, and its body would not run."""
+    udf = function(value, method)
+    if inspect.isgeneratorfunction(_body(value)):
+        raise refuse(method, "takes no generator function. Write `return` in the place of `yield`.")
+    return udf
+
+
+def _body(function: Any) -> Any:
+    return function.apply if is_extended(function) else function
 
 
 def condition(value: Any, method: str) -> Udf | Expr:
     if isinstance(value, str | bool):
         raise refuse(method, f'takes a function or a column expression such as col("a") > 1, not {value!r}.')
-    return value.expr if isinstance(value, Column) else function(value, method)
+    return value.expr if isinstance(value, Column) else plain_function(value, method)
 
 
 def key(value: Any, method: str, descending: bool = False) -> Key:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any, Self
 
 from wayang_airflow.api import arguments
 from wayang_airflow.core.configuration import Configuration
@@ -12,8 +12,6 @@ from wayang_airflow.core.errors import explains_misuse
 from wayang_airflow.execution.run.platform_choice import find_platform
 from wayang_airflow.execution.run.session import Session
 from wayang_airflow.platforms.base import Plugin
-
-Self = TypeVar("Self", bound="WayangContext")
 
 
 @explains_misuse
@@ -42,7 +40,7 @@ class WayangContext:
         """The context's own copy. Changes apply to the jobs that start afterwards."""
         return self._session.configuration
 
-    def with_plugin(self: Self, plugin: Plugin) -> Self:
+    def with_plugin(self, plugin: Plugin) -> Self:
         """Add a plugin. Once one names a platform, only the plugins' platforms are used."""
         if not isinstance(plugin, Plugin):
             raise arguments.refuse(
@@ -56,7 +54,7 @@ class WayangContext:
         """Stop the Spark session and close the clients that this context's jobs started."""
         self._session.close()
 
-    def __enter__(self: Self) -> Self:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:

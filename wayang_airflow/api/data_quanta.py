@@ -48,7 +48,7 @@ class DataQuanta(ElementOperators, RecordOperators, FileWriters, TableWriters, D
         >>> numbers.limit(1).foreach(print)
         1
         """
-        each = arguments.function(f, "foreach").function
+        each = arguments.plain_function(f, "foreach").function
         self._run(ops.Collect(self._op, each=each, hints=hints("foreach", udf_load)))
 
     def explain(self) -> Explanation:

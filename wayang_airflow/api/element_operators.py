@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Self
 
 from wayang_airflow.api import arguments
 from wayang_airflow.api.arguments import Load, Selectivity, function, hints, key, whole_number
@@ -13,8 +13,6 @@ from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.custom import CustomOperator
 from wayang_airflow.plan.functions import Udf
 
-Self = TypeVar("Self", bound="ElementOperators")
-
 _SAMPLE_METHODS = ("any", "random", "reservoir", "shuffle_partition_first", "bernoulli")
 
 
@@ -22,7 +20,7 @@ _SAMPLE_METHODS = ("any", "random", "reservoir", "shuffle_partition_first", "ber
 class ElementOperators(QuantaBase):
     """In the examples, `numbers` holds 1, 2 and 3. A key is a function, or column names or expressions."""
 
-    def map(self: Self, udf: Any, udf_load: Load = None) -> Self:
+    def map(self, udf: Any, udf_load: Load = None) -> Self:
         """What `udf` returns for each element.
 
         >>> numbers.map(lambda n: n * 10).collect()
@@ -30,7 +28,7 @@ class ElementOperators(QuantaBase):
         """
         return self._then(ops.Map(self._op, function(udf, "map"), hints=hints(udf_load=udf_load)))
 
-    def flat_map(self: Self, udf: Any, selectivity: Selectivity = None, udf_load: Load = None) -> Self:
+    def flat_map(self, udf: Any, selectivity: Selectivity = None, udf_load: Load = None) -> Self:
         """The items of the iterable that `udf` returns for each element.
 
         >>> numbers.flat_map(range).collect()
@@ -39,7 +37,7 @@ class ElementOperators(QuantaBase):
         said = hints(udf_load=udf_load, selectivity=selectivity)
         return self._then(ops.FlatMap(self._op, function(udf, "flat_map"), hints=said))
 
-    def map_partitions(self: Self, udf: Any, selectivity: Selectivity = None, udf_load: Load = None) -> Self:
+    def map_partitions(self, udf: Any, selectivity: Selectivity = None, udf_load: Load = None) -> Self:
         """Call `udf` with an iterator over each partition. How elements are partitioned is not promised.
 
         >>> numbers.map_partitions(lambda part: [sum(part)]).reduce(lambda a, b: a + b).collect()
@@ -49,7 +47,7 @@ class ElementOperators(QuantaBase):
         return self._then(ops.MapPartitions(self._op, function(udf, "map_partitions"), hints=said))
 
     def filter(
-        self: Self,
+        self,
         udf: Any,
         sql_udf: str | None = None,
         selectivity: Selectivity = None,
@@ -69,7 +67,7 @@ class ElementOperators(QuantaBase):
         said = hints(udf_load=udf_load, selectivity=selectivity)
         return self._then(ops.Filter(self._op, arguments.condition(udf, "filter"), sql_udf, hints=said))
 
-    def reduce_by_key(self: Self, key_udf: Any, udf: Any, udf_load: Load = None) -> Self:
+    def reduce_by_key(self, key_udf: Any, udf: Any, udf_load: Load = None) -> Self:
         """One element for each key. `udf` must be associative and commutative.
 
         >>> sorted(numbers.reduce_by_key(lambda n: n % 2, lambda a, b: a + b).collect())
@@ -78,7 +76,7 @@ class ElementOperators(QuantaBase):
         by, combine = key(key_udf, "reduce_by_key"), function(udf, "reduce_by_key")
         return self._then(ops.Reduce(self._op, by, combine, hints=hints(udf_load=udf_load)))
 
-    def reduce(self: Self, udf: Any, udf_load: Load = None) -> Self:
+    def reduce(self, udf: Any, udf_load: Load = None) -> Self:
         """One element in all, or none for empty input. `udf` must be associative and commutative.
 
         >>> numbers.reduce(max).collect()
@@ -88,7 +86,7 @@ class ElementOperators(QuantaBase):
             ops.Reduce(self._op, None, function(udf, "reduce"), hints=hints("reduce", udf_load))
         )
 
-    def group_by_key(self: Self, key_udf: Any, udf_load: Load = None) -> Self:
+    def group_by_key(self, key_udf: Any, udf_load: Load = None) -> Self:
         """One list for each key, without the key.
 
         >>> sorted(map(sorted, numbers.group_by_key(lambda n: n % 2).collect()))
@@ -96,7 +94,7 @@ class ElementOperators(QuantaBase):
         """
         return self._then(ops.Group(self._op, key(key_udf, "group_by_key"), hints=hints(udf_load=udf_load)))
 
-    def group(self: Self) -> Self:
+    def group(self) -> Self:
         """One list of all elements, even when there are none.
 
         >>> numbers.group().map(sorted).collect()
@@ -104,7 +102,7 @@ class ElementOperators(QuantaBase):
         """
         return self._then(ops.Group(self._op, None, hints=hints("group")))
 
-    def count(self: Self) -> Self:
+    def count(self) -> Self:
         """A dataset that holds one integer.
 
         >>> numbers.count().collect()
@@ -112,7 +110,7 @@ class ElementOperators(QuantaBase):
         """
         return self._then(ops.Count(self._op, hints=hints()))
 
-    def sort(self: Self, key_udf: Any, descending: bool = False, udf_load: Load = None) -> Self:
+    def sort(self, key_udf: Any, descending: bool = False, udf_load: Load = None) -> Self:
         """Order the elements. The order lasts through `map`, `filter`, projections and `limit`.
 
         >>> numbers.sort(lambda n: n, descending=True).collect()
@@ -125,7 +123,7 @@ class ElementOperators(QuantaBase):
             ops.Sort(self._op, by, descending and isinstance(by, Udf), hints=hints(udf_load=udf_load))
         )
 
-    def limit(self: Self, n: int) -> Self:
+    def limit(self, n: int) -> Self:
         """At most `n` elements: after `sort` the first, otherwise any.
 
         >>> numbers.sort(lambda n: -n).limit(1).collect()
@@ -133,7 +131,7 @@ class ElementOperators(QuantaBase):
         """
         return self._then(ops.Limit(self._op, whole_number(n, "limit", "n"), hints=hints()))
 
-    def distinct(self: Self) -> Self:
+    def distinct(self) -> Self:
         """Each element once. They need not be hashable.
 
         >>> numbers.map(lambda n: [n // 4]).distinct().collect()
@@ -141,7 +139,7 @@ class ElementOperators(QuantaBase):
         """
         return self._then(ops.Distinct(self._op, hints=hints()))
 
-    def union(self: Self, that: QuantaBase) -> Self:
+    def union(self, that: QuantaBase) -> Self:
         """The elements of both, repeats included. Records match by field name.
 
         >>> numbers.union(numbers).count().collect()
@@ -149,7 +147,7 @@ class ElementOperators(QuantaBase):
         """
         return self._then(ops.Union(self._op, self._other(that, "union"), hints=hints()))
 
-    def intersect(self: Self, that: QuantaBase) -> Self:
+    def intersect(self, that: QuantaBase) -> Self:
         """Each element that both hold, once.
 
         >>> numbers.intersect(plan.load_collection([3, 3, 4])).collect()
@@ -157,9 +155,7 @@ class ElementOperators(QuantaBase):
         """
         return self._then(ops.Intersect(self._op, self._other(that, "intersect"), hints=hints()))
 
-    def join(
-        self: Self, this_key_udf: Any, that: QuantaBase, that_key_udf: Any, udf_load: Load = None
-    ) -> Self:
+    def join(self, this_key_udf: Any, that: QuantaBase, that_key_udf: Any, udf_load: Load = None) -> Self:
         """A Tuple2 for each pair with equal keys.
 
         >>> numbers.join(lambda n: n, plan.load_collection(["ab"]), len).collect()
@@ -170,9 +166,7 @@ class ElementOperators(QuantaBase):
             ops.Join(self._op, self._other(that, "join"), *keys, hints=hints(udf_load=udf_load))
         )
 
-    def co_group(
-        self: Self, this_key_udf: Any, that: QuantaBase, that_key_udf: Any, udf_load: Load = None
-    ) -> Self:
+    def co_group(self, this_key_udf: Any, that: QuantaBase, that_key_udf: Any, udf_load: Load = None) -> Self:
         """A Tuple2 of two lists for every key on either side.
 
         >>> sorted(numbers.limit(1).co_group(abs, plan.load_collection([-1, 5]), abs).collect())
@@ -184,7 +178,7 @@ class ElementOperators(QuantaBase):
         )
         return self._then(ops.CoGroup(self._op, other, *keys, hints=hints(udf_load=udf_load)))
 
-    def cartesian(self: Self, that: QuantaBase) -> Self:
+    def cartesian(self, that: QuantaBase) -> Self:
         """A Tuple2 for every pair.
 
         >>> numbers.cartesian(numbers).count().collect()
@@ -193,7 +187,7 @@ class ElementOperators(QuantaBase):
         return self._then(ops.Cartesian(self._op, self._other(that, "cartesian"), hints=hints()))
 
     def sample(
-        self: Self,
+        self,
         sample_size: int,
         dataset_size: int | None = None,
         seed: int | None = None,
@@ -212,7 +206,7 @@ class ElementOperators(QuantaBase):
         method = arguments.one_of(sample_method, _SAMPLE_METHODS, "sample", "sample_method")
         return self._then(ops.Sample(self._op, size, total, seed, method, hints=hints()))
 
-    def zip_with_id(self: Self) -> Self:
+    def zip_with_id(self) -> Self:
         """`Tuple2(id, element)`. Ids are unique and increasing, perhaps with gaps.
 
         >>> [element for _, element in numbers.sort(abs).zip_with_id().collect()]
@@ -220,7 +214,7 @@ class ElementOperators(QuantaBase):
         """
         return self._then(ops.ZipWithId(self._op, hints=hints()))
 
-    def repeat(self: Self, n: int, body_builder: Callable[[Self], Self]) -> Self:
+    def repeat(self, n: int, body_builder: Callable[[Self], Self]) -> Self:
         """Run the body exactly `n` times, each on the last result. What it reads from outside is read once.
 
         >>> numbers.repeat(3, lambda data: data.map(lambda n: n * 2)).collect()
@@ -231,7 +225,7 @@ class ElementOperators(QuantaBase):
         return self._then(ops.Loop((head, body), rounds, hints=head.hints)) if rounds else self
 
     def do_while(
-        self: Self,
+        self,
         udf: Any,
         body_builder: Callable[[Self], tuple[Self, Self]],
         num_expected_iterations: int = 20,
@@ -245,7 +239,7 @@ class ElementOperators(QuantaBase):
         >>> numbers.do_while(lambda largest: largest[0] > 10, double).collect()
         [4, 8, 12]
         """
-        is_done = function(udf, "do_while").function
+        is_done = arguments.plain_function(udf, "do_while").function
         rounds = whole_number(num_expected_iterations, "do_while", "num_expected_iterations", 1)
         head = ops.LoopHead(self._op, hints=hints())
         result = body_builder(self._then(head))
@@ -257,7 +251,7 @@ class ElementOperators(QuantaBase):
         return self._then(ops.Loop((head, *results), rounds, is_done, hints=hints("do_while", udf_load)))
 
     def page_rank(
-        self: Self, num_iterations: int = 20, damping_factor: float = 0.85, graph_density: Selectivity = None
+        self, num_iterations: int = 20, damping_factor: float = 0.85, graph_density: Selectivity = None
     ) -> Self:
         """`PageRank(node_id, rank)` for every vertex of these Edges or pairs.
 
@@ -272,7 +266,7 @@ class ElementOperators(QuantaBase):
         density = arguments.share(graph_density, "graph_density")
         return self._then(ops.RankPages(self._op, rounds, float(damping_factor), density, hints=hints()))
 
-    def apply(self: Self, custom_operator: CustomOperator, *others: QuantaBase) -> Self:
+    def apply(self, custom_operator: CustomOperator, *others: QuantaBase) -> Self:
         """Run a CustomOperator on this data, and on `others` if it has more input channels."""
         for attribute in ("platform", "input_channels", "output_channel", "evaluate"):
             if not hasattr(custom_operator, attribute):

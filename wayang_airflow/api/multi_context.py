@@ -13,6 +13,7 @@ from wayang_airflow.api import arguments
 from wayang_airflow.api.context import WayangContext, session_of
 from wayang_airflow.api.data_quanta import DataQuanta
 from wayang_airflow.api.file_io import ObjectFileSink, TextFileSink
+from wayang_airflow.api.laziness import Lazy
 from wayang_airflow.api.plan_builder import PlanBuilder
 from wayang_airflow.core.errors import CancelledError, explains_misuse
 from wayang_airflow.plan import operators as ops
@@ -108,7 +109,7 @@ class MultiContextPlanBuilder(_Reading):
 
 
 @explains_misuse
-class MultiContextDataQuanta(_Reading):
+class MultiContextDataQuanta(_Reading, Lazy):
     """One DataQuanta for each context."""
 
     def __init__(

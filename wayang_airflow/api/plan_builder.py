@@ -87,6 +87,16 @@ class PlanBuilder(FileReaders, TableReaders, DatabaseReaders):
         """
         elements = as_arrow_table(iterable)
         if elements is None:
+            if (
+                isinstance(iterable, dict)
+                and iterable
+                and all(isinstance(v, list) for v in iterable.values())
+            ):
+                raise arguments.refuse(
+                    "load_collection",
+                    "got a dict of lists, of which it would load the keys. For columns, pass "
+                    "pyarrow.table(columns); otherwise list(d), d.items() or [d].",
+                )
             try:
                 elements = iter(iterable)
             except TypeError:

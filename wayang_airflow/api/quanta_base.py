@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from wayang_airflow.api import arguments
 from wayang_airflow.api.context import session_of
+from wayang_airflow.api.laziness import Lazy
 from wayang_airflow.core.errors import PlanError, explains_misuse
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import USE_A_BROADCAST
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @explains_misuse
-class QuantaBase:
+class QuantaBase(Lazy):
     def __init__(self, plan_builder: PlanBuilder, op: Operator) -> None:
         self._plan = plan_builder
         self._op = op

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from wayang_airflow.api import arguments
 from wayang_airflow.api.arguments import Load, hints, named_columns
+from wayang_airflow.api.laziness import Lazy
 from wayang_airflow.api.quanta_base import QuantaBase
 from wayang_airflow.core.errors import explains_misuse
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.operators import NamedExprs
 
-Self = TypeVar("Self", bound="RecordOperators")
+Rows = TypeVar("Rows", bound="RecordOperators")
 
 _JOIN_KINDS = ("inner", "left", "right", "full", "semi", "anti", "cross")
 
@@ -21,7 +22,7 @@ _JOIN_KINDS = ("inner", "left", "right", "full", "semi", "anti", "cross")
 class RecordOperators(QuantaBase):
     """In the examples, `orders` holds Record(id=1, city="Oslo", amount=5), and order 2 for 7 in Oslo."""
 
-    def select(self: Self, /, *columns: Any, **named: Any) -> Self:
+    def select(self, /, *columns: Any, **named: Any) -> Self:
         """Records of exactly these columns.
 
         >>> orders.select("id", double=col("amount") * 2).collect()
@@ -29,7 +30,7 @@ class RecordOperators(QuantaBase):
         """
         return self._then(ops.Project(self._op, named_columns(columns, named, "select"), hints=hints()))
 
-    def with_columns(self: Self, /, *columns: Any, **named: Any) -> Self:
+    def with_columns(self, /, *columns: Any, **named: Any) -> Self:
         """Add columns, or replace them in place. Each expression sees the columns as they were before.
 
         >>> orders.select("id").with_columns(odd=col("id") % 2 == 1).collect()
@@ -39,7 +40,7 @@ class RecordOperators(QuantaBase):
             ops.EditColumns(self._op, named_columns(columns, named, "with_columns"), hints=hints())
         )
 
-    def drop(self: Self, *names: str) -> Self:
+    def drop(self, *names: str) -> Self:
         """Leave these columns out.
 
         >>> orders.drop("city", "amount").collect()
@@ -47,7 +48,7 @@ class RecordOperators(QuantaBase):
         """
         return self._then(ops.EditColumns(self._op, drop=arguments.names(names, "drop"), hints=hints("drop")))
 
-    def rename(self: Self, mapping: Mapping[str, str]) -> Self:
+    def rename(self, mapping: Mapping[str, str]) -> Self:
         """Rename columns, from old name to new.
 
         >>> orders.select("id").rename({"id": "order"}).collect()
@@ -58,7 +59,7 @@ class RecordOperators(QuantaBase):
         arguments.names([*mapping, *mapping.values()], "rename")
         return self._then(ops.EditColumns(self._op, rename=dict(mapping), hints=hints("rename")))
 
-    def project(self: Self, field_names: Sequence[str], udf_load: Load = None) -> Self:
+    def project(self, field_names: Sequence[str], udf_load: Load = None) -> Self:
         """Records of these fields, in this order.
 
         >>> orders.project(["amount", "id"]).limit(1).collect()
@@ -66,11 +67,11 @@ class RecordOperators(QuantaBase):
         """
         return self._project(field_names, "project", udf_load)
 
-    def project_records(self: Self, field_names: Sequence[str], udf_load: Load = None) -> Self:
+    def project_records(self, field_names: Sequence[str], udf_load: Load = None) -> Self:
         """The same as `project`. Wayang has one call for objects and one for Records."""
         return self._project(field_names, "project_records", udf_load)
 
-    def group_by(self: Self, /, *keys: Any, **named: Any) -> GroupedRecords[Self]:
+    def group_by(self, /, *keys: Any, **named: Any) -> GroupedRecords[Self]:
         """Group by columns or expressions, for `agg`. NULLs form one group.
 
         >>> orders.group_by("city").agg(orders=count(), total=col("amount").sum()).collect()
@@ -78,7 +79,7 @@ class RecordOperators(QuantaBase):
         """
         return GroupedRecords(self, named_columns(keys, named, "group_by") if keys or named else ())
 
-    def agg(self: Self, /, *columns: Any, **named: Any) -> Self:
+    def agg(self, /, *columns: Any, **named: Any) -> Self:
         """One Record of aggregates over all rows.
 
         >>> orders.agg(mean=col("amount").mean()).collect()
@@ -87,7 +88,7 @@ class RecordOperators(QuantaBase):
         return GroupedRecords(self, ()).agg(*columns, **named)
 
     def join_records(
-        self: Self,
+        self,
         that: QuantaBase,
         on: Any = None,
         left_on: Any = None,
@@ -117,7 +118,7 @@ class RecordOperators(QuantaBase):
         other = self._other(that, "join_records")
         return self._then(ops.JoinRecords(self._op, other, left, right, kind, suffix, hints=hints()))
 
-    def drop_duplicates(self: Self, keys: Any, keep_max: Any = None) -> Self:
+    def drop_duplicates(self, keys: Any, keep_max: Any = None) -> Self:
         """One Record for each key: the one with the greatest `keep_max`. Ties break by the other columns.
 
         >>> orders.drop_duplicates("city", keep_max="amount").collect()
@@ -128,7 +129,7 @@ class RecordOperators(QuantaBase):
             raise arguments.refuse("drop_duplicates", "needs at least one key. For whole rows, use distinct.")
         return self._then(ops.DropDuplicates(self._op, by, greatest, hints=hints()))
 
-    def check(self: Self, name: str, condition: Any, max_failures: int = 0, show_rows: int = 0) -> Self:
+    def check(self, name: str, condition: Any, max_failures: int = 0, show_rows: int = 0) -> Self:
         """Pass the rows on, but fail the job before any commit if over `max_failures` break the condition.
 
         A NULL condition breaks it. The explanation has the count, and up to `show_rows` of those rows.
@@ -141,7 +142,7 @@ class RecordOperators(QuantaBase):
         shown = arguments.whole_number(show_rows, "check", "show_rows")
         return self._then(ops.Check(self._op, str(name), holds, allowed, shown, hints=hints(name=str(name))))
 
-    def _project(self: Self, field_names: Sequence[str], method: str, udf_load: Load) -> Self:
+    def _project(self, field_names: Sequence[str], method: str, udf_load: Load) -> Self:
         names = arguments.names([field_names] if isinstance(field_names, str) else field_names, method)
         return self._then(
             ops.Project(self._op, named_columns(names, {}, method), hints=hints(method, udf_load))
@@ -149,13 +150,13 @@ class RecordOperators(QuantaBase):
 
 
 @explains_misuse
-class GroupedRecords(Generic[Self]):
+class GroupedRecords(Lazy, Generic[Rows]):
     """What `group_by` returns."""
 
-    def __init__(self, rows: Self, keys: NamedExprs) -> None:
+    def __init__(self, rows: Rows, keys: NamedExprs) -> None:
         self._rows, self._keys = rows, keys
 
-    def agg(self, /, *columns: Any, **named: Any) -> Self:
+    def agg(self, /, *columns: Any, **named: Any) -> Rows:
         """One Record for each group: its keys, then these aggregates."""
         aggregates = named_columns(columns, named, "agg") if columns or named or not self._keys else ()
         return self._rows._then(ops.Aggregate(self._rows._op, self._keys, aggregates, hints=hints()))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import shutil
 import sys
 import threading
 import time
@@ -14,21 +13,22 @@ from typing import TYPE_CHECKING, Any, TextIO
 from wayang_airflow.execution.explain.listeners import JobListener
 
 if TYPE_CHECKING:
+    from rich.progress import Progress, TaskID
+
     from wayang_airflow.execution.explain.explanation import Explanation
 
 log = logging.getLogger("wayang_airflow")
 
 _BAR_AFTER_SECONDS = 2
-_BAR_WIDTH = 20
 _FIRST_LINE_SECONDS = 15
 _LONGEST_SILENCE_SECONDS = 120
-_CLEAR_LINE = "\r\x1b[K"
 
 
 @dataclass
 class _Watch:
     started: float
     next_line: float = _FIRST_LINE_SECONDS
+    bar: TaskID | None = None
 
 
 class ProgressListener(JobListener):
@@ -39,7 +39,8 @@ class ProgressListener(JobListener):
         self._clock = clock
         #: By thread, since a job reports from the one that started it.
         self._watches: dict[int, _Watch] = {}
-        self._bar_shown = False
+        #: Shown while any job has a bar.
+        self._bars: Progress | None = None
         self._lock = threading.Lock()
 
     def on_planned(self, explanation: Explanation) -> None:
@@ -51,30 +52,48 @@ class ProgressListener(JobListener):
         stream = self._stream or sys.stderr
         if stream is not None and stream.isatty():
             if seconds >= _BAR_AFTER_SECONDS:
-                self._draw(stream, explanation.to_dict(), seconds)
+                self._draw(watch, stream, explanation.to_dict(), seconds)
         elif seconds >= watch.next_line:
             watch.next_line = seconds + min(seconds, _LONGEST_SILENCE_SECONDS)
             log.info("%s", _describe(explanation.to_dict(), seconds))
 
     def on_finished(self, explanation: Explanation) -> None:
-        self._watches.pop(threading.get_ident(), None)
+        watch = self._watches.pop(threading.get_ident(), None)
         with self._lock:
-            if self._bar_shown:
-                print(_CLEAR_LINE, end="", file=self._stream or sys.stderr, flush=True)
-                self._bar_shown = False
+            if watch is not None and watch.bar is not None and self._bars is not None:
+                self._bars.remove_task(watch.bar)
+                if not self._bars.tasks:
+                    self._bars.stop()
+                    self._bars = None
 
-    def _draw(self, stream: TextIO, job: dict[str, Any], seconds: float) -> None:
+    def _draw(self, watch: _Watch, stream: TextIO, job: dict[str, Any], seconds: float) -> None:
         expected = (job.get("estimated_ms") or 0) / 1000
-        if seconds < expected:
-            bar = "#" * int(_BAR_WIDTH * seconds / expected)
-        else:  # past the estimate nobody knows how much is left, so the bar only shows life
-            bar = " " * (int(seconds) % (_BAR_WIDTH - 2)) + "<=>"
-        text = "".join(filter(str.isprintable, f"[{bar:<{_BAR_WIDTH}}] {_describe(job, seconds)}"))
+        text = "".join(filter(str.isprintable, _describe(job, seconds)))
         with self._lock:
-            print(
-                _CLEAR_LINE + text[: shutil.get_terminal_size().columns - 1], end="", file=stream, flush=True
+            self._bars = bars = self._bars or _start_bars(stream)
+            if watch.bar is not None:
+                bars.remove_task(watch.bar)  # rich cannot take a task's total back
+            # Past the estimate nobody knows how much is left, so the bar only shows life.
+            watch.bar = bars.add_task(
+                text, total=expected if seconds < expected else None, completed=int(seconds)
             )
-            self._bar_shown = True
+
+
+def _start_bars(stream: TextIO) -> Progress:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    bars = Progress(
+        BarColumn(bar_width=20),
+        TextColumn("{task.description}", markup=False),
+        console=Console(file=stream),
+        auto_refresh=False,
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    bars.start()
+    return bars
 
 
 def _describe(job: dict[str, Any], seconds: float) -> str:

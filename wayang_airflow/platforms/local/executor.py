@@ -114,7 +114,7 @@ class LocalExecutor(Executor):
 
         def elements(result: Iterable[Any]) -> Iterator[list[Any]]:
             with function.blame():
-                yield from batched(result)
+                yield from batched(function.elements(result))
 
         with function.blame():
             result = op.operator.evaluate(native, self)

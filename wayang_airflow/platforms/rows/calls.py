@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import copy
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn
 
 from wayang_airflow.core import secrets
-from wayang_airflow.core.errors import FunctionError, WayangError
+from wayang_airflow.core.errors import ArgumentError, FunctionError, PlanError, WayangError
 from wayang_airflow.core.function_privacy import hide_values
 from wayang_airflow.core.origin import is_our_file, is_users_file, short_place
 from wayang_airflow.plan.functions import USE_A_BROADCAST, ExecutionContext, Udf, is_extended
+from wayang_airflow.types.record import Record
 
 
 class Function:
@@ -41,9 +42,10 @@ class Function:
         """After a failure, `arguments` gives the elements that the function was called with."""
         try:
             yield
-        except WayangError:
-            raise
         except (Exception, SystemExit) as error:  # an exit must not pass for success
+            # Our errors name their own place, but a misused call is the function's fault.
+            if isinstance(error, WayangError) and not isinstance(error, ArgumentError):
+                raise
             line, elements, said = _failing_line(error), arguments(), str(error)
             cause = hide_values(error, elements) if sees_data and self.operator_id is not None else error
             failure = FunctionError(
@@ -68,6 +70,28 @@ class Function:
 
         with self.blame(last_taken):
             yield remaining
+
+    def items(self, result: Any) -> Iterable[Any]:
+        """A result that is to be iterated. A table would give its columns, or their names."""
+        if type(result) is not list and hasattr(result, "columns") and hasattr(result, "shape"):
+            self._refuse(
+                result,
+                'Return its rows: frame.to_dict("records") in pandas, frame.to_dicts() in Polars, '
+                "table.to_pylist() in Arrow.",
+            )
+        return result
+
+    def elements(self, result: Any) -> Iterable[Any]:
+        """The same for a whole partition's result, where one element must not be taken apart."""
+        if isinstance(result, str | bytes | Mapping | Record):
+            self._refuse(result, "For one element, return [it]; for its parts, list(it).")
+        return self.items(result)
+
+    def _refuse(self, result: Any, remedy: str) -> NoReturn:
+        name = "Record" if isinstance(result, Record) else type(result).__name__
+        error = PlanError(f"The function of {self.place} must return elements, and not one {name}. {remedy}")
+        error.operator_id = self.operator_id
+        raise error
 
     def _remedy(self, error: BaseException) -> str:
         # Python names the class in every complaint about an operand, an attribute or an iteration.

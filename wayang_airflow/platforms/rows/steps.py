@@ -93,11 +93,12 @@ class _Filter(_FunctionStep):
 
 class _FlatMap(_FunctionStep):
     def open(self) -> Transform:
-        call = self.function.open()
+        call, items = self.function.open(), self.function.items
 
         def transform(batch: Batch) -> Iterator[Batch]:
             with self.function.over(batch) as elements:
-                yield from map(self.checked, batched(chain.from_iterable(call(each) for each in elements)))
+                results = (items(call(each)) for each in elements)
+                yield from map(self.checked, batched(chain.from_iterable(results)))
 
         return transform
 
@@ -107,7 +108,8 @@ class WholePartition(_FunctionStep):
         call = self.function.open()
         with self.function.blame():
             self.seconds -= perf_counter()
-            for batch in batched(call(chain.from_iterable(self._untimed(batches)))):
+            result = call(chain.from_iterable(self._untimed(batches)))
+            for batch in batched(self.function.elements(result)):
                 self.rows += len(batch)
                 self.seconds += perf_counter()
                 yield batch

@@ -100,7 +100,7 @@ def _moment(given: Any, target: str) -> datetime:
     moment = given
     try:
         if isinstance(given, str):
-            moment = datetime.fromisoformat(given.replace("Z", "+00:00"))
+            moment = datetime.fromisoformat(given)
         elif type(given) is int:
             moment = datetime(1970, 1, 1) + timedelta(milliseconds=given)
     except (ValueError, OverflowError):

@@ -165,14 +165,9 @@ def to_arrow(values: Sequence[Any], name: str, contents: Contents, target: str) 
         if types.is_decimal(arrow):
             return pa.array([None if value is None else Decimal(str(value)) for value in values], arrow)
         if types.is_time(arrow):
-            return pa.array([value and _time(value) for value in values], arrow)
+            return pa.array([value and datetime.time.fromisoformat(value) for value in values], arrow)
         return pa.array(values).cast(arrow)
     except (ValueError, ArithmeticError, pa.ArrowException) as error:
         raise DataError(
             f'The column "{name}" of {target} changed while it was read ({error}). Run the task again.'
         ) from error
-
-
-def _time(text: str) -> datetime.time:
-    # Python 3.10 reads only three or six digits of a second.
-    return datetime.time.fromisoformat(text.ljust(15, "0") if "." in text else text)

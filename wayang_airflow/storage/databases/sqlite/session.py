@@ -19,7 +19,7 @@ from wayang_airflow.storage.databases.names import split_table_name
 LOCK_WAIT_SECONDS = 600
 _ROWS_AT_ONCE = 32_768
 _ROOM = "the free space and quota beside the file, and in SQLite's temp folder (SQLITE_TMPDIR or TMPDIR)"
-# By SQLite's fixed words for its result codes, which Python 3.10 does not give as numbers.
+# By SQLite's fixed words: it has no result code of its own for too many columns.
 _REMEDIES = {
     "database or disk is full": f"Check {_ROOM}.",
     "disk I/O error": f"Check {_ROOM}; then the disk itself, and that it supports locks.",
