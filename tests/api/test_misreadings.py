@@ -5,7 +5,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from wayang_airflow import PlanBuilder, PlanError, Record
+from wayang_airflow import FunctionError, PlanBuilder, PlanError, Record
 
 ROWS = [Record(k=1, v=5), Record(k=1, v=3)]
 AS_VALUES = {
@@ -37,7 +37,7 @@ def test_a_plan_is_still_an_object():
 def test_a_function_cannot_compare_with_a_plan():
     data = PlanBuilder().load_collection([2])
     total = data.count()
-    with pytest.raises(PlanError, match="used as a value"):
+    with pytest.raises(FunctionError, match=r"used as a value.*with_broadcast"):
         data.filter(lambda n: n != total).collect()
 
 

@@ -141,6 +141,6 @@ def _explaining(function: Any, name: str) -> Any:
                 raise
             from wayang_airflow.core.misuse import misuse
 
-            raise misuse(function, name, args, keywords, error) from None
+            raise ArgumentError(misuse(function, name, args, keywords, error)) from None
 
     return call

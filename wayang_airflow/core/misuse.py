@@ -7,7 +7,6 @@ import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from wayang_airflow.core.errors import ArgumentError
 from wayang_airflow.core.origin import caller
 
 #: Our keywords, and what pandas, Polars and Spark call them, in lower case and with no underscores.
@@ -68,7 +67,7 @@ def misuse(
     args: Sequence[Any],
     keywords: Mapping[str, Any],
     error: TypeError,
-) -> ArgumentError:
+) -> str:
     """It repeats no argument's value, since one may be a password."""
     parameters = list(inspect.signature(function).parameters.values())
     bound = int(bool(parameters) and parameters[0].name in ("self", "cls"))
@@ -95,7 +94,7 @@ def misuse(
     else:
         problem = f"was called wrongly: {error}"
     usage = _EXAMPLES.get(name) or f"{name}{_usage(parameters)}"
-    return ArgumentError(f"{name} at {caller()} {problem}. {remedy or f'Write {usage}.'}")
+    return f"{name} at {caller()} {problem}. {remedy or f'Write {usage}.'}"
 
 
 def _remedy(keyword: str, ours: Collection[str]) -> str | None:

@@ -4,7 +4,7 @@ import pytest
 
 from tests.conformance.cases import ANY_ELEMENTS
 from tests.conformance.elements import Order
-from wayang_airflow.platforms.rows.spill import Spool
+from wayang_airflow.storage.spool import Spool
 
 KEYED = ("reduce_by_key", "group_by_key", "sort, opaque", "distinct", "intersect", "co_group", "repeat")
 

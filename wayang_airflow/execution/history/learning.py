@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import WayangError
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.core.properties import job, learning
 from wayang_airflow.execution.history.estimates import History
-from wayang_airflow.execution.run.session import Session
 from wayang_airflow.optimizer.cardinality import estimate_rows
 from wayang_airflow.optimizer.costs import Costs
 from wayang_airflow.optimizer.implementation import PlanImplementation
@@ -26,9 +25,13 @@ _TOO_SOON = 3
 
 class Learning:
     def __init__(
-        self, env: JobEnvironment, order: Sequence[Operator], planner: Planner, session: Session
+        self,
+        env: JobEnvironment,
+        order: Sequence[Operator],
+        planner: Planner,
+        observers: Sequence[Callable[[PlanImplementation, float], None]],
     ) -> None:
-        self._env, self._planner, self._observers = env, planner, session.run_observers
+        self._env, self._planner, self._observers = env, planner, observers
         self._with_functions = {op.id for op in order if op.udfs}
         self.history = History(env, order)
         planner.learned_rows = self.history.rows

@@ -55,7 +55,7 @@ class Runner:
             favoured += tuple(each.dataset_channel for each in descriptions if each.dataset_channel)
         self._named = named_platforms(env.configuration, session.platforms)
         self._planner = Planner(env, descriptions, favoured, self._ids)
-        self._learning = Learning(env, topological(self.roots), self._planner, session)
+        self._learning = Learning(env, topological(self.roots), self._planner, session.run_observers)
         self._replanning = Replanning(env, self._planner, self.executors, report, self._learning.history)
 
     def plan(self) -> Decision:

@@ -53,9 +53,9 @@ class LocalExecutor(Executor):
 
     def discover(self, op: ops.AsRecords, data: Data) -> Data:
         from wayang_airflow.plan.tabulation import Layout, Tabulator
-        from wayang_airflow.platforms.rows.spill import Spool
+        from wayang_airflow.platforms.rows.spill import ObjectSpool
 
-        tabulator, spool = Tabulator(op), Spool(self._rows.budget)
+        tabulator, spool = Tabulator(op), ObjectSpool(self._rows.budget)
         layouts: dict[Layout, None] = {}
         for elements in self.elements(data):
             batch, layout = tabulator.tabulate(elements)

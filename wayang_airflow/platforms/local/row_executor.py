@@ -16,7 +16,7 @@ from wayang_airflow.plan.operators import Operator
 from wayang_airflow.platforms.base import Measurements
 from wayang_airflow.platforms.local.pool import Pool
 from wayang_airflow.platforms.rows.keyed import KEYED_OPERATORS, cartesian, run_keyed
-from wayang_airflow.platforms.rows.spill import Batch, Budget, Spool
+from wayang_airflow.platforms.rows.spill import Batch, Budget, ObjectSpool
 from wayang_airflow.platforms.rows.steps import STEP_OPERATORS, Step, batched, step_for
 from wayang_airflow.types.codec import decoded
 from wayang_airflow.types.record import Tuple2
@@ -61,7 +61,7 @@ class RowExecutor:
         )
 
     def keep(self, rows: Rows) -> tuple[Rows, int]:
-        spool, total = Spool(self.budget), 0
+        spool, total = ObjectSpool(self.budget), 0
         for batch in self.stream(rows):
             spool.add(batch)
             total += len(batch)

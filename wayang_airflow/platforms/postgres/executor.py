@@ -22,7 +22,7 @@ from wayang_airflow.sql.relation import Relation, new_name, table
 from wayang_airflow.storage.databases.postgres.columns import received
 from wayang_airflow.storage.databases.postgres.session import Session
 from wayang_airflow.storage.databases.postgres.snapshot import Reading
-from wayang_airflow.storage.databases.spool import spooled
+from wayang_airflow.storage.spool import spooled
 
 _CHECKING = "checking a query"
 
@@ -108,7 +108,7 @@ class PostgresExecutor(Executor):
         query: Query = data.handle
         if query.needs_temporary_tables:
             # Fetched in one go, since the next reader needs the same connection.
-            return spooled(self._fetch_kept(query), data.type.schema, self._env.scratch_directory())
+            return spooled(self._fetch_kept(query), self._env.scratch_directory())
         return _fetch(query, query.reading.snapshot.batches(query.select(), self._doing))
 
     def _fetch_kept(self, query: Query) -> Iterator[pa.RecordBatch]:

@@ -19,7 +19,7 @@ from wayang_airflow.platforms.rows.spill import (
     Batch,
     Budget,
     Keyed,
-    Spool,
+    ObjectSpool,
     keyed_size,
     scatter,
     take_within,
@@ -79,7 +79,7 @@ def combine(op: Operator, sides: Sequence[Iterator[Keyed]], budget: Budget) -> I
 
 
 def cartesian(left: Iterable[Batch], right: Iterable[Batch], budget: Budget) -> Iterator[Batch]:
-    kept = Spool(budget)
+    kept = ObjectSpool(budget)
     for batch in right:
         kept.add(batch)
     yield from batched(_pair((a, b)) for ours in left for theirs in kept for a in ours for b in theirs)
@@ -192,7 +192,7 @@ def _intersect(left: Iterator[Keyed], right: Iterator[Keyed], budget: Budget) ->
 def _sort(op: ops.Sort, batches: Iterator[Keyed], budget: Budget) -> Iterator[Any]:
     comparing = Function(Udf(None), op.place, op.id)
     reverse = op.descending and isinstance(op.key, Udf)
-    runs: list[Spool] = []
+    runs: list[ObjectSpool] = []
     keys: list[Any] = []
     elements: Batch = []
 
@@ -206,7 +206,7 @@ def _sort(op: ops.Sort, batches: Iterator[Keyed], budget: Budget) -> Iterator[An
         elements += batch
         size += keyed_size((batch_keys, batch))
         if size > budget.memory:
-            runs.append(Spool(Budget(0, budget.directory)))
+            runs.append(ObjectSpool(Budget(0, budget.directory)))
             for indices in batched(in_order(), _RUN_ROWS):
                 runs[-1].add([(keys[index], elements[index]) for index in indices])
             keys, elements, size = [], [], 0

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import errno
-import os
 import pickle
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import IO, Any
+from typing import Any
 
-from wayang_airflow.core.errors import CapacityError, DataError
+from wayang_airflow.core.errors import DataError
+from wayang_airflow.storage.spool import Spool, Ticket
 from wayang_airflow.types.codec import dump_object
 
 Batch = list[Any]
@@ -53,15 +51,13 @@ def _size(value: Any, depth: int) -> int:
     return own + (_size(vars(value), depth) if type(getattr(value, "__dict__", None)) is dict else 0)
 
 
-class Spool:
+class ObjectSpool:
     """Items to read back any number of times. Each reader gets its own copies, so it may change them."""
 
     def __init__(self, budget: Budget) -> None:
-        self._budget = budget
-        self._held = 0
-        self._file: IO[bytes] | None = None
-        # A pickle, its place in the file, or in a list an item that cannot be pickled.
-        self._entries: list[bytes | range | list[Any]] = []
+        self._pickles = Spool(budget.directory, budget.memory)
+        # A pickle's ticket, or in a list an item that cannot be pickled.
+        self._entries: list[Ticket | list[Any]] = []
 
     def add(self, item: Any) -> None:
         try:
@@ -69,38 +65,17 @@ class Spool:
         except DataError:
             self._entries.append([item])  # fine for as long as it stays in this process
             return
-        self._held += len(pickled)
-        self._entries.append(pickled if self._held <= self._budget.memory else self._write(pickled))
+        self._entries.append(self._pickles.add(pickled))
 
     def __iter__(self) -> Iterator[Any]:
         for entry in self._entries:
-            if isinstance(entry, range):
-                assert self._file is not None
-                entry = os.pread(self._file.fileno(), len(entry), entry.start)
-            yield entry[0] if isinstance(entry, list) else pickle.loads(entry)
+            yield entry[0] if isinstance(entry, list) else pickle.loads(self._pickles.get(entry))
 
     def close(self) -> None:
         self._entries = []
-        if self._file is not None:
-            self._file.close()
+        self._pickles.close()
 
     __del__ = close
-
-    def _write(self, pickled: bytes) -> range:
-        try:
-            # It has no name, so not even a killed process leaves it behind.
-            self._file = self._file or tempfile.TemporaryFile(dir=self._budget.directory)  # noqa: SIM115
-            start = self._file.tell()
-            self._file.write(pickled)
-            self._file.flush()
-        except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-                raise
-            raise CapacityError(
-                f"The disk for spilled data is full ({self._budget.directory or tempfile.gettempdir()}). "
-                "Point wayang.local.spill-directory at a larger one, or allow Spark."
-            ) from error
-        return range(start, start + len(pickled))
 
 
 def take_within(batches: Iterator[Keyed], budget: Budget) -> tuple[Iterable[Keyed], bool]:
@@ -114,9 +89,9 @@ def take_within(batches: Iterator[Keyed], budget: Budget) -> tuple[Iterable[Keye
     return _drain(held), True
 
 
-def scatter(batches: Iterable[Keyed], budget: Budget, depth: int) -> list[Spool]:
+def scatter(batches: Iterable[Keyed], budget: Budget, depth: int) -> list[ObjectSpool]:
     """Deal elements out to files, so that equal keys meet. Each depth deals differently."""
-    spools = [Spool(Budget(0, budget.directory)) for _ in range(_PARTS)]
+    spools = [ObjectSpool(Budget(0, budget.directory)) for _ in range(_PARTS)]
     for keys, elements in batches:
         parts: list[Keyed] = [([], []) for _ in spools]
         for key, element in zip(keys, elements):

@@ -8,7 +8,14 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from wayang_airflow.platforms.spark.serialized_batches import Parcel, Spool, Ticket, partition_index, to_blob
+from wayang_airflow.platforms.spark.serialized_batches import (
+    Parcel,
+    blob_spool,
+    from_spool,
+    partition_index,
+    to_blob,
+)
+from wayang_airflow.storage.spool import Ticket
 
 _BUFFERED_ITEMS = 200_000
 _SIDE_SHIFT, _SENDER_SHIFT = 60, 32
@@ -50,8 +57,8 @@ class Gather:
     sides: int
 
     def __call__(self, parcels: Iterable[Parcel]) -> Batches:
-        with Spool() as spool:
+        with blob_spool() as spool:
             sides: list[list[Ticket]] = [[] for _ in range(self.sides)]
             for start, ticket in sorted((parcel.start, spool.add(parcel.blob)) for parcel in parcels):
                 sides[start >> _SIDE_SHIFT].append(ticket)
-            yield from self.work(*map(spool.batches, sides))
+            yield from self.work(*(from_spool(spool, tickets) for tickets in sides))

@@ -28,7 +28,7 @@ from wayang_airflow.platforms.spark import (
 from wayang_airflow.platforms.spark.engines import RDD
 from wayang_airflow.platforms.spark.job import Release, SparkJob
 from wayang_airflow.platforms.spark.operators import run_in_python
-from wayang_airflow.platforms.spark.serialized_batches import Spool
+from wayang_airflow.platforms.spark.serialized_batches import blob_spool
 from wayang_airflow.platforms.spark.sessions import Lease
 from wayang_airflow.platforms.spark.shipping import stays_on_driver
 from wayang_airflow.platforms.spark.site import Site
@@ -146,7 +146,7 @@ class SparkExecutor(Executor):
             self._job.close()
 
     def _download(self, data: Data) -> Iterator[Any]:
-        with Spool(self._env.scratch_directory()) as spool:
+        with blob_spool(self._env.scratch_directory()) as spool:
             with self._working():
                 batches = sinks.download(data.handle.body, spool)
                 self._was_read(data)

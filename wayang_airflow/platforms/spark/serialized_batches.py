@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import pickle
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from wayang_airflow.platforms.rows.shipping import dump_on_executor
+from wayang_airflow.storage.spool import Spool, Ticket
 
 SCHEMA = pa.schema({"slot": pa.int32(), "start": pa.int64(), "rows": pa.int64(), "blob": pa.binary()})
 
 _ARROW, _PICKLE = b"A", b"\x80"
 _IN_MEMORY_BYTES = 32 << 20
-
-#: A blob's offset and length in a Spool.
-Ticket = tuple[int, int]
 
 
 class Parcel(NamedTuple):
@@ -74,28 +71,10 @@ def in_batch(batch: pa.RecordBatch) -> Iterator[Parcel]:
     return map(Parcel._make, zip(*(column.to_pylist() for column in batch.columns)))
 
 
-class Spool:
+def blob_spool(directory: str | None = None) -> Spool:
     """Holds blobs in memory, or on disk when they are many."""
+    return Spool(directory, _IN_MEMORY_BYTES)
 
-    def __init__(self, folder: str | None = None) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=folder)  # noqa: SIM115
-        self.size = 0
 
-    def add(self, blob: bytes) -> Ticket:
-        """Returns the ticket that `get` takes."""
-        self._file.seek(self.size)
-        self.size += self._file.write(blob)
-        return self.size - len(blob), len(blob)
-
-    def get(self, ticket: Ticket) -> bytes:
-        self._file.seek(ticket[0])
-        return self._file.read(ticket[1])
-
-    def batches(self, tickets: Iterable[Ticket]) -> Iterator[Any]:
-        return (from_blob(self.get(ticket)) for ticket in tickets)
-
-    def __enter__(self) -> Spool:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._file.close()
+def from_spool(spool: Spool, tickets: Iterable[Ticket]) -> Iterator[Any]:
+    return (from_blob(spool.get(ticket)) for ticket in tickets)

@@ -11,9 +11,10 @@ import pyarrow as pa
 from wayang_airflow.plan.sinks import PendingWrite, Writer
 from wayang_airflow.platforms.rows.shipping import load_on_driver
 from wayang_airflow.platforms.spark import frames, spark_types
-from wayang_airflow.platforms.spark.serialized_batches import Spool, from_blob, to_blob
+from wayang_airflow.platforms.spark.serialized_batches import from_blob, from_spool, to_blob
 from wayang_airflow.platforms.spark.streams import Form, Stream, each
 from wayang_airflow.platforms.spark.tables import Table, as_stream
+from wayang_airflow.storage.spool import Spool
 
 
 def write(data: Stream | Table, pending: PendingWrite, ordered: bool) -> list[Any]:
@@ -54,4 +55,4 @@ def download(data: Stream | Table, spool: Spool) -> Iterator[Any]:
     if isinstance(data, Stream):
         return (from_blob(spool.get(ticket), load_on_driver) for ticket in data.packed().fetch(spool))
     tickets = frames.fetch(data.frame(), lambda batch: spool.add(to_blob(batch)))
-    return (spark_types.recast(batch, data.type.schema) for batch in spool.batches(tickets))
+    return (spark_types.recast(batch, data.type.schema) for batch in from_spool(spool, tickets))

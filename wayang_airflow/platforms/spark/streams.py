@@ -122,7 +122,7 @@ class Stream:
 
     def gather(self) -> list[Any]:
         """The elements of a small stream of lists, on the driver."""
-        with serialized_batches.Spool() as spool:
+        with serialized_batches.blob_spool() as spool:
             tickets = self.packed().fetch(spool)
             return [element for ticket in tickets for element in load_on_driver(spool.get(ticket))]
 

@@ -12,9 +12,10 @@ from typing import Any
 import pyarrow as pa
 
 from wayang_airflow.platforms.spark import frames, internals, serialized_batches
-from wayang_airflow.platforms.spark.serialized_batches import Parcel, Spool, Ticket
+from wayang_airflow.platforms.spark.serialized_batches import Parcel
 from wayang_airflow.platforms.spark.spark_types import spark_schema
 from wayang_airflow.platforms.spark.worker import Task
+from wayang_airflow.storage.spool import Spool, Ticket
 
 #: Takes the function that frees something, to call it when that is no longer needed.
 Hold = Callable[[Callable[[], object]], None]

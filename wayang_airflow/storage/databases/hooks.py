@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -23,10 +23,12 @@ from wayang_airflow.plan.operators import AsRecords, Hints, Read
 from wayang_airflow.plan.sources import OpenSource, Scan, Split
 from wayang_airflow.plan.tabulation import Tabulator
 from wayang_airflow.storage.databases.names import check_columns, check_distinct, split_table_name
-from wayang_airflow.storage.databases.source import TableSource
 from wayang_airflow.types.elements import Composite, records_of
 from wayang_airflow.types.record_type import RecordType
 from wayang_airflow.types.widening import conform
+
+if TYPE_CHECKING:
+    from wayang_airflow.storage.databases.source import TableSource
 
 _ROWS_AT_ONCE = 65_536
 _PLAIN_NAME = re.compile(r"[^\W\d][\w$]*")

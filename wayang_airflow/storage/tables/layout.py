@@ -41,7 +41,7 @@ class Partition:
                 raise DataError(f'Column "{".".join(self.source)}" takes only UUIDs: {error}.') from error
         if self.transform == "identity":
             return values
-        from wayang_airflow.storage.tables.iceberg.transforms import apply_transform
+        from wayang_airflow.storage.tables.transforms import apply_transform
 
         return apply_transform(self.transform, values)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -10,11 +9,10 @@ from typing import Any
 import pyarrow as pa
 
 from wayang_airflow.core.environment import JobEnvironment
-from wayang_airflow.core.errors import CapacityError
-from wayang_airflow.core.properties import local
 from wayang_airflow.platforms.base import Data
 from wayang_airflow.sql.dialects.duckdb import held_as
 from wayang_airflow.sql.relation import new_name
+from wayang_airflow.storage.spool import Spool
 from wayang_airflow.types.widening import cast_exactly
 
 #: DuckDB gives one batch to one thread, and works in groups of this many rows.
@@ -79,22 +77,23 @@ class SpooledFeed(Feed):
         self.limit: int | None = None
         self._source, self._room = batches, room
         self._in_memory: list[pa.RecordBatch] = []
-        self._path: str | None = None
+        self._spool: Spool | None = None
 
     def prepare(self) -> None:
-        batches = self._needed()
         size = 0
-        for batch in batches:
-            self._in_memory.append(batch)
-            size += batch.get_total_buffer_size()
-            if size > self._room:
-                self._spool(batches, batch.schema)
+        for batch in self._needed():
+            if size <= self._room:
+                self._in_memory.append(batch)
+                size += batch.get_total_buffer_size()
+            else:
+                self._spool = self._spool or Spool(self._env.scratch_directory(), use_threads=True)
+                self._spool.add_table(batch)
 
     def close(self) -> None:
         super().close()
         self._in_memory.clear()
-        if self._path is not None and os.path.exists(self._path):
-            os.remove(self._path)
+        if self._spool is not None:
+            self._spool.close()
 
     def _needed(self) -> Iterator[pa.RecordBatch]:
         rows = 0
@@ -106,27 +105,12 @@ class SpooledFeed(Feed):
                 getattr(self._source, "close", lambda: None)()
                 return
 
-    def _spool(self, batches: Iterator[pa.RecordBatch], schema: pa.Schema) -> None:
-        self._path = os.path.join(self._env.scratch_directory(), f"{self.name}.arrows")
-        try:
-            with pa.ipc.new_stream(
-                self._path, schema, options=pa.ipc.IpcWriteOptions(compression="lz4")
-            ) as out:
-                for batch in batches:
-                    out.write_batch(batch)
-        except OSError as error:
-            raise CapacityError(
-                f"Cannot spill data to disk: {error}. "
-                f"Set {local.SPILL_DIRECTORY.key} to a folder with more room."
-            ) from error
-
     def _spooled(self) -> Iterator[pa.RecordBatch]:
         self._in_memory.reverse()
         while self._in_memory:
             yield self._in_memory.pop()
-        if self._path is not None:
-            with pa.OSFile(self._path) as file:
-                yield from pa.ipc.open_stream(file)
+        if self._spool is not None:
+            yield from self._spool.batches()
 
 
 def with_schema(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -20,8 +21,10 @@ from wayang_airflow.storage.databases.postgres.columns import for_transfer, rece
 from wayang_airflow.storage.databases.postgres.conditions import PostgresConditions
 from wayang_airflow.storage.databases.postgres.literals import text_literal
 from wayang_airflow.storage.databases.postgres.snapshot import Snapshot, reading_of
-from wayang_airflow.storage.databases.source import TableSource
 from wayang_airflow.types.elements import Composite, records_of
+
+if TYPE_CHECKING:
+    from wayang_airflow.storage.databases.source import TableSource
 
 #: What sending rows takes, on top of finding them.
 NS_PER_ROW, NS_PER_VALUE, NS_PER_BYTE = 120, 50, 3

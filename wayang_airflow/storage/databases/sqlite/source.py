@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -18,13 +18,15 @@ from wayang_airflow.core.properties import local
 from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.sources import OpenSource, Scan, Split
 from wayang_airflow.storage.databases.names import as_subquery, check_columns, check_distinct, quote
-from wayang_airflow.storage.databases.source import TableSource
-from wayang_airflow.storage.databases.spool import spooled
 from wayang_airflow.storage.databases.sqlite import columns as sqlite_columns
 from wayang_airflow.storage.databases.sqlite.columns import Column, Contents
 from wayang_airflow.storage.databases.sqlite.conditions import SqliteConditions
 from wayang_airflow.storage.databases.sqlite.session import Session, path_of, table_name
+from wayang_airflow.storage.spool import spooled
 from wayang_airflow.types.elements import Composite, records_of
+
+if TYPE_CHECKING:
+    from wayang_airflow.storage.databases.source import TableSource
 
 # Fetching a value through Python costs about as much as reading this many bytes of a file.
 _BYTES_PER_VALUE = 64
@@ -46,7 +48,7 @@ class SqliteSplit(Split):
     def read(self) -> Iterator[pa.RecordBatch]:
         # A reader that is left half-way would keep every writer out of the file, this job's included.
         schema = pa.schema([(name, contents.arrow) for name, contents in self.contents.items()])
-        return spooled(self._batches(schema), schema, self.scratch)
+        return spooled(self._batches(schema), self.scratch)
 
     def _batches(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         for name, contents in self.contents.items():

@@ -11,7 +11,7 @@ import pyarrow as pa
 from wayang_airflow.core.concurrency import map_ahead
 from wayang_airflow.storage.files.arrays import integer
 from wayang_airflow.storage.files.writing.resources import WriteResources
-from wayang_airflow.storage.files.writing.spill import Extent, Spill
+from wayang_airflow.storage.spool import Spool, Ticket
 from wayang_airflow.types.batches import bytes_of, gathered
 
 #: A Parquet row group. As DuckDB's: small enough to prune and to share among threads.
@@ -32,7 +32,7 @@ def pieces_by_partition(
     """Rows keep their order within a partition, and only so many partitions are begun but not ended."""
     tables = gathered(batches, resources.piece_bytes)
     with (
-        closing(Spill(resources.spill_directory, use_threads=resources.threads > 1)) as spill,
+        Spool(resources.spill_directory, use_threads=resources.threads > 1) as spill,
         closing(map_ahead(lambda table: list(split(table)), tables, resources.busy_threads)) as splits,
     ):
         waiting = _Waiting(spill, resources)
@@ -70,7 +70,7 @@ def group_rows(table: pa.Table, keys: Sequence[pa.Array | pa.ChunkedArray]) -> I
 class _Waiting:
     """Rows wait in memory, then in a spill file, until their partition has enough of them or none follow."""
 
-    def __init__(self, spill: Spill, resources: WriteResources) -> None:
+    def __init__(self, spill: Spool, resources: WriteResources) -> None:
         self._spill, self._piece_bytes, self._room = spill, resources.piece_bytes, resources.held_bytes
         affordable = resources.memory // 3 // _BYTES_PER_OPEN_FILE
         self._most_begun = min(max(affordable, _FEWEST_OPEN_FILES), _MOST_OPEN_FILES)
@@ -78,7 +78,7 @@ class _Waiting:
         self._held: dict[Hashable, list[pa.Table]] = {}
         self._sizes: dict[Hashable, int] = {}
         self._held_bytes = 0
-        self._spilled: dict[Hashable, list[Extent]] = {}
+        self._spilled: dict[Hashable, list[Ticket]] = {}
 
     def add(self, partition: Hashable, rows: pa.Table) -> Iterator[Piece]:
         size = bytes_of(rows)
@@ -96,8 +96,8 @@ class _Waiting:
             if self._may_begin(partition) and self._sizes[partition] * self._most_begun >= self._room:
                 yield from self._pieces(partition)
             else:
-                extent = self._spill.add(pa.concat_tables(self._take(partition)))
-                self._spilled.setdefault(partition, []).append(extent)
+                ticket = self._spill.add_table(pa.concat_tables(self._take(partition)).combine_chunks())
+                self._spilled.setdefault(partition, []).append(ticket)
             if self._held_bytes <= self._room:
                 break
 
@@ -115,7 +115,7 @@ class _Waiting:
 
     def _pieces(self, partition: Hashable) -> Iterator[Piece]:
         self._begun[partition] = None
-        spilled = map(self._spill.get, self._spilled.pop(partition, ()))
+        spilled = map(self._spill.get_table, self._spilled.pop(partition, ()))
         tables = itertools.chain(spilled, self._take(partition))
         batches = (batch for table in tables for batch in table.to_batches())
         return ((partition, rows) for rows in gathered(batches, self._piece_bytes, PIECE_ROWS))

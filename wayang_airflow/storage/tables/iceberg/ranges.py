@@ -16,8 +16,8 @@ from pyiceberg.schema import Schema
 from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit, columns_of, conjuncts
 from wayang_airflow.storage.files.pruning import ColumnRange, may_match
 from wayang_airflow.storage.tables.fields import Field, uuids_as_bytes
-from wayang_airflow.storage.tables.iceberg.transforms import apply_transform, source_bounds
 from wayang_airflow.storage.tables.scanning import range_between, range_of_value
+from wayang_airflow.storage.tables.transforms import apply_transform, source_bounds
 
 _KNOWN_TRANSFORMS = ("identity", "year", "month", "day", "hour", "truncate", "bucket")
 
