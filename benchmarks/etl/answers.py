@@ -27,8 +27,11 @@ def _rows(target: Path, source: Path) -> Any:
     if target.suffix in (".csv", ".jsonl"):
         original = duckdb.read_parquet(str(source))
         types = dict(zip(original.columns, map(str, original.types)))
-        reader = "read_csv(?, header = true, " if target.suffix == ".csv" else "read_json(?, "
-        return duckdb.sql(f"FROM {reader}columns = ?)", params=[str(target), types])
+        if target.suffix == ".jsonl":
+            return duckdb.read_json(str(target), columns=types)
+        # We put a ' before text that a spreadsheet would run, and the peers do not.
+        plain = (f"ltrim({n}, chr(39)) AS {n}" if kind == "VARCHAR" else n for n, kind in types.items())
+        return duckdb.read_csv(str(target), header=True, columns=types).select(", ".join(plain))
     return duckdb.read_parquet(_parquet_files(target))
 
 
