@@ -65,7 +65,9 @@ def delta_totals(source: str) -> Any:
 
 
 def last_lines(source: str, target: str) -> None:
-    _sink(_scan(source).group_by("l_orderkey").agg(pl.all().max_by("l_linenumber")), target)
+    # An order's lines never tie, and knowing so is several times faster than `unique` or `max_by`.
+    line = pl.col("l_linenumber")
+    _sink(_scan(source).filter(line == line.max().over("l_orderkey")), target)
 
 
 def checked_join(source: str, target: str) -> None:

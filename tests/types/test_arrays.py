@@ -1,6 +1,7 @@
 import math
 import subprocess
 import sys
+from datetime import date
 
 import pyarrow as pa
 import pytest
@@ -13,6 +14,8 @@ COLUMNS = [
     (pa.bool_(), [True, False, False] * 6),
     (pa.string(), ["", "plain", "a\0b"]),
     (pa.string(), ["ß", "", "İzmir", "😀"]),
+    (pa.date32(), [date.min, date(1970, 1, 1), date.max]),
+    (pa.int32(), [0, -(2**31)]),
 ]
 
 
@@ -42,6 +45,11 @@ def test_arrays_are_those_that_arrow_makes(before_pandas, arrow, values):
 def test_what_arrow_refuses_is_refused(before_pandas, value, arrow, error):
     with pytest.raises(error):
         array_of([value], arrow)
+
+
+@pytest.mark.parametrize("arrow", [pa.date32(), pa.timestamp("us", "UTC"), pa.time64("us"), pa.duration("s")])
+def test_counts_since_the_epoch_become_times(before_pandas, arrow):
+    assert array_of([0, None, 86_399], arrow).equals(pa.array([0, None, 86_399], arrow))
 
 
 def test_python_rows_become_a_file_without_pandas(tmp_path):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import array
 import sys
 from collections.abc import Sequence
+from datetime import date
 from itertools import accumulate
 from typing import Any
 
@@ -12,13 +13,29 @@ import pyarrow as pa
 
 #: The one class whose values each of these types takes as they are.
 _PLAIN = {pa.int64(): int, pa.float64(): float, pa.bool_(): bool, pa.string(): str}
+_EPOCH = date(1970, 1, 1).toordinal()
 _BINARY_DIGITS = bytes.maketrans(b"\0\1", b"01")
 
 
 def array_of(values: Sequence[Any], arrow: pa.DataType) -> pa.Array:
     """What `pa.array(values, arrow)` gives."""
-    cls = None if "pandas" in sys.modules else _PLAIN.get(arrow)
-    if cls is not None and (classes := set(map(type, values))) <= {cls, type(None)}:
+    if "pandas" in sys.modules:
+        return pa.array(values, arrow)
+    classes = set(map(type, values))
+    if arrow == pa.date32() and classes <= {date, type(None)}:
+        return (
+            array_of([day and day.toordinal() - _EPOCH for day in values], pa.int64())
+            .cast(pa.int32())
+            .view(arrow)
+        )
+    if (
+        (arrow == pa.int32() or pa.types.is_temporal(arrow))
+        and classes <= {int, type(None)}
+        and not pa.types.is_interval(arrow)
+    ):
+        return array_of(values, pa.int64()).cast(f"int{arrow.bit_width}").view(arrow)
+    cls = _PLAIN.get(arrow)
+    if cls is not None and classes <= {cls, type(None)}:
         valid, filled = None, values
         if type(None) in classes:
             valid = _bitmap([value is not None for value in values])

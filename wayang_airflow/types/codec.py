@@ -8,6 +8,7 @@ import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from functools import partial
+from itertools import filterfalse
 from operator import attrgetter, itemgetter
 from typing import Any
 
@@ -222,9 +223,8 @@ def _exact_scalar(cls: type, values: Sequence[Any]) -> pa.DataType | None:
 
 def _is_unicode(texts: Sequence[str]) -> bool:
     try:
-        for text in texts:
-            if not text.isascii():
-                text.encode()
+        for text in filterfalse(str.isascii, texts):
+            text.encode()
     except UnicodeEncodeError:  # a lone surrogate
         return False
     return True

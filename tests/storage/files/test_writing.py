@@ -1,6 +1,9 @@
 import collections
 import contextlib
 import io
+import json
+import random
+import re
 import threading
 from types import SimpleNamespace
 
@@ -11,6 +14,9 @@ import pyarrow.json
 import pyarrow.parquet as pq
 import pytest
 
+from wayang_airflow.storage.files.formats.csv import NEEDS_QUOTES, Csv
+from wayang_airflow.storage.files.formats.csv.writing import csv_lines
+from wayang_airflow.storage.files.formats.json.writing import json_lines
 from wayang_airflow.storage.files.writing.parquet import ParquetEncoder, parquet_output
 from wayang_airflow.storage.files.writing.partitions import group_rows
 from wayang_airflow.storage.files.writing.pipeline import write_files
@@ -107,3 +113,27 @@ def test_a_failure_anywhere_ends_every_file_and_leaves_no_thread(failing):
         )
     assert not open_now
     assert set(threading.enumerate()) <= threads_before
+
+
+def odd_texts():
+    chance = random.Random(1)
+    letters = 'ab ,;"\\\t\n\r\v\f\0\x1f|é\ufeff:'
+    texts = ["".join(chance.choices(letters, k=chance.randrange(4))) for _ in range(3000)]
+    return [None if number % 11 == 0 else text for number, text in enumerate(texts)]
+
+
+def test_csv_quotes_just_the_text_that_needs_it():
+    texts, options = odd_texts(), Csv(":", escape_formulas=False)
+    table = pa.table({"text": texts}).slice(7)
+    needs_quotes = re.compile(NEEDS_QUOTES.replace("$", r"\Z") + "|:").search
+    expected = (
+        '"' + t.replace('"', '""') + '"' if t is not None and needs_quotes(t) else t for t in texts[7:]
+    )
+    written = b"".join(csv_lines(table.schema, options, table).parts)
+    assert written.decode() == "".join(f"{text or ''}\n" for text in expected)
+
+
+def test_json_is_spelled_as_python_spells_it():
+    rows = [{"text": text, "more": [{"text": text}] * (n % 3)} for n, text in enumerate(odd_texts())]
+    lines = (json.dumps(row, ensure_ascii=False, separators=(",", ":")) + "\n" for row in rows[7:])
+    assert bytes(json_lines(pa.RecordBatch.from_pylist(rows).slice(7))).decode() == "".join(lines)

@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from wayang_airflow.core.errors import StorageError
+from wayang_airflow.types.arrays import array_of
 
 _FIELD_ID = b"PARQUET:field_id"
 
@@ -75,13 +76,13 @@ def python_value(raw: Any, type: pa.DataType) -> Any:
     if raw is None or not pa.types.is_temporal(type):
         return raw
     try:
-        return None if getattr(type, "unit", None) == "ns" else pa.scalar(raw, type).as_py()
+        return None if getattr(type, "unit", None) == "ns" else array_of([raw], type)[0].as_py()
     except (OverflowError, ValueError):
         return None
 
 
 def constant(raw: Any, type: pa.DataType, rows: int) -> pa.Array:
-    return pa.nulls(rows, type) if raw is None else pa.repeat(pa.scalar(raw, type), rows)
+    return pa.nulls(rows, type) if raw is None else pa.repeat(array_of([raw], type)[0], rows)
 
 
 def find_stored(field: Field, stored: Sequence[pa.Field]) -> int | None:

@@ -13,6 +13,7 @@ from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.machine import job_memory
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.platforms.base import LOCAL_ARROW, Data, Executor, Measurements
+from wayang_airflow.platforms.local.duckdb.duplicates import drop_duplicates
 from wayang_airflow.platforms.local.duckdb.feeds import BATCH_ROWS, Feed, SpooledFeed, with_schema
 from wayang_airflow.platforms.local.duckdb.parquet import native_select
 from wayang_airflow.sql.dialects.duckdb import DUCKDB
@@ -52,7 +53,12 @@ class ColumnExecutor(Executor):
             feed = self._feeds.get(inputs[0].handle.name) if inputs else None
             if isinstance(op, ops.Limit) and isinstance(feed, SpooledFeed):
                 feed.limit = op.count
-            relation = lower(op, [self._input(op, data.handle) for data in inputs], DUCKDB)
+            sources = [self._input(op, data.handle) for data in inputs]
+            relation = (
+                drop_duplicates(op, sources[0])
+                if isinstance(op, ops.DropDuplicates)
+                else lower(op, sources, DUCKDB)
+            )
         self._makers[relation.name] = op.id
         return replace(result, handle=relation)
 

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from wayang_airflow.storage.stores import File
     from wayang_airflow.types.elements import ElementType
 
-# Few enough for the steps of encoding them to stay within the processor's cache.
-_ROWS_AT_ONCE = 16_384
+# Each step of encoding has a fixed cost for a batch, such as compiling a pattern.
+_FEW_ROWS, _ROWS_AT_ONCE = 16_384, 65_536
 
 
 class Output(Protocol):
@@ -144,7 +144,10 @@ class Encoded(NamedTuple):
 
 
 def encode_batches(encode: Callable[[pa.RecordBatch], pa.Buffer | bytes], table: pa.Table) -> Encoded:
-    return Encoded(len(table), [encode(batch) for batch in table.to_batches(_ROWS_AT_ONCE) if len(batch)])
+    batches = table.to_batches(_ROWS_AT_ONCE)
+    if len(batches) * _FEW_ROWS > len(table):
+        batches = table.combine_chunks().to_batches(_ROWS_AT_ONCE)
+    return Encoded(len(table), [encode(batch) for batch in batches if len(batch)])
 
 
 class EncodedOutput:

@@ -17,6 +17,7 @@ from wayang_airflow.storage.files.pruning import ColumnRange
 from wayang_airflow.storage.tables.fields import Field, python_value, raw_values
 from wayang_airflow.storage.tables.scanning import range_between
 from wayang_airflow.storage.tables.staging import StagedFile
+from wayang_airflow.types.arrays import array_of
 
 _ZONE = re.compile(r":\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)$")
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
@@ -34,18 +35,18 @@ def parse(text: str | None, type: pa.DataType) -> Any:
         return None
     if types.is_timestamp(type):
         type = pa.timestamp("us", "UTC" if _ZONE.search(text) else None)
-    return raw_values(pa.array([text]).cast(type))[0]
+    return raw_values(array_of([text], pa.string()).cast(type))[0]
 
 
 def spell(raw: Any, type: pa.DataType) -> str | None:
     if raw is None:
         return None
     if types.is_timestamp(type):
-        text = pa.scalar(raw, pa.timestamp("us")).cast(pa.string()).as_py()
+        text = array_of([raw], pa.timestamp("us"))[0].cast(pa.string()).as_py()
         return text.replace(" ", "T") + "Z" if type.tz else text
     if isinstance(raw, Decimal):
         return f"{raw:f}"
-    text = pa.scalar(raw, type).cast(pa.string()).as_py()
+    text = array_of([raw], type)[0].cast(pa.string()).as_py()
     return _NOT_FINITE.get(text, text) if types.is_floating(type) else text
 
 

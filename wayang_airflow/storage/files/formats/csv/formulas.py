@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 from wayang_airflow.storage.files.arrays import text
 
 # Spreadsheets in East Asia take the full-width signs too.
-_SIGN = r"[\s\pZ\x{feff}]*[-+=@－＋＝＠]"
+#: What a formula starts with.
+SIGN = r"[\s\pZ\x{feff}]*[-+=@－＋＝＠]"
 # A sign alone, a number or a handle: nothing that computes.
 _HARMLESS = r"\s*(?:[-+][\d., ]*(?:\d[eE][-+]?\d+|%)?|@[\pL\pN_.]*)$"
 
@@ -29,7 +30,7 @@ def unescape(strings: pa.Array) -> pa.Array:
 
 
 def _formulas(strings: pa.Array, marks: str) -> pa.BooleanArray:
-    signed = pc.match_substring_regex(strings, f"^{marks}{_SIGN}")
+    signed = pc.match_substring_regex(strings, f"^{marks}{SIGN}")
     if not signed.true_count:
         return signed
     return pc.and_not(signed, pc.match_substring_regex(strings, f"^{marks}{_HARMLESS}"))

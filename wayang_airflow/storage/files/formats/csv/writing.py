@@ -13,10 +13,22 @@ import pyarrow.compute as pc
 from wayang_airflow.storage.files import values
 from wayang_airflow.storage.files.arrays import joined_bytes, text, texts
 from wayang_airflow.storage.files.formats.base import Encoded, EncodedOutput, Output, encode_batches
-from wayang_airflow.storage.files.formats.csv import FORMULAS_NOTE, NEEDS_QUOTES, Csv, formulas
+from wayang_airflow.storage.files.formats.csv import (
+    FORMULAS_NOTE,
+    QUOTED_ENDS,
+    QUOTED_SIGNS,
+    QUOTED_STARTS,
+    Csv,
+    formulas,
+)
 from wayang_airflow.storage.files.lines import Encoder
+from wayang_airflow.storage.files.signs import Signs
 
-_LIKE_A_VALUE = r"|^(?:[-.\d][-+.:\d TZUCeE]*|(?i:true|false|-?nan|-?inf|-?infinity))$"
+_LIKE_A_VALUE = (
+    r"(?:[-.\d][-+.,/':\d TZUCeEAPM]*|(?i:true|false|-?nan|-?inf|-?infinity))$"
+    r"|(?:\d\d?[- ])?(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}[- ][\d, ]*\d{4}"
+)
+_TEXT_STARTS = f"{QUOTED_STARTS}|{_LIKE_A_VALUE}"
 
 
 @contextmanager
@@ -40,11 +52,10 @@ class _Rows:
         self.escaped = 0
         self._options, self._is_noted = options, FORMULAS_NOTE.encode() in (schema.metadata or {})
         self._delimiter = options.delimiter or ","
-        self._unsafe = rf"{NEEDS_QUOTES}|\x{ord(self._delimiter):02x}"
         self._null = next(iter(options.null_values), "")
 
     def header(self, names: list[str]) -> bytes:
-        fields = self._quoted(self._escaped(texts(names)), self._unsafe)
+        fields = self._text(texts(names), QUOTED_STARTS)
         return (self._delimiter.join(fields.to_pylist()) + "\n").encode()
 
     def encode(self, batch: pa.RecordBatch) -> pa.Buffer:
@@ -58,31 +69,42 @@ class _Rows:
 
     def _fields(self, column: pa.Array) -> pa.Array:
         if pa.types.is_string(column.type):
-            return self._quoted(self._escaped(column), self._unsafe + _LIKE_A_VALUE)
+            return self._text(column, _TEXT_STARTS)
         spelled = values.to_text(column)
         mark = self._options.decimal or "."
         if mark != "." and (pa.types.is_floating(column.type) or pa.types.is_decimal(column.type)):
             spelled = pc.replace_substring(spelled, ".", mark)
             if mark != self._delimiter and not self._null and self._delimiter not in "+-":
                 return spelled
-            return self._quoted(spelled, self._unsafe)
-        return self._quoted(spelled, self._unsafe) if self._null or self._delimiter in " +-.:" else spelled
+            return self._quoted(spelled)
+        return self._quoted(spelled) if self._null or self._delimiter in " +-.:" else spelled
 
-    def _escaped(self, strings: pa.Array) -> pa.Array:
-        if not self._options.escape_formulas:
-            return strings
-        strings, count = formulas.escape(strings, reversibly=self._is_noted)
+    def _text(self, strings: pa.Array, starts: str) -> pa.Array:
+        """Text that matches `starts` needs quotes. One pattern finds the few values to look at closely."""
+        odd = pc.match_substring_regex(strings, f"^(?:{starts}|'*{formulas.SIGN})")
+        if not odd.true_count:
+            return self._quoted(strings)
+        few, count = strings.filter(odd), 0
+        if self._options.escape_formulas:
+            few, count = formulas.escape(few, reversibly=self._is_noted)
         self.escaped += count
-        return strings
+        if count or self._is_noted:
+            strings = pc.replace_with_mask(strings, odd, few)
+        doubtful = pc.replace_with_mask(odd, odd, pc.match_substring_regex(few, f"^(?:{starts})"))
+        return self._quoted(strings, doubtful)
 
-    def _quoted(self, strings: pa.Array, pattern: str) -> pa.Array:
-        needs_quotes = pc.match_substring_regex(strings, pattern)
+    def _quoted(self, strings: pa.Array, doubtful: pa.BooleanArray | None = None) -> pa.Array:
+        signs = Signs(strings)
+        needs_quotes = signs.rows_with(QUOTED_SIGNS + self._delimiter, at_end=QUOTED_ENDS)
+        if doubtful is not None:
+            needs_quotes = pc.or_(needs_quotes, doubtful)
         if self._null:
             needs_quotes = pc.or_(needs_quotes, pc.equal(strings, text(self._null)))
-        if not pc.any(needs_quotes).as_py():
+        if not needs_quotes.true_count:
             return strings
-        doubled = pc.replace_substring(strings, '"', '""')
-        return pc.if_else(needs_quotes, pc.binary_join_element_wise(text('"'), text('"'), doubled), strings)
+        doubled = pc.replace_substring(strings, '"', '""') if signs.present('"') else strings
+        quotes = pc.if_else(needs_quotes, text('"'), text(""))
+        return pc.binary_join_element_wise(quotes, doubled, quotes, text(""))
 
     def _mark_rows_of_nulls(self, batch: pa.RecordBatch, fields: list[pa.Array]) -> None:
         """A row of only delimiters would pass for a spreadsheet's empty row. Outside text, "" is NULL too."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 from collections.abc import Sequence
 
@@ -11,9 +12,11 @@ from pyarrow import types
 
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.storage.files import values
-from wayang_airflow.storage.files.arrays import joined_bytes, text, texts
+from wayang_airflow.storage.files.arrays import joined_bytes, text
+from wayang_airflow.storage.files.signs import Signs
 
-_ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t"}
+#: Text and columns of text, to be joined row by row.
+_Parts = list[str | pa.Array]
 
 
 def check_columns(schema: pa.Schema, target: str) -> None:
@@ -34,60 +37,71 @@ def _can_hold(arrow: pa.DataType) -> bool:
 
 
 def json_lines(batch: pa.RecordBatch) -> pa.Buffer:
-    return joined_bytes(_objects(batch.schema.names, batch.columns, "}\n"))
+    return joined_bytes(_joined([*_members(batch.schema.names, batch.columns), "\n"]))
 
 
-def _objects(names: Sequence[str], columns: Sequence[pa.Array], end: str) -> pa.Array:
-    parts: list[pa.Array | pa.Scalar] = []
+def _members(names: Sequence[str], columns: Sequence[pa.Array]) -> _Parts:
+    parts: _Parts = []
     for name, column in zip(names, columns):
-        parts += [
-            text(("," if parts else "{") + json.dumps(name, ensure_ascii=False) + ":"),
-            _spelled(column),
-        ]
-    return _joined(*parts, text(end))
+        parts += ["," if parts else "{", json.dumps(name, ensure_ascii=False), ":", *_spelled(column)]
+    return [*parts, "}"]
 
 
-def _spelled(column: pa.Array) -> pa.Array:
-    """Never NULL."""
+def _spelled(column: pa.Array) -> _Parts:
+    """No part is NULL."""
     arrow = column.type
     if types.is_struct(arrow):
-        spelled = _objects(arrow.names, column.flatten(), "}") if arrow.num_fields else text("{}")
+        parts = (
+            _members(arrow.names, column.flatten())
+            if arrow.num_fields
+            else [pa.repeat(text("{}"), len(column))]
+        )
     elif types.is_nested(arrow):
-        spelled = _sequences(column)
+        parts = _sequences(column)
     elif types.is_floating(arrow):
-        # JSON has no words for these. Python, Spark and DuckDB share the same ones.
-        spelled = pc.replace_substring(values.to_text(column), "inf", "Infinity")
-        spelled = pc.replace_substring(spelled, "nan", "NaN")
+        parts = [_floats(column)]
     elif types.is_string(arrow) or (types.is_temporal(arrow) and not types.is_duration(arrow)):
-        spelled = _quoted(column)
+        parts = _quoted(column)
     else:
-        spelled = values.to_text(column)
-    return pc.if_else(column.is_null(), text("null"), spelled)
+        parts = [values.to_text(column)]
+    return [pc.if_else(column.is_null(), text("null"), _joined(parts))] if column.null_count else parts
 
 
-def _sequences(column: pa.Array) -> pa.Array:
+def _floats(column: pa.Array) -> pa.Array:
+    spelled = values.to_text(column)
+    if not pc.is_finite(column).false_count:
+        return spelled
+    # JSON has no words for these. Python, Spark and DuckDB share the same ones.
+    return pc.replace_substring(pc.replace_substring(spelled, "inf", "Infinity"), "nan", "NaN")
+
+
+def _sequences(column: pa.Array) -> _Parts:
     first, last = column.offsets[0], column.offsets[-1]
     within = column.values[first.as_py() : last.as_py()]
     if types.is_map(column.type):
         keys, items = within.flatten()
-        signs, spelled = "{}", _joined(_quoted(keys), text(":"), _spelled(items))
+        signs, parts = "{}", [*_quoted(keys), ":", *_spelled(items)]
     else:
-        signs, spelled = "[]", _spelled(within)
-    lists = pa.ListArray.from_arrays(pc.subtract(column.offsets, first), spelled)
-    return _joined(text(signs[0]), pc.binary_join(lists, text(",")), text(signs[1]))
+        signs, parts = "[]", _spelled(within)
+    lists = pa.ListArray.from_arrays(pc.subtract(column.offsets, first), _joined(parts))
+    return [signs[0], pc.binary_join(lists, text(",")), signs[1]]
 
 
-def _quoted(column: pa.Array) -> pa.Array:
+def _quoted(column: pa.Array) -> _Parts:
     strings = values.to_text(column)
     if types.is_timestamp(column.type):
         strings = pc.replace_substring(strings, " ", "T")
-    elif pc.any(pc.match_substring_regex(strings, r'["\\\x00-\x1f]')).as_py():
-        if pc.any(pc.match_substring_regex(strings, r"[\x00-\x08\x0b\x0c\x0e-\x1f]")).as_py():
-            return texts([json.dumps(value, ensure_ascii=False) for value in strings.to_pylist()])
-        for letter, escape in _ESCAPES.items():
-            strings = pc.replace_substring(strings, letter, escape)
-    return _joined(text('"'), strings, text('"'))
+    elif types.is_string(column.type) and len(strings):
+        signs = Signs(strings)
+        for sign in signs.present('\\"') + signs.controls():
+            strings = pc.replace_substring(strings, sign, json.dumps(sign)[1:-1])
+    return ['"', strings, '"']
 
 
-def _joined(*parts: pa.Array | pa.Scalar) -> pa.Array:
-    return pc.binary_join_element_wise(*parts, text(""))
+def _joined(parts: _Parts) -> pa.Array:
+    """Each part costs Arrow as much as a short value does, so neighbouring texts are joined first."""
+    merged: list[pa.Array | pa.Scalar] = []
+    for is_text, run in itertools.groupby(parts, lambda part: isinstance(part, str)):
+        alike = list(run)
+        merged += [text("".join(alike))] if is_text else alike
+    return merged[0] if len(merged) == 1 else pc.binary_join_element_wise(*merged, text(""))

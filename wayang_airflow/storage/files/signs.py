@@ -1,0 +1,38 @@
+"""Finds ASCII signs in a column of text by its bytes, several times faster than a pattern for each value."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+
+from wayang_airflow.storage.files.arrays import joined_bytes
+
+
+class Signs:
+    """Of a string array. The bytes under a NULL count, so its row may be found too."""
+
+    def __init__(self, strings: pa.Array) -> None:
+        self._data = np.frombuffer(joined_bytes(strings), np.uint8)
+        offsets = np.frombuffer(strings.buffers()[1], np.int32, len(strings) + 1, 4 * strings.offset)
+        self._ends = offsets[1:] - offsets[0]
+
+    def controls(self) -> str:
+        """The control characters that some value holds."""
+        counts = np.bincount(self._data[self._data < ord(" ")])
+        return "".join(map(chr, np.flatnonzero(counts)))
+
+    def present(self, signs: str) -> str:
+        """Those that some value holds."""
+        data = self._data.tobytes()
+        return "".join(sign for sign in dict.fromkeys(signs) if ord(sign) in data)
+
+    def rows_with(self, anywhere: str, at_end: str) -> pa.BooleanArray:
+        found = np.zeros(len(self._ends), bool)
+        for sign in self.present(anywhere):
+            found[np.searchsorted(self._ends, np.flatnonzero(self._data == ord(sign)), "right")] = True
+        if len(self._data):
+            last, is_filled = self._data[self._ends - 1], np.diff(self._ends, prepend=0) > 0
+            for sign in at_end:
+                found |= (last == ord(sign)) & is_filled
+        bits = pa.py_buffer(np.packbits(found, bitorder="little"))
+        return pa.Array.from_buffers(pa.bool_(), len(found), [None, bits])
