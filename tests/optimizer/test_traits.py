@@ -31,7 +31,9 @@ def test_the_scope_is_the_finest_split_that_keeps_the_result(step):
     whole = results(step, ROWS)
     by_row = results(step, ROWS[:12], ROWS[12:]) == whole
     by_key = results(step, *([row for row in ROWS if row.k == k] for k in range(3))) == whole
-    assert traits.scope is (ops.Scope.ROW if by_row else ops.Scope.KEY if by_key else ops.Scope.WHOLE)
+    assert traits.scope is (
+        ops.InputScope.ROW if by_row else ops.InputScope.KEY if by_key else ops.InputScope.WHOLE
+    )
     assert traits.passes_elements <= (set(whole) <= set(map(repr, ROWS)))
     assert (traits.rows is ops.RowCount.SAME) == (len(whole) == len(ROWS))
 

@@ -23,7 +23,7 @@ _MILLISECONDS = re.compile(r"[0-9]{1,12}(\.[0-9]{1,20})?")
 
 
 @dataclass(frozen=True)
-class Sample:
+class TrainingSample:
     """One run."""
 
     logical: tuple[Node, ...]
@@ -41,7 +41,7 @@ class Sample:
         return sum(node.engine_ms + node.function_ms for node in self.nodes)
 
 
-def parse_line(line: str) -> Sample:
+def parse_line(line: str) -> TrainingSample:
     """Raises ValueError with what is wrong."""
     parts = line.strip().split(":")
     if len(parts) != 3:
@@ -51,10 +51,10 @@ def parse_line(line: str) -> Sample:
     logical, nodes = (tuple(outline.from_text(part)) for part in parts[:2])
     if nodes[0].kind != outline.STARTUP:
         raise ValueError("its second plan holds no choices")
-    return Sample(logical, nodes, float(parts[2]))
+    return TrainingSample(logical, nodes, float(parts[2]))
 
 
-def read_samples(url: UrlLike, env: JobEnvironment) -> tuple[list[Sample], list[str]]:
+def read_samples(url: UrlLike, env: JobEnvironment) -> tuple[list[TrainingSample], list[str]]:
     """The newest runs, and what is wrong with each line that is not one."""
     contents = newest_contents(url, env, MOST_SAMPLES, _MOST_BYTES)
     lines = [line for content in contents for line in content.decode("utf-8-sig", "replace").split("\n")]

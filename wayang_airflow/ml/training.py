@@ -13,7 +13,7 @@ from wayang_airflow.core.extras import require
 from wayang_airflow.ml.domain import Domain
 from wayang_airflow.ml.model import TREE, VECTOR, Model
 from wayang_airflow.ml.plot import scatter_svg
-from wayang_airflow.ml.samples import Sample, read_samples
+from wayang_airflow.ml.samples import TrainingSample, read_samples
 from wayang_airflow.ml.scores import TrainingReport
 from wayang_airflow.storage.stores import Location, UrlLike, locate
 
@@ -59,7 +59,7 @@ def train_cost_model(
 
 
 def _train(
-    samples: list[Sample], target: Location, plot: Location, force: bool, env: JobEnvironment
+    samples: list[TrainingSample], target: Location, plot: Location, force: bool, env: JobEnvironment
 ) -> TrainingReport:
     jobs = len({sample.job for sample in samples})
     true = [sample.milliseconds for sample in samples]
@@ -97,7 +97,7 @@ def _train(
     )
 
 
-def fit_model(samples: Sequence[Sample], caution: float = 1) -> bytes:
+def fit_model(samples: Sequence[TrainingSample], caution: float = 1) -> bytes:
     from wayang_airflow.ml.export import to_onnx
     from wayang_airflow.ml.tree_model import TreeModel
     from wayang_airflow.ml.vector_model import VectorModel
@@ -116,7 +116,7 @@ def typical_error(estimated: Sequence[float], true: Sequence[float]) -> float:
 
 
 def _held_out_estimates(
-    samples: Sequence[Sample], groups: Sequence[object], caution: float
+    samples: Sequence[TrainingSample], groups: Sequence[object], caution: float
 ) -> dict[str, list[float]]:
     """Each run's estimate by a model, exported and loaded as a job would, that saw none of its group."""
     folds = {group: rank % _FOLDS for rank, (group, _) in enumerate(Counter(groups).most_common())}
@@ -131,7 +131,7 @@ def _held_out_estimates(
     return {f"new {form}": estimates for form, estimates in found.items()}
 
 
-def _estimates(model: Model, form: str, samples: Sequence[Sample]) -> list[float]:
+def _estimates(model: Model, form: str, samples: Sequence[TrainingSample]) -> list[float]:
     plans = [sample.nodes for sample in samples]
     found = [
         ms

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from wayang_airflow.ml.fitting import Array, bounded_exp, minimize, misfit
-from wayang_airflow.ml.samples import Sample
+from wayang_airflow.ml.samples import TrainingSample
 from wayang_airflow.ml.trees import FEATURES, NUMBERS, features_of, links_of
 
 HIDDEN = 6
@@ -39,7 +39,7 @@ class TreeModel:
     mixing: Array
 
     @classmethod
-    def fit(cls, samples: Sequence[Sample], caution: float) -> TreeModel:
+    def fit(cls, samples: Sequence[TrainingSample], caution: float) -> TreeModel:
         forest, true = _Forest(samples), np.array([sample.milliseconds for sample in samples])
 
         def loss(parameters: Array) -> tuple[float, Array]:
@@ -72,7 +72,7 @@ class TreeModel:
 class _Forest:
     """The nodes of many plans, one after another."""
 
-    def __init__(self, samples: Sequence[Sample]) -> None:
+    def __init__(self, samples: Sequence[TrainingSample]) -> None:
         sizes = [len(sample.nodes) for sample in samples]
         self.owners = np.repeat(np.arange(len(samples)), sizes)
         values = np.array([features_of(node) for sample in samples for node in sample.nodes])

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wayang_airflow.ml.fitting import Array, fit_factors
-from wayang_airflow.ml.samples import Sample
+from wayang_airflow.ml.samples import TrainingSample
 from wayang_airflow.ml.vectors import FEATURES, vector_of
 from wayang_airflow.platforms.base import platform_of
 
@@ -25,7 +25,7 @@ class VectorModel:
     constant: float
 
     @classmethod
-    def fit(cls, samples: Sequence[Sample], caution: float) -> VectorModel:
+    def fit(cls, samples: Sequence[TrainingSample], caution: float) -> VectorModel:
         names = [name.split("/") for name in FEATURES]
         used = [position for position, name in enumerate(names) if len(name) == 3]
         priors = np.array([_PRIORS[names[position][1]] for position in used])

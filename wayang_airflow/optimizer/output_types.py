@@ -75,18 +75,17 @@ def _type_while_pending(op: Operator) -> ElementType:
 
 
 def _type_of_known(op: Operator) -> ElementType:
+    if len(op.inputs) == 1 and not op.outputs:
+        for argument in op.arguments(0):
+            _check_argument(argument, op)
     match op:
         case ops.Filter(condition=condition) | ops.Check(condition=condition) if not isinstance(
             condition, Udf
         ):
             _check_condition(condition, op)
-        case ops.Sort():
-            _check_key(op.key, op)
         case ops.Reduce():
-            _check_key(op.key, op)
             return OBJECT if op.udf.translation is None or op.is_opaque else op.udf.translation.type
         case ops.Group():
-            _check_key(op.key, op)
             return OBJECT
         case ops.Join() | ops.CoGroup():
             if isinstance(op.left_key, ColumnKey) and isinstance(op.right_key, ColumnKey):
@@ -105,8 +104,6 @@ def _type_of_known(op: Operator) -> ElementType:
             return _records(op, keys + [(name, _bound(expr, op, True).type) for name, expr in op.aggregates])
         case ops.JoinRecords():
             return _joined_type(op)
-        case ops.DropDuplicates():
-            _check_key(ColumnKey((*op.keys, *op.keep_max)), op)
         case ops.Query():
             from wayang_airflow.sql import query
 
@@ -160,9 +157,10 @@ def _check_condition(condition: Expr, op: Operator) -> None:
         )
 
 
-def _check_key(key: Key | None, op: Operator) -> None:
-    for expr in key.exprs if isinstance(key, ColumnKey) else ():
-        _bound(expr, op)
+def _check_argument(argument: Key | Expr, op: Operator) -> None:
+    if not isinstance(argument, Udf):
+        for expr in argument.exprs if isinstance(argument, ColumnKey) else (argument,):
+            _bound(expr, op)
 
 
 def _check_join_keys(op: ops.Binary, left: tuple[Expr, ...], right: tuple[Expr, ...]) -> None:

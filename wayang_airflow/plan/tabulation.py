@@ -29,7 +29,7 @@ _DEEPEST = 64
 
 
 @dataclass(frozen=True)
-class Layout:
+class RowLayout:
     """What one batch held."""
 
     schema: pa.Schema
@@ -56,9 +56,9 @@ class Tabulator:
         self._by_position = op.by_position
         self._place = op.place
 
-    def tabulate(self, elements: Sequence[Any]) -> tuple[pa.RecordBatch, Layout]:
+    def tabulate(self, elements: Sequence[Any]) -> tuple[pa.RecordBatch, RowLayout]:
         if not elements:
-            return pa.RecordBatch.from_arrays([], names=[]), Layout(pa.schema([]), None)
+            return pa.RecordBatch.from_arrays([], names=[]), RowLayout(pa.schema([]), None)
         columns, cls = self._columns(elements)
         # Where a wanted field is missing, the others stay for the error message to suggest.
         if self._only and self._declared is None and columns.keys() >= set(self._only):
@@ -66,9 +66,9 @@ class Tabulator:
         arrays = {name: self._array(name, values) for name, values in columns.items()}
         batch = pa.RecordBatch.from_arrays(list(arrays.values()), names=list(arrays))
         is_whole = self._only is None and self._declared is None
-        return batch, Layout(batch.schema, cls if is_whole else Record)
+        return batch, RowLayout(batch.schema, cls if is_whole else Record)
 
-    def merge(self, layouts: Iterable[Layout]) -> Composite:
+    def merge(self, layouts: Iterable[RowLayout]) -> Composite:
         """The type that holds every batch."""
         filled = [layout for layout in dict.fromkeys(layouts) if layout.cls is not None]
         columns: dict[str, pa.DataType] = {}

@@ -9,7 +9,7 @@ from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import WayangError
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.core.properties import learning
-from wayang_airflow.execution.history.files import HistoryFile, Lessons
+from wayang_airflow.execution.history.files import HistoryFile, PastRuns
 from wayang_airflow.execution.history.fingerprint import fingerprint
 from wayang_airflow.optimizer.implementation import PlanImplementation
 from wayang_airflow.plan import operators as ops
@@ -36,32 +36,32 @@ class History:
         # Operators that planning adds get other ids from run to run.
         self._ids = {op.id for op in order[:_OPERATORS_KEPT]}
         self._file: HistoryFile | None = None
-        self._lessons = Lessons()
+        self._past = PastRuns()
         if learning.HISTORY_ENABLED.read(env.configuration):
             try:
                 file = HistoryFile(env, fingerprint(env.job_name, order))
-                self._lessons, self._file = file.read(), file
+                self._past, self._file = file.read(), file
             except WayangError as error:
                 env.warn(f"The job's history was not read: {error} See {learning.HISTORY_URL.key}.")
 
     @property
     def runs(self) -> int:
-        return self._lessons.runs
+        return self._past.runs
 
     @property
     def ns_per_call(self) -> dict[int, float]:
-        known = self._lessons.ns_per_call
+        known = self._past.ns_per_call
         return {number: known[str(number)] for number in self._ids if str(number) in known}
 
     def known_of(self, order: Sequence[Operator]) -> list[int]:
-        return [op.id for op in order if self.knows_rows_of(op) or str(op.id) in self._lessons.ns_per_call]
+        return [op.id for op in order if self.knows_rows_of(op) or str(op.id) in self._past.ns_per_call]
 
     def knows_rows_of(self, op: Operator) -> bool:
-        return str(op.id) in self._lessons.rows and _basis(op, ()) is not None
+        return str(op.id) in self._past.rows and _basis(op, ()) is not None
 
     def rows(self, op: Operator, inputs: Sequence[Interval]) -> Interval | None:
         """Past counts, scaled by what comes in now."""
-        runs, basis = self._lessons.rows.get(str(op.id)), _basis(op, inputs)
+        runs, basis = self._past.rows.get(str(op.id)), _basis(op, inputs)
         if not runs or basis is None:
             return None
         guesses = [out * basis / max(came_in, 1) for came_in, out in runs]
@@ -79,12 +79,10 @@ class History:
 
         An untried plan is taken to be as far off as the last one that ran, so none is tried on a whim.
         """
-        if not self._lessons.times or any(isinstance(op, ops.Held) for op in plan.order):
+        if not self._past.times or any(isinstance(op, ops.Held) for op in plan.order):
             return work_ms
         rows, threads = _source_rows(plan), self._key([])
-        alike = {
-            k: t for k, t in self._lessons.times.items() if k.startswith(threads) and _is_alike(t[0], rows)
-        }
+        alike = {k: t for k, t in self._past.times.items() if k.startswith(threads) and _is_alike(t[0], rows)}
         if not alike:
             return work_ms
         _, formula_ms, true_ms = alike.get(self._key(plan.platforms)) or [*alike.values()][-1]
@@ -101,21 +99,21 @@ class History:
         """`plan` is costed at the true counts. `work_ms` is None unless it ran just as planned."""
         if self._file is None:
             return
-        lessons = self._lessons
-        lessons.runs += 1
+        past = self._past
+        past.runs += 1
         for op in plan.order:
             basis = _basis(op, [plan.costs.rows[source] for source in op.inputs])
             if op.id in counts and op.id in self._ids and basis:
-                runs = [*lessons.rows.get(str(op.id), ()), [round(basis, 1), counts[op.id]]]
-                lessons.rows[str(op.id)] = runs[-_RUNS_KEPT:]
-        lessons.ns_per_call = {str(i): round(ns) for i, ns in ns_per_call.items() if i in self._ids}
+                runs = [*past.rows.get(str(op.id), ()), [round(basis, 1), counts[op.id]]]
+                past.rows[str(op.id)] = runs[-_RUNS_KEPT:]
+        past.ns_per_call = {str(i): round(ns) for i, ns in ns_per_call.items() if i in self._ids}
         formula_ms, key = round(plan.get_squashed_cost_estimate(False), 1), self._key(plan.platforms)
-        lessons.times.pop(key, None)
+        past.times.pop(key, None)
         if work_ms is not None and work_ms >= _SHORTEST_MS and 0 < formula_ms < 1e18:
-            lessons.times[key] = [round(_source_rows(plan)), formula_ms, round(work_ms)]
-            lessons.times = dict(list(lessons.times.items())[-_PLANS_KEPT:])
+            past.times[key] = [round(_source_rows(plan)), formula_ms, round(work_ms)]
+            past.times = dict(list(past.times.items())[-_PLANS_KEPT:])
         try:
-            self._file.write(lessons)
+            self._file.write(past)
         except WayangError as error:
             self._env.warn(f"The job's history was not saved: {error} See {learning.HISTORY_URL.key}.")
 

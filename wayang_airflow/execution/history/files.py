@@ -1,7 +1,7 @@
 """Where history is kept: a fixed number of small files, each replaced in one step.
 
 A fingerprint's first digits choose its file, so nothing is ever listed or cleaned up. Of two tasks that
-write one file at the same moment the later wins, which loses one run's lessons and damages nothing.
+write one file at the same moment the later wins, which loses what one run taught and damages nothing.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ _LARGEST_NUMBER = 1e18
 
 
 @dataclass
-class Lessons:
+class PastRuns:
     """What the runs of one job have taught. Keys are operator ids, as text."""
 
     runs: int = 0
@@ -43,26 +43,26 @@ class HistoryFile:
         self._location = locate(url, env) / f"v{VERSION}-{fingerprint[:_SLOT_DIGITS]}.json"
         self._fingerprint = fingerprint
         self._env = env
-        self._jobs: dict[str, Lessons] = {}
+        self._jobs: dict[str, PastRuns] = {}
 
-    def read(self) -> Lessons:
+    def read(self) -> PastRuns:
         content = self._location.store.get(self._location.key)
         try:
             self._jobs = {} if content is None else parse(content)
         except ValueError as error:
             self._env.warn(f"The history in {self._location.url} is damaged ({error}), and starts afresh.")
-        return self._jobs.get(self._fingerprint) or Lessons()
+        return self._jobs.get(self._fingerprint) or PastRuns()
 
-    def write(self, lessons: Lessons) -> None:
+    def write(self, past: PastRuns) -> None:
         if not self._location.store.remote:
             self.read()  # the file's other jobs may have run meanwhile
         others = [pair for pair in self._jobs.items() if pair[0] != self._fingerprint]
-        kept = [*others, (self._fingerprint, lessons)][-_JOBS_A_FILE:]
+        kept = [*others, (self._fingerprint, past)][-_JOBS_A_FILE:]
         content = {"version": VERSION, "jobs": {name: vars(job) for name, job in kept}}
         self._location.store.put(self._location.key, json.dumps(content, separators=(",", ":")).encode())
 
 
-def parse(content: bytes) -> dict[str, Lessons]:
+def parse(content: bytes) -> dict[str, PastRuns]:
     """Raises ValueError with what is wrong."""
     try:
         found = json.loads(content)
@@ -72,11 +72,11 @@ def parse(content: bytes) -> dict[str, Lessons]:
         raise ValueError(f"it is not of version {VERSION}")
     if not isinstance(found.get("jobs"), dict) or not all(map(_is_job, found["jobs"].values())):
         raise ValueError("its counts are not as they were written")
-    return {name: Lessons(**job) for name, job in found["jobs"].items()}
+    return {name: PastRuns(**job) for name, job in found["jobs"].items()}
 
 
 def _is_job(job: Any) -> bool:
-    if not isinstance(job, dict) or job.keys() != {item.name for item in dataclasses.fields(Lessons)}:
+    if not isinstance(job, dict) or job.keys() != {item.name for item in dataclasses.fields(PastRuns)}:
         return False
     tables = rows, calls, times = job["rows"], job["ns_per_call"], job["times"]
     return (

@@ -76,7 +76,7 @@ def time_chain(
     run: Callable[[Operator, Finish], Any],
 ) -> Probe:
     """Run the chain on its first rows. `run` computes its input."""
-    from wayang_airflow.platforms.local.row_executor import Rows
+    from wayang_airflow.platforms.local.row_executor import RowStream
     from wayang_airflow.platforms.rows.steps import run_steps, step_for
 
     source, last, plan = chain[0].inputs[0], chain[-1], decision.chosen
@@ -103,7 +103,7 @@ def time_chain(
     results = [batch for batch in run_steps(steps, batches()) if batch]
     # A median, since the first call may load a module, and any other may meet a pause of the machine.
     speeds = {number: sorted(parts)[(len(parts) - 1) // 2] for number, parts in timings.items() if parts[1:]}
-    done = executors.of(LOCAL_ROWS).keep(Data(LOCAL_ROWS, last.type, Rows(results)))
+    done = executors.of(LOCAL_ROWS).keep(Data(LOCAL_ROWS, last.type, RowStream(results)))
     rest = split.rest
     for op in chain:
         rest = op.with_upstream([rest])  # type: ignore[assignment]
@@ -120,7 +120,7 @@ class _Divided:
 
 
 def _divide(op: Operator, data: Data, executor: Executor, count: int, executors: Executors) -> _Divided:
-    from wayang_airflow.platforms.local.row_executor import Rows
+    from wayang_airflow.platforms.local.row_executor import RowStream
 
     first: list[Any] = []
     as_objects = data.channel == LOCAL_ROWS or data.type.has_objects
@@ -134,7 +134,7 @@ def _divide(op: Operator, data: Data, executor: Executor, count: int, executors:
 
     local = executors.of(LOCAL_ROWS)
     if as_objects:
-        rest = replace(data, channel=LOCAL_ROWS, handle=Rows(later(executor.elements(data))), rows=None)
+        rest = replace(data, channel=LOCAL_ROWS, handle=RowStream(later(executor.elements(data))), rows=None)
     else:
         rest = local.load(later(executor.batches(data)), data, LOCAL_ARROW)
     return _Divided(first, executors.hold(op, local.keep(rest)))

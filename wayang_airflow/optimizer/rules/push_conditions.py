@@ -15,7 +15,7 @@ from wayang_airflow.expressions.nodes import Call, Col, Expr, columns_of, conjun
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.graph import rebuild, topological
-from wayang_airflow.plan.operators import Operator, Scope
+from wayang_airflow.plan.operators import InputScope, Operator
 from wayang_airflow.types.elements import PENDING
 
 Conditions = list[Expr]
@@ -76,10 +76,10 @@ def _for_inputs(op: Operator, conditions: Conditions) -> list[Conditions]:
             return [[substitute(c, copied) for c in conditions if columns_of(c) <= copied.keys()]]
         case ops.JoinRecords():
             return _for_join(op, conditions)
-    if op.traits.scope not in (Scope.ROW, Scope.KEY):
+    if op.traits.scope not in (InputScope.ROW, InputScope.KEY):
         return []
     # Within a key, only whole keys may be left out.
-    columns = op.copied_columns if op.traits.scope is Scope.ROW else op.key_columns
+    columns = op.copied_columns if op.traits.scope is InputScope.ROW else op.key_columns
     return [_renamed(conditions, columns(side), source) for side, source in enumerate(op.inputs)]
 
 

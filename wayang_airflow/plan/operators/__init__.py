@@ -39,7 +39,7 @@ from wayang_airflow.plan.operators.relational import (
     Project,
     Query,
 )
-from wayang_airflow.plan.operators.traits import Holds, Ordering, Role, RowCount, Scope, Traits
+from wayang_airflow.plan.operators.traits import Holds, InputScope, Ordering, Role, RowCount, Traits
 
 __all__ = [
     "Aggregate",
@@ -61,6 +61,7 @@ __all__ = [
     "Held",
     "Hints",
     "Holds",
+    "InputScope",
     "Intersect",
     "Join",
     "JoinKind",
@@ -81,7 +82,6 @@ __all__ = [
     "Role",
     "RowCount",
     "Sample",
-    "Scope",
     "Sort",
     "Traits",
     "Union",

@@ -112,7 +112,7 @@ class Operator:
 
     @property
     def input_keys(self) -> tuple[Key, ...]:
-        """For `Scope.KEY`, the key of each input. None at all where the whole element is the key."""
+        """For `InputScope.KEY`, the key of each input. None at all where the whole element is the key."""
         return ()
 
     @property
@@ -138,7 +138,7 @@ class Operator:
         return {name: name for name in self.type.leaves} if is_same else {}
 
     def key_columns(self, side: int) -> Mapping[str, str]:
-        """For `Scope.KEY`, those of `copied_columns` that are a part of the input's key."""
+        """For `InputScope.KEY`, those of `copied_columns` that are a part of the input's key."""
         if not self.input_keys:
             return self.copied_columns(side)
         key = self.input_keys[side]

@@ -11,7 +11,7 @@ from wayang_airflow.core.intervals import Interval
 from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.operators.base import Argument, Operator, Variadic
-from wayang_airflow.plan.operators.traits import Holds, Ordering, Role, RowCount, Scope, Traits
+from wayang_airflow.plan.operators.traits import Holds, InputScope, Ordering, Role, RowCount, Traits
 
 if TYPE_CHECKING:
     pass
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 class Check(Operator):
     KIND = "check"
     TRAITS = Traits(
-        Scope.WHOLE,
+        InputScope.WHOLE,
         RowCount.SAME,
         Ordering.KEPT,
         role=Role.CONTROL,
@@ -47,7 +47,7 @@ class LoopHead(Operator):
     """Stands for the loop's current data in its body; `source` is the data of the first round."""
 
     KIND = "loop_head"
-    TRAITS = Traits(Scope.WHOLE, RowCount.STATED, Ordering.KEPT, role=Role.CONTROL)
+    TRAITS = Traits(InputScope.WHOLE, RowCount.STATED, Ordering.KEPT, role=Role.CONTROL)
     source: Operator
 
 
@@ -56,7 +56,7 @@ class Loop(Variadic):
     """`sources` are the head, the body's result and, for `do_while`, its convergence elements."""
 
     KIND = "repeat"
-    TRAITS = Traits(Scope.WHOLE, RowCount.STATED, holds=Holds.OUTPUT, role=Role.CONTROL)
+    TRAITS = Traits(InputScope.WHOLE, RowCount.STATED, holds=Holds.OUTPUT, role=Role.CONTROL)
     #: For `repeat` the exact number, for `do_while` a guess.
     rounds: int
     is_done: Callable[[list[Any]], Any] | None = None
@@ -67,7 +67,7 @@ class RankPages(Operator):
     """Expanded into a loop of column operators before planning."""
 
     KIND = "page_rank"
-    TRAITS = Traits(Scope.WHOLE, RowCount.UNKNOWN, role=Role.CONTROL)
+    TRAITS = Traits(InputScope.WHOLE, RowCount.UNKNOWN, role=Role.CONTROL)
     source: Operator
     rounds: int
     damping: float

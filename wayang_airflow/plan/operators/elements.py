@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from wayang_airflow.plan.operators.base import Binary, Operator
-from wayang_airflow.plan.operators.traits import Holds, Ordering, RowCount, Scope, Traits
+from wayang_airflow.plan.operators.traits import Holds, InputScope, Ordering, RowCount, Traits
 
 if TYPE_CHECKING:
     pass
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, eq=False)
 class Count(Operator):
     KIND = "count"
-    TRAITS = Traits(Scope.WHOLE, RowCount.ONE, names_its_columns=True)
+    TRAITS = Traits(InputScope.WHOLE, RowCount.ONE, names_its_columns=True)
     source: Operator
 
 
@@ -23,7 +23,7 @@ class Count(Operator):
 class Limit(Operator):
     KIND = "limit"
     TRAITS = Traits(
-        Scope.WHOLE,
+        InputScope.WHOLE,
         RowCount.STATED,
         Ordering.KEPT,
         passes_elements=True,
@@ -39,7 +39,7 @@ class Distinct(Operator):
     """None equals None, and NaN equals NaN."""
 
     KIND = "distinct"
-    TRAITS = Traits(Scope.KEY, RowCount.PER_KEY, holds=Holds.OUTPUT, passes_elements=True)
+    TRAITS = Traits(InputScope.KEY, RowCount.PER_KEY, holds=Holds.OUTPUT, passes_elements=True)
     source: Operator
 
 
@@ -48,7 +48,7 @@ class Union(Binary):
     """Both inputs have the operator's own type, unless that is OBJECT."""
 
     KIND = "union"
-    TRAITS = Traits(Scope.ROW, RowCount.STATED, passes_elements=True)
+    TRAITS = Traits(InputScope.ROW, RowCount.STATED, passes_elements=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,13 +56,13 @@ class Intersect(Binary):
     """The distinct elements of `left` that `right` holds too. Input types are as for Union."""
 
     KIND = "intersect"
-    TRAITS = Traits(Scope.KEY, RowCount.FEWER, holds=Holds.INPUT, passes_elements=True)
+    TRAITS = Traits(InputScope.KEY, RowCount.FEWER, holds=Holds.INPUT, passes_elements=True)
 
 
 @dataclass(frozen=True, eq=False)
 class Cartesian(Binary):
     KIND = "cartesian"
-    TRAITS = Traits(Scope.WHOLE, RowCount.PRODUCT, holds=Holds.SMALLER_INPUT)
+    TRAITS = Traits(InputScope.WHOLE, RowCount.PRODUCT, holds=Holds.SMALLER_INPUT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,7 @@ class Sample(Operator):
 
     KIND = "sample"
     TRAITS = Traits(
-        Scope.WHOLE, RowCount.STATED, passes_elements=True, names_its_columns=True, is_arbitrary=True
+        InputScope.WHOLE, RowCount.STATED, passes_elements=True, names_its_columns=True, is_arbitrary=True
     )
     source: Operator
     size: int
@@ -83,5 +83,5 @@ class Sample(Operator):
 @dataclass(frozen=True, eq=False)
 class ZipWithId(Operator):
     KIND = "zip_with_id"
-    TRAITS = Traits(Scope.WHOLE, RowCount.SAME, Ordering.KEPT, is_arbitrary=True)
+    TRAITS = Traits(InputScope.WHOLE, RowCount.SAME, Ordering.KEPT, is_arbitrary=True)
     source: Operator

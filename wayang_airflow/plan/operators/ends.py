@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.operators.base import Operator
-from wayang_airflow.plan.operators.traits import Ordering, Role, RowCount, Scope, Traits
+from wayang_airflow.plan.operators.traits import InputScope, Ordering, Role, RowCount, Traits
 
 if TYPE_CHECKING:
     from wayang_airflow.plan.sinks import Sink
@@ -20,7 +20,7 @@ class Read(Operator):
     """A source's elements. Engines read `scan`, whose type is the operator's."""
 
     KIND = "read"
-    TRAITS = Traits(Scope.ROW, RowCount.STATED, role=Role.SOURCE)
+    TRAITS = Traits(InputScope.ROW, RowCount.STATED, role=Role.SOURCE)
     INPUTS = ()
     source: Source
     opened: OpenSource | None = None
@@ -34,7 +34,7 @@ class Collection(Operator):
     """`elements` is a list, or an Arrow table with the operator's `type.schema`."""
 
     KIND = "load_collection"
-    TRAITS = Traits(Scope.ROW, RowCount.STATED, role=Role.SOURCE)
+    TRAITS = Traits(InputScope.ROW, RowCount.STATED, role=Role.SOURCE)
     INPUTS = ()
     elements: Any
 
@@ -44,7 +44,7 @@ class Held(Operator):
     """The kept result of an earlier stage. Only the job itself handles it."""
 
     KIND = "held"
-    TRAITS = Traits(Scope.ROW, RowCount.STATED, role=Role.SOURCE)
+    TRAITS = Traits(InputScope.ROW, RowCount.STATED, role=Role.SOURCE)
     INPUTS = ()
     #: The same data, by channel.
     copies: dict[str, Any]
@@ -60,7 +60,7 @@ class Collect(Operator):
     """Brings elements to the calling process, as a list or as an Arrow table, or calls `each` on them."""
 
     KIND = "collect"
-    TRAITS = Traits(Scope.ROW, RowCount.SAME, Ordering.KEPT, role=Role.END)
+    TRAITS = Traits(InputScope.ROW, RowCount.SAME, Ordering.KEPT, role=Role.END)
     source: Operator
     as_arrow: bool = False
     each: Callable[[Any], Any] | None = None
@@ -75,7 +75,7 @@ class Write(Operator):
     """Its input already has the form that the sink accepts."""
 
     KIND = "write"
-    TRAITS = Traits(Scope.ROW, RowCount.SAME, Ordering.KEPT, role=Role.END)
+    TRAITS = Traits(InputScope.ROW, RowCount.SAME, Ordering.KEPT, role=Role.END)
     source: Operator
     sink: Sink
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from wayang_airflow.expressions.nodes import Col, Expr
 from wayang_airflow.plan.functions import Key, Udf
 from wayang_airflow.plan.operators.base import Argument, Binary, Operator, Variadic
-from wayang_airflow.plan.operators.traits import Holds, Ordering, RowCount, Scope, Traits
+from wayang_airflow.plan.operators.traits import Holds, InputScope, Ordering, RowCount, Traits
 
 if TYPE_CHECKING:
     from wayang_airflow.plan.custom import CustomOperator
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, eq=False)
 class Map(Operator):
     KIND = "map"
-    TRAITS = Traits(Scope.ROW, RowCount.SAME, Ordering.KEPT, names_its_columns=True)
+    TRAITS = Traits(InputScope.ROW, RowCount.SAME, Ordering.KEPT, names_its_columns=True)
     source: Operator
     udf: Udf
 
@@ -34,7 +34,7 @@ class Map(Operator):
 @dataclass(frozen=True, eq=False)
 class FlatMap(Operator):
     KIND = "flat_map"
-    TRAITS = Traits(Scope.ROW, RowCount.MULTIPLE, Ordering.KEPT, names_its_columns=True)
+    TRAITS = Traits(InputScope.ROW, RowCount.MULTIPLE, Ordering.KEPT, names_its_columns=True)
     source: Operator
     udf: Udf
 
@@ -47,7 +47,7 @@ class MapPartitions(Operator):
     """`udf` gets an iterator over one partition, and returns an iterable."""
 
     KIND = "map_partitions"
-    TRAITS = Traits(Scope.PARTITION, RowCount.MULTIPLE, Ordering.KEPT)
+    TRAITS = Traits(InputScope.PARTITION, RowCount.MULTIPLE, Ordering.KEPT)
     source: Operator
     udf: Udf
 
@@ -55,7 +55,9 @@ class MapPartitions(Operator):
 @dataclass(frozen=True, eq=False)
 class Filter(Operator):
     KIND = "filter"
-    TRAITS = Traits(Scope.ROW, RowCount.FEWER, Ordering.KEPT, passes_elements=True, names_its_columns=True)
+    TRAITS = Traits(
+        InputScope.ROW, RowCount.FEWER, Ordering.KEPT, passes_elements=True, names_its_columns=True
+    )
     source: Operator
     condition: Udf | Expr
     sql_udf: str | None = None
@@ -74,14 +76,14 @@ class Reduce(Operator):
     """One element for each key; with no key, one in all, or none for empty input."""
 
     KIND = "reduce_by_key"
-    TRAITS = Traits(Scope.KEY, RowCount.PER_KEY, holds=Holds.OUTPUT)
+    TRAITS = Traits(InputScope.KEY, RowCount.PER_KEY, holds=Holds.OUTPUT)
     source: Operator
     key: Key | None
     udf: Udf
 
     @functools.cached_property
     def traits(self) -> Traits:
-        return self.TRAITS if self.key else replace(self.TRAITS, scope=Scope.WHOLE, rows=RowCount.ONE)
+        return self.TRAITS if self.key else replace(self.TRAITS, scope=InputScope.WHOLE, rows=RowCount.ONE)
 
     @property
     def input_keys(self) -> tuple[Key, ...]:
@@ -93,13 +95,13 @@ class Group(Operator):
     """One list for each key; with no key, one list in all, even when it is empty."""
 
     KIND = "group_by_key"
-    TRAITS = Traits(Scope.KEY, RowCount.PER_KEY, holds=Holds.INPUT)
+    TRAITS = Traits(InputScope.KEY, RowCount.PER_KEY, holds=Holds.INPUT)
     source: Operator
     key: Key | None
 
     @functools.cached_property
     def traits(self) -> Traits:
-        return self.TRAITS if self.key else replace(self.TRAITS, scope=Scope.WHOLE, rows=RowCount.ONE)
+        return self.TRAITS if self.key else replace(self.TRAITS, scope=InputScope.WHOLE, rows=RowCount.ONE)
 
     @property
     def input_keys(self) -> tuple[Key, ...]:
@@ -112,7 +114,12 @@ class Sort(Operator):
 
     KIND = "sort"
     TRAITS = Traits(
-        Scope.ROW, RowCount.SAME, Ordering.MADE, Holds.INPUT, passes_elements=True, names_its_columns=True
+        InputScope.ROW,
+        RowCount.SAME,
+        Ordering.MADE,
+        Holds.INPUT,
+        passes_elements=True,
+        names_its_columns=True,
     )
     source: Operator
     key: Key
@@ -127,7 +134,7 @@ class Join(Binary):
     """Tuple2 of each matching pair. Both keys are functions, or both are ColumnKeys."""
 
     KIND = "join"
-    TRAITS = Traits(Scope.KEY, RowCount.MATCHES, holds=Holds.SMALLER_INPUT)
+    TRAITS = Traits(InputScope.KEY, RowCount.MATCHES, holds=Holds.SMALLER_INPUT)
     left_key: Key
     right_key: Key
 
@@ -141,7 +148,7 @@ class CoGroup(Binary):
     """Tuple2 of two lists for every key. A column key with a NULL forms one group on each side."""
 
     KIND = "co_group"
-    TRAITS = Traits(Scope.KEY, RowCount.PER_KEY, holds=Holds.INPUT)
+    TRAITS = Traits(InputScope.KEY, RowCount.PER_KEY, holds=Holds.INPUT)
     left_key: Key
     right_key: Key
 
@@ -153,5 +160,5 @@ class CoGroup(Binary):
 @dataclass(frozen=True, eq=False)
 class Custom(Variadic):
     KIND = "custom"
-    TRAITS = Traits(Scope.WHOLE, RowCount.UNKNOWN)
+    TRAITS = Traits(InputScope.WHOLE, RowCount.UNKNOWN)
     operator: CustomOperator

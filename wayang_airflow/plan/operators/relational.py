@@ -11,7 +11,7 @@ from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.functions import ColumnKey, Key
 from wayang_airflow.plan.joins import joined_columns
 from wayang_airflow.plan.operators.base import Argument, Binary, NamedExprs, Operator, Variadic
-from wayang_airflow.plan.operators.traits import Holds, Ordering, RowCount, Scope, Traits
+from wayang_airflow.plan.operators.traits import Holds, InputScope, Ordering, RowCount, Traits
 
 if TYPE_CHECKING:
     from wayang_airflow.types.elements import ElementType
@@ -28,7 +28,7 @@ class AsRecords(Operator):
     """
 
     KIND = "as_records"
-    TRAITS = Traits(Scope.ROW, RowCount.SAME, Ordering.KEPT)
+    TRAITS = Traits(InputScope.ROW, RowCount.SAME, Ordering.KEPT)
     source: Operator
     record_type: RecordType | None = None
     #: The only fields that are needed, when not all are.
@@ -62,7 +62,7 @@ class Project(Operator):
     """Records of exactly these columns."""
 
     KIND = "select"
-    TRAITS = Traits(Scope.ROW, RowCount.SAME, Ordering.KEPT, is_relational=True, names_its_columns=True)
+    TRAITS = Traits(InputScope.ROW, RowCount.SAME, Ordering.KEPT, is_relational=True, names_its_columns=True)
     source: Operator
     columns: NamedExprs
 
@@ -76,7 +76,7 @@ class EditColumns(Operator):
     """`with_columns`, `drop` and `rename`. Inference turns it into a Project once the columns are known."""
 
     KIND = "with_columns"
-    TRAITS = Traits(Scope.ROW, RowCount.SAME, Ordering.KEPT, is_relational=True)
+    TRAITS = Traits(InputScope.ROW, RowCount.SAME, Ordering.KEPT, is_relational=True)
     source: Operator
     assign: NamedExprs = ()
     drop: tuple[str, ...] = ()
@@ -89,7 +89,7 @@ class Aggregate(Operator):
 
     KIND = "aggregate"
     TRAITS = Traits(
-        Scope.KEY, RowCount.PER_KEY, holds=Holds.OUTPUT, is_relational=True, names_its_columns=True
+        InputScope.KEY, RowCount.PER_KEY, holds=Holds.OUTPUT, is_relational=True, names_its_columns=True
     )
     source: Operator
     keys: NamedExprs
@@ -97,7 +97,7 @@ class Aggregate(Operator):
 
     @functools.cached_property
     def traits(self) -> Traits:
-        return self.TRAITS if self.keys else replace(self.TRAITS, scope=Scope.WHOLE, rows=RowCount.ONE)
+        return self.TRAITS if self.keys else replace(self.TRAITS, scope=InputScope.WHOLE, rows=RowCount.ONE)
 
     @property
     def input_keys(self) -> tuple[Key, ...]:
@@ -114,7 +114,11 @@ class JoinRecords(Binary):
 
     KIND = "join_records"
     TRAITS = Traits(
-        Scope.KEY, RowCount.MATCHES, holds=Holds.SMALLER_INPUT, is_relational=True, names_its_columns=True
+        InputScope.KEY,
+        RowCount.MATCHES,
+        holds=Holds.SMALLER_INPUT,
+        is_relational=True,
+        names_its_columns=True,
     )
     left_on: tuple[Expr, ...]
     right_on: tuple[Expr, ...]
@@ -124,7 +128,7 @@ class JoinRecords(Binary):
     @functools.cached_property
     def traits(self) -> Traits:
         if self.how == "cross":
-            return replace(self.TRAITS, scope=Scope.WHOLE, rows=RowCount.PRODUCT)
+            return replace(self.TRAITS, scope=InputScope.WHOLE, rows=RowCount.PRODUCT)
         return replace(self.TRAITS, rows=RowCount.FEWER) if self.how in ("semi", "anti") else self.TRAITS
 
     @property
@@ -148,7 +152,9 @@ class DropDuplicates(Operator):
     """
 
     KIND = "drop_duplicates"
-    TRAITS = Traits(Scope.KEY, RowCount.PER_KEY, holds=Holds.INPUT, is_relational=True, passes_elements=True)
+    TRAITS = Traits(
+        InputScope.KEY, RowCount.PER_KEY, holds=Holds.INPUT, is_relational=True, passes_elements=True
+    )
     source: Operator
     keys: tuple[Expr, ...]
     keep_max: tuple[Expr, ...] = ()
@@ -166,7 +172,7 @@ class Query(Variadic):
     """One SELECT in DuckDB's dialect. `tables` names each of `sources`."""
 
     KIND = "sql"
-    TRAITS = Traits(Scope.WHOLE, RowCount.UNKNOWN, is_relational=True)
+    TRAITS = Traits(InputScope.WHOLE, RowCount.UNKNOWN, is_relational=True)
     tables: tuple[str, ...]
     text: str
     parameters: Mapping[str, Any]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 
-class Scope(Enum):
+class InputScope(Enum):
     """The input that a part of the output is computed from, order aside."""
 
     #: Each element by itself, so the outputs of two parts of the input add up to that of the whole.
@@ -71,7 +71,7 @@ class Role(Enum):
 
 @dataclass(frozen=True)
 class Traits:
-    scope: Scope
+    scope: InputScope
     rows: RowCount
     order: Ordering = Ordering.LOST
     holds: Holds = Holds.NOTHING
@@ -88,4 +88,4 @@ class Traits:
     @property
     def is_streamed(self) -> bool:
         """Whether it is done with each element before it takes the next."""
-        return self.scope is Scope.ROW and self.holds is Holds.NOTHING
+        return self.scope is InputScope.ROW and self.holds is Holds.NOTHING

@@ -52,11 +52,11 @@ class LocalExecutor(Executor):
         return Data(channel, op.type, self._rows.run(op, [data.handle for data in inputs]), op.ordered)
 
     def discover(self, op: ops.AsRecords, data: Data) -> Data:
-        from wayang_airflow.plan.tabulation import Layout, Tabulator
+        from wayang_airflow.plan.tabulation import RowLayout, Tabulator
         from wayang_airflow.platforms.rows.spill import ObjectSpool
 
         tabulator, spool = Tabulator(op), ObjectSpool(self._rows.budget)
-        layouts: dict[Layout, None] = {}
+        layouts: dict[RowLayout, None] = {}
         for elements in self.elements(data):
             batch, layout = tabulator.tabulate(elements)
             spool.add(batch)

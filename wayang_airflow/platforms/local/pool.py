@@ -17,7 +17,7 @@ from wayang_airflow.core import machine
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.core.properties import local
-from wayang_airflow.platforms.rows.steps import Batch, Step, run_fused, run_opened, run_steps
+from wayang_airflow.platforms.rows.steps import Batch, RowStep, run_fused, run_opened, run_steps
 from wayang_airflow.types.codec import BATCH_ROWS
 
 if TYPE_CHECKING:
@@ -40,14 +40,14 @@ class Pool:
         self._size = min(machine.job_threads(settings), fitting) if local.POOL.read(settings) else 1
         self._processes: Processes | None = None
 
-    def run(self, steps: Sequence[Step], batches: Iterable[Batch]) -> Iterator[Batch]:
+    def run(self, steps: Sequence[RowStep], batches: Iterable[Batch]) -> Iterator[Batch]:
         return run_steps(steps, batches, self._run_timed if self._size > 1 else run_fused)
 
     def close(self) -> None:
         if self._processes is not None:
             self._processes.close()
 
-    def _run_timed(self, steps: Sequence[Step], batches: Iterable[Batch]) -> Iterator[Batch]:
+    def _run_timed(self, steps: Sequence[RowStep], batches: Iterable[Batch]) -> Iterator[Batch]:
         if not steps:
             yield from batches
             return
@@ -67,7 +67,7 @@ class Pool:
         for chunk in here.chunks:
             yield from here.run(chunk)
 
-    def _try_to_send(self, steps: Sequence[Step], here: _Here) -> Generator[Batch, None, int | None]:
+    def _try_to_send(self, steps: Sequence[RowStep], here: _Here) -> Generator[Batch, None, int | None]:
         """Gives the number under which the processes know the steps, or None if they are to stay here."""
         from wayang_airflow.platforms.local.pool_processes import Processes, captured_state
         from wayang_airflow.translate.analysis.effects import captured_change
@@ -121,7 +121,7 @@ class Pool:
 class _Here:
     """Runs steps in this process, and cuts their input into chunks of a steady duration."""
 
-    def __init__(self, steps: Sequence[Step], batches: Iterable[Batch]) -> None:
+    def __init__(self, steps: Sequence[RowStep], batches: Iterable[Batch]) -> None:
         self._steps, self._transforms = steps, [step.open() for step in steps]
         self._chunk_rows = 16
         # The least of several, since a pause of the collector or the machine makes any function look slow.

@@ -26,7 +26,7 @@ from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import CapacityError, DataError, PlatformError, WayangError
 from wayang_airflow.core.properties import local
 from wayang_airflow.platforms.rows.shipping import dump_on_driver, dump_on_executor, load_on_driver
-from wayang_airflow.platforms.rows.steps import Batch, Step, Transform, run_opened
+from wayang_airflow.platforms.rows.steps import Batch, RowStep, Transform, run_opened
 
 _START = (
     f"import sys; sys.path[:] = sys.argv[3:]; import {__name__} as pool; pool.serve(*map(int, sys.argv[1:3]))"
@@ -51,7 +51,7 @@ def pickled(value: Any) -> bytes | None:
         return None
 
 
-def captured_state(steps: Sequence[Step]) -> bytes:
+def captured_state(steps: Sequence[RowStep]) -> bytes:
     """Bytes that change when the functions change what they have captured."""
     return _dumped([getattr(step, "function", None) for step in steps])
 
@@ -75,7 +75,7 @@ class Processes:
         self._callers = ThreadPoolExecutor(size, "wayang-pool")
         self._numbers = count()
 
-    def learn(self, steps: Sequence[Step]) -> int:
+    def learn(self, steps: Sequence[RowStep]) -> int:
         """Send every process the steps. A DataError says why they cannot have them."""
         task = next(self._numbers)
         blob = _dumped(list(steps))
@@ -159,7 +159,7 @@ def serve(descriptor: int, parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops us
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     connection = Connection(descriptor)
-    tasks: dict[int, tuple[list[Step], list[Transform]]] = {}
+    tasks: dict[int, tuple[list[RowStep], list[Transform]]] = {}
     while True:
         try:
             verb, task, blob, finished = connection.recv()
@@ -189,7 +189,7 @@ def _loaded(blob: bytes) -> Any:
         ) from None
 
 
-def _run(steps: list[Step], transforms: list[Transform], chunk: Batch) -> Reply:
+def _run(steps: list[RowStep], transforms: list[Transform], chunk: Batch) -> Reply:
     transforms[:] = transforms or [step.open() for step in steps]
     for step in steps:
         step.calls, step.rows, step.seconds = 0, 0, 0.0

@@ -17,7 +17,7 @@ from wayang_airflow.platforms.base import Measurements
 from wayang_airflow.platforms.local.pool import Pool
 from wayang_airflow.platforms.rows.keyed import KEYED_OPERATORS, cartesian, run_keyed
 from wayang_airflow.platforms.rows.spill import Batch, Budget, ObjectSpool
-from wayang_airflow.platforms.rows.steps import STEP_OPERATORS, Step, batched, step_for
+from wayang_airflow.platforms.rows.steps import STEP_OPERATORS, RowStep, batched, step_for
 from wayang_airflow.types.codec import decoded
 from wayang_airflow.types.record import Tuple2
 
@@ -26,11 +26,11 @@ _OPERATOR_SHARE = 0.3
 
 
 @dataclass(frozen=True)
-class Rows:
+class RowStream:
     """Batches, and the steps that are still to be run over them."""
 
     batches: Iterable[Batch]
-    steps: tuple[Step, ...] = ()
+    steps: tuple[RowStep, ...] = ()
 
 
 class RowExecutor:
@@ -43,15 +43,15 @@ class RowExecutor:
             env.scratch_directory() if spills_elsewhere else None,
         )
 
-    def run(self, op: Operator, inputs: Sequence[Rows]) -> Rows:
+    def run(self, op: Operator, inputs: Sequence[RowStream]) -> RowStream:
         if isinstance(op, STEP_OPERATORS):
-            return Rows(inputs[0].batches, (*inputs[0].steps, step_for(op)))
-        return Rows(self._counted(op, self._batches_of(op, [self.stream(rows) for rows in inputs])))
+            return RowStream(inputs[0].batches, (*inputs[0].steps, step_for(op)))
+        return RowStream(self._counted(op, self._batches_of(op, [self.stream(rows) for rows in inputs])))
 
-    def of(self, batches: Iterable[Batch]) -> Rows:
-        return Rows(batches)
+    def of(self, batches: Iterable[Batch]) -> RowStream:
+        return RowStream(batches)
 
-    def stream(self, rows: Rows) -> Iterator[Batch]:
+    def stream(self, rows: RowStream) -> Iterator[Batch]:
         for batch in self._pool.run(rows.steps, self._watched(rows.batches)):
             self._env.cancellation.check()
             yield batch
@@ -60,12 +60,12 @@ class RowExecutor:
             {step.operator_id: (step.calls, step.seconds) for step in rows.steps}
         )
 
-    def keep(self, rows: Rows) -> tuple[Rows, int]:
+    def keep(self, rows: RowStream) -> tuple[RowStream, int]:
         spool, total = ObjectSpool(self.budget), 0
         for batch in self.stream(rows):
             spool.add(batch)
             total += len(batch)
-        return Rows(spool), total
+        return RowStream(spool), total
 
     def close(self) -> None:
         self._pool.close()

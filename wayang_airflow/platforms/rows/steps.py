@@ -45,7 +45,7 @@ class TypeCheck:
         return batch
 
 
-class Step:
+class RowStep:
     """Takes a partition's batches and gives batches."""
 
     def __init__(self, op: Operator) -> None:
@@ -62,7 +62,7 @@ class Step:
         return run_steps([self], batches)
 
 
-class _FunctionStep(Step):
+class _FunctionStep(RowStep):
     def __init__(self, op: Operator, udf: Udf) -> None:
         super().__init__(op)
         self.function = Function(udf, op.place, op.id)
@@ -127,7 +127,7 @@ class WholePartition(_FunctionStep):
         self.seconds -= perf_counter()
 
 
-class _Where(Step):
+class _Where(RowStep):
     def __init__(self, op: Filter, condition: Expr) -> None:
         super().__init__(op)
         self._condition = ColumnValues([bind(condition, op.source.type, op.place)], op.source.type, op.place)
@@ -136,7 +136,7 @@ class _Where(Step):
         return lambda batch: list(compress(batch, self._condition(batch)[0]))
 
 
-class _Project(Step):
+class _Project(RowStep):
     def __init__(self, op: Project) -> None:
         super().__init__(op)
         assert isinstance(op.type, Composite)
@@ -148,7 +148,7 @@ class _Project(Step):
         return lambda batch: list(map(build, zip(*self._values(batch))))
 
 
-class _AsRecords(Step):
+class _AsRecords(RowStep):
     def __init__(self, op: AsRecords) -> None:
         super().__init__(op)
         self._tabulator, self._type, self._place = Tabulator(op), op.type, op.place
@@ -161,7 +161,7 @@ class _AsRecords(Step):
         return transform
 
 
-def step_for(op: Operator) -> Step:
+def step_for(op: Operator) -> RowStep:
     match op:
         case Map():
             return _Map(op, op.udf)
@@ -178,18 +178,18 @@ def step_for(op: Operator) -> Step:
     raise AssertionError(f"{op} is not a step")
 
 
-def run_fused(steps: Sequence[Step], batches: Iterable[Batch]) -> Iterator[Batch]:
+def run_fused(steps: Sequence[RowStep], batches: Iterable[Batch]) -> Iterator[Batch]:
     """Steps that take a batch at a time. They share a loop, so a long chain needs no deep stack."""
     yield from run_opened(steps, [step.open() for step in steps], batches)
 
 
 def run_steps(
-    steps: Sequence[Step],
+    steps: Sequence[RowStep],
     batches: Iterable[Batch],
-    run: Callable[[Sequence[Step], Iterable[Batch]], Iterator[Batch]] = run_fused,
+    run: Callable[[Sequence[RowStep], Iterable[Batch]], Iterator[Batch]] = run_fused,
 ) -> Iterator[Batch]:
     """All steps over one partition. `run` gets each run of steps that take a batch at a time."""
-    fused: list[Step] = []
+    fused: list[RowStep] = []
     for step in steps:
         if isinstance(step, WholePartition):
             batches, fused = step(run(fused, batches)), []
@@ -199,7 +199,7 @@ def run_steps(
 
 
 def run_opened(
-    steps: Sequence[Step], transforms: Sequence[Transform], batches: Iterable[Batch]
+    steps: Sequence[RowStep], transforms: Sequence[Transform], batches: Iterable[Batch]
 ) -> Iterator[Batch]:
     # Each entry is a stream of batches, and the number of steps that they have been through.
     streams = [(iter(batches), 0)]

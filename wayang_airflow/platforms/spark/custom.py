@@ -18,14 +18,16 @@ from wayang_airflow.platforms.rows.steps import batched
 from wayang_airflow.platforms.spark import spark_types
 from wayang_airflow.platforms.spark.job import SparkJob
 from wayang_airflow.platforms.spark.streams import Form, Stream
-from wayang_airflow.platforms.spark.tables import Table, as_stream
-from wayang_airflow.platforms.spark.transport import RddObjects, RddParcels
+from wayang_airflow.platforms.spark.tables import SparkTable, as_stream
+from wayang_airflow.platforms.spark.transport import RddObjects, SerializedRdd
 from wayang_airflow.sql.spark_types import carrier
 from wayang_airflow.types.elements import OBJECT, records_of
 from wayang_airflow.types.widening import normalize
 
 
-def evaluate(op: Custom, job: SparkJob, inputs: Sequence[Stream | Table], executor: Any) -> Stream | Table:
+def evaluate(
+    op: Custom, job: SparkJob, inputs: Sequence[Stream | SparkTable], executor: Any
+) -> Stream | SparkTable:
     job.shipper.prepare_pyspark(op.operator)
     natives = [
         _frame(op, data) if is_columnar(channel) else _rdd(as_stream(data))
@@ -47,7 +49,7 @@ def evaluate(op: Custom, job: SparkJob, inputs: Sequence[Stream | Table], execut
     return from_native(job, result, width)
 
 
-def from_native(job: SparkJob, native: Any, width: int) -> Stream | Table:
+def from_native(job: SparkJob, native: Any, width: int) -> Stream | SparkTable:
     """Records with the DataFrame's columns. A vector of Spark ML becomes the struct that it is stored as."""
     from pyspark.sql.pandas.types import to_arrow_type
     from pyspark.sql.types import UserDefinedType
@@ -60,13 +62,13 @@ def from_native(job: SparkJob, native: Any, width: int) -> Stream | Table:
             functions = import_module(f"pyspark.sql{'.connect' if job.is_connect else ''}.functions")
             frame = frame.withColumn(name, functions.unwrap_udt(name))
     if all(carrier(arrow) == arrow for arrow in type.schema.types):
-        return Table.of_frame(job, frame, type, width, native=native)
+        return SparkTable.of_frame(job, frame, type, width, native=native)
     return Stream.of_frame(job, frame, type, width)
 
 
 def _rdd(stream: Stream) -> Any:
     elements = stream.in_rdd().in_form(Form.LISTS).then(_flat)
-    assert isinstance(elements.source, RddParcels | RddObjects)
+    assert isinstance(elements.source, SerializedRdd | RddObjects)
     return elements.source.apply(stream.job.shipper.task(elements.stages))
 
 
@@ -74,9 +76,9 @@ def _flat(batches: Iterable[list[Any]]) -> Iterator[Any]:
     return chain.from_iterable(batches)
 
 
-def _frame(op: Custom, data: Stream | Table) -> Any:
+def _frame(op: Custom, data: Stream | SparkTable) -> Any:
     schema = data.type.schema
-    if isinstance(data, Table) and data.native is not None:
+    if isinstance(data, SparkTable) and data.native is not None:
         return data.native
     for field in schema:
         if carrier(field.type) is None:

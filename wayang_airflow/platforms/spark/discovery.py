@@ -9,12 +9,12 @@ from typing import Any
 import pyarrow as pa
 
 from wayang_airflow.plan.operators import AsRecords
-from wayang_airflow.plan.tabulation import Layout, Tabulator
+from wayang_airflow.plan.tabulation import RowLayout, Tabulator
 from wayang_airflow.platforms.spark.streams import Form, Stream, each
 from wayang_airflow.types.widening import conform
 
 #: A batch's columns and what they were, as the only item of a list.
-Tabulated = list[tuple[pa.RecordBatch, Layout]]
+Tabulated = list[tuple[pa.RecordBatch, RowLayout]]
 
 
 def discover(op: AsRecords, stream: Stream) -> tuple[Stream, int]:
@@ -31,8 +31,8 @@ def _tabulated(tabulator: Tabulator, batches: Iterable[list[Any]]) -> Iterator[T
     return ([tabulator.tabulate(batch)] for batch in batches if batch)
 
 
-def _layouts(batches: Iterable[Tabulated]) -> Iterator[list[tuple[Layout, int]]]:
-    rows: dict[Layout, int] = {}
+def _layouts(batches: Iterable[Tabulated]) -> Iterator[list[tuple[RowLayout, int]]]:
+    rows: dict[RowLayout, int] = {}
     for [(columns, layout)] in batches:
         rows[layout] = rows.get(layout, 0) + columns.num_rows
     yield list(rows.items())

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.plan.operators import Operator, Ordering, Role, Scope
+from wayang_airflow.plan.operators import InputScope, Operator, Ordering, Role
 from wayang_airflow.platforms.base import LOCAL_ARROW, LOCAL_ROWS, Conversion, Cost, Engine
 from wayang_airflow.platforms.spark.settings import is_on_this_machine
-from wayang_airflow.platforms.spark.site import Site
+from wayang_airflow.platforms.spark.site import SparkSite
 from wayang_airflow.platforms.spark.support import sql_refusal
 
 RDD, DATASET, BROADCAST = "spark.rdd", "spark.dataset", "spark.broadcast"
@@ -19,7 +19,7 @@ _CORES_A_MACHINE = 4
 
 
 class _SparkEngine(Engine):
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: SparkSite) -> None:
         self._site = site
         self.cores = self.python_cores = site.cores
         self.machines = 0 if is_on_this_machine(site.address) else max(site.cores // _CORES_A_MACHINE, 1)
@@ -84,14 +84,14 @@ class DatasetEngine(_SparkEngine):
             return Cost(_SHUFFLE_MS, ns_per_input_row=150, ns_per_output_row=600, ns_per_value=40)
         if _shuffles(op):
             return Cost(_SHUFFLE_MS, ns_per_input_row=400, ns_per_output_row=100, ns_per_value=50)
-        if op.traits.scope is Scope.WHOLE:  # it computes and keeps its input first
+        if op.traits.scope is InputScope.WHOLE:  # it computes and keeps its input first
             return Cost(_JOB_MS, ns_per_output_row=50, ns_per_value=40)
         return Cost(1, ns_per_input_row=40, ns_per_output_row=20, ns_per_value=10)
 
 
 def _shuffles(op: Operator) -> bool:
     """With no key too: all rows then go to one partition."""
-    return op.TRAITS.scope is Scope.KEY or isinstance(op, ops.Query)
+    return op.TRAITS.scope is InputScope.KEY or isinstance(op, ops.Query)
 
 
 def _python_cost(op: Operator) -> Cost:
@@ -102,16 +102,16 @@ def _python_cost(op: Operator) -> Cost:
         return Cost(_SHUFFLE_MS + _PYTHON_MS, 500, 3000)
     if _shuffles(op):
         return Cost(_SHUFFLE_MS + _PYTHON_MS, 3500, 400, per_value)
-    if op.traits.scope is Scope.WHOLE:  # it computes and keeps its input first
+    if op.traits.scope is InputScope.WHOLE:  # it computes and keeps its input first
         return Cost(_JOB_MS + _PYTHON_MS, 1200, 400)
     return Cost(1, 150, 50, per_value)
 
 
-def engines_of(site: Site) -> list[Engine]:
+def engines_of(site: SparkSite) -> list[Engine]:
     return [DatasetEngine(site)] if site.is_connect else [DatasetEngine(site), RddEngine(site)]
 
 
-def conversions_of(site: Site) -> list[Conversion]:
+def conversions_of(site: SparkSite) -> list[Conversion]:
     """Those to and from the local platform pass through one process."""
     upload, download = Cost(_PYTHON_MS, ns_per_value=60), Cost(_JOB_MS, ns_per_value=60)
     conversions = [

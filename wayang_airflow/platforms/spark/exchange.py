@@ -9,7 +9,7 @@ from itertools import count
 from typing import Any
 
 from wayang_airflow.platforms.spark.serialized_batches import (
-    Parcel,
+    SerializedBatch,
     blob_spool,
     from_spool,
     partition_index,
@@ -31,11 +31,11 @@ class Scatter:
 
     side: int = 0
 
-    def __call__(self, batches: Iterable[list[tuple[int, Any]]]) -> Iterator[Parcel]:
+    def __call__(self, batches: Iterable[list[tuple[int, Any]]]) -> Iterator[SerializedBatch]:
         # Receivers read by side, then sender, then number, so no result depends on the network's timing.
         numbers = count(self.side << _SIDE_SHIFT | partition_index() << _SENDER_SHIFT)
         for target, items in _bucketed(batches):
-            yield Parcel(target, next(numbers), len(items), to_blob(items))
+            yield SerializedBatch(target, next(numbers), len(items), to_blob(items))
 
 
 def _bucketed(batches: Iterable[Iterable[tuple[int, Any]]]) -> Iterator[tuple[int, list[Any]]]:
@@ -56,9 +56,9 @@ class Gather:
     work: Callable[..., Iterable[list[Any]]]
     sides: int
 
-    def __call__(self, parcels: Iterable[Parcel]) -> Batches:
+    def __call__(self, blocks: Iterable[SerializedBatch]) -> Batches:
         with blob_spool() as spool:
             sides: list[list[Ticket]] = [[] for _ in range(self.sides)]
-            for start, ticket in sorted((parcel.start, spool.add(parcel.blob)) for parcel in parcels):
+            for start, ticket in sorted((block.start, spool.add(block.blob)) for block in blocks):
                 sides[start >> _SIDE_SHIFT].append(ticket)
             yield from self.work(*(from_spool(spool, tickets) for tickets in sides))

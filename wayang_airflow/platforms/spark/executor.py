@@ -31,23 +31,23 @@ from wayang_airflow.platforms.spark.operators import run_in_python
 from wayang_airflow.platforms.spark.serialized_batches import blob_spool
 from wayang_airflow.platforms.spark.sessions import Lease
 from wayang_airflow.platforms.spark.shipping import stays_on_driver
-from wayang_airflow.platforms.spark.site import Site
+from wayang_airflow.platforms.spark.site import SparkSite
 from wayang_airflow.platforms.spark.streams import Form, Stream, width_for
 from wayang_airflow.platforms.spark.support import sql_refusal
-from wayang_airflow.platforms.spark.tables import Table, as_stream
+from wayang_airflow.platforms.spark.tables import SparkTable, as_stream
 from wayang_airflow.types import codec
 
 
 @dataclass(frozen=True)
 class Handle:
-    body: Stream | Table
+    body: Stream | SparkTable
     #: Caches and broadcasts to free once it has been read or, if it is kept, when it is released.
     holds: tuple[Release, ...]
     is_kept: bool = False
 
 
 class SparkExecutor(Executor):
-    def __init__(self, env: JobEnvironment, lease: Lease, site: Site) -> None:
+    def __init__(self, env: JobEnvironment, lease: Lease, site: SparkSite) -> None:
         self._env, self._site = env, site
         self._queries = tables.Queries()
         self._ending = contextlib.ExitStack()
@@ -67,7 +67,7 @@ class SparkExecutor(Executor):
             body = self._run(op, base_channel(channel) == RDD, inputs)
         return Data(channel, body.type, self._recipe(body, inputs), op.ordered)
 
-    def _run(self, op: ops.Operator, as_rdd: bool, inputs: Sequence[Data]) -> Stream | Table:
+    def _run(self, op: ops.Operator, as_rdd: bool, inputs: Sequence[Data]) -> Stream | SparkTable:
         job, bodies = self._job, [data.handle.body for data in inputs]
         if isinstance(op, ops.Read):
             return sources.read(job, op, as_rdd)
@@ -87,17 +87,17 @@ class SparkExecutor(Executor):
     def keep(self, data: Data) -> Data:
         body, job = data.handle.body, self._job
         with self._working():
-            if isinstance(body, Table) and body.native is not None:
+            if isinstance(body, SparkTable) and body.native is not None:
                 native, rows = frames.keep(body.native, job.hold)
                 return self._kept(data, custom.from_native(job, native, body.width), rows)
-            if isinstance(body, Table) or (
+            if isinstance(body, SparkTable) or (
                 not body.is_rdd and body.form is Form.ARROW and spark_types.fits_a_frame(body.type)
             ):
                 frame, rows = frames.keep(body.frame(), job.hold)
                 width = width_for(rows, job.cores)
                 frame = frame if data.ordered else frame.coalesce(width)
                 return self._kept(
-                    data, Table.of_frame(job, frame, body.type, width, data.ordered, rows), rows
+                    data, SparkTable.of_frame(job, frame, body.type, width, data.ordered, rows), rows
                 )
             stream = body.keep()
             rows = sum(stream.counted()[1].values())
@@ -154,11 +154,11 @@ class SparkExecutor(Executor):
                 self._env.cancellation.check()
                 yield batch
 
-    def _recipe(self, body: Stream | Table, inputs: Sequence[Data]) -> Handle:
+    def _recipe(self, body: Stream | SparkTable, inputs: Sequence[Data]) -> Handle:
         inherited = (hold for data in inputs if not data.handle.is_kept for hold in data.handle.holds)
         return Handle(body, (*inherited, *self._job.take_holds()))
 
-    def _kept(self, source: Data, body: Stream | Table, rows: int) -> Data:
+    def _kept(self, source: Data, body: Stream | SparkTable, rows: int) -> Data:
         self._was_read(source)
         return Data(
             source.channel, body.type, Handle(body, self._job.take_holds(), True), source.ordered, rows

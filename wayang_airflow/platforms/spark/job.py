@@ -14,7 +14,7 @@ from wayang_airflow.platforms.spark import internals
 from wayang_airflow.platforms.spark.sessions import Cluster, has_ended
 from wayang_airflow.platforms.spark.settings import is_local
 from wayang_airflow.platforms.spark.shipping import Shipper
-from wayang_airflow.platforms.spark.site import Site
+from wayang_airflow.platforms.spark.site import SparkSite
 from wayang_airflow.platforms.spark.worker import Code
 
 #: Larger code is broadcast, so that it is not sent again with every task.
@@ -26,7 +26,7 @@ Release = Callable[[], object]
 
 
 class SparkJob:
-    def __init__(self, env: JobEnvironment, cluster: Cluster, session: Any, site: Site) -> None:
+    def __init__(self, env: JobEnvironment, cluster: Cluster, session: Any, site: SparkSite) -> None:
         self.env, self.session, self.site = env, session, site
         self.is_connect = cluster.is_connect
         self.cluster = cluster

@@ -15,9 +15,9 @@ from wayang_airflow.platforms.rows.keys import NO_MATCH, portable_hash
 from wayang_airflow.platforms.rows.spill import Budget
 from wayang_airflow.platforms.rows.steps import batched
 from wayang_airflow.platforms.spark.exchange import Batches, Gather, Pair, Scatter
-from wayang_airflow.platforms.spark.serialized_batches import Parcel, partition_index, to_blob
+from wayang_airflow.platforms.spark.serialized_batches import SerializedBatch, partition_index, to_blob
 from wayang_airflow.platforms.spark.streams import Form, Stream, each
-from wayang_airflow.platforms.spark.transport import Parcels
+from wayang_airflow.platforms.spark.transport import SerializedPartitions
 from wayang_airflow.types.record import Tuple2
 
 #: Partial results that a task holds before it sends them on.
@@ -63,7 +63,7 @@ def in_one(op: ops.Operator, stream: Stream, work: Any) -> Stream:
     """`work` gets all of the stream's items, and is called once even when there are none."""
     sent = stream.then(each(_to_first)).then(Scatter()).run()
     # With no rows at all, Spark may run no task.
-    seed = sent.of(stream.job.session, [Parcel(0, 0, 0, to_blob([]))])
+    seed = sent.of(stream.job.session, [SerializedBatch(0, 0, 0, to_blob([]))])
     return _received(op, stream, [sent, seed], 1, Gather(work, 1))
 
 
@@ -118,7 +118,9 @@ def _has_broadcasts(op: ops.Operator) -> bool:
     return any(udf.context is not None and udf.context._broadcasts for udf in op.udfs.values())
 
 
-def _received(op: ops.Operator, like: Stream, sent: Sequence[Parcels], width: int, stage: Gather) -> Stream:
+def _received(
+    op: ops.Operator, like: Stream, sent: Sequence[SerializedPartitions], width: int, stage: Gather
+) -> Stream:
     together = sent[0].union(sent[1]) if len(sent) == 2 else sent[0]
     arrived = like.over(together.shuffle(width), type=op.type, form=Form.LISTS, width=width)
     return arrived.on_source(stage, f"The function of {op.place}", _has_broadcasts(op))

@@ -11,7 +11,7 @@ from wayang_airflow.platforms.base import Description, Executor, Platform
 from wayang_airflow.platforms.spark import engines
 from wayang_airflow.platforms.spark.sessions import Lease
 from wayang_airflow.platforms.spark.settings import read_settings
-from wayang_airflow.platforms.spark.site import survey
+from wayang_airflow.platforms.spark.site import inspect_site
 
 
 class SparkPlatform(Platform):
@@ -19,7 +19,7 @@ class SparkPlatform(Platform):
 
     def describe(self, env: JobEnvironment) -> Description:
         settings = read_settings(env)
-        site = survey(settings, Lease.key(settings) in env.context_resources)
+        site = inspect_site(settings, Lease.key(settings) in env.context_resources)
         return Description(
             name=self.name,
             engines=engines.engines_of(site),
@@ -38,7 +38,7 @@ class SparkPlatform(Platform):
         from wayang_airflow.platforms.spark.executor import SparkExecutor
 
         settings = read_settings(env)
-        site = survey(settings, is_leased=False)
+        site = inspect_site(settings, is_leased=False)
         if site.unavailable is not None:
             raise PlatformError(site.unavailable)
         lease = env.context_resources.get(Lease.key(settings), lambda: Lease(settings), Lease.close)

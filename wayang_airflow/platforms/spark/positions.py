@@ -16,7 +16,7 @@ from typing import Any
 import pyarrow as pa
 
 from wayang_airflow.plan.operators import Limit, Sample, ZipWithId
-from wayang_airflow.platforms.spark.serialized_batches import Parcel, from_blob, partition_index
+from wayang_airflow.platforms.spark.serialized_batches import SerializedBatch, from_blob, partition_index
 from wayang_airflow.platforms.spark.streams import Form, Stream
 from wayang_airflow.types.elements import ElementType
 from wayang_airflow.types.record import Tuple2
@@ -65,21 +65,21 @@ def _first_rows(wanted: int, batches: Iterable[Any]) -> Iterator[Any]:
         wanted -= len(batch)
 
 
-def _rows_before(end: int, offsets: Mapping[int, int], parcels: Iterable[Parcel]) -> Iterator[Any]:
-    for parcel in parcels:
-        if (wanted := end - offsets[parcel.slot] - parcel.start) > 0:
-            yield from_blob(parcel.blob)[:wanted]
+def _rows_before(end: int, offsets: Mapping[int, int], blocks: Iterable[SerializedBatch]) -> Iterator[Any]:
+    for block in blocks:
+        if (wanted := end - offsets[block.slot] - block.start) > 0:
+            yield from_blob(block.blob)[:wanted]
 
 
 def _numbered(
-    offsets: Mapping[int, int], form: Form, after: ElementType, parcels: Iterable[Parcel]
+    offsets: Mapping[int, int], form: Form, after: ElementType, blocks: Iterable[SerializedBatch]
 ) -> Iterator[Any]:
-    for parcel in parcels:
-        batch, first = from_blob(parcel.blob), offsets[parcel.slot] + parcel.start
+    for block in blocks:
+        batch, first = from_blob(block.blob), offsets[block.slot] + block.start
         if form is Form.LISTS:
             yield list(map(Tuple2, count(first), batch))
         else:
-            ids = pa.array(range(first, first + parcel.rows), pa.int64())
+            ids = pa.array(range(first, first + block.rows), pa.int64())
             yield pa.RecordBatch.from_arrays([ids, *batch.columns], schema=after.schema)
 
 
@@ -90,16 +90,16 @@ def _coin_tossed(chance: float, seed: int, batches: Iterable[Any]) -> Iterator[A
 
 
 def _drawn(
-    shares: Mapping[int, int], counts: Mapping[int, int], seed: int, parcels: Iterable[Parcel]
+    shares: Mapping[int, int], counts: Mapping[int, int], seed: int, blocks: Iterable[SerializedBatch]
 ) -> Iterator[Any]:
     slot, places = -1, []
-    for parcel in parcels:
-        if parcel.slot != slot:
-            slot = parcel.slot
+    for block in blocks:
+        if block.slot != slot:
+            slot = block.slot
             places = sorted(random.Random(f"{seed}/{slot}").sample(range(counts[slot]), shares.get(slot, 0)))
-        first, last = (bisect.bisect_left(places, parcel.start + rows) for rows in (0, parcel.rows))
+        first, last = (bisect.bisect_left(places, block.start + rows) for rows in (0, block.rows))
         if first < last:
-            yield _take(from_blob(parcel.blob), [place - parcel.start for place in places[first:last]])
+            yield _take(from_blob(block.blob), [place - block.start for place in places[first:last]])
 
 
 def _take(batch: Any, indices: Sequence[int]) -> Any:

@@ -1,4 +1,4 @@
-"""Parcels: batches as bytes, which is all that Spark sees of data that only Python can read."""
+"""Blocks: batches as bytes, which is all that Spark sees of data that only Python can read."""
 
 from __future__ import annotations
 
@@ -17,10 +17,12 @@ _ARROW, _PICKLE = b"A", b"\x80"
 _IN_MEMORY_BYTES = 32 << 20
 
 
-class Parcel(NamedTuple):
+class SerializedBatch(NamedTuple):
+    """One block: a batch as bytes, with its place."""
+
     #: The partition that it was made in or, before a shuffle, the one that it goes to.
     slot: int
-    #: Orders the parcels of a slot. In kept data, the number of rows before this parcel in its slot.
+    #: Orders the blocks of a slot. In kept data, the number of rows before this block in its slot.
     start: int
     rows: int
     blob: bytes
@@ -49,26 +51,26 @@ def from_blob(blob: bytes, loads: Callable[[bytes], Any] = pickle.loads) -> Any:
     return loads(blob) if blob[:1] == _PICKLE else pa.ipc.open_stream(blob[1:]).read_next_batch()
 
 
-def pack(batches: Iterable[Any]) -> Iterator[Parcel]:
+def pack(batches: Iterable[Any]) -> Iterator[SerializedBatch]:
     """A batch is a list or a RecordBatch."""
     slot, start = partition_index(), 0
     for batch in batches:
         if len(batch):
-            yield Parcel(slot, start, len(batch), to_blob(batch))
+            yield SerializedBatch(slot, start, len(batch), to_blob(batch))
             start += len(batch)
 
 
-def unpack(parcels: Iterable[Parcel]) -> Iterator[Any]:
-    return (from_blob(parcel.blob) for parcel in parcels)
+def unpack(blocks: Iterable[SerializedBatch]) -> Iterator[Any]:
+    return (from_blob(block.blob) for block in blocks)
 
 
-def as_batch(parcels: Iterable[Parcel]) -> pa.RecordBatch:
-    columns = list(zip(*parcels)) or [()] * len(SCHEMA)
+def as_batch(blocks: Iterable[SerializedBatch]) -> pa.RecordBatch:
+    columns = list(zip(*blocks)) or [()] * len(SCHEMA)
     return pa.record_batch([pa.array(values, field.type) for values, field in zip(columns, SCHEMA)], SCHEMA)
 
 
-def in_batch(batch: pa.RecordBatch) -> Iterator[Parcel]:
-    return map(Parcel._make, zip(*(column.to_pylist() for column in batch.columns)))
+def in_batch(batch: pa.RecordBatch) -> Iterator[SerializedBatch]:
+    return map(SerializedBatch._make, zip(*(column.to_pylist() for column in batch.columns)))
 
 
 def blob_spool(directory: str | None = None) -> Spool:

@@ -13,11 +13,11 @@ from wayang_airflow.platforms.rows.shipping import load_on_driver
 from wayang_airflow.platforms.spark import frames, spark_types
 from wayang_airflow.platforms.spark.serialized_batches import from_blob, from_spool, to_blob
 from wayang_airflow.platforms.spark.streams import Form, Stream, each
-from wayang_airflow.platforms.spark.tables import Table, as_stream
+from wayang_airflow.platforms.spark.tables import SparkTable, as_stream
 from wayang_airflow.storage.spool import Spool
 
 
-def write(data: Stream | Table, pending: PendingWrite, ordered: bool) -> list[Any]:
+def write(data: Stream | SparkTable, pending: PendingWrite, ordered: bool) -> list[Any]:
     job, names = data.job, list(data.type.leaves)
     keys = [f"c{names.index(name)}" for name in pending.cluster_by if name in names]
     computed = [f"k{position}" for position in range(len(pending.cluster_keys))]
@@ -33,7 +33,7 @@ def write(data: Stream | Table, pending: PendingWrite, ordered: bool) -> list[An
     return reports or [pending.writer.write([])]
 
 
-def _with_keys(data: Stream | Table, pending: PendingWrite, names: list[str]) -> Any:
+def _with_keys(data: Stream | SparkTable, pending: PendingWrite, names: list[str]) -> Any:
     schema = pa.schema(
         [*spark_types.carried_schema(data.type.schema), *((name, pa.int32()) for name in names)]
     )
@@ -50,7 +50,7 @@ def _write(writer: Writer, batches: Iterable[pa.RecordBatch]) -> Iterator[list[A
     yield [writer.write(batches)]
 
 
-def download(data: Stream | Table, spool: Spool) -> Iterator[Any]:
+def download(data: Stream | SparkTable, spool: Spool) -> Iterator[Any]:
     """Computes all of the data now. The result reads lists, or RecordBatches, back from the spool."""
     if isinstance(data, Stream):
         return (from_blob(spool.get(ticket), load_on_driver) for ticket in data.packed().fetch(spool))

@@ -21,7 +21,7 @@ _ASSUMED_CORES = 8
 
 
 @dataclass(frozen=True)
-class Site:
+class SparkSite:
     address: str
     is_connect: bool
     cores: int
@@ -31,7 +31,7 @@ class Site:
     unavailable: str | None = None
 
 
-def survey(settings: Settings, is_leased: bool) -> Site:
+def inspect_site(settings: Settings, is_leased: bool) -> SparkSite:
     """`is_leased` says that the context has used this Spark before."""
     running = sessions.running_session(settings)
     if running is not None and settings.master not in (None, sessions.address_of(running)):
@@ -51,7 +51,7 @@ def survey(settings: Settings, is_leased: bool) -> Site:
         startup_ms = _WARM_JVM_MS if jvm.is_warm() else _COLD_MS
     else:
         startup_ms = _COLD_MS + _EXECUTORS_MS
-    return Site(
+    return SparkSite(
         address=address,
         is_connect=is_connect,
         cores=cores or (machine.available_cores() if is_near else _ASSUMED_CORES),

@@ -13,25 +13,25 @@ from wayang_airflow.plan.operators import Collection, Read
 from wayang_airflow.plan.sources import Scan, Split
 from wayang_airflow.platforms.spark import parquet
 from wayang_airflow.platforms.spark.job import SparkJob
-from wayang_airflow.platforms.spark.serialized_batches import Parcel, from_blob, to_blob
+from wayang_airflow.platforms.spark.serialized_batches import SerializedBatch, from_blob, to_blob
 from wayang_airflow.platforms.spark.shipping import stays_on_driver
 from wayang_airflow.platforms.spark.streams import Form, Stream, width_for
-from wayang_airflow.platforms.spark.tables import Table
-from wayang_airflow.platforms.spark.transport import FrameParcels, RddParcels
+from wayang_airflow.platforms.spark.tables import SparkTable
+from wayang_airflow.platforms.spark.transport import SerializedFrame, SerializedRdd
 from wayang_airflow.types import codec
 from wayang_airflow.types.elements import ElementType
 
 _BYTES_PER_CORE = 1 << 20
 _BYTES_PER_PARTITION = 128 << 20
-_ROWS_PER_PARCEL = 65_536
+_ROWS_PER_BLOCK = 65_536
 
 
-def read(job: SparkJob, op: Read, as_rdd: bool) -> Stream | Table:
+def read(job: SparkJob, op: Read, as_rdd: bool) -> Stream | SparkTable:
     scan = op.scan
     assert scan is not None
     width = _width_of(scan, job.cores)
     if not as_rdd and (frame := parquet.native_frame(job, scan)) is not None:
-        return Table.of_frame(job, frame, scan.type, width, rows=scan.rows.upper)
+        return SparkTable.of_frame(job, frame, scan.type, width, rows=scan.rows.upper)
     if (scan.local_files and not job.site.shares_disk) or stays_on_driver(scan.splits):
         return load(job, scan.batches(), scan.type, as_rdd)
     if scan.type.has_objects and scan.splits:
@@ -39,11 +39,13 @@ def read(job: SparkJob, op: Read, as_rdd: bool) -> Stream | Table:
         for batch in islice(scan.splits[0].read(), 1):
             job.shipper.dumps(codec.decode(batch, scan.type), f"An element of {op.place}")
     shares = _dealt(scan.splits, width)
-    pieces = [Parcel(slot, 0, 0, job.shipper.dumps(share, op.place)) for slot, share in enumerate(shares)]
-    source = RddParcels.of(job.session, pieces) if as_rdd else FrameParcels.of(job.session, pieces)
+    pieces = [
+        SerializedBatch(slot, 0, 0, job.shipper.dumps(share, op.place)) for slot, share in enumerate(shares)
+    ]
+    source = SerializedRdd.of(job.session, pieces) if as_rdd else SerializedFrame.of(job.session, pieces)
     if not as_rdd and len(pieces) > job.cores:
         source = source.shuffle(len(pieces))
-    return Stream(job, source, scan.type, Form.ARROW, width).on_source(_read_parcels)
+    return Stream(job, source, scan.type, Form.ARROW, width).on_source(_read_blocks)
 
 
 def _width_of(scan: Scan, cores: int) -> int:
@@ -61,7 +63,7 @@ def load(
     job: SparkJob, batches: Iterable[Any], type: ElementType, as_rdd: bool, what: str = "An element"
 ) -> Stream:
     """From batches on the driver, which are all lists or all RecordBatches."""
-    pieces: list[Parcel] = []
+    pieces: list[SerializedBatch] = []
     form, rows = Form.ARROW, 0
     for batch in _even(batches, job.cores):
         job.env.cancellation.check()
@@ -69,9 +71,9 @@ def load(
             batch = codec.decode(batch, type)  # so that their classes are sent along
         form = Form.LISTS if isinstance(batch, list) else Form.ARROW
         blob = to_blob(batch, lambda elements: job.shipper.dumps(elements, what))
-        pieces.append(Parcel(len(pieces), 0, len(batch), blob))
+        pieces.append(SerializedBatch(len(pieces), 0, len(batch), blob))
         rows += len(batch)
-    source = RddParcels.of(job.session, pieces) if as_rdd else FrameParcels.of(job.session, pieces)
+    source = SerializedRdd.of(job.session, pieces) if as_rdd else SerializedFrame.of(job.session, pieces)
     return Stream(job, source, type, form, max(width_for(rows, job.cores), min(len(pieces), job.cores)))
 
 
@@ -81,7 +83,7 @@ def _even(batches: Iterable[Any], cores: int) -> Iterator[Any]:
     first = list(islice(merged, 2))
     parts = cores if len(first) == 1 else 1
     for batch in chain(first, merged):
-        size = min(_ROWS_PER_PARCEL, math.ceil(len(batch) / parts))
+        size = min(_ROWS_PER_BLOCK, math.ceil(len(batch) / parts))
         yield from (batch[start : start + size] for start in range(0, len(batch), size))
 
 
@@ -91,7 +93,7 @@ def _merged(batches: Iterable[Any]) -> Iterator[Any]:
         if isinstance(batch, list):
             yield batch
             continue
-        if waiting and sum(map(len, waiting)) + len(batch) > _ROWS_PER_PARCEL:
+        if waiting and sum(map(len, waiting)) + len(batch) > _ROWS_PER_BLOCK:
             yield pa.concat_batches(waiting)
             waiting = []
         waiting.append(batch)
@@ -111,8 +113,8 @@ def _dealt(splits: Sequence[Split], count: int) -> list[list[Split]]:
     return list(shares.values())
 
 
-def _read_parcels(parcels: Iterable[Parcel]) -> Iterator[pa.RecordBatch]:
-    return _read_splits(split for parcel in parcels for split in from_blob(parcel.blob))
+def _read_blocks(blocks: Iterable[SerializedBatch]) -> Iterator[pa.RecordBatch]:
+    return _read_splits(split for block in blocks for split in from_blob(block.blob))
 
 
 def _read_splits(splits: Iterable[Split]) -> Iterator[pa.RecordBatch]:

@@ -12,7 +12,7 @@ from wayang_airflow.types.elements import ElementType
 
 
 def fits_a_frame(type: ElementType) -> bool:
-    """Whether the JVM can hold its leaves as columns. Other data stays in parcels."""
+    """Whether the JVM can hold its leaves as columns. Other data stays in blocks."""
     return not type.has_objects and all(carrier(t) is not None for t in type.schema.types)
 
 

@@ -15,11 +15,11 @@ from wayang_airflow.platforms.spark import serialized_batches, spark_types
 from wayang_airflow.platforms.spark.job import SparkJob
 from wayang_airflow.platforms.spark.transport import (
     FrameColumns,
-    FrameParcels,
-    Parcels,
     RddObjects,
-    RddParcels,
-    Source,
+    SerializedFrame,
+    SerializedPartitions,
+    SerializedRdd,
+    StreamSource,
 )
 from wayang_airflow.platforms.spark.worker import Code
 from wayang_airflow.types import codec
@@ -38,14 +38,14 @@ class Form(enum.Enum):
 @dataclass(frozen=True)
 class Stream:
     job: SparkJob
-    source: Source
+    source: StreamSource
     type: ElementType
-    #: The form of the batches that the stages give or, with no stages, that the parcels hold.
+    #: The form of the batches that the stages give or, with no stages, that the blocks hold.
     form: Form
     #: The number of partitions that suits a shuffle of this data.
     width: int
     stages: tuple[Code, ...] = ()
-    #: For kept parcels with no stages: the rows in each slot.
+    #: For kept blocks with no stages: the rows in each slot.
     counts: Mapping[int, int] | None = None
 
     @classmethod
@@ -56,7 +56,7 @@ class Stream:
     def on_source(
         self, stage: Any, what: str = "The data", broadcast: bool = False, **changes: Any
     ) -> Stream:
-        """With a first stage that takes the source's own items: for parcels, the parcels themselves."""
+        """With a first stage that takes the source's own items: for blocks, the blocks themselves."""
         assert not self.stages
         return replace(self, stages=(self.job.code(stage, what, broadcast),), counts=None, **changes)
 
@@ -71,22 +71,22 @@ class Stream:
         stage = partial(_decode, self.type) if form is Form.LISTS else each(codec.encode, type=self.type)
         return self.then(stage, "The class of the elements", form=form)
 
-    def run(self) -> Parcels:
-        """Ends the task here. The last stage gives parcels."""
+    def run(self) -> SerializedPartitions:
+        """Ends the task here. The last stage gives blocks."""
         return self.source.map(self.job.shipper.task(self.stages))
 
-    def packed(self) -> Parcels:
+    def packed(self) -> SerializedPartitions:
         if self.stages:
             return self.then(serialized_batches.pack).run()
-        assert isinstance(self.source, Parcels)
+        assert isinstance(self.source, SerializedPartitions)
         return self.source
 
-    def over(self, source: Source, **changes: Any) -> Stream:
-        """The same kind of data, in these parcels."""
+    def over(self, source: StreamSource, **changes: Any) -> Stream:
+        """The same kind of data, in these blocks."""
         return replace(self, **{"source": source, "stages": (), "counts": None, **changes})
 
     def keep(self) -> Stream:
-        """Computed, with each parcel numbered by its place."""
+        """Computed, with each block numbered by its place."""
         kept, counts = self.then(serialized_batches.pack).run().keep(self.job.hold)
         return self.over(kept, counts=counts, width=width_for(sum(counts.values()), self.job.cores))
 
@@ -97,27 +97,27 @@ class Stream:
 
     @property
     def is_rdd(self) -> bool:
-        return isinstance(self.source, RddParcels | RddObjects)
+        return isinstance(self.source, SerializedRdd | RddObjects)
 
     def in_rdd(self) -> Stream:
         if self.is_rdd:
             return self
         packed = self.packed()
-        assert isinstance(packed, FrameParcels)
+        assert isinstance(packed, SerializedFrame)
         return self.over(packed.in_rdd())
 
     def in_dataset(self) -> Stream:
         if not self.is_rdd:
             return self
         packed = self.packed()
-        assert isinstance(packed, RddParcels)
+        assert isinstance(packed, SerializedRdd)
         return self.over(packed.in_frame(self.job.session))
 
     def frame(self, schema: pa.Schema | None = None) -> Any:
         """A DataFrame with the columns c0, c1 and so on; unless a schema is given, in their carriers."""
         schema = schema or spark_types.carried_schema(self.type.schema)
         stream = self.in_form(Form.ARROW).in_dataset().then(each(spark_types.recast, schema=schema))
-        assert isinstance(stream.source, FrameParcels | FrameColumns)
+        assert isinstance(stream.source, SerializedFrame | FrameColumns)
         return stream.source.apply(self.job.shipper.task(stream.stages), schema)
 
     def gather(self) -> list[Any]:

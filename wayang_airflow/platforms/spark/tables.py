@@ -30,7 +30,7 @@ _ERROR_LINE = re.compile(r"\[[A-Z][A-Z_.]+\] .*|ArithmeticException: .*")
 
 
 @dataclass(frozen=True)
-class Table:
+class SparkTable:
     job: SparkJob
     type: ElementType
     width: int
@@ -54,7 +54,7 @@ class Table:
         ordered: bool = False,
         rows: float = math.inf,
         native: Any = None,
-    ) -> Table:
+    ) -> SparkTable:
         return cls(job, type, width, frame, ordered, rows, native is not None, native)
 
     def frame(self) -> Any:
@@ -78,7 +78,7 @@ class Table:
             )
         return table(view, self.type)
 
-    def _cut(self) -> Table:
+    def _cut(self) -> SparkTable:
         kept, _ = frames.keep(self.job.session.sql(self.content.select_to_keep()), self.job.hold)
         return replace(self, content=table(_view(self.job, kept), self.type, self.content.order))
 
@@ -103,8 +103,8 @@ class Queries:
 
 
 def run(
-    job: SparkJob, op: ops.Operator, inputs: Sequence[tuple[Stream | Table, bool]], queries: Queries
-) -> Table:
+    job: SparkJob, op: ops.Operator, inputs: Sequence[tuple[Stream | SparkTable, bool]], queries: Queries
+) -> SparkTable:
     """`op` as SQL over inputs that are each ordered or not."""
     sources = [_as_table(body, ordered) for body, ordered in inputs]
     relations = [source.relation() for source in sources]
@@ -112,7 +112,7 @@ def run(
         relations = [_hinted(relation, source) for relation, source in zip(relations, sources)]
     relation = lowering.lower(op, relations, SPARK)
     queries.add(job, relation)
-    return Table(
+    return SparkTable(
         job,
         op.type,
         max((source.width for source in sources), default=1),
@@ -123,16 +123,16 @@ def run(
     )
 
 
-def as_stream(body: Stream | Table) -> Stream:
+def as_stream(body: Stream | SparkTable) -> Stream:
     return (
         body if isinstance(body, Stream) else Stream.of_frame(body.job, body.frame(), body.type, body.width)
     )
 
 
-def _as_table(body: Stream | Table, ordered: bool) -> Table:
-    if isinstance(body, Table):
+def _as_table(body: Stream | SparkTable, ordered: bool) -> SparkTable:
+    if isinstance(body, SparkTable):
         return body if ordered else replace(body, lies_in_order=False)
-    return Table(
+    return SparkTable(
         body.job, body.type, body.width, body.frame(), ordered, calls_functions=body.form is Form.LISTS
     )
 
@@ -144,7 +144,7 @@ def _view(job: SparkJob, frame: Any) -> str:
     return name
 
 
-def _hinted(relation: Relation, source: Table) -> Relation:
+def _hinted(relation: Relation, source: SparkTable) -> Relation:
     types = source.type.schema.types
     is_bulky = any(pa.types.is_nested(arrow) or pa.types.is_binary(arrow) for arrow in types)
     if is_bulky or source.most_rows * len(types) > _BROADCAST_VALUES:

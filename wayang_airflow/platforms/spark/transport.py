@@ -1,4 +1,4 @@
-"""Partitions of parcels, in an RDD or in a DataFrame. Operators on Python elements are built from these."""
+"""Partitions of blocks, in an RDD or in a DataFrame. Operators on Python elements are built from these."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from wayang_airflow.platforms.spark import frames, internals, serialized_batches
-from wayang_airflow.platforms.spark.serialized_batches import Parcel
+from wayang_airflow.platforms.spark.serialized_batches import SerializedBatch
 from wayang_airflow.platforms.spark.spark_types import spark_schema
 from wayang_airflow.platforms.spark.worker import Task
 from wayang_airflow.storage.spool import Spool, Ticket
@@ -21,32 +21,32 @@ from wayang_airflow.storage.spool import Spool, Ticket
 Hold = Callable[[Callable[[], object]], None]
 
 
-class Source(ABC):
+class StreamSource(ABC):
     @abstractmethod
-    def map(self, task: Task) -> Parcels:
-        """`task` gives parcels."""
+    def map(self, task: Task) -> SerializedPartitions:
+        """`task` gives blocks."""
 
 
-class Parcels(Source):
+class SerializedPartitions(StreamSource):
     @classmethod
     @abstractmethod
-    def of(cls, session: Any, pieces: Sequence[Parcel]) -> Parcels:
-        """The driver's parcels, in their order."""
+    def of(cls, session: Any, pieces: Sequence[SerializedBatch]) -> SerializedPartitions:
+        """The driver's blocks, in their order."""
 
     @abstractmethod
-    def shuffle(self, count: int) -> Parcels:
-        """Each parcel goes to the partition that its slot names."""
+    def shuffle(self, count: int) -> SerializedPartitions:
+        """Each block goes to the partition that its slot names."""
 
     @abstractmethod
-    def union(self, other: Any) -> Parcels: ...
+    def union(self, other: Any) -> SerializedPartitions: ...
 
     @abstractmethod
-    def coalesce(self, count: int) -> Parcels:
+    def coalesce(self, count: int) -> SerializedPartitions:
         """At most so many partitions, in no order."""
 
     @abstractmethod
-    def keep(self, hold: Hold) -> tuple[Parcels, dict[int, int]]:
-        """Compute the parcels now and cut their lineage. Also gives the rows in each slot."""
+    def keep(self, hold: Hold) -> tuple[SerializedPartitions, dict[int, int]]:
+        """Compute the blocks now and cut their lineage. Also gives the rows in each slot."""
 
     @abstractmethod
     def fetch(self, spool: Spool) -> list[Ticket]:
@@ -54,47 +54,47 @@ class Parcels(Source):
 
 
 @dataclass(frozen=True)
-class RddObjects(Source):
+class RddObjects(StreamSource):
     """An RDD of whatever the task's first stage takes."""
 
     rdd: Any
 
-    def map(self, task: Task) -> RddParcels:
-        return RddParcels(self.apply(task))
+    def map(self, task: Task) -> SerializedRdd:
+        return SerializedRdd(self.apply(task))
 
     def apply(self, task: Task) -> Any:
         return self.rdd.mapPartitions(task)
 
 
 @dataclass(frozen=True)
-class RddParcels(Parcels):
+class SerializedRdd(SerializedPartitions):
     rdd: Any
 
     @classmethod
-    def of(cls, session: Any, pieces: Sequence[Parcel]) -> RddParcels:
-        """One partition for each parcel."""
+    def of(cls, session: Any, pieces: Sequence[SerializedBatch]) -> SerializedRdd:
+        """One partition for each block."""
         return cls(session.sparkContext.parallelize(pieces, max(1, len(pieces))))
 
-    def map(self, task: Task) -> RddParcels:
-        return RddParcels(self.apply(task))
+    def map(self, task: Task) -> SerializedRdd:
+        return SerializedRdd(self.apply(task))
 
     def apply(self, task: Task) -> Any:
-        return self.rdd.mapPartitions(lambda found: _to_the_end(task, map(Parcel._make, found)))
+        return self.rdd.mapPartitions(lambda found: _to_the_end(task, map(SerializedBatch._make, found)))
 
-    def shuffle(self, count: int) -> RddParcels:
-        return RddParcels(self.rdd.keyBy(_slot).partitionBy(count, int).values())
+    def shuffle(self, count: int) -> SerializedRdd:
+        return SerializedRdd(self.rdd.keyBy(_slot).partitionBy(count, int).values())
 
-    def union(self, other: RddParcels) -> RddParcels:
-        return RddParcels(self.rdd.union(other.rdd))
+    def union(self, other: SerializedRdd) -> SerializedRdd:
+        return SerializedRdd(self.rdd.union(other.rdd))
 
-    def coalesce(self, count: int) -> RddParcels:
-        return RddParcels(self.rdd.coalesce(count))
+    def coalesce(self, count: int) -> SerializedRdd:
+        return SerializedRdd(self.rdd.coalesce(count))
 
-    def keep(self, hold: Hold) -> tuple[RddParcels, dict[int, int]]:
+    def keep(self, hold: Hold) -> tuple[SerializedRdd, dict[int, int]]:
         kept = internals.unpipelined(self.rdd)
         hold(kept.unpersist)
         kept.localCheckpoint()
-        return RddParcels(kept), dict(kept.mapPartitions(_rows_by_slot).collect())
+        return SerializedRdd(kept), dict(kept.mapPartitions(_rows_by_slot).collect())
 
     def fetch(self, spool: Spool) -> list[Ticket]:
         # A wave at a time, since the JVM holds all that one job returns.
@@ -106,60 +106,60 @@ class RddParcels(Parcels):
             for blob in context.runJob(self.rdd, _blobs, partitions[first : first + wave])
         ]
 
-    def in_frame(self, session: Any) -> FrameParcels:
+    def in_frame(self, session: Any) -> SerializedFrame:
         rows = self.rdd.map(tuple)
-        return FrameParcels(
+        return SerializedFrame(
             session.createDataFrame(rows, spark_schema(serialized_batches.SCHEMA), verifySchema=False)
         )
 
 
 @dataclass(frozen=True)
-class FrameColumns(Source):
+class FrameColumns(StreamSource):
     """A DataFrame of real columns. The task's first stage gets its RecordBatches."""
 
     frame: Any
 
-    def map(self, task: Task) -> FrameParcels:
-        return _frame_of_parcels(self.frame, task)
+    def map(self, task: Task) -> SerializedFrame:
+        return _frame_of_blocks(self.frame, task)
 
     def apply(self, task: Task, schema: pa.Schema) -> Any:
         return _map_in_arrow(self.frame, task, schema)
 
 
 @dataclass(frozen=True)
-class FrameParcels(Parcels):
+class SerializedFrame(SerializedPartitions):
     frame: Any
 
     @classmethod
-    def of(cls, session: Any, pieces: Sequence[Parcel]) -> FrameParcels:
+    def of(cls, session: Any, pieces: Sequence[SerializedBatch]) -> SerializedFrame:
         """In order, in as many partitions as there are cores."""
         table = pa.Table.from_batches(
             [serialized_batches.as_batch([piece]) for piece in pieces], serialized_batches.SCHEMA
         )
         return cls(session.createDataFrame(table, spark_schema(serialized_batches.SCHEMA)))
 
-    def map(self, task: Task) -> FrameParcels:
-        return _frame_of_parcels(self.frame, _reading_parcels(task))
+    def map(self, task: Task) -> SerializedFrame:
+        return _frame_of_blocks(self.frame, _reading_blocks(task))
 
     def apply(self, task: Task, schema: pa.Schema) -> Any:
         """`task` gives RecordBatches."""
-        return _map_in_arrow(self.frame, _reading_parcels(task), schema)
+        return _map_in_arrow(self.frame, _reading_blocks(task), schema)
 
-    def shuffle(self, count: int) -> FrameParcels:
-        return FrameParcels(self.frame.repartitionById(count, self.frame["slot"]))
+    def shuffle(self, count: int) -> SerializedFrame:
+        return SerializedFrame(self.frame.repartitionById(count, self.frame["slot"]))
 
-    def union(self, other: FrameParcels) -> FrameParcels:
-        return FrameParcels(self.frame.union(other.frame))
+    def union(self, other: SerializedFrame) -> SerializedFrame:
+        return SerializedFrame(self.frame.union(other.frame))
 
-    def coalesce(self, count: int) -> FrameParcels:
-        return FrameParcels(self.frame.coalesce(count))
+    def coalesce(self, count: int) -> SerializedFrame:
+        return SerializedFrame(self.frame.coalesce(count))
 
-    def keep(self, hold: Hold) -> tuple[FrameParcels, dict[int, int]]:
+    def keep(self, hold: Hold) -> tuple[SerializedFrame, dict[int, int]]:
         kept, _ = frames.keep(self.frame, hold)
         counts: Counter[int] = Counter()
         for slot, rows in kept.select("slot", "rows").collect():
             counts[slot] += rows
-        return FrameParcels(kept), counts
+        return SerializedFrame(kept), counts
 
     def fetch(self, spool: Spool) -> list[Ticket]:
         def store(batch: pa.RecordBatch) -> list[Ticket]:
@@ -167,40 +167,40 @@ class FrameParcels(Parcels):
 
         return list(chain.from_iterable(frames.fetch(self.frame.select("blob"), store)))
 
-    def in_rdd(self) -> RddParcels:
-        return RddParcels(self.frame.rdd)
+    def in_rdd(self) -> SerializedRdd:
+        return SerializedRdd(self.frame.rdd)
 
 
-def _to_the_end(task: Task, found: Iterator[Parcel]) -> Iterator[Any]:
+def _to_the_end(task: Task, found: Iterator[SerializedBatch]) -> Iterator[Any]:
     """Spark ends a worker that leaves input unread, and a new one takes a second to start."""
     yield from task(found)
     deque(found, maxlen=0)
 
 
-def _reading_parcels(task: Task) -> Callable[[Iterable[pa.RecordBatch]], Iterator[Any]]:
+def _reading_blocks(task: Task) -> Callable[[Iterable[pa.RecordBatch]], Iterator[Any]]:
     return lambda batches: _to_the_end(task, chain.from_iterable(map(serialized_batches.in_batch, batches)))
 
 
-def _frame_of_parcels(frame: Any, run: Callable[[Any], Iterator[Parcel]]) -> FrameParcels:
+def _frame_of_blocks(frame: Any, run: Callable[[Any], Iterator[SerializedBatch]]) -> SerializedFrame:
     def run_and_wrap(batches: Any) -> Iterator[pa.RecordBatch]:
-        return (serialized_batches.as_batch([parcel]) for parcel in run(batches))
+        return (serialized_batches.as_batch([block]) for block in run(batches))
 
-    return FrameParcels(_map_in_arrow(frame, run_and_wrap, serialized_batches.SCHEMA))
+    return SerializedFrame(_map_in_arrow(frame, run_and_wrap, serialized_batches.SCHEMA))
 
 
 def _map_in_arrow(frame: Any, run: Callable[[Any], Any], schema: pa.Schema) -> Any:
     return frame.mapInArrow(lambda batches: run(batches), spark_schema(schema))  # it takes only functions
 
 
-def _slot(parcel: Parcel) -> int:
-    return parcel[0]
+def _slot(block: SerializedBatch) -> int:
+    return block[0]
 
 
-def _blobs(found: Iterable[Parcel]) -> Iterator[bytes]:
-    return (parcel[-1] for parcel in found)
+def _blobs(found: Iterable[SerializedBatch]) -> Iterator[bytes]:
+    return (block[-1] for block in found)
 
 
-def _rows_by_slot(found: Iterable[Parcel]) -> Iterable[tuple[int, int]]:
+def _rows_by_slot(found: Iterable[SerializedBatch]) -> Iterable[tuple[int, int]]:
     counts: Counter[int] = Counter()
     for slot, _, rows, _ in found:
         counts[slot] += rows

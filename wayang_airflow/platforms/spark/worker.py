@@ -65,7 +65,7 @@ class Task:
             raise RuntimeError(f"{ERROR_MARK}{_encode(error)}{ERROR_MARK}") from None
 
     def _run(self, items: Iterable[Any]) -> Iterable[Any]:
-        from wayang_airflow.platforms.rows.steps import Step, run_steps
+        from wayang_airflow.platforms.rows.steps import RowStep, run_steps
 
         share_classes_with_pyspark()
         if not _installed.shipment:
@@ -73,7 +73,7 @@ class Task:
         _installed.update(self.shipment)
         stages = [code.load() for code in self.stages]
         share_classes_with_pyspark()
-        for are_steps, neighbours in groupby(stages, lambda stage: isinstance(stage, Step)):
+        for are_steps, neighbours in groupby(stages, lambda stage: isinstance(stage, RowStep)):
             if are_steps:
                 items = run_steps(list(neighbours), items)
             else:
