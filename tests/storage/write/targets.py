@@ -258,6 +258,10 @@ TABLES = (*LAKE_TABLES, *DATABASES)
 APPENDABLE = (*TABLES, "folder")
 
 
+def rows(plan, **columns):
+    return plan.load_collection(pa.table(columns))
+
+
 def on(*kinds):
     """Runs a test with each of these kinds as its `target`."""
     marked = [pytest.param(k, marks=[pytest.mark.servers] * (k == "postgres")) for k in kinds]

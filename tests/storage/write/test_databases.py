@@ -1,3 +1,5 @@
+"""What only database tables have: declared types, constraints and transactions."""
+
 import datetime as dt
 import sqlite3
 from decimal import Decimal
@@ -5,8 +7,8 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from wayang_airflow import TableSink, TableSource, WayangError, col
-from wayang_airflow.core.errors import DataError, PlanError, StorageError
+from wayang_airflow import TableSink, TableSource, WayangError
+from wayang_airflow.core.errors import DataError, StorageError
 
 
 @pytest.fixture
@@ -96,72 +98,6 @@ def test_sqlite_retypes_nothing(database, write):
             write(columns)
 
 
-@pytest.mark.parametrize("where", [col("v") != 6, (col("v") + 0) != 6], ids=["in SQL", "by values"])
-def test_overwrite_replaces_only_the_rows_that_match(database, write, where):
-    write({"v": [5, 6, None], "note": ["a", "b", "c"]})
-    with pytest.raises(DataError, match=r"outside where \(v=NULL\)"):
-        write({"v": [7, None]}, mode="overwrite", where=where)
-    assert write({"v": [7]}, mode="overwrite", where=where)["replaced_rows"] == 1
-    assert rows(database) == [(6, "b"), (7, None), (None, "c")]
-
-
-def test_where_may_compute_on_dates_and_nulls(database, write):
-    write({"day": [dt.date(2023, 1, 1), dt.date(2024, 1, 1), None], "v": [1, 2, 3]})
-    write(
-        {"day": ["2024-05-05"], "v": [4]},
-        mode="overwrite",
-        where=col("day").is_null() | (col("day").dt.year() == 2024),
-    )
-    assert database.run("SELECT v FROM t ORDER BY v") == [(1,), (4,)]
-
-
-def test_overwrite_partitions_keeps_the_others(database, write):
-    write({"day": ["1", "2", None], "v": [1, 2, 3]})
-    write({"day": ["2", None], "v": [4, 5]}, mode="overwrite_partitions", partition_by=["day"])
-    assert rows(database) == [("1", 1), ("2", 4), (None, 5)]
-
-
-def test_upsert_replaces_adds_and_keeps_absent_columns(database, write):
-    write({"k": ["a", "b"], "j": [1, 1], "v": [None, 2], "note": ["x", "y"]})
-    result = write({"k": ["a", "a"], "j": [1, 2], "v": [5, 6]}, mode="upsert", keys=["k", "j"])
-    assert (result["rows"], result["replaced_rows"]) == (2, 1)
-    assert rows(database) == [("a", 1, 5, "x"), ("a", 2, 6, None), ("b", 1, 2, "y")]
-
-
-@pytest.mark.parametrize(
-    ("keys", "message"),
-    [(["n", None], "k=NULL"), (["n", "n"], r"k=n\) is in the new"), (["n", "d"], r"k=d\) matches")],
-)
-def test_upsert_refuses_a_null_or_ambiguous_key(database, write, keys, message):
-    write({"k": ["d", "d"], "v": [1, 2]})
-    with pytest.raises(DataError, match=message):
-        write({"k": keys, "v": [3, 4]}, mode="upsert", keys=["k"])
-    assert rows(database) == [("d", 1), ("d", 2)]
-
-
-def test_no_rows(database, make_plan, write):
-    write({"v": [1, 2]})
-    plan = make_plan("local", {"db": database.connection})
-    nothing = plan.load_collection([1]).map_partitions(lambda part: [])
-    nothing.write_table("db", "t")
-    nothing.write_table("db", "t", mode="upsert", keys=["v"])
-    nothing.write_table("db", "t", mode="overwrite_partitions", partition_by=["v"])
-    assert "changed nothing" in plan.explanations[-1].to_dict()["warnings"][0]
-    with pytest.raises(DataError, match="allow_empty"):
-        nothing.write_table("db", "t", mode="overwrite")
-    nothing.write_table("db", "t", mode="overwrite", where=col("v") == 1)
-    assert rows(database) == [(2,)]
-    nothing.write_table("db", "t", mode="overwrite", allow_empty=True)
-    assert rows(database) == []
-
-
-def test_overwriting_the_table_that_is_being_read(database, make_plan, write, platform):
-    write({"v": [1, 2, 3]})
-    table = make_plan(platform, {"db": database.connection}).read_table(TableSource("db", "t"))
-    table.filter(col("v") > 1).select(v=col("v") * 10).write_table("db", "t", mode="overwrite")
-    assert rows(database) == [(20,), (30,)]
-
-
 def test_sinks_in_one_database_commit_together(database, make_plan):
     database.execute("CREATE TABLE a (v bigint); CREATE TABLE b (v bigint CHECK (v > 0))")
 
@@ -175,16 +111,6 @@ def test_sinks_in_one_database_commit_together(database, make_plan):
         run(0)
     run(1)
     assert (rows(database, "a"), rows(database, "b")) == ([(1,), (1,)], [(1,)])
-
-
-def test_unknown_columns_are_named(write):
-    write({"amount": [1]})
-    with pytest.raises(PlanError, match='Did you mean "amount"'):
-        write({"amont": [1]})
-    with pytest.raises(PlanError, match='No column "id"'):
-        write({"amount": [1]}, mode="upsert", keys=["id"])
-    with pytest.raises(WayangError, match="partition_by"):
-        write({"amount": [1]}, mode="overwrite_partitions")
 
 
 @pytest.mark.servers
