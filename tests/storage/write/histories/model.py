@@ -1,0 +1,113 @@
+"""What a target must hold, in plain Python. It knows who wrote each row, which no target stores."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+from tests.storage.write.histories.steps import INCREMENTAL
+
+
+@dataclass(frozen=True)
+class State:
+    """A rollback restores all of it."""
+
+    #: Each row, with the write that owns it.
+    held: tuple = ()
+    #: The rows that each write has brought.
+    brought: dict = field(default_factory=dict)
+    #: The ids that another tool has deleted.
+    erased: frozenset = frozenset()
+
+    @property
+    def rows(self):
+        return sorted(row for row, _ in self.held)
+
+    def owned(self, write):
+        return [row for row, owner in self.held if owner == write]
+
+    def without(self, goes):
+        return replace(self, held=tuple(each for each in self.held if not goes(*each)))
+
+    def adding(self, rows, write, brought=None):
+        held = (*self.held, *((row, write) for row in rows))
+        return replace(self, held=held, brought={**self.brought, write: sorted(brought or rows)})
+
+
+@dataclass(frozen=True)
+class Verdict:
+    situation: str
+    #: Where the rules leave a choice, there are several. With none, the write must be refused.
+    right: list
+    may_refuse: bool
+
+
+def rows_of(attempt, state):
+    """What the job brings."""
+    ids = {row.id for row in state.rows}
+    if attempt.job == "anti-join":
+        return [row for row in attempt.rows if row.id not in ids]
+    return [row for row in attempt.rows if attempt.job not in INCREMENTAL or row.id > max(ids, default=0)]
+
+
+def verdict(state, write, attempt, new, on_rerun):
+    if attempt.job == "append" or attempt.job in INCREMENTAL:
+        return _append(state, write, new, attempt.job in INCREMENTAL, on_rerun)
+    ids, days = Counter(row.id for row in new), {row.day for row in new}
+    goes = {
+        "overwrite": lambda row, owner: True,
+        "where": lambda row, owner: row.day == attempt.day,
+        "upsert": lambda row, owner: row.id in ids,
+        "overwrite_partitions": lambda row, owner: row.day in days or (owner == write and on_rerun != "keep"),
+    }[attempt.job]
+    after = state.without(goes).adding(new, write)
+    if attempt.job == "upsert" and any(
+        count > 1 for count in Counter(r.id for r in state.rows if r.id in ids).values()
+    ):
+        return Verdict("upsert of an ambiguous key", [], True)
+    if not new and attempt.job in ("overwrite", "overwrite_partitions") and on_rerun != "replace":
+        return Verdict(f"{attempt.job} with no rows", [state], True)
+    leaves_partitions = attempt.job == "overwrite_partitions" and any(
+        row.day not in days for row in state.brought.get(write, ())
+    )
+    return Verdict(attempt.job + " of fewer partitions" * leaves_partitions, [after], leaves_partitions)
+
+
+def _append(state, write, new, reads_target, on_rerun):
+    earlier, owned = state.brought.get(write, []), state.owned(write)
+    others = state.without(lambda row, owner: owner == write)
+    added, replaced = state.adding(new, write, earlier + new), others.adding(new, write)
+    missing = Counter(earlier) - Counter(owned)
+    if not earlier:
+        return Verdict("first append", [added], False)
+    if on_rerun == "keep":
+        return Verdict("keep", [added], False)
+    if on_rerun == "replace":
+        return Verdict("replace", [replaced], True)
+    if not state.held:
+        stays_erased = sorted(new) == earlier and state.erased
+        return Verdict(
+            "rerun on an empty target", [replaced, *[state] * bool(stays_erased)], sorted(new) != earlier
+        )
+    if reads_target and not new:
+        return Verdict("incremental rerun, nothing new", [state], False)
+    if reads_target:
+        return Verdict("incremental rerun, new rows", [added, *[state] * (sorted(new) == earlier)], True)
+    ids = {row.id for row in state.rows}
+    if sorted(new) == earlier:
+        if not Counter(new) - Counter(state.rows):
+            return Verdict("same rows, all held", [state], False)
+        if owned:
+            is_erased = all(row.id in state.erased for row in missing)
+            return Verdict(
+                "same rows, some " + ("erased" if is_erased else "replaced"), [state], not is_erased
+            )
+        is_settled = all(row.id in ids | state.erased for row in new) or any(row in state.rows for row in new)
+        return Verdict("same rows, none held", [state] * is_settled, True)
+    if not new:
+        return Verdict("rerun with no rows", [state] * (not owned), True)
+    # A row that was deleted may come back or not. One that lives on under other values must not be doubled.
+    superseded = {row.id for row in missing} & {row.id for row in others.rows}
+    candidates = (new, [row for row in new if row not in missing])
+    right = [
+        others.adding(rows, write, new) for rows in candidates if superseded.isdisjoint(r.id for r in rows)
+    ]
+    return Verdict("other rows, earlier ones " + ("changed" if missing else "held"), right, True)
