@@ -47,6 +47,8 @@ def test_a_failed_cast_gives_the_shape(engine_plan, failure, column, type):
         "cast(email as int)",
         "strptime(note, '%Y')",
         "card * card",
+        "error('no account for ' || split_part(email, '@', 1))",
+        "timezone(email, timestamp '2024-01-01')",
         "card::smallint",
         "note::json",
         "email::date",

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from wayang_airflow.core import privacy
 from wayang_airflow.core.errors import DataError
-from wayang_airflow.plan.operators import Operator
+from wayang_airflow.plan.operators import Operator, Query
 from wayang_airflow.sql.relation import Relation
 
 _CAUSES = {
@@ -49,13 +49,22 @@ def explain_failure(text: str, relation: Relation) -> Exception | None:
 
         if is_data_failure(reason):
             places = _places([op for op, risks in steps if risks] if _OVERFLOW.search(reason) else queries)
-            said = privacy.without_values(reason).rstrip(".")
+            said = _without_values(reason, queries).rstrip(".")
             failure = DataError(f"{said} ({places}). Correct the query, or filter those rows out.")
             return failure.about(privacy.value_in(reason))
     if _OVERFLOW.search(reason) and (suspects := [op for op, risks in steps if risks]):
         named = {function for function, word in _WORDS.items() if word in reason.lower()}
         return _blame("overflow", [op for op, risks in steps if risks & named] or suspects)
     return None
+
+
+def _without_values(reason: str, operators: Sequence[Operator]) -> str:
+    """A query's own error(...) may have values anywhere, so only the query's words are left of it."""
+    written = " ".join(op.text for op in operators if isinstance(op, Query))
+    if not re.search(r"\berror\s*\(", written, re.IGNORECASE):
+        return privacy.without_values(reason)
+    words = {"Invalid", "Input", "Conversion", "Error", *re.findall(r"\w+", written)}
+    return privacy.hide_words(reason, lambda word: word[0] not in words)
 
 
 def _blame(cause: str, suspects: Sequence[Operator], shown: str = "") -> DataError:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from wayang_airflow.core import secrets
+from wayang_airflow.core import privacy, secrets
 from wayang_airflow.core.connections import Connection
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import ConfigurationError, PlanError, StorageError, WayangError
@@ -73,10 +73,14 @@ class HookRows(OpenSource):
             raise
         except Exception as error:  # Each driver has its own classes of errors.
             env.cancellation.check()
+            said = secrets.redact(str(error))
+            # DB-API gives each driver a class of this name, for a value that the database cannot compute.
+            is_about_data = any(cls.__name__ == "DataError" for cls in type(error).__mro__)
             raise StorageError(
                 f'The {connection.conn_type} database of connection "{connection.conn_id}" failed '
-                f"while reading {self.target}: {type(error).__name__}: {secrets.redact(str(error))}"
-            ) from None
+                f"while reading {self.target}: {type(error).__name__}: "
+                + (privacy.without_values(said) if is_about_data else said)
+            ).about(said if is_about_data else None) from None
 
     def _fetch(self, cursor: Any, source: TableSource) -> Composite:
         if not cursor.description:

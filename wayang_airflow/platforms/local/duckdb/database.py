@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _MEMORY_SHARE = 0.8
 # DuckDB binds a query twice, and with its cache parses each footer once. Many footers would crowd out data.
 _MOST_CACHED_FOOTERS = 32
-_ABOUT_A_VALUE = ("Conversion Error", "Out of Range Error")
+_ABOUT_A_VALUE = ("Conversion Error", "Out of Range Error", "Not implemented Error: Unknown TimeZone")
 _NO_ROOM = re.compile(r"No space left|Disk quota|max_temp_directory_size|File too large", re.IGNORECASE)
 _GONE = re.compile("No files found that match|No such file or directory")
 _BAD_FILE = re.compile(r"parquet|TProtocol|thrift|decompress|Snappy|ZSTD|UTF-?8|StorageError", re.IGNORECASE)
