@@ -34,7 +34,7 @@ def test_an_unfit_value_is_refused_when_it_is_set(key, value):
         Configuration().set_property(key, value)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 def test_a_properties_file_as_editors_save_it(tmp_path, encoding, line_end):
     lines = [
@@ -49,6 +49,9 @@ def test_a_properties_file_as_editors_save_it(tmp_path, encoding, line_end):
         "wayang.core.platforms": "local,spark",
         "spark.app.name": "éé=x",
     }
+    (tmp_path / "p").write_bytes(line_end.join(lines).encode("latin-1"))
+    with pytest.raises(ConfigurationError, match="Save it as UTF-8"):
+        Configuration.load(tmp_path / "p")
 
 
 def test_an_error_in_a_file_names_its_line(tmp_path):

@@ -92,7 +92,7 @@ class FileReaders(Readers):
         url: Urls,
         record_type: RecordType | type | None = None,
         delimiter: str | None = None,
-        header: bool = True,
+        header: bool | None = None,
         null_values: str | Sequence[str] | None = None,
         encoding: str | None = None,
         *,
@@ -100,6 +100,7 @@ class FileReaders(Readers):
         skip_rows: int = 0,
         skip_footer: int = 0,
         quote: str | None = '"',
+        escape: str | None = None,
         trim: bool | None = None,
         keep_empty_rows: bool | None = None,
         decimal: str | None = None,
@@ -126,6 +127,7 @@ class FileReaders(Readers):
             () if null_values is None else null_values,
             encoding or "utf-8",
             quote=quote,
+            escape=escape,
             skip_rows=skip_rows,
             skip_footer=skip_footer,
             trim=trim,
@@ -154,6 +156,7 @@ class FileReaders(Readers):
         record_type: RecordType | type | None = None,
         *,
         column_types: Mapping[str, Any] | None = None,
+        records: str | None = None,
         encoding: str | None = None,
         bad_lines: UrlLike | None = None,
         max_bad_lines: int | None = None,
@@ -163,13 +166,14 @@ class FileReaders(Readers):
     ) -> DataQuanta:
         """The Records of JSON Lines, or of an array of objects. Text stays text unless a type is declared.
 
-        `column_types` names a nested field with dots, as in "customer.id".
+        `column_types` names a nested field with dots, as in "customer.id". `records` names the key whose
+        array holds the records, as "results" does in an API's answer.
 
             plan.read_json("events.jsonl.gz", column_types={"at": datetime}, bad_lines="rejected.txt")
         """
         source = JsonSource(
             url,
-            Json(encoding or "utf-8"),
+            Json(encoding or "utf-8", records),
             record_type=arguments.optional_record_type(record_type, "read_json"),
             column_types=column_types,
             bad_lines=bad_lines,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,24 +16,15 @@ _CONTROLS = {"t": "\t", "n": "\n", "r": "\r", "f": "\f"}
 def read_properties(path: str) -> Iterator[tuple[int, str, str]]:
     """Each entry's line number, key and value."""
     try:
-        lines = re.split("\r\n?|\n", _decoded(Path(path).read_bytes()))
-    except UnicodeDecodeError as error:
-        raise ConfigurationError(f"{path} is damaged UTF-16 ({error.reason}). Save it as UTF-8.") from None
+        lines = re.split("\r\n?|\n", Path(path).read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise ConfigurationError(f"{path} is not valid UTF-8. Save it as UTF-8.") from None
     except OSError as error:
         raise ConfigurationError(f"Cannot read the properties in {path}: {error.strerror}.") from error
     for number, entry in _entries(lines):
         match = _ENTRY.fullmatch(entry)
         assert match is not None
         yield number, _unescape(match[1]), _unescape(match[2].rstrip())
-
-
-def _decoded(content: bytes) -> str:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:  # Java's own fallback, and the format's original encoding
-        return content.decode("latin-1")
 
 
 def _entries(lines: list[str]) -> Iterator[tuple[int, str]]:

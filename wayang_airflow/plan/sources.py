@@ -6,7 +6,7 @@ A Source describes; opening it finds the schema; a Scan lists the Splits that ar
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -52,6 +52,13 @@ class OpenSource(ABC):
         `conditions` are bound and ANDed. They are hints: the plan still filters, so a scan may keep
         any row, but must keep every row that meets them all. They may use columns that are not asked for.
         """
+
+    def liberal_columns(self) -> list[str]:
+        """Those that are numbers or dates only by a liberal reading of text, such as "1,250" or n/a."""
+        return []
+
+    def keep_as_text(self, names: Collection[str]) -> None:  # noqa: B027 (optional)
+        """From now on, just these of the `liberal_columns` have their text in `type` and in scans."""
 
     def confirm(self, read: Callable[[Scan], Iterable[pa.RecordBatch]] | None = None) -> None:  # noqa: B027
         """Raises WrongGuess unless `type` holds for all the data. It reads what no scan has checked yet.

@@ -38,12 +38,12 @@ def collect_each():
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Files of a few kilobytes then take the paths of those of many megabytes."""
+    from wayang_airflow.core.properties import storage
     from wayang_airflow.storage.files import lines
-    from wayang_airflow.storage.files.formats.csv import columns
 
     monkeypatch.setattr(lines, "SPLIT_BYTES", 700)
-    monkeypatch.setattr(lines.TextFile.chunks, "__defaults__", (257,))
-    monkeypatch.setattr(columns, "_VALUES_AT_ONCE", 1)
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 257)
+    monkeypatch.setitem(vars(storage.SAMPLE_BYTES), "default", 257)
 
 
 @pytest.fixture

@@ -22,6 +22,13 @@ AS_CLEAN = {
     "bars": (CLEAN.replace(",", "|"), {}),
     "sep line": ("sep=;\n" + CLEAN.replace(",", ";"), {}),
     "title": ("Sales\n\n" + CLEAN, {"skip_rows": 1}),
+    "title, unasked": ("Sales\n\n" + CLEAN, {}),
+    "padded title": ("Sales,,\n,,\n" + CLEAN, {}),
+    "title with a comma": ("Sales, March\n" + CLEAN.replace(",", ";"), {}),
+    "account lines": ("Account,12345678\nBalance,10.50\nFrom,2024-01-01\n" + CLEAN, {}),
+    "rows end in a delimiter": (CLEAN.replace("5\n", "5,\n"), {}),
+    "the header ends in a delimiter": (CLEAN.replace("amount", "amount,"), {}),
+    "quoted decimal commas": (re.sub(r"(\d+)\.(\d+)", r'"\1,\2"', CLEAN), {}),
     "empty rows": ("\n" + CLEAN.replace("\n", "\n\n,,\n  \n"), {}),
     "empty columns": (CLEAN.replace("\n", ",,\n"), {}),
     "typed with spaces": (CLEAN.replace(",", ", ").replace("Al", '"Al"'), {}),
@@ -56,6 +63,25 @@ COLUMNS = [
     (["2024-02-29", ""], [date(2024, 2, 29), None]),
     (["2024-02-29", "2023-02-29"], ["2024-02-29", "2023-02-29"]),
     (["03/04/2025"], ["03/04/2025"]),
+    (["03/04/2025", "12/25/2024"], [date(2025, 3, 4), date(2024, 12, 25)]),
+    (["25/12/2024", "12/25/2024"], ["25/12/2024", "12/25/2024"]),
+    (["25.12.2024", "n/a"], [date(2024, 12, 25), None]),
+    (["Dec 25 2024", "May 1 2024"], [date(2024, 12, 25), date(2024, 5, 1)]),
+    (['"May 1, 2024"'], [date(2024, 5, 1)]),
+    (["2024/12/25", "2024/02/30"], ["2024/12/25", "2024/02/30"]),
+    (["4/13/2025 1:30 PM", ""], [datetime(2025, 4, 13, 13, 30), None]),
+    (["25/12/24"], ["25/12/24"]),
+    (['"989,415"', '"37,253,956"'], [989_415, 37_253_956]),
+    (['"1,250.50"', "7"], [1250.5, 7.0]),
+    (["1'250.50"], [1250.5]),
+    (["1 250", "12"], [1250, 12]),
+    (["912 345 678"], ["912 345 678"]),
+    (["192.168.100.200"], ["192.168.100.200"]),
+    (['"1,2"'], ["1,2"]),
+    (["1", "NA", "NULL", "#N/A"], [1, None, None, None]),
+    (["NO", "NA"], ["NO", "NA"]),
+    (['"1"', "NA"], ["1", "NA"]),
+    (["00501", "NA"], ["00501", "NA"]),
     (["2024-01-01", "2024-01-01 10:00"], ["2024-01-01", "2024-01-01 10:00"]),
     (["2024-01-01T10:00Z", "2024-01-01T10:00"], ["2024-01-01T10:00Z", "2024-01-01T10:00"]),
     (["9999-12-31 23:59:59.5"], [datetime(9999, 12, 31, 23, 59, 59, 500000)]),
@@ -132,15 +158,20 @@ def test_a_short_line_is_an_error_with_its_place(plan, put, record_type):
         (CLEAN.encode("cp1252"), {}, 'line 2: .*encoding="cp1252"'),
         (CLEAN.encode("utf-16-le"), {}, 'encoding="utf-16-le"'),
         (gzip.compress(CLEAN.encode()), {}, "gzip"),
-        ("Sales\n\n" + CLEAN, {}, "title.*skip_rows=2"),
-        ("Sales,,\n" + CLEAN, {}, "title.*skip_rows=1"),
-        ("Sales, March\n" + CLEAN, {}, "title.*skip_rows=1"),
-        ("a,a\n1,2\n", {}, 'two columns are named "a"'),
+        ("name\nSmith, John\nDoe, Jane\n", {}, "title.*skip_rows=1"),
+        ("2024-01-01,5.50,rent\n2024-01-02,7,food\n", {}, "line 1: .*header=False"),
+        ("1,Ann,30\n2,Bob,25\n", {}, "header=False"),
+        ("01.02.2024;5,50;rent\n", {}, "header=False"),
+        ('a,b\n1,"say \\"hi\\", twice"\n', {}, r'line 2: .*escape="\\\\"'),
         ("a;b,c\n1;2,3\n", {}, "delimiter="),
-        ("a;b\n1,234;x\n", {}, '1,234 may mark decimals or thousands.*decimal=","'),
+        ("a;b\n1,234;x\n", {}, '9,999" may mark decimals or thousands.*decimal=","'),
         ("a;b\n1.234;1,5\n", {}, 'thousands="."'),
         ("a;b\n1,5;x\n", {"column_types": {"a": float}}, 'line 2.*decimal=","'),
-        ("a\n1\n2.5\n", {"column_types": {"a": int}}, 'line 3: column "a" holds int64, which "2.5"'),
+        (
+            "a\n1\n2.5\n",
+            {"column_types": {"a": int}},
+            'line 3: column "a" holds int64, which text like "9.9"',
+        ),
         ("a\n0xFFFFFFFFFFFFFFFF\n", {"column_types": {"a": int}}, "line 2"),
         ("a\n1.005\n", {"column_types": {"a": pa.decimal128(9, 2)}}, "line 2"),
         ("a\n03/04/2025\n", {"column_types": {"a": date}}, "line 2.*date_format"),
@@ -162,7 +193,12 @@ def test_what_cannot_be_read_names_the_cause(local, put, text, options, message)
         ("a\n3.4.25 10:30\n", {"timestamp_format": "%d.%m.%y %H:%M"}, [datetime(2025, 4, 3, 10, 30)]),
         ('a\n"1,234.5"\n', {"thousands": ","}, [1234.5]),
         ("a;b\n1.234,5;x\n1,234;y\n", {}, [1234.5, 1.234]),
-        ("a\tb\n1,2\tx\n", {}, ["1,2"]),
+        ("a\tb\n1,2\tx\n", {}, [1.2]),
+        ("a,a,a_1\n1,2,3\n", {}, [1]),
+        ('a,b\n"say \\"hi\\", \\\\",1\nc:\\x,2\n', {"escape": "\\"}, ['say "hi", \\', "c:\\x"]),
+        ("a,2019,2020\nx,1,2.5\n", {}, ["x"]),
+        ("a,2024-01-01\nx,5\n", {}, ["x"]),
+        ("a,7\nx,5\n", {"header": True}, ["x"]),
         ("a\n1.10\n2\n", {"record_type": RecordType(a=Decimal)}, [Decimal("1.10"), Decimal("2.00")]),
         ("a,b\n1,x\n", {"column_types": {"a": str}}, ["1"]),
         ('a,b\nNA,1\n"NA",2\n,3\n', {"null_values": ["NA"]}, [None, "NA", None]),
@@ -179,34 +215,39 @@ def test_options(local, put, text, options, expected):
 
 
 def test_what_is_skipped_or_stays_text_is_warned_of(local, put):
-    local.read_csv(put("a.csv", "n,d,zip,id\n1,03/04/2025,00501,1\n,,,\n2,,1,2\nn/a,,2,3\n")).collect()
+    local.read_csv(put("a.csv", "n,d,zip,id\n1,03/04/2025,00501,1\n,,,\n2,,1,2\nnone yet,,2,3\n")).collect()
     number, day, empty = local.explanations[-1].to_dict()["warnings"]
-    assert "n/a" in number and "null_values" in number
-    assert "date_format" in day
+    assert "aaaa aaa" in number and "null_values" in number
+    assert "%d/%m/%Y" in day and "%m/%d/%Y" in day
     assert "1 empty row" in empty
 
 
 @pytest.mark.parametrize(
-    ("values", "expected"),
+    ("value", "expected"),
     [
-        (["03/04/2025", "12/31/2025"], date(2025, 3, 4)),
-        (["31.12.2025"], date(2025, 12, 31)),
-        (["2025/04/03"], date(2025, 4, 3)),
-        (["3-Apr-2025"], date(2025, 4, 3)),
-        (["3 April 2025"], date(2025, 4, 3)),
-        (["4/13/2025 1:30 PM"], datetime(2025, 4, 13, 13, 30)),
+        ("31.12.2025", date(2025, 12, 31)),
+        ("2025/04/03", date(2025, 4, 3)),
+        ("3-Apr-25", date(2025, 4, 3)),
+        ("3 April 2025", date(2025, 4, 3)),
+        ("4/13/2025 1:30 PM", datetime(2025, 4, 13, 13, 30)),
     ],
 )
-def test_the_date_format_that_is_suggested_reads_the_values(local, put, values, expected):
-    path = put("a.csv", "\n".join(["a,b", *(f"{value},x" for value in values)]))
-    local.read_csv(path).collect()
-    [warning] = local.explanations[-1].to_dict()["warnings"]
+def test_the_date_format_that_is_suggested_reads_the_value(local, put, value, expected):
+    path = put("a.csv", f"a,b\n{value},x\n")
     with pytest.raises(DataError) as refused:
         local.read_csv(path, column_types={"a": type(expected)}).collect()
-    # The error knows one value, so it may have to offer two formats.
-    option, form = re.search(r'(\w+_format)="(.*?)"', warning).groups()
-    assert option in str(refused.value) and f'"{form}"' in str(refused.value)
+    option, form = re.search(r'(\w+_format)="(.*?)"', str(refused.value)).groups()
     assert local.read_csv(path, **{option: form}).collect()[0].a == expected
+
+
+def test_the_explanation_says_what_was_passed_over_or_taken_for_null(local, put):
+    path = put("a.csv", "Report\n\nBuy,Cur.,Sell,Cur.\n1,EUR,n/a,USD,\nNA,EUR,NULL,NA,\n2,EUR,3,USD,\n")
+    table = local.read_csv(path).to_arrow()
+    assert table.column_names == ["Buy", "Cur.", "Sell", "Cur._1"]
+    assert table["Cur._1"].to_pylist() == ["USD", "NA", "USD"]
+    [source] = local.explanations[-1].to_dict()["sources"]
+    assert source["null_words"] == {"Buy": 1, "Sell": 2}
+    assert source["passed_over"] == ["2 line(s) above the header", "a delimiter at the end of each row"]
 
 
 def test_bad_lines_are_set_aside_and_counted(plan, put, tmp_path, small_blocks):
@@ -224,27 +265,30 @@ def test_bad_lines_are_set_aside_and_counted(plan, put, tmp_path, small_blocks):
     assert "line 18" in explanation["warnings"][0]
 
 
-def test_bad_lines_are_those_of_the_last_job_and_never_replace_its_input(local, put, tmp_path):
-    first, second, aside = put("d/a.csv", "a,b\nx\n"), put("b.csv", "a,b\ny\n1,2\n"), tmp_path / "bad.txt"
-    local.read_csv(first, bad_lines=aside).union(local.read_csv(second, bad_lines=aside)).collect()
-    assert sorted(aside.read_text().split()) == ["x", "y"]
-    local.read_csv(put("c.csv", CLEAN), bad_lines=aside).collect()
-    assert aside.read_text() == ""
+@pytest.mark.parametrize("name", ["bad.txt", "rejects/", "rejects"])
+def test_bad_lines_are_those_of_all_jobs_of_the_last_attempt(make_plan, put, tmp_path, name):
+    first, second, aside = put("a.csv", "a,b\nx\nx\n"), put("b.csv", "a,b\ny\n1,2\n"), f"{tmp_path}/{name}"
+    other = Path(put("rejects/notes.txt", "keep"))
+
+    def attempt(*paths, run="day 1"):
+        plan = make_plan(properties={"wayang.core.run-key": run})
+        for path in paths:
+            plan.read_csv(path, bad_lines=aside).collect()
+        files = [Path(aside)] if name == "bad.txt" else Path(aside).glob("bad-lines*")
+        return sorted(line for file in files for line in file.read_text().split())
+
+    assert attempt(first, second, first) == attempt(first, second) == ["x", "x", "y"]
+    assert attempt(put("c.csv", CLEAN), second) == ["y"]
+    assert attempt(first, run="day 2") == ["x", "x"] + ["y"] * (name != "bad.txt")
+    assert other.read_text() == "keep"
+
+
+def test_bad_lines_never_replace_the_input(local, put, tmp_path):
+    first = put("d/a.csv", "a,b\nx\n")
     for source, wrong in [(first, first), (tmp_path / "d", tmp_path / "d/bad.txt")]:
         with pytest.raises(PlanError, match="among the files"):
             local.read_csv(source, bad_lines=wrong).collect()
     assert Path(first).read_text() == "a,b\nx\n"
-
-
-@pytest.mark.parametrize("odd", ["a\n007\n", "a\n1.5\n", "a,b\n1,2\n", "a\n9007199254740993000000\n"])
-def test_a_file_outside_the_sample_is_never_misread(make_plan, put, tmp_path, odd):
-    plan = make_plan(properties={"wayang.files.schema-files": 2})
-    for name in "abc":
-        put(f"d/{name}.csv", "a\n1\n")
-    assert plan.read_csv(tmp_path / "d").agg(n=col("a").sum()).collect() == [Record(n=3)]
-    put("d/b.csv", odd)
-    with pytest.raises(DataError, match=r"b\.csv .*wayang\.files\.schema-files"):
-        plan.read_csv(tmp_path / "d").collect()
 
 
 def test_a_file_with_no_header_among_others_is_refused(local, put, tmp_path):

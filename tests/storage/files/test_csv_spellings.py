@@ -15,7 +15,7 @@ def warnings_of(plan):
 @pytest.mark.parametrize("types", [None, {"b": float}, {"b": int}, {"b": Decimal}])
 def test_a_point_before_three_digits_is_doubtful_among_semicolons(local, put, types):
     path = put("a.csv", "k;b\ny;1.000\nz;15\n")
-    with pytest.raises(DataError, match=r'"b".*1\.000.*decimal="\." or thousands="\."'):
+    with pytest.raises(DataError, match=r'"b".*9\.999.*decimal="\." or thousands="\."'):
         local.read_csv(path, column_types=types).collect()
     for option, expected in [("thousands", 1000), ("decimal", 1)]:
         assert local.read_csv(path, column_types=types, **{option: "."}).collect()[0].b == expected
@@ -27,7 +27,11 @@ def test_a_point_before_three_digits_is_doubtful_among_semicolons(local, put, ty
         ("a;b\n1.200;0.5\n", [(1.2, 0.5)]),
         ("a;b\n1.200;x\n1.200,5;y\n", [(1200.0, "x"), (1200.5, "y")]),
         ('a;b\n"1.200";1\n', [("1.200", 1)]),
-        ("a;b\n2025.10;1,50\n2025.11;n/a\n", [("2025.10", "1,50"), ("2025.11", "n/a")]),
+        ("a;b\n2025.10;1,50\n2025.11;Summe\n", [("2025.10", "1,50"), ("2025.11", "Summe")]),
+        ('a,b\n1.200,x\n"1,50",y\n', [(1200.0, "x"), (1.5, "y")]),
+        ('a,b\n"1 250,50",x\n', [(1250.5, "x")]),
+        ('a,b\n"989,415",0.5\n', [(989415, 0.5)]),
+        ('a,b\n"989,415","0,5"\n', [(989.415, 0.5)]),
         ('a;b\n"1,2";0.5\n', [("1,2", 0.5)]),
         ("a,b\n1.200,1\n", [(1.2, 1)]),
     ],
@@ -36,11 +40,21 @@ def test_other_values_settle_the_mark(local, put, text, expected):
     assert list(map(tuple, local.read_csv(put("a.csv", text)).collect())) == expected
 
 
+def test_a_doubtful_mark_between_commas(local, put):
+    with pytest.raises(DataError, match=r'"a".*decimal="\." or thousands="\."'):
+        local.read_csv(put("a.csv", 'a,b\n1.200,"1,50"\n')).collect()
+    path = put("a.csv", 'a,b\n"989,415",x\n')
+    assert local.read_csv(path).collect()[0].a == "989,415"
+    assert 'decimal="," or thousands=","' in warnings_of(local)[0]
+    assert local.read_csv(path, thousands=",").collect()[0].a == 989415
+    assert local.read_csv(path, decimal=",").collect()[0].a == 989.415
+
+
 def test_points_beside_decimal_commas_stay_text(local, put):
     path = put("a.csv", "period;b\n2025.10;1,50\n")
     assert local.read_csv(path).collect() == [Record(period="2025.10", b=1.5)]
     [warning] = warnings_of(local)
-    assert '"period"' in warning and "2025.10" in warning and "column_types" in warning
+    assert '"period"' in warning and "9999.99" in warning and "column_types" in warning
     for type, expected in [(float, 2025.1), (str, "2025.10"), (Decimal, Decimal("2025.10"))]:
         assert local.read_csv(path, column_types={"period": type}).collect() == [
             Record(period=expected, b=1.5)
@@ -51,7 +65,7 @@ def test_points_beside_decimal_commas_stay_text(local, put):
 @pytest.mark.parametrize("options", [{}, {"decimal": ",", "thousands": "."}])
 def test_a_declared_decimal_takes_any_number_and_sets_the_rest_aside(local, put, tmp_path, options):
     path = put("a.csv", 'k;b\n1;-1,50\n2;+2,50\n3;EUR 1,50\n4;007\n5;1.200,5\n6;1e-3\n7;""\n8;NaN\n')
-    with pytest.raises(DataError, match=r'line 4: column "b".*EUR 1,50.*bad_lines'):
+    with pytest.raises(DataError, match=r'line 4: column "b".*aaa 9,99.*bad_lines'):
         local.read_csv(path, column_types={"b": Decimal}, **options).collect()
     rows = local.read_csv(path, column_types={"b": Decimal}, bad_lines=tmp_path / "bad.txt", **options)
     assert [str(row.b) for row in rows.collect()] == ["-1.500", "2.500", "7.000", "1200.500", "0.001", "None"]
@@ -76,7 +90,7 @@ def test_the_warning_blames_the_odd_value(local, put, small_blocks, good, option
     path = put("a.csv", text.replace("\n", ";x\n"))
     local.read_csv(path, **options).collect()
     [warning] = warnings_of(local)
-    assert "'Summe'" in warning and "skip_footer" in warning and "_format" not in warning
+    assert '"aaaaa"' in warning and "skip_footer" in warning and "_format" not in warning
     assert not isinstance(local.read_csv(path, skip_footer=1, **options).collect()[0].a, str)
 
 
@@ -149,8 +163,8 @@ def test_one_column_of_decimal_commas(local, tmp_path, name, header):
 
 
 def test_a_title_is_still_found_beside_decimal_commas(local, put):
-    with pytest.raises(DataError, match="skip_rows=1"):
-        local.read_csv(put("a.csv", 'Sales\na,b\n1,"1,5"\n2,3\n'), decimal=",").collect()
+    rows = local.read_csv(put("a.csv", 'Sales\na,b\n1,"1,5"\n2,3\n'), decimal=",")
+    assert rows.collect() == [Record(a=1, b=1.5), Record(a=2, b=3.0)]
 
 
 @pytest.mark.parametrize("options", [{}, {"decimal": ","}, {"decimal": "."}, {"bad_lines": "bad.txt"}])
@@ -172,15 +186,14 @@ def test_marks_for_thousands_that_look_alike(local, put, given, written):
 
 def test_a_grouped_number_names_both_options(local, put):
     path, options = put("a.csv", "k;b\nx;2.624,59\n"), 'decimal="," and thousands="."'
-    assert local.read_csv(path, decimal=",").collect() == [Record(k="x", b="2.624,59")]
-    assert options in warnings_of(local)[0]
+    assert local.read_csv(path, decimal=",").collect() == [Record(k="x", b=2624.59)]
     with pytest.raises(DataError, match=options):
         local.read_csv(path, decimal=",", column_types={"b": Decimal}).collect()
 
 
 @pytest.mark.parametrize(
     ("text", "remedy"),
-    [("a|b\n1|2\n(1 row)\n", "skip_footer"), ("a,b\n1,2,\n", "one more name"), ("a\n1,5\n", 'decimal=","')],
+    [("a|b\n1|2\n(1 row)\n", "skip_footer"), ("a\n1,5\n", 'decimal=","')],
 )
 def test_a_line_of_another_width_names_the_likely_option(local, put, text, remedy):
     with pytest.raises(DataError, match=remedy):

@@ -73,7 +73,7 @@ def test_too_many_bad_lines_fail_the_job(read, tmp_path):
 
 def test_a_decimal_has_bad_lines_like_any_type(read, tmp_path):
     values, types = [1.5, "n/a", "+2.25", None, True], {"ts": Decimal}
-    with pytest.raises(DataError, match=r'line \d: column "ts".*n/a'):
+    with pytest.raises(DataError, match=r'line \d: column "ts".*a/a'):
         read(values, column_types=types).collect()
     rows = read(values, column_types=types, bad_lines=tmp_path / "bad.txt")
     assert [str(row.ts) for row in rows.collect()] == ["1.50", "2.25", "None"]
@@ -111,7 +111,7 @@ def test_dots_name_nested_fields(local, put, small_blocks):
 
 def test_a_nested_field_that_does_not_fit_is_a_bad_line(local, put, tmp_path):
     path = put("a.json", lines({"n": 1, "c": {"id": 1}}, {"n": 2, "c": {"id": "x"}}))
-    with pytest.raises(DataError, match=r'line 2: column "c\.id" holds int64, which "x"'):
+    with pytest.raises(DataError, match=r'line 2: column "c\.id" holds int64, which text'):
         local.read_json(path, column_types={"c.id": int}).collect()
     rows = local.read_json(path, column_types={"c.id": int}, bad_lines=tmp_path / "bad.txt")
     assert rows.select("n").collect() == [Record(n=1)]

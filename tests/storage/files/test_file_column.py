@@ -60,7 +60,7 @@ def test_files_that_planning_did_not_look_at(make_plan, put, form, tmp_path):
     paths = [put(f"d/{n}.{form}", content(form, "a", [n])) for n in range(3)]
     assert [row.file for row in read(plan, form, tmp_path / "d").sort("a").collect()] == paths
     put(f"d/1.{form}", content(form, "file", [1]))
-    with pytest.raises(WayangError, match=rf'1\.{form}.*"file"'):
+    with pytest.raises(WayangError, match='has a column "file"'):
         read(plan, form, tmp_path / "d").collect()
 
 

@@ -6,6 +6,7 @@ import json
 import os
 import pickle
 import random
+import re
 from pathlib import Path
 
 import pyarrow as pa
@@ -56,6 +57,7 @@ JSON_TEXT = '{"a": 1, "b": {"c": [1.5, null]}}\n{"a": 2, "d": "x"}\n'
 def read(path, format, **options):
     env = JobEnvironment()
     try:
+        env.may_guess = False
         scan = FileSource(path, format, **options).open(env).scan(None, [])
         batches = [batch for split in scan.splits for batch in pickle.loads(pickle.dumps(split)).read()]
     finally:
@@ -120,12 +122,14 @@ def test_any_text_that_we_write_reads_back(tmp_path, sink_class, pieces):
     chance = random.Random(3)
 
     def word():
-        return "".join(chance.choices(pieces, k=chance.randint(0, 3)))
+        # One CSV file cannot tell the text 1,5 from the number.
+        return re.sub(r"(\d),(\d)", r"\1, \2", "".join(chance.choices(pieces, k=chance.randint(0, 3))))
 
     for _ in range(ROUNDS):
         names = {word() or "a" for _ in range(chance.randint(1, 3))}
         table = pa.table({name: [word(), chance.choice([word(), None])] for name in sorted(names)})
-        sink = sink_class(tmp_path / "a.txt", overwrite=True)
+        exact = {"escape_formulas": False} if sink_class is CsvSink else {}
+        sink = sink_class(tmp_path / "a.txt", overwrite=True, **exact)
         write = sink.begin(JobEnvironment(), table.schema)
         write.prepare([write.writer.write(table.to_batches())])
         write.commit()

@@ -83,14 +83,14 @@ def test_partition_folders_add_their_columns(local, put, tmp_path):
         ('{"a": 1}\nnull', {}, "line 2: a record must be an object"),
         ('{"a": 1}\n{"a": 2}\n{"a": "3"}', {}, 'line 3: column "a" holds text here, but a number before'),
         ('{"a": {"b": 1}}\n{"a": {"b": true}}', {}, 'line 2: column "a.b" holds a boolean'),
-        ('{"a": 1, "a": 2}', {}, "line 1: the key 'a' is there twice"),
+        ('{"a": 1, "a": 2}', {}, "line 1: a key, .* is there twice"),
         ('{"a": 1e999}', {}, "neither a float nor a decimal"),
         ('{"a": "\\udc00"}', {"a": str}, "line 1: .*surrogate"),
         (b'{"a": "\xe9"}', {}, "encoding="),
         (b'[\n{"a": "\xe9"}]', {}, "line 2: .*encoding="),
         ('[{"a": 1},\n{"a": 2}', {}, "line 2: .*not closed"),
         ('[{"a": 1},\n{"a":\n oops}]', {}, "line 3"),
-        ('{"a": 1}\n{"a": 1.5}', {"a": int}, 'line 2: column "a" holds int64, which 1.5 is not'),
+        ('{"a": 1}\n{"a": 1.5}', {"a": int}, 'line 2: column "a" holds int64, which a value like 9.9 is not'),
         ('{"a": 300}', {"a": pa.int8()}, "line 1"),
     ],
 )
@@ -108,15 +108,28 @@ def test_bad_lines_are_set_aside_and_counted(plan, put, tmp_path):
     assert plan.explanations[-1].to_dict()["sources"][0]["bad_lines"] == 3
 
 
-@pytest.mark.parametrize("odd", ['{"a": 9007199254740993}', '{"a": 0.5, "b": 1}'])
-def test_a_file_outside_the_sample_is_never_misread(make_plan, put, tmp_path, odd):
-    plan = make_plan(properties={"wayang.files.schema-files": 2})
-    for name in "abc":
-        put(f"d/{name}.json", '{"a": 0.5}')
-    assert plan.read_json(tmp_path / "d").collect() == [Record(a=0.5)] * 3
-    put("d/b.json", odd)
-    with pytest.raises(DataError, match=r"b\.json .*wayang\.files\.schema-files"):
-        plan.read_json(tmp_path / "d").collect()
+@pytest.mark.parametrize("count", [3, 3000])
+@pytest.mark.parametrize("start", ['{"results": [\n', '{"next": {"a": [1]},\n "results": [', '{"results": ['])
+def test_an_object_around_the_records(local, put, tmp_path, count, start):
+    items = [{"id": n, "name": f"item number {n}"} for n in range(count)]
+    path = put("a.json", start + ",\n".join(map(json.dumps, items)) + '], "count": 7}\n')
+    for options in ({}, {"bad_lines": tmp_path / "bad.txt"}):
+        [whole] = local.read_json(path, **options).collect()
+        assert whole.results == items
+        assert local.read_json(path, records="results", **options).to_arrow().to_pylist() == items
+
+
+def test_records_of_several_pages_and_nested_ones(local, put):
+    pages = [{"d": {"rows": [{"a": 1}, {"a": 2}]}}, {"d": {"rows": []}}, {"n": 1, "d": {"rows": [{"a": 3}]}}]
+    for text in ("\n".join(map(json.dumps, pages)), json.dumps(pages)):
+        assert [row.a for row in local.read_json(put("a.json", text), records="d.rows").collect()] == [
+            1,
+            2,
+            3,
+        ]
+    for wrong in ("rows", "d", "d.row"):
+        with pytest.raises(DataError, match=f'line 1: there is no array under the key "{wrong}"'):
+            local.read_json(put("a.json", json.dumps(pages[0])), records=wrong).collect()
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,12 @@ SCHEMA_FILES = Property(
     2000,
     "The most files of other writers that are looked at to find a source's columns and their types.",
 )
+SAMPLE_BYTES = Property(
+    "wayang.files.sample-bytes",
+    byte_size,
+    1 << 20,
+    "How much of a CSV or JSON source its types are guessed from. It affects only speed.",
+)
 LINE_BYTES = Property(
     "wayang.limits.line-bytes", byte_size, 64 << 20, "The longest line of text, CSV row or JSON record."
 )

@@ -20,6 +20,7 @@ from wayang_airflow.execution.run.replanning import Replanning
 from wayang_airflow.execution.run.scheduler import Outcome, Scheduler
 from wayang_airflow.execution.run.session import Session
 from wayang_airflow.execution.run.stages import Finish
+from wayang_airflow.execution.run.text_columns import keep_text
 from wayang_airflow.optimizer.planner import Decision, Planner
 from wayang_airflow.plan.graph import topological
 from wayang_airflow.plan.operators import Operator, Read
@@ -100,6 +101,7 @@ class Runner:
 
     def _prepare(self, roots: Sequence[Operator]) -> list[Operator]:
         roots = prepare(roots, self._env, self._ids)
+        keep_text(roots, self._env)
         self._unconfirmed |= {op.id: op for op in topological(roots) if isinstance(op, Read)}
         return roots
 

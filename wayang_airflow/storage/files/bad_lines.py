@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import os
+import hashlib
 import tempfile
+import weakref
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from typing import IO, TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -15,77 +16,155 @@ from wayang_airflow.storage.files.arrays import one_value
 from wayang_airflow.storage.files.compression import CHUNK_BYTES
 from wayang_airflow.storage.files.folders import names
 from wayang_airflow.storage.files.sinks import TextFileSink
-from wayang_airflow.storage.stores import locate, parse_url
+from wayang_airflow.storage.stores import Location, locate, parse_url
 from wayang_airflow.types.elements import Scalar
 
 if TYPE_CHECKING:
-    from wayang_airflow.core.environment import JobEnvironment
+    from wayang_airflow.core.environment import Attempt, JobEnvironment
     from wayang_airflow.storage.files.folders.listing import DataFile
     from wayang_airflow.storage.files.sources import FileSource
 
-_QUOTED_LETTERS = 60
+# With so many bad lines and no good one, it is the options that are wrong.
+_ALL_BAD_LINES = 10
 
 
 @dataclass(frozen=True, order=True)
 class BadLine:
     url: str
     line: int
-    text: bytes
-    #: The cause and the remedy, in whole sentences but for the first capital.
+    text: bytes = field(repr=False)
+    #: The cause and the remedy, in whole sentences but for the first capital. It quotes no data.
     reason: str
+    #: The value at fault, if it is not the whole line.
+    value: Any = field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
         return f"{self.url}, line {self.line}: {self.reason}"
 
+    @property
+    def culprit(self) -> Any:
+        return self.text.rstrip(b"\r\n").decode(errors="replace") if self.value is None else self.value
+
     def error(self) -> DataError:
-        return DataError(f"{self} To set such lines aside, pass bad_lines=url.")
+        return DataError(f"{self} To set such lines aside, pass bad_lines=url.").about(self.culprit)
 
 
-def shortened(value: str) -> str:
-    return value if len(value) <= _QUOTED_LETTERS else value[:_QUOTED_LETTERS] + "..."
+class BadLines:
+    """Those of one source, gathered while a job is planned. They are written once the job has run."""
 
-
-class BadLinesFile:
-    """Gathers lines while a job is planned, and replaces its file once the job has run."""
-
-    def __init__(self, sink: TextFileSink, env: JobEnvironment) -> None:
-        self._sink, self._env = sink, env
-        self.target = sink.target
-        descriptor, self._spool = tempfile.mkstemp(dir=env.scratch_directory())
-        os.close(descriptor)
-        env.before_commits.append(self._publish)
-
-    @classmethod
-    def of(cls, url: str, source: FileSource, files: Sequence[DataFile], env: JobEnvironment) -> BadLinesFile:
-        """Sources that name one URL share it."""
-        parsed = parse_url(url)
+    def __init__(self, source: FileSource, files: Sequence[DataFile], env: JobEnvironment) -> None:
+        self._source, self._env = source, env
+        self._count = 0
+        self._first: BadLine | None = None
+        assert source.bad_lines is not None
+        url, parsed = source.bad_lines, parse_url(source.bad_lines)
         same_store = any(parse_url(each).scheme == parsed.scheme for each in source.urls)
         conn_id = source.conn_id if same_store and not parsed.conn_id else None
         location = locate(url, env, conn_id)
-        folders = [(read := locate(each, env, source.conn_id)).store.url(read.prefix) for each in source.urls]
-        within = [location.url.removeprefix(f) for f in folders if location.url.startswith(f)]
-        as_folder = location.store.url(location.prefix)
-        if not all(map(names.is_hidden, within)) or any(
-            f"{each.file.url}/".startswith(as_folder) for each in files
-        ):
-            raise PlanError(f"bad_lines={location.url} lies among the files that are read. Put it elsewhere.")
+        _refuse_input(location, source, files, env)
+        if url.endswith("/") or location.store.nearest_folder(location.prefix) == location.prefix:
+            url = f"{url.removesuffix('/')}/{_name_in_folder(env)}"
         sink = TextFileSink(url, conn_id=conn_id if isinstance(conn_id, str) else None)
-        return env.job_resources.get(("bad lines", location.url), lambda: cls(sink, env))
+        self._file = env.job_resources.get(("bad lines", location.url), lambda: _Pending(sink, location, env))
 
     def add(self, lines: Sequence[BadLine]) -> None:
-        with open(self._spool, "ab") as spool:
-            spool.writelines(line.text.rstrip(b"\r\n") + b"\n" for line in lines)
+        self._file.add(lines)
+        self._count, self._first = self._count + len(lines), self._first or lines[0]
+        if (most := self._source.max_bad_lines) is not None and self._count > most:
+            raise DataError(
+                f"{self._source.target} has more bad lines than max_bad_lines={most} allows. "
+                f"The first is {self._first}"
+            ).about(self._first.culprit)
+
+    def settle(self, has_good_lines: bool) -> int:
+        """Called when all have been added. Returns their number."""
+        if self._first is None:
+            return 0
+        target = self._source.target
+        if not has_good_lines and self._count >= _ALL_BAD_LINES and self._source.max_bad_lines is None:
+            raise DataError(
+                f"All {self._count:,} lines of {target} are bad. The first is {self._first} "
+                "To go on with no rows, allow as many with max_bad_lines."
+            ).about(self._first.culprit)
+        self._env.warn(
+            f"{self._count:,} bad line(s) of {target} are set aside in {self._file.sink.target}. "
+            f"The first is {self._first}",
+            self._first.culprit,
+        )
+        return self._count
+
+
+def _refuse_input(
+    location: Location, source: FileSource, files: Sequence[DataFile], env: JobEnvironment
+) -> None:
+    folders = [(read := locate(each, env, source.conn_id)).store.url(read.prefix) for each in source.urls]
+    within = [location.url.removeprefix(f) for f in folders if location.url.startswith(f)]
+    as_folder = location.store.url(location.prefix)
+    if not all(map(names.is_hidden, within)) or any(f"{f.file.url}/".startswith(as_folder) for f in files):
+        raise PlanError(f"bad_lines={location.url} lies among the files that are read. Put it elsewhere.")
+
+
+def _name_in_folder(env: JobEnvironment) -> str:
+    """Each run has a file of its own, which its reruns replace."""
+    key = env.run_key
+    return (
+        "bad-lines.txt" if key is None else f"bad-lines-{hashlib.sha256(key.encode()).hexdigest()[:20]}.txt"
+    )
+
+
+class _Spool:
+    """Lines in a file with no name, each once however many jobs read it."""
+
+    def __init__(self, folder: str) -> None:
+        self._file: IO[bytes] = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self.lines: set[int] = set()
+
+    def add(self, identity: int, text: bytes) -> None:
+        self.lines.add(identity)
+        self._file.write(text.rstrip(b"\r\n") + b"\n")
+
+    def extend(self, other: _Spool) -> None:
+        self.lines |= other.lines
+        self._file.writelines(other.chunks())
+
+    def chunks(self) -> Iterator[bytes]:
+        self._file.seek(0)
+        while lines := self._file.readlines(CHUNK_BYTES):
+            yield b"".join(lines)
+
+
+#: What the earlier jobs of each attempt have set aside, by URL. A rerun is another attempt, and starts anew.
+_written: weakref.WeakKeyDictionary[Attempt, dict[str, _Spool]] = weakref.WeakKeyDictionary()
+
+
+class _Pending:
+    """What one job adds to a file of bad lines. Its sources share it."""
+
+    def __init__(self, sink: TextFileSink, location: Location, env: JobEnvironment) -> None:
+        self.sink, self._env = sink, env
+        self._own = _Spool(env.scratch_directory())
+        self._earlier = _written.setdefault(env.attempt, {}).setdefault(
+            location.url, _Spool(env.scratch_directory())
+        )
+        env.before_commits.append(self._publish)
+
+    def add(self, lines: Sequence[BadLine]) -> None:
+        for line in lines:
+            identity = hash((line.url, line.line, line.text))
+            if identity not in self._earlier.lines and identity not in self._own.lines:
+                self._own.add(identity, line.text)
 
     def _publish(self) -> None:
-        write = self._sink.begin(self._env, Scalar(pa.string()).schema)
+        self._earlier.extend(self._own)
+        batches = (
+            pa.RecordBatch.from_arrays([one_value(chunk[:-1], pa.string())], ["value"])
+            for chunk in self._earlier.chunks()
+        )
+        write = self.sink.begin(self._env, Scalar(pa.string()).schema)
         try:
-            write.prepare([write.writer.write(self._batches())])
+            write.prepare([write.writer.write(batches)])
             write.commit()
         except BaseException:
             write.abort()
             raise
-
-    def _batches(self) -> Iterator[pa.RecordBatch]:
-        with open(self._spool, "rb") as spool:
-            while lines := spool.readlines(CHUNK_BYTES):
-                yield pa.RecordBatch.from_arrays([one_value(b"".join(lines)[:-1], pa.string())], ["value"])

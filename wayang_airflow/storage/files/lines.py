@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from wayang_airflow.core.configuration import Configuration
 
 SPLIT_BYTES = 16 << 20
+BLOCK_BYTES = CHUNK_BYTES
 HEAD_BYTES = 64 << 10
 
 _MARKS = (
@@ -60,8 +61,21 @@ def checked_encoding(name: str) -> str:
 
 def count_lines(data: bytes) -> int:
     """The line ends in `data`."""
-    returns = data.count(b"\r") if b"\r" in data else 0
-    return data.count(b"\n") + (returns and returns - data.count(b"\r\n"))
+    import numpy as np  # many times faster than bytes.count, and other threads run meanwhile
+
+    codes = np.frombuffer(data, np.uint8)
+    ends = codes == ord("\n")
+    if b"\r" in data:
+        returns = codes == ord("\r")
+        returns[:-1] &= ~ends[1:]
+        ends |= returns
+    return int(np.count_nonzero(ends))
+
+
+def even_spans(size: int) -> list[tuple[int, int]]:
+    """The starts and ends of a large file's splits."""
+    count = -(-size // SPLIT_BYTES)
+    return list(itertools.pairwise(size * index // count for index in range(count + 1)))
 
 
 def last_line_end(data: bytes) -> int:
@@ -89,8 +103,9 @@ class TextFile:
     def mark_bytes(self) -> int:
         return _encoding(self.file.read(0, 4), self.encoding)[1]
 
-    def chunks(self, size: int = CHUNK_BYTES) -> Iterator[bytes]:
+    def chunks(self, size: int | None = None) -> Iterator[bytes]:
         """Without the BOM, which wins over `encoding`. What was UTF-8 already is not checked here."""
+        size = size or BLOCK_BYTES
         if self.end is not None:
             yield from (
                 self.file.read(at, min(size, self.end - at)) for at in range(self.start, self.end, size)
@@ -102,9 +117,6 @@ class TextFile:
         for magic, kind in _BINARY.items():
             if first.startswith(magic):
                 raise DataError(f"{self.file.url} is not text, but {kind}.")
-        if encoding == "utf-8" and re.match(rb"([^\0]\0){4}|(\0[^\0]){4}", first):
-            order = "le" if first[0] else "be"
-            raise DataError(f'{self.file.url} looks like UTF-16 with no BOM. Pass encoding="utf-16-{order}".')
         chunks = itertools.chain([first[mark:]], chunks)
         yield from chunks if encoding == "utf-8" else self._transcoded(chunks, encoding)
 
@@ -132,11 +144,13 @@ class TextFile:
         except UnicodeDecodeError as error:
             raise DataError(f"{self.place(offset + error.start)}: {not_encoded('utf-8')}") from None
 
-    def blocks(self, cut: Callable[[bytes], int] = last_line_end, skip: int = 0) -> Iterator[bytes]:
+    def blocks(
+        self, cut: Callable[[bytes], int] = last_line_end, skip: int = 0, about: int | None = None
+    ) -> Iterator[bytes]:
         """After `skip` bytes. `cut` says where the last whole record in some bytes ends: 0 if nowhere."""
         held: list[bytes] = []
         size, tried, offset = 0, 0, skip
-        for chunk in self.chunks():
+        for chunk in self.chunks(about):
             chunk, skip = chunk[skip:], max(0, skip - len(chunk))
             held.append(chunk)
             size += len(chunk)
@@ -245,4 +259,5 @@ class Encoder:
             return self._encoder.encode(str(data, "utf-8"))
         except UnicodeEncodeError as error:
             wrong = error.object[error.start]
-            raise DataError(f'{self._encoding} cannot hold "{wrong}". Write with encoding="utf-8".') from None
+            message = f'{self._encoding} cannot hold one of the characters. Write with encoding="utf-8".'
+            raise DataError(message).about(wrong) from None

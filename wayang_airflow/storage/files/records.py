@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -58,25 +59,33 @@ _FOREIGN_SUFFIXES = frozenset(
 
 
 @dataclass(frozen=True)
-class RecordSplit(Split):
-    """A part of a file, with its partition's columns added and every column in the scan's type."""
+class Completion:
+    """Adds its partition's columns to a batch of a file, and gives every column the scan's name and type."""
 
-    part: Split
     url: str
     schema: pa.Schema
     constants: Mapping[str, pa.Array]
+    file_column: str | None
+
+    def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        if self.file_column is not None and self.file_column in batch.schema.names:
+            raise _clash(self.file_column, self.url)  # in a file that planning did not look at
+        for name, value in self.constants.items():
+            if name not in batch.schema.names:
+                batch = batch.append_column(name, pa.repeat(value[0], batch.num_rows))
+        return conform(batch, self.schema, self.url)
+
+
+@dataclass(frozen=True)
+class RecordSplit(Split):
+    """A part of a file, completed."""
+
+    part: Split
+    completion: Completion
     size: int = 0
-    file_column: str | None = None
 
     def read(self) -> Iterator[pa.RecordBatch]:
-        for batch in self.part.read():
-            if self.file_column is not None and self.file_column in batch.schema.names:
-                raise _clash(self.file_column, self.url)  # in a file that planning did not look at
-            for name, value in self.constants.items():
-                if name not in batch.schema.names:
-                    batch = batch.append_column(name, pa.repeat(value[0], batch.num_rows))
-            if batch.num_rows:
-                yield conform(batch, self.schema, self.url)
+        return (self.completion(batch) for batch in self.part.read() if batch.num_rows)
 
 
 @dataclass(frozen=True)
@@ -103,6 +112,8 @@ class OpenRecords(OpenSource):
             raise PlanError(
                 f'file_column="{source.file_column}" holds text. Declare it as str, or not at all.'
             )
+        #: For the source's entry in the explanation.
+        self.details: dict[str, Any] = {}
         #: What we noted when we wrote the files, by fingerprint.
         self.layouts: dict[str, Layout] = {}
         #: The columns within each file; None for a file that was not looked at.
@@ -123,6 +134,7 @@ class OpenRecords(OpenSource):
         self.type = self._chosen({name: found[name] for name in order})
         if source.file_column is not None:
             self._add_file_column(source.file_column)
+        self._own_type = self.type
 
     def _has_no_rows(self, number: int) -> bool:
         """As far as is known without reading more."""
@@ -133,9 +145,15 @@ class OpenRecords(OpenSource):
         """Whether the files have no rows, and do not tell what columns they would have."""
         return all(schema is not None and not schema.names for schema in self.schemas)
 
-    def details(self) -> dict[str, Any]:
-        """For the source's entry in the explanation."""
-        return {}
+    def liberal_columns(self) -> list[str]:
+        return self.partitions.guessed()
+
+    def keep_as_text(self, names: Collection[str]) -> None:
+        self.partitions.keep_as_text(names)
+        fields = self._own_type.schema
+        self.type = records_of(
+            (each.name, pa.string() if each.name in names else each.type) for each in fields
+        )
 
     def _add_file_column(self, name: str) -> None:
         """It comes last, unless a projection or a record type gives it a place."""
@@ -206,23 +224,16 @@ class OpenRecords(OpenSource):
             if (name in self.partitions.outside if schema is None else schema.get_field_index(name) < 0)
         }
 
+    def completion(self, number: int, schema: pa.Schema) -> Completion:
+        constants = self.partitions.constants(number, schema)
+        return Completion(self.files[number].file.url, schema, constants, self.source.file_column)
+
     def scan_of(
         self, parts: Mapping[int, Sequence[Split]], schema: pa.Schema, rows: Interval, **more: Any
     ) -> Scan:
         """The Scan of these parts of these files."""
         read = [number for number in parts if parts[number]]
-        splits = [
-            RecordSplit(
-                part,
-                self.files[n].file.url,
-                schema,
-                self.partitions.constants(n, schema),
-                part.size,
-                self.source.file_column,
-            )
-            for n in read
-            for part in parts[n]
-        ]
+        splits = [RecordSplit(part, self.completion(n, schema), part.size) for n in read for part in parts[n]]
         statistics: dict[str, ColumnStatistics] = more.pop("statistics", {})
         return Scan(
             records_of(schema),
@@ -244,7 +255,7 @@ class OpenBlank(OpenSource):
     def __init__(self, records: OpenRecords) -> None:
         self.target, self.type = records.target, OBJECT
         self.known_columns = tuple(records.type.schema) if records.declared else ()
-        self._scan = Scan(OBJECT, [], Interval.of_exactly(0), details=records.details())
+        self._scan = Scan(OBJECT, [], Interval.of_exactly(0), details=records.details)
 
     def scan(self, columns: Sequence[str] | None, conditions: Sequence[Expr]) -> Scan:
         return self._scan
@@ -252,6 +263,15 @@ class OpenBlank(OpenSource):
 
 def _clash(file_column: str, place: str) -> PlanError:
     return PlanError(f'{place} already has a column "{file_column}". Give file_column another name.')
+
+
+def respelled(names: Sequence[str], known: Collection[str]) -> tuple[str, ...]:
+    """A file's columns, each under the name of the one known column that differs from it only by case."""
+    if all(name in known for name in names):
+        return tuple(names)
+    counts = Counter(name.casefold() for name in (*names, *known))
+    folded = {name.casefold(): name for name in known if counts[name.casefold()] == 2}
+    return tuple(folded.get(name.casefold(), name) for name in names)
 
 
 def spread(items: list[Any], most: int) -> list[Any]:

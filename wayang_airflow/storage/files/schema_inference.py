@@ -1,30 +1,34 @@
 """Records from text, whose types only the values tell: what reading CSV and JSON shares.
 
-A survey reads the files while the job is planned. It finds the types, the rows, and where to split.
+The types are guessed from a sample, the first rows, and the scan checks every value that it reads against
+them. If one does not fit, the job starts over, and a survey of all the rows finds the types while it is
+planned. So the types are always those of all the values, and usually the files are read once.
 """
 
 from __future__ import annotations
 
+import functools
 import itertools
 from abc import abstractmethod
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 
-from wayang_airflow.core.errors import DataError
+from wayang_airflow.core.errors import DataError, PlanError
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.core.properties import storage
 from wayang_airflow.expressions.nodes import Expr
-from wayang_airflow.plan.sources import Scan, Split
+from wayang_airflow.plan.sources import Scan, WrongGuess
 from wayang_airflow.storage.empty_input import unsure_sources
 from wayang_airflow.storage.files import lines
-from wayang_airflow.storage.files.bad_lines import BadLine, BadLinesFile
+from wayang_airflow.storage.files.bad_lines import BadLines
+from wayang_airflow.storage.files.blocks import BlockReader, Findings, Piece, RecordFile, Span
 from wayang_airflow.storage.files.lines import Limits, TextFile
 from wayang_airflow.storage.files.records import OpenRecords, spread
+from wayang_airflow.storage.files.text_scan import CHECKED, CheckedPart, Parser, TextPart, merged
 from wayang_airflow.storage.files.zones import are_zoned
 
 if TYPE_CHECKING:
@@ -32,124 +36,88 @@ if TYPE_CHECKING:
     from wayang_airflow.storage.files.folders.listing import DataFile
     from wayang_airflow.storage.files.sources import FileSource
 
-T = TypeVar("T")
-R = TypeVar("R")
-
-_FILES_AT_ONCE = 8
 _FILES_GLANCED_AT = 16
+_FILES_SAMPLED = 32
 _BLOCKS_PEEKED_AT = 16
-# With so many bad lines and no good one, it is the options that are wrong.
-_ALL_BAD_LINES = 10
 
 
-@dataclass(frozen=True)
-class Block:
-    """Whole records in UTF-8."""
+class OpenInferred(OpenRecords):
+    """A format's subclass defines the abstract methods, and is made with `of`."""
 
-    data: bytes
-    #: The number of its first line in the file.
-    line: int
-    #: Where it starts in the text, which does not count a BOM.
-    offset: int
+    #: The Columns of the rows that were looked at. The subclass starts it empty.
+    columns: Any
 
-
-@dataclass(frozen=True)
-class Span:
-    """Whole records of a plain file, by their bytes in it."""
-
-    start: int
-    end: int
-    line: int
-
-
-@dataclass
-class Surveyed:
-    """What a survey learned of one file."""
-
-    rows: int = 0
-    spans: list[Span] = field(default_factory=list)
-    #: Whether every line is a good record.
-    is_clean: bool = True
-
-    def add(self, block: Block, rows: int) -> None:
-        self.rows += rows
-        end = block.offset + len(block.data)
-        if self.spans and self.spans[-1].end - self.spans[-1].start < lines.SPLIT_BYTES:
-            self.spans[-1] = replace(self.spans[-1], end=end)
-        else:
-            self.spans.append(Span(block.offset, end, block.line))
-
-
-def numbered(blocks: Iterable[bytes], line: int = 1, offset: int = 0) -> Iterator[Block]:
-    for data in blocks:
-        yield Block(data, line, offset)
-        line, offset = line + lines.count_lines(data), offset + len(data)
-
-
-def ahead(action: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
-    """`action` of each item in order, with a few worked out in advance."""
-    if threads == 1:
-        yield from map(action, items)
-        return
-    pending: deque[Future[R]] = deque()
-    pool = ThreadPoolExecutor(threads)
-    try:
-        for item in items:
-            pending.append(pool.submit(action, item))
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def unlike_the_sample(url: str, what: str) -> DataError:
-    return DataError(
-        f"{url} has {what}, unlike the files that were sampled for the columns and their types. Declare "
-        f"them in record_type, or raise {storage.SCHEMA_FILES.key} to look at all."
-    )
-
-
-class OpenSurveyed(OpenRecords):
-    """A format's subclass defines `_survey`, `_glance`, `_peek` and `_part`."""
-
-    encoding: str
-
-    def __init__(self, source: FileSource, files: Sequence[DataFile], env: JobEnvironment) -> None:
+    def __init__(
+        self,
+        options: Any,
+        source: FileSource,
+        files: Sequence[DataFile],
+        env: JobEnvironment,
+        may_guess: bool,
+    ) -> None:
+        self.options, self._may_guess = options, may_guess
+        #: Whether only a sample was looked at.
+        self.is_guess = False
+        #: For each file that was looked at, its rows; small files that were joined count under the first.
+        self.rows: dict[int, int] = {}
+        self._spans: dict[int, list[Span]] = {}
+        self._has_long_records = False
+        #: For a guess: the columns and files that scans have asked for, and what has been checked.
+        self._asked: set[str] = set()
+        self._kept: set[int] = set()
+        self._checked: set[int] = set()
+        self._found: Any = None
         super().__init__(source, files, env)
         needs_values = (
             not self._knows_zones or source.decimal_columns() or pa.null() in self.type.schema.types
         )
-        if needs_values and not self.noted and not self._saw_rows():
+        if needs_values and not self.noted and not self.saw_rows():
             unsure_sources(env).append(self.target)
 
-    def _saw_rows(self) -> bool:
-        return any(each.rows for each in self.surveyed.values())
-
-    def details(self) -> dict[str, Any]:
-        return {} if self._bad_lines is None else {"bad_lines": self._bad_count}
-
-    @abstractmethod
-    def _survey(self, numbers: list[int]) -> dict[int, pa.Schema]:
-        """Read these files to their ends, fill in `surveyed`, and give each one's columns."""
+    @classmethod
+    def of(cls, options: Any, source: FileSource, files: Sequence[DataFile], env: JobEnvironment) -> Self:
+        if env.may_guess:
+            with suppress(WrongGuess, DataError, PlanError):  # later rows may settle what a sample cannot
+                return cls(options, source, files, env, True)
+        return cls(options, source, files, env, False)
 
     @abstractmethod
-    def _glance(self, numbers: list[int]) -> dict[int, pa.Schema]:
-        """The columns of these files, when every type that is needed has been declared."""
+    def _file(self, number: int) -> RecordFile: ...
+
+    @abstractmethod
+    def _schemas(self, numbers: list[int]) -> dict[int, pa.Schema]:
+        """The columns of these files, once their rows have been looked at, or need not be."""
 
     @abstractmethod
     def _peek(self, number: int, names: Sequence[str]) -> Iterator[Mapping[str, Sequence[object]]]:
         """For each block of a file, the first values of these columns."""
 
     @abstractmethod
-    def _part(self, number: int, schema: pa.Schema, span: Span | None, size: int) -> Split: ...
+    def _parser(self, schema: pa.Schema, checked: Collection[str]) -> Parser:
+        """Gives the columns of `schema` and, under a guess, checks those of `checked`."""
+
+    @abstractmethod
+    def _can_guess(self) -> bool:
+        """Whether reading can check all that was concluded from the sample."""
+
+    def _note_file(self, number: int, file: Any) -> None:
+        """Called for each file that is looked at, in order, before its blocks."""
+
+    def _note_block(self, number: int, findings: Findings) -> None:
+        """Called for each block that is looked at, in order."""
+
+    def _report(self, columns: Any) -> None:
+        """Say what became of the values, given the Columns of all of them."""
+
+    def saw_rows(self) -> bool:
+        return any(self.rows.values())
+
+    def text(self, number: int) -> TextFile:
+        return TextFile(self.files[number].file, self.options.encoding, self._limits)
 
     def _find_schemas(self) -> Sequence[pa.Schema | None]:
-        self.limits = Limits.of(self.env.configuration)
-        self.surveyed: dict[int, Surveyed] = {}
-        self._bad_lines, self._bad_count = None, 0
-        self._first_bad: BadLine | None = None
+        self._limits = Limits.of(self.env.configuration)
+        self._reader = BlockReader(self.env, self._group_of)
         numbers, wanted = list(range(len(self.files))), self.source.wanted_columns()
         layouts = self.file_layouts = self.read_layouts()
         #: The columns of each file, when we wrote them all.
@@ -158,27 +126,27 @@ class OpenSurveyed(OpenRecords):
         zoned = self._zoned(datetimes)
         self.declared.update((name, pa.timestamp("us", "UTC")) for name in zoned if zoned[name])
         self._knows_zones = len(zoned) == len(datetimes)
-        if self.source.bad_lines is not None:
-            self._bad_lines = BadLinesFile.of(self.source.bad_lines, self.source, self.files, self.env)
-        elif self.noted:
+        self._bad_lines = (
+            None if self.source.bad_lines is None else BadLines(self.source, self.files, self.env)
+        )
+        if self._bad_lines is None and self.noted:
             return self.noted
-        sample = spread(numbers, storage.SCHEMA_FILES.read(self.env.configuration))
         in_folders = {name for each in self.files for name, _ in each.partition}
-        if self._bad_lines is not None:
-            found = self._survey(numbers)
-        elif wanted is None or not set(wanted) <= {*self.declared, *in_folders}:
-            found = self._survey(sample)
-        else:
-            found = self._glance(spread(numbers, _FILES_GLANCED_AT))
+        if self._bad_lines is None and wanted is not None and set(wanted) <= {*self.declared, *in_folders}:
+            found = self._schemas(spread(numbers, _FILES_GLANCED_AT))
             if not set(wanted) <= in_folders.union(*(schema.names for schema in found.values())):
-                found = self._glance(sample)
-        if self._bad_lines is not None and self._first_bad is not None:
-            self._check_some_are_good()
-            self.env.warn(
-                f"{self._bad_count:,} bad line(s) of {self.target} are set aside in "
-                f"{self._bad_lines.target}. The first is {self._first_bad}"
-            )
+                found = self._schemas(spread(numbers, storage.SCHEMA_FILES.read(self.env.configuration)))
+        else:
+            self._sample() if self._may_guess else self._survey()
+            found = self._schemas(list(self.rows))
+        if self._bad_lines is not None:
+            self.details["bad_lines"] = self._bad_lines.settle(self.saw_rows())
         return self.noted or [found.get(number) for number in numbers]
+
+    def _group_of(self, number: int) -> Hashable:
+        """Rows of one group need not be told apart by their files."""
+        is_alone = self.source.file_column is not None or (self._bad_lines is not None and not self.is_guess)
+        return number if is_alone else self.files[number].partition
 
     def _zoned(self, names: Sequence[str]) -> dict[str, bool]:
         """For those of these columns that have timestamps, whether the first ones have a zone."""
@@ -196,53 +164,121 @@ class OpenSurveyed(OpenRecords):
                     return found
         return found
 
-    def _check_some_are_good(self) -> None:
-        if not self._saw_rows() and self._bad_count >= _ALL_BAD_LINES and self.source.max_bad_lines is None:
-            raise DataError(
-                f"All {self._bad_count:,} lines of {self.target} are bad. The first is {self._first_bad} "
-                "To go on with no rows, allow as many with max_bad_lines."
-            )
+    def _sample(self) -> None:
+        """The very first rows, so that whatever goes by first appearance is as in a survey."""
+        most = storage.SAMPLE_BYTES.read(self.env.configuration)
+        sizes = itertools.accumulate((each.file.size for each in self.files[: _FILES_SAMPLED - 1]), initial=0)
+        count = min(len(self.files), sum(size < most for size in sizes))
+        self.is_guess, size = count < len(self.files), 0
+        with closing(self._inspected(range(count), min(most, lines.BLOCK_BYTES))) as inspected:
+            for piece, findings in inspected:
+                if findings.bad:
+                    raise WrongGuess("Only a survey sets bad lines aside.")
+                self._has_long_records |= lines.count_lines(piece.block.data) > findings.rows
+                # A block ends at its last whole line, so it is a little short of its size.
+                if 2 * (size := size + len(piece.block.data)) >= most:
+                    self.is_guess = True
+                    break
+        if self.is_guess and not (self.saw_rows() and self._can_guess()):
+            raise WrongGuess("The sample shows too little.")
 
-    def text(self, number: int) -> TextFile:
-        return TextFile(self.files[number].file, self.encoding, self.limits)
+    def _survey(self) -> None:
+        for piece, findings in self._inspected(range(len(self.files))):
+            if findings.bad:
+                assert self._bad_lines is not None  # or reading would have raised
+                self._bad_lines.add(findings.bad)
+            spans, block = self._spans.setdefault(piece.number, []), piece.block
+            if spans and spans[-1].end - spans[-1].start < lines.SPLIT_BYTES:
+                spans[-1] = replace(spans[-1], end=block.offset + len(block.data))
+            else:
+                spans.append(Span(block.offset, block.offset + len(block.data), block.line))
 
-    def each_file(self, action: Callable[[int], R], numbers: list[int]) -> Iterator[tuple[int, R]]:
-        """Several at once where each waits on the network."""
-        remote = len(numbers) > 1 and self.files[numbers[0]].file.store.remote
-        for pair in zip(numbers, ahead(action, numbers, _FILES_AT_ONCE if remote else 1)):
-            self.env.cancellation.check()
-            yield pair
+    def _inspected(self, numbers: Iterable[int], size: int | None = None) -> Any:
+        """Each piece with its findings, which are added to `columns` and `rows`."""
 
-    def note(self, number: int, block: Block, rows: int, bad: Sequence[BadLine]) -> None:
-        """What a survey found in a block."""
-        self.env.cancellation.check()
-        surveyed = self.surveyed.setdefault(number, Surveyed())
-        surveyed.add(block, rows)
-        if bad:
-            assert self._bad_lines is not None  # or reading would have raised
-            self._bad_lines.add(bad)
-            surveyed.is_clean = False
-            self._bad_count, self._first_bad = self._bad_count + len(bad), self._first_bad or bad[0]
-            if (most := self.source.max_bad_lines) is not None and self._bad_count > most:
-                raise DataError(
-                    f"{self.target} has more bad lines than max_bad_lines={most} allows. "
-                    f"The first is {self._first_bad}"
-                )
+        def start(number: int, file: RecordFile) -> None:
+            self.rows[number] = 0
+            self._note_file(number, file)
+
+        def inspect(piece: Piece) -> Findings:
+            return piece.file.inspect(piece.block, self.columns)
+
+        files = [(number, self._file(number)) for number in numbers]
+        with closing(self._reader.map(inspect, files, start, size)) as results:
+            for piece, findings in results:
+                try:
+                    self.columns |= findings.columns
+                except DataError:  # against all the blocks before it, it names the line
+                    self.columns |= inspect(piece).columns
+                self.rows[piece.number] += findings.rows
+                self._note_block(piece.number, findings)
+                yield piece, findings
 
     def _scan_files(self, kept: list[int], schema: pa.Schema, conditions: Sequence[Expr]) -> Scan:
-        parts = {number: list(self._parts(number, schema)) for number in kept}
-        rows = Interval.of_exactly(sum(self.surveyed[n].rows for n in kept if n in self.surveyed))
-        if unseen := [self.text(number) for number in kept if number not in self.surveyed]:
+        if not set(schema.names) <= self._asked:
+            self._checked, self._found = set(), None
+        self._asked.update(schema.names)
+        self._kept.update(kept)
+        parser = self._parser(schema, set(self._asked))
+        parts = {number: self._parts(number, parser) for number in kept}
+        counted = {} if self.is_guess else self.rows
+        rows = Interval.of_exactly(sum(counted.get(number, 0) for number in kept))
+        if unseen := [self.text(number) for number in kept if number not in counted]:
             count = lines.estimate_lines(unseen)[0]
             rows += Interval(max(0, count - len(unseen)) / 2, count * 2, 0.9)
-        return self.scan_of(parts, schema, rows, details=self.details())
+        read_all = functools.partial(self._read_all, kept, parser, schema, len(self._asked))
+        return self.scan_of(parts, schema, rows, details=self.details, read_all=read_all)
 
-    def _parts(self, number: int, schema: pa.Schema) -> Iterator[Split]:
-        text, spans = self.text(number), self.surveyed.get(number, Surveyed()).spans
-        if len(spans) < 2 or not text.is_plain():
-            yield self._part(number, schema, None, text.file.size)
-            return
-        mark = text.mark_bytes()
-        for span in spans:
-            in_file = Span(span.start + mark, span.end + mark, span.line)
-            yield self._part(number, schema, in_file, span.end - span.start)
+    def _parts(self, number: int, parser: Parser) -> list[TextPart]:
+        """For Spark's workers. If a rough span ends within a quoted field, the guess is wrong."""
+        file, size = self._file(number), self.files[number].file.size
+        spans = self._spans.get(number, [])
+        is_rough = self.is_guess and size > lines.SPLIT_BYTES and not self._has_long_records
+        if not (is_rough or len(spans) > 1) or not file.can_split():
+            return [TextPart(file, parser, None, size)]
+        if is_rough:
+            spans = [Span(start, end) for start, end in lines.even_spans(size)]
+        else:
+            mark = file.text.mark_bytes()
+            spans = [Span(span.start + mark, span.end + mark, span.line) for span in spans]
+        return [TextPart(file, parser, span, span.end - span.start) for span in spans]
+
+    def _parsed(self, numbers: Sequence[int], parser: Parser) -> Iterator[tuple[Piece, Any]]:
+        return self._reader.map(
+            lambda piece: parser.parse(piece.file, piece.block),
+            [(number, self._file(number)) for number in numbers],
+            lambda _, file: parser.check_file(file),
+        )
+
+    def _read_all(
+        self, numbers: list[int], parser: Parser, schema: pa.Schema, asked: int
+    ) -> Iterator[pa.RecordBatch]:
+        found = None
+        completion = functools.lru_cache(1)(lambda number: self.completion(number, schema))
+        with parser.guarding():
+            for piece, (batches, columns) in self._parsed(numbers, parser):
+                found = merged([found, columns])
+                yield from (completion(piece.number)(batch) for batch in batches if batch.num_rows)
+            if self.is_guess and asked == len(self._asked) and not self._checked:
+                self._checked, self._found = set(numbers), found
+
+    def confirm(self, read: Callable[[Scan], Iterable[pa.RecordBatch]] | None = None) -> None:
+        if not self.is_guess:
+            return self._report(self.columns)
+        # Before any scan, a column's type may be why planning failed.
+        asked = self._asked or self.type.names
+        parser = self._parser(pa.schema([]), asked)
+        # A file that a filter skips has its say in the types too.
+        others = spread(list(range(len(self.files))), storage.SCHEMA_FILES.read(self.env.configuration))
+        left = sorted(self._kept.union(others) - self._checked)
+        with parser.guarding():
+            if read is None or not left:
+                found = merged(columns for _, (_, columns) in self._parsed(left, parser))
+            else:
+                splits = [CheckedPart(part, part.size) for n in left for part in self._parts(n, parser)]
+                is_local = any(not self.files[number].file.store.remote for number in left)
+                scan = Scan(CHECKED, splits, Interval.of_exactly(len(splits)), local_files=is_local)
+                found = merged(CheckedPart.columns_in(read(scan)))
+            self._checked, self._found = self._checked.union(left), merged([self._found, found])
+            parser.check(self._found)
+        self._report(self._found)

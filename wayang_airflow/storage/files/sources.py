@@ -113,13 +113,14 @@ class FileSource(Source):
     def _open(self, env: JobEnvironment) -> OpenSource:
         for _ in range(_OPEN_TRIES - 1):
             try:
-                return self._open_once(env)
+                return self.open_files(self.find(env), env)
             except MissingFile:  # a writer has just replaced what was listed
                 continue
-        return self._open_once(env)
+        return self.open_files(self.find(env), env)
 
-    def _open_once(self, env: JobEnvironment) -> OpenSource:
-        opened = self.format.open(self, self.find(env), env)
+    def open_files(self, files: Sequence[DataFile], env: JobEnvironment) -> OpenSource:
+        """The source as if it had only these, of the files that `find` gives."""
+        opened = self.format.open(self, files, env)
         if isinstance(opened, OpenWhole):
             if self.file_column is None:
                 return opened

@@ -6,8 +6,9 @@ import datetime
 import decimal
 import math
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -31,36 +32,36 @@ KINDS = {
 #: A float keeps any number of so many digits.
 SURE_DIGITS = 15
 _DECIMAL_DIGITS = (18, 38)
+_SIGNS = {
+    "fraction": (b".", b"e-", b"E-", b"e+", b"E+", b"-0\n"),
+    "exponent": (b"e", b"E"),
+    "not finite": (b"n", b"N"),
+}
+_MINUS, _POINT, _ZERO, _NINE = b"-.09"
+_FIRST_DAY = (datetime.date.min - datetime.date(1970, 1, 1)).days
+# How far from 1970 nanoseconds reach, in microseconds.
+_NEAR = 2**63 // 1000
 
 
-@dataclass
-class Guess:
-    """What the values so far have in common."""
+@dataclass(frozen=True)
+class Profile:
+    """What some values have in common. `a | b` is that of the values of both."""
 
-    spelling: Spelling = PLAIN
-    #: None before the first value; then "number", "text" or one of `KINDS`.
+    #: None for no values; else "number", "text" or one of `KINDS`.
     kind: str | None = None
     #: Facts that some value has shown, such as "fraction".
-    seen: set[str] = field(default_factory=set)
+    seen: frozenset[str] = frozenset()
     whole_digits: int = 0
     scale: int = 0
-    #: Whether the column is declared as Decimal, so that +2, 007 and 1e3 can only be numbers.
-    is_decimal: bool = False
 
-    def copy(self) -> Guess:
-        return replace(self, seen=set(self.seen))
+    def __or__(self, other: Profile) -> Profile:
+        if self.kind and other.kind and self.kind != other.kind:
+            return TEXT
+        digits, scale = max(self.whole_digits, other.whole_digits), max(self.scale, other.scale)
+        return Profile(self.kind or other.kind, self.seen | other.seen, digits, scale)
 
-    def add(self, strings: pa.Array) -> None:
-        """`strings` are trimmed, and none is NULL."""
-        if self.kind == "text" or not len(strings):
-            return
-        numbers = values.plain_numbers(strings, self.spelling)
-        if self.is_decimal:
-            self.kind = self._numbers(_written_out(numbers)) or "text"
-            return
-        kind = self._moment_by_format(strings) or (self.kind in (None, "number") and self._numbers(numbers))
-        kind = kind or self._other(strings)
-        self.kind = kind if self.kind in (None, kind) else "text"
+    def having(self, *facts: str) -> Profile:
+        return replace(self, seen=self.seen.union(facts))
 
     @property
     def type(self) -> pa.DataType:
@@ -88,77 +89,149 @@ class Guess:
             return pa.string()
         return (self.decimal_type or pa.string()) if "inexact" in self.seen else pa.float64()
 
-    def _numbers(self, numbers: pa.Array) -> str | None:
-        lines = _Lines(numbers)
-        lengths = pc.binary_length(numbers)
-        if lines.all(_WHOLE):
-            longest = whole_digits = pc.max(lengths).as_py()
-            if longest > _DECIMAL_DIGITS[0]:
-                whole_digits = pc.max(pc.binary_length(pc.ascii_ltrim(numbers, "-"))).as_py()
-                if values.try_parse(numbers, pa.int64()) is None:
-                    self.seen.add("huge")
-        elif lines.all(_NUMBER):
-            longest, whole_digits = pc.max(lengths).as_py(), self._measure(numbers, lines)
-        else:
-            return None
-        self.whole_digits = max(self.whole_digits, whole_digits)
-        if "inexact" not in self.seen and (longest > SURE_DIGITS or "exponent" in self.seen):
-            doubtful = pc.greater(lengths, integer(SURE_DIGITS))
-            if "exponent" in self.seen:
-                doubtful = pc.or_(doubtful, pc.match_substring_regex(numbers, r"[eE][-+]?\d{3}"))
-            if not floats_hold(numbers.filter(doubtful)):
-                self.seen.add("inexact")
-        return "number"
 
-    def _measure(self, numbers: pa.Array, lines: _Lines) -> int:
-        """Notes what these numbers, not all whole, are like. Returns the most digits before a point."""
-        signs = {
-            "fraction": (b".", b"e-", b"E-", b"e+", b"E+", b"-0\n"),
-            "exponent": (b"e", b"E"),
-            "not finite": (b"n", b"N"),
-        }
-        self.seen.update(
-            fact
-            for fact, marks in signs.items()
-            if fact not in self.seen and any(mark in lines.data for mark in marks)
-        )
+EMPTY, TEXT = Profile(), Profile("text")
+#: A profile, and the values themselves if they had to be parsed to find it.
+Profiled = tuple[Profile, pa.Array | None]
+
+
+def profile(strings: pa.Array, spelling: Spelling = PLAIN, so_far: Profile = EMPTY) -> Profiled:
+    """Of trimmed values. `so_far` spares work. A spelling with a format takes nothing else."""
+    if strings.null_count == len(strings):
+        return EMPTY, None
+    if spelling.date_format or spelling.timestamp_format:
+        return _by_format(strings, spelling)
+    if so_far.kind in (None, "number"):
+        numbers = values.plain_numbers(strings, spelling)
+        found, parsed = profile_plain(numbers, so_far) or (_numbers(numbers.drop_null(), so_far), None)
+        if found.kind == "number":
+            is_grouped = len(joined_bytes(numbers)) < len(joined_bytes(strings))
+            return found.having("grouped") if is_grouped else found, parsed
+    return profile_plain(strings, so_far) or (_other(strings.drop_null(), so_far), None)
+
+
+def profile_decimals(strings: pa.Array, spelling: Spelling = PLAIN) -> Profile:
+    """For a column declared as Decimal, where +2, 007 and 1e3 can only be numbers."""
+    if strings.null_count == len(strings):
+        return EMPTY
+    numbers = _written_out(values.plain_numbers(strings.drop_null(), spelling))
+    return _numbers(numbers, EMPTY.having("inexact"))
+
+
+def profile_plain(strings: pa.Array, so_far: Profile) -> Profiled | None:
+    """The quick way, for the usual case: every value is of the type so far, and spelled as programs do.
+
+    Arrow's cast does the parsing. What it would let pass, such as 007, is looked for in the bytes.
+    """
+    arrow = so_far.type
+    is_number = arrow in (pa.int64(), pa.float64())
+    if not (is_number or pa.types.is_temporal(arrow)):
+        return None
+    offsets = np.frombuffer(strings.buffers()[1], np.int32, len(strings) + 1, 4 * strings.offset)
+    codes, offsets = np.frombuffer(joined_bytes(strings), np.uint8), offsets - offsets[0]
+    if not len(codes):
+        return None
+    if not pa.types.is_timestamp(arrow) and (codes.min() < _MINUS or codes.max() > _NINE):
+        return None
+    try:
+        parsed = strings.cast(arrow)
+    except pa.ArrowInvalid:
+        return None
+    if is_number:
+        found = _plain_numbers(strings, parsed, codes, offsets, so_far)
+        return None if found is None else (found, parsed)
+    return (Profile(so_far.kind), parsed) if _are_plain_moments(parsed, codes, offsets) else None
+
+
+def _plain_numbers(
+    strings: pa.Array, parsed: pa.Array, codes: np.ndarray, offsets: np.ndarray, so_far: Profile
+) -> Profile | None:
+    starts, lengths = offsets[:-1], np.diff(offsets)
+    if codes.min() == _MINUS:
+        signed = codes.take(starts, mode="clip") == _MINUS
+        starts, lengths = starts + signed, lengths - signed
+        if (signed & (lengths == 1) & (codes.take(starts, mode="clip") == _ZERO)).any():  # -0 is no integer
+            return None
+    zeros = starts[(codes.take(starts, mode="clip") == _ZERO) & (lengths > 1)]
+    if (codes.take(zeros + 1) != _POINT).any():
+        return None
+    longest, seen, scale = int(lengths.max()), set(), 0
+    if longest > _DECIMAL_DIGITS[1]:
+        return None
+    if longest > SURE_DIGITS and _are_inexact(strings.drop_null(), so_far, has_exponents=False):
+        seen.add("inexact")
+    if pa.types.is_floating(parsed.type) and len(points := np.flatnonzero(codes == _POINT)):
+        has_one_each = len(points) == len(starts)
+        ends = offsets[1:] if has_one_each else offsets[np.searchsorted(offsets, points, "right")]
+        largest = max(abs(end.as_py()) for end in pc.min_max(parsed).values())
+        longest, scale = len(str(int(largest))), int((ends - points).max()) - 1
+        seen.add("fraction")
+    return Profile("number", frozenset(seen), longest, scale)
+
+
+def _are_plain_moments(parsed: pa.Array, codes: np.ndarray, offsets: np.ndarray) -> bool:
+    """Arrow also takes the year 0, and a date or an hour alone for a timestamp."""
+    if pa.types.is_date(parsed.type):
+        return bool(pc.min(parsed.view(pa.int32())).as_py() >= _FIRST_DAY)
+    ends = pc.min_max(parsed.view(pa.int64())).values()
+    if parsed.type.unit == "us" and any(abs(end.as_py()) >= _NEAR for end in ends):
+        return False
+    lengths = np.diff(offsets)
+    starts = offsets[:-1][lengths > 0]
+    has_minutes = lengths[lengths > 0].min() >= len("2000-01-01 00:00")
+    return bool(has_minutes and (codes.take(starts + len("2000-01-01 00")) == ord(":")).all())
+
+
+def _numbers(numbers: pa.Array, so_far: Profile) -> Profile:
+    lines, seen, scale = _Lines(numbers), set(), 0
+    if lines.all(_WHOLE):
+        whole_digits = pc.max(pc.binary_length(pc.ascii_ltrim(numbers, "-"))).as_py()
+    elif lines.all(_NUMBER):
+        seen = {fact for fact, marks in _SIGNS.items() if any(mark in lines.data for mark in marks)}
         unsigned = pc.ascii_ltrim(numbers, "-")
         lengths, points = pc.binary_length(unsigned), pc.find_substring(unsigned, ".")
         whole = pc.if_else(pc.less(points, integer(0)), lengths, points)
-        self.scale = max(self.scale, pc.max(pc.subtract(lengths, whole)).as_py() - 1)
-        return pc.max(whole).as_py()
+        whole_digits, scale = pc.max(whole).as_py(), max(0, pc.max(pc.subtract(lengths, whole)).as_py() - 1)
+    else:
+        return TEXT
+    if not seen and whole_digits > _DECIMAL_DIGITS[0] and values.try_parse(numbers, pa.int64()) is None:
+        seen.add("huge")
+    if _are_inexact(numbers, so_far, "exponent" in seen):
+        seen.add("inexact")
+    return Profile("number", frozenset(seen), whole_digits, scale)
 
-    def _moment_by_format(self, strings: pa.Array) -> str | None:
-        zoned = "%z" in (self.spelling.timestamp_format or "")
-        forms = [
-            (self.spelling.date_format, "date", pa.date32()),
-            (
-                self.spelling.timestamp_format,
-                "instant" if zoned else "timestamp",
-                pa.timestamp("us", "UTC" if zoned else None),
-            ),
-        ]
-        for form, kind, arrow in forms:
-            is_possible = form and self.kind in (None, kind) and not _are_shorter_numbers(strings, form)
-            if is_possible and values.try_parse(strings, arrow, self.spelling) is not None:
-                return kind
-        return None
 
-    def _other(self, strings: pa.Array) -> str:
-        lines = _Lines(strings)
-        kind = next((k for k in KINDS if self.kind in (None, k) and lines.all(KINDS[k])), "text")
-        if kind == "date" and values.try_parse(strings, pa.date32(), self.spelling) is None:
-            return "text"
-        if kind in ("timestamp", "instant"):
-            zone = "UTC" if kind == "instant" else None
-            fine = lines.any(r"\.\d{6}0*[1-9]")
-            if values.try_parse(strings, pa.timestamp("ns", zone), self.spelling) is None:
-                if fine or values.try_parse(strings, pa.timestamp("us", zone), self.spelling) is None:
-                    return "text"
-                self.seen.add("far")
-            if fine:
-                self.seen.add("nanoseconds")
-        return kind
+def _are_inexact(numbers: pa.Array, so_far: Profile, has_exponents: bool) -> bool:
+    """Whether a float would change one, unless that is known already."""
+    if "inexact" in so_far.seen:
+        return False
+    doubtful = pc.greater(pc.binary_length(numbers), integer(SURE_DIGITS))
+    if has_exponents:
+        doubtful = pc.or_(doubtful, pc.match_substring_regex(numbers, r"[eE][-+]?\d{3}"))
+    return bool(doubtful.true_count) and not floats_hold(numbers.filter(doubtful))
+
+
+def _by_format(strings: pa.Array, spelling: Spelling) -> Profiled:
+    form = spelling.date_format or spelling.timestamp_format or ""
+    found = Profile("date" if spelling.date_format else "instant" if "%z" in form else "timestamp")
+    parsed = None if _are_shorter_numbers(strings, form) else values.try_parse(strings, found.type, spelling)
+    return TEXT if parsed is None else found, parsed
+
+
+def _other(strings: pa.Array, so_far: Profile) -> Profile:
+    lines = _Lines(strings)
+    kind = next((k for k in KINDS if so_far.kind in (None, k) and lines.all(KINDS[k])), "text")
+    if kind == "date" and values.try_parse(strings, pa.date32()) is None:
+        return TEXT
+    if kind not in ("timestamp", "instant"):
+        return Profile(kind)
+    zone = "UTC" if kind == "instant" else None
+    is_fine = lines.any(r"\.\d{6}0*[1-9]")
+    if values.try_parse(strings, pa.timestamp("ns", zone)) is not None:
+        return Profile(kind).having("nanoseconds") if is_fine else Profile(kind)
+    if is_fine or values.try_parse(strings, pa.timestamp("us", zone)) is None:
+        return TEXT
+    return Profile(kind).having("far")
 
 
 def _written_out(numbers: pa.Array) -> pa.Array:

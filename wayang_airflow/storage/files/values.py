@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import datetime
+import functools
+import re
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -14,6 +16,8 @@ from wayang_airflow.storage.files.arrays import integer, joined_bytes, text, tex
 _TRUE, _FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
 # Marks for thousands that look the same, so that nobody can say which a spreadsheet wrote.
 _ALIKE = (" \u00a0\u202f\u2009", "'\u2019")
+# A format's date and time of day, each of which has few distinct values.
+_DATE_AND_TIME = re.compile(r"([^:]*)[ T](%[HI]:%M(?::%S)?(?: %p)?)")
 UNFIT = (pa.ArrowInvalid, pa.ArrowNotImplementedError, ValueError)
 
 
@@ -22,6 +26,7 @@ class Spelling:
     """How a file spells its numbers and dates. Formats are `strptime`'s; None is ISO 8601."""
 
     decimal: str = "."
+    #: Any of these signs.
     thousands: str | None = None
     date_format: str | None = None
     timestamp_format: str | None = None
@@ -117,8 +122,7 @@ def plain_numbers(strings: pa.Array, spelling: Spelling) -> pa.Array:
     if spelling.or_commas:
         needs_commas = pc.match_substring_regex(strings, r",|\..*\.")
         return pc.if_else(needs_commas, plain_numbers(strings, COMMAS), strings)
-    if spelling.thousands:
-        signs = next((alike for alike in _ALIKE if spelling.thousands in alike), spelling.thousands)
+    if signs := _present(strings, spelling.thousands or ""):
         mark, point = _any_of(signs), _any_of(spelling.decimal)
         grouped = pc.match_substring_regex(strings, rf"^\s*[-+]?\d{{1,3}}({mark}\d{{3}})+({point}\d*)?\s*$")
         plain = strings
@@ -128,6 +132,13 @@ def plain_numbers(strings: pa.Array, spelling: Spelling) -> pa.Array:
     if spelling.decimal != ".":
         strings = pc.replace_substring(pc.replace_substring(strings, ".", "?"), spelling.decimal, ".")
     return strings
+
+
+def _present(strings: pa.Array, signs: str) -> str:
+    """Those of `signs`, and of the signs that look like them, that some value holds."""
+    data = joined_bytes(strings).to_pybytes() if signs else b""
+    alike = dict.fromkeys(signs + "".join(some for some in _ALIKE if set(some) & set(signs)))
+    return "".join(sign for sign in alike if sign.encode()[:1] in data)
 
 
 def _any_of(signs: str) -> str:
@@ -174,10 +185,26 @@ def _timestamps(strings: pa.Array, target: pa.TimestampType, form: str | None) -
 
 
 def _formatted(strings: pa.Array, form: str, target: pa.DataType) -> pa.Array:
+    if types.is_timestamp(target) and (forms := _DATE_AND_TIME.fullmatch(form)):
+        gap = re.escape(form[forms.end(1)]).replace("\\ ", " +")
+        halves = pc.extract_regex(strings, rf"^(?P<date>.*?){gap}(?P<time>\d\d?:.*)$")
+        if halves.null_count > strings.null_count:
+            raise ValueError("no time of day")
+        dates, times = halves.flatten()
+        spelled = _as_iso(dates, forms[1], "date"), _as_iso(times, forms[2], "time")
+        return parse(pc.binary_join_element_wise(*spelled, text(" ")), target)
+    return parse(_as_iso(strings, form, "date" if types.is_date(target) else "both"), target)
+
+
+def _as_iso(strings: pa.Array, form: str, part: str) -> pa.Array:
     """By Python, once for each distinct value: Arrow's strptime turns 31 February into March."""
     encoded = pc.dictionary_encode(strings)
-    moments = [datetime.datetime.strptime(value, form) for value in encoded.dictionary.to_pylist()]
-    if types.is_date(target) and any(moment.time() != datetime.time() for moment in moments):
+    return texts([_iso(value, form, part) for value in encoded.dictionary.to_pylist()]).take(encoded.indices)
+
+
+@functools.lru_cache(maxsize=1 << 17)
+def _iso(value: str, form: str, part: str) -> str:
+    moment = datetime.datetime.strptime(value, form)
+    if part == "date" and moment.time() != datetime.time():
         raise ValueError("a date with a time of day")
-    spelled = texts([(m.date() if types.is_date(target) else m).isoformat() for m in moments])
-    return parse(spelled, target).take(encoded.indices)
+    return (moment.date() if part == "date" else moment.time() if part == "time" else moment).isoformat()

@@ -22,6 +22,8 @@ class DataFile:
     partition: names.Partition = ()
     #: Whether it was taken only for being in a folder, where files of other kinds may lie too.
     in_folder: bool = False
+    #: The values of the `key=value` folders that a glob passed over.
+    siblings: names.Partition = ()
 
 
 def find_files(urls: Sequence[str], env: JobEnvironment, conn_id: Login, missing_ok: bool) -> list[DataFile]:

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 
 import pyarrow as pa
 
 from wayang_airflow.core.errors import DataError
+from wayang_airflow.core.privacy import shape
 from wayang_airflow.plan.sources import ColumnStatistics
 from wayang_airflow.storage.files.arrays import texts
 from wayang_airflow.storage.files.folders.listing import DataFile
 from wayang_airflow.storage.files.pruning import ColumnRange
 
-# Only where the value spells the folder's name again: 007 stays text.
-_GUESSES = ((re.compile(r"0|-?[1-9][0-9]*"), pa.int64()), (re.compile(r"\d{4}-\d\d-\d\d"), pa.date32()))
+# 09 is a month, a day or an hour, but 007 stays text.
+_GUESSES = ((re.compile(r"0?[0-9]|-?[1-9][0-9]*"), pa.int64()), (re.compile(r"\d{4}-\d\d-\d\d"), pa.date32()))
 
 
 class Partitions:
@@ -30,16 +31,31 @@ class Partitions:
     ) -> None:
         partitions = [dict(each.partition) for each in files]
         self._arrays: dict[str, pa.Array] = {}
+        #: For each column whose type is only a guess, its values with that type and as text.
+        self._guessed: dict[str, tuple[pa.Array, pa.Array]] = {}
         for name in dict.fromkeys(name for partition in partitions for name in partition):
             spelled = [partition.get(name) for partition in partitions]
             required = known[name] if name in declared else within_files.get(name)
             if required is not None and pa.types.is_null(required):
                 required = None
-            self._arrays[name] = _typed(spelled, required, known.get(name), f'"{name}" of {target}')
+            others = {value for each in files for key, value in each.siblings if key == name}
+            typed = _typed(spelled, others, required, known.get(name), f'"{name}" of {target}')
+            self._arrays[name] = typed
+            if required is None and known.get(name) is None and typed.type != pa.string():
+                self._guessed[name] = typed, texts(spelled)
         self.types = {name: array.type for name, array in self._arrays.items()}
         #: Those that no file is known to hold.
         self.outside = set(self._arrays) - set(within_files)
         self._values: dict[str, list[object] | None] = {}
+
+    def guessed(self) -> list[str]:
+        return list(self._guessed)
+
+    def keep_as_text(self, names: Collection[str]) -> None:
+        for name, (typed, spelled) in self._guessed.items():
+            self._arrays[name] = spelled if name in names else typed
+            self.types[name] = self._arrays[name].type
+            self._values.pop(name, None)
 
     def add_urls(self, name: str, files: Sequence[DataFile]) -> None:
         """A file's URL is one more value that all its rows share."""
@@ -90,21 +106,26 @@ class Partitions:
 
 
 def _typed(
-    spelled: list[str | None], required: pa.DataType | None, noted: pa.DataType | None, what: str
+    spelled: list[str | None],
+    others: set[str | None],
+    required: pa.DataType | None,
+    noted: pa.DataType | None,
+    what: str,
 ) -> pa.Array:
+    """`others` are the values of the folders that a glob passed over. They have their say in a guess."""
     from wayang_airflow.storage.files import values  # it imports pyarrow.compute, which is slow
 
     try:
         strings = texts(spelled)
     except UnicodeEncodeError:
         raise DataError(f"A folder of the partition column {what} has a name that is not UTF-8.") from None
-    distinct = set(spelled) - {None}
+    distinct = {*spelled, *others} - {None}
     guesses = [arrow for pattern, arrow in _GUESSES if all(pattern.fullmatch(v or "") for v in distinct)]
     for arrow in [required] if required else [noted, *(guesses if distinct else ()), pa.string()]:
         if arrow is not None and (typed := values.try_parse(strings, arrow)) is not None:
             return typed
     wrong = spelled[values.unfit_rows(strings, required)[0]]
     raise DataError(
-        f'The partition column {what} must hold {required}, but a folder has the value "{wrong}". '
+        f"The partition column {what} must hold {required}, but a folder has {shape(wrong)}. "
         "Rename that folder, or declare another type in record_type."
-    )
+    ).about(wrong)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -76,9 +75,7 @@ def _splits(text: TextFile) -> list[Split]:
     size = text.file.size
     if size <= lines.SPLIT_BYTES or not text.is_plain():
         return [_Lines(text, None, size)]
-    count = -(-size // lines.SPLIT_BYTES)
-    edges = [size * index // count for index in range(count + 1)]
-    return [_Lines(text, (start, end), end - start) for start, end in itertools.pairwise(edges)]
+    return [_Lines(text, (start, end), end - start) for start, end in lines.even_spans(size)]
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,8 @@ class Csv(Format):
     suffixes = (".csv", ".tsv", ".tab")
 
     delimiter: str | None = None
-    header: bool = True
+    #: None is True, unless the first line looks like the rows below it.
+    header: bool | None = True
     #: Words for NULL, beside the empty field. The first is written.
     null_values: Sequence[str] = ()
     encoding: str = "utf-8"
@@ -52,16 +53,24 @@ class Csv(Format):
     timestamp_format: str | None = None
     escape_formulas: bool = False
     skip_footer: int = 0
+    #: Stands before a quote within a quoted field, in files that do not double it.
+    escape: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "encoding", checked_encoding(self.encoding))
         object.__setattr__(self, "null_values", _words(self.null_values))
-        check_flags(header=self.header, escape_formulas=self.escape_formulas)
-        check_flags(**{n: v for n in ("trim", "keep_empty_rows") if (v := getattr(self, n)) is not None})
-        for option in ("delimiter", "quote", "decimal", "thousands"):
+        check_flags(escape_formulas=self.escape_formulas)
+        check_flags(
+            **{n: v for n in ("header", "trim", "keep_empty_rows") if (v := getattr(self, n)) is not None}
+        )
+        for option in ("delimiter", "quote", "escape", "decimal", "thousands"):
             _check_sign(option, getattr(self, option))
         if self.quote is not None and self.quote in (self.delimiter or DELIMITERS):
             raise PlanError(f"{self.quote!r} cannot be both the quote and a delimiter. Choose another.")
+        if self.escape is not None and (self.quote is None or self.escape in (self.delimiter or DELIMITERS)):
+            raise PlanError(f"escape={self.escape!r} needs a quote, and cannot be a delimiter. Leave it out.")
+        if self.escape == self.quote:  # doubling, as without it
+            object.__setattr__(self, "escape", None)
         if self.thousands is not None and self.thousands == self.decimal:
             raise PlanError(f"{self.decimal!r} cannot be both decimal and thousands. Choose another.")
         for option, count in (("skip_rows", self.skip_rows), ("skip_footer", self.skip_footer)):
@@ -74,7 +83,7 @@ class Csv(Format):
     def open(self, source: FileSource, files: Sequence[DataFile], env: JobEnvironment) -> OpenSource:
         from wayang_airflow.storage.files.formats.csv.scan import OpenCsv
 
-        return OpenCsv(self, source, files, env)
+        return OpenCsv.of(self, source, files, env)
 
     def check_columns(self, schema: pa.Schema, target: str) -> None:
         from wayang_airflow.storage.files.values import has_text

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -22,6 +23,8 @@ class Grammar:
     quote: str | None
     #: Whether spaces around a field, outside its quotes, are dropped.
     trim: bool = False
+    #: Within quotes, it makes a letter of a quote or of itself. Elsewhere it is a letter.
+    escape: str | None = None
 
     @functools.cached_property
     def _patterns(self) -> dict[str, str]:
@@ -30,6 +33,10 @@ class Grammar:
         space = " " if self.trim and self.delimiter != " " else ""
         pad = " *" if space else ""
         opened = rf"{quote}[^{quote}]*(?:{quote}{quote}[^{quote}]*)*" if self.quote else r"[^\s\S]"
+        if self.escape:
+            escape = f"\\x{ord(self.escape):02x}"
+            letters = f"[^{quote}{escape}]*"
+            opened = rf"{quote}{letters}(?:(?:{quote}{quote}|{escape}[\s\S]){letters})*"
         field = rf"{pad}(?:{opened}{quote}{pad}|[^{space}{quote}{mark}\r\n][^{mark}\r\n]*|)"
         return {
             "records": rf"\A(?:(?:{field}{mark})*{field}[\r\n])*",
@@ -59,7 +66,22 @@ class Grammar:
         ended = data if data.endswith((b"\n", b"\r")) else data + b"\n"
         return self._well_quoted_end(ended) == len(ended)
 
+    def has_escapes(self, data: bytes) -> bool:
+        return self.escape is not None and self.escape.encode() in data
+
+    def _quotes_pair_up(self, data: bytes) -> bool:
+        """The usual case, told from the quotes' neighbours alone. `data` ends a line."""
+        codes, quote = np.frombuffer(data, np.uint8), ord(self.quote or "\n")
+        places = np.flatnonzero(codes == quote)
+        is_edge = np.zeros(256, bool)
+        is_edge[[quote, ord(self.delimiter), *b"\r\n"]] = True
+        # Before a quote at the very start stands, at index -1, the last line's end.
+        before, after = codes.take(places[::2] - 1), codes.take(places[1::2] + 1)
+        return len(before) == len(after) and bool(is_edge.take(before).all() and is_edge.take(after).all())
+
     def _well_quoted_end(self, data: bytes) -> int:
+        if not self.has_escapes(data) and self._quotes_pair_up(data):
+            return len(data)
         rest = pc.replace_substring_regex(one_value(data, pa.binary()), self._patterns["records"], "")
         return len(data) - rest.total_values_length
 
@@ -112,4 +134,15 @@ class Grammar:
     def value(self, field: bytes) -> bytes:
         if self.quote is None or not self.is_quoted(field):
             return field
-        return field[1:-1].replace(self.quote.encode() * 2, self.quote.encode())
+        quote = self.quote.encode()
+        if self.escape and self.has_escapes(field):
+            quote, escape = re.escape(quote), re.escape(self.escape.encode())
+            return re.sub(b"%s(%s|%s)|%s(%s)" % (escape, escape, quote, quote, quote), rb"\1\2", field[1:-1])
+        return field[1:-1].replace(quote * 2, quote)
+
+    def doubled(self, field: bytes) -> bytes:
+        """As a file with no escape would spell it."""
+        if not (self.quote and self.is_quoted(field) and self.has_escapes(field)):
+            return field
+        quote = self.quote.encode()
+        return quote + self.value(field).replace(quote, quote * 2) + quote

@@ -4,26 +4,23 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from wayang_airflow.core.errors import DataError, LimitError
 from wayang_airflow.core.properties import storage
 from wayang_airflow.storage.files import lines
-from wayang_airflow.storage.files.bad_lines import shortened
 from wayang_airflow.storage.files.compression import format_suffix
 from wayang_airflow.storage.files.formats.csv import DELIMITERS, NEEDS_QUOTES, Csv
+from wayang_airflow.storage.files.formats.csv.first_rows import looks_like_data, title_rows
 from wayang_airflow.storage.files.formats.csv.grammar import Grammar
 from wayang_airflow.storage.files.lines import TextFile
 from wayang_airflow.types.record import positional_names
 
 _ROWS_LOOKED_AT = 50
-_TITLE_ROWS = 20
 # Excel's way to name the delimiter.
 _SEP_LINE = re.compile(rb'"?sep=([^\w\r\n"\0\x80-\xff])"?[,;\t]*(?:\r\n|\n|\r)', re.IGNORECASE)
 _BLANK_LINES = re.compile(rb"[ \t,;|\r\n]*[\r\n]")
-_NUMBER = re.compile(rb"\s*[-+]?[\d.,]+\s*")
 COMMA_NUMBER = re.compile(rb"\s*[-+]?[\d.]*(?:,\d+)?(?:[eE][-+]?\d+)?\s*")
 
 #: A record's start, end and fields.
@@ -44,9 +41,15 @@ class Header:
     quotes_mean_text: bool = False
     #: Whether the names end in a carriage return, as in no file that we write.
     has_return: bool = False
+    #: What is neither names nor values, for the explanation.
+    passed_over: tuple[str, ...] = ()
+    #: The bytes before the rows, if they alone say that another file is laid out alike.
+    spelled: bytes | None = None
 
 
-def read_header(text: TextFile, options: Csv, given_names: Sequence[str] | None) -> Header:
+def read_header(
+    text: TextFile, options: Csv, given_names: Sequence[str] | None, usual: Header | None
+) -> Header:
     """`given_names` are those that we wrote the file with, or those of a file with no header."""
     chunks, data = text.chunks(lines.HEAD_BYTES), b""
     while True:
@@ -54,6 +57,8 @@ def read_header(text: TextFile, options: Csv, given_names: Sequence[str] | None)
         while len(data) < wanted and not is_all:
             chunk = next(chunks, None)
             data, is_all = data + (chunk or b""), chunk is None
+        if usual is not None and usual.spelled is not None and data.startswith(usual.spelled):
+            return usual
         if header := _Start(text, options, data, is_all).header(given_names):
             return header
         if len(data) > text.limits.line_bytes:
@@ -69,7 +74,8 @@ class _Start:
             self._at = ends[-1] if len(ends) == options.skip_rows else len(data)
         if named := _SEP_LINE.match(data, self._at):
             self._delimiter, self._at = self._delimiter or named[1].decode(), named.end()
-        if options.header and (blank := _BLANK_LINES.match(data, self._at)):
+        self._has_header = options.header is not False
+        if self._has_header and (blank := _BLANK_LINES.match(data, self._at)):
             self._at = blank.end()
 
     def header(self, given_names: Sequence[str] | None) -> Header | None:
@@ -77,36 +83,55 @@ class _Start:
         grammar, rows = self._detected(given_names)
         if not rows and not self._is_all:
             return None
-        if not self._options.header:
+        if not self._has_header:
             count = next((len(fields) for _, _, fields in rows if fields), 0)
             names = tuple(given_names or positional_names(count))
             self._check_count(len(names))
             return Header(grammar, names, self._at, self._line(self._at))
         if not rows:
             return Header(grammar, (), len(self._data), self._line(len(self._data)))
-        start, end, fields = rows[0]
-        self._refuse_title(grammar, rows)
+        return self._named(grammar, rows, given_names)
+
+    def _named(self, grammar: Grammar, rows: list[Row], given_names: Sequence[str] | None) -> Header:
+        title = 0 if given_names else self._title(grammar, rows)
+        passed_over = [f"{self._line(rows[title][0]) - 1} line(s) above the header"] if title else []
+        (start, end, fields), below = rows[title], [fields for _, _, fields in rows[title + 1 :] if fields]
         if fields is None:
             raise self._error(start, "the header has a stray quote. Mend it, or pass quote=None.")
+        if b"\0" in self._data[start:end]:
+            raise self._error(
+                start, 'the header holds NUL bytes. Name the encoding, as in encoding="utf-16-le".'
+            )
         if lines.invalid_utf8_at(self._data[start:end]) is not None:
             raise self._error(start, lines.not_encoded("utf-8"))
         self._check_count(len(fields))
         spelled = [(grammar.value(f) if grammar.is_quoted(f) else f.strip()).decode() for f in fields]
-        names = tuple(name or made for name, made in zip(spelled, positional_names(len(spelled))))
         if given_names and [n.lstrip("'") for n in spelled] == [n.lstrip("'") for n in given_names]:
             return Header(grammar, tuple(given_names), end, self._line(end))  # as before escape_formulas
-        twice, count = Counter(names).most_common(1)[0]
-        if count > 1:
+        if self._options.header is None and looks_like_data(grammar, fields, below):
             raise self._error(
                 start,
-                f'two columns are named "{shortened(twice)}". If this line is no header, pass header=False '
-                "or skip_rows; to rename them, pass header=False, skip_rows=1 and a record_type.",
+                "the first line looks like a row of values, not like names. If the file has no header, "
+                "pass header=False; if these are its names, pass header=True.",
             )
-        unnamed = frozenset(name for name, given in zip(names, spelled) if not given)
         quoted = [name for name, field in zip(spelled, fields) if grammar.is_quoted(field)]
         is_bare = len(quoted) < sum(map(bool, fields)) or all(map(re.compile(NEEDS_QUOTES).search, quoted))
+        if extra := _trailing_fields(fields, below):
+            spelled = [*spelled, ""] if extra > 0 else spelled[:-1]
+            passed_over.append(f"a delimiter at the end of {'each row' if extra > 0 else 'the header'}")
+        names = _distinct([name or made for name, made in zip(spelled, positional_names(len(spelled)))])
+        unnamed = frozenset(name for name, given in zip(names, spelled) if not given)
+        is_usual = below and not passed_over and self._data[end - 1 : end] == b"\n"
         return Header(
-            grammar, names, end, self._line(end), unnamed, is_bare, b"\r" in self._data[end - 2 : end]
+            grammar,
+            names,
+            end,
+            self._line(end),
+            unnamed,
+            is_bare,
+            b"\r" in self._data[end - 2 : end],
+            tuple(passed_over),
+            self._data[:end] if is_usual else None,
         )
 
     def _rows(self, grammar: Grammar) -> list[Row]:
@@ -124,9 +149,10 @@ class _Start:
         usual = "\t" if format_suffix(self._text.file.key) in (".tsv", ".tab") else ","
         signs = [sign for sign in DELIMITERS if sign == usual or sign.encode() in self._data]
         tried = [self._trimmed(sign) for sign in ([self._delimiter] if self._delimiter else signs)]
-        tried.sort(key=lambda pair: (self._fit(pair[1]), pair[0].delimiter == usual), reverse=True)
-        (best, rows), fit = tried[0], self._fit(tried[0][1])
-        if len(tried) > 1 and fit[0] and fit == self._fit(tried[1][1]) and best.delimiter != "\t":
+        fits = {grammar: self._fit(grammar, rows) for grammar, rows in tried}
+        tried.sort(key=lambda pair: (fits[pair[0]], pair[0].delimiter == usual), reverse=True)
+        (best, rows), fit = tried[0], fits[tried[0][0]]
+        if len(tried) > 1 and fit[0] and fit == fits[tried[1][0]] and best.delimiter != "\t":
             raise self._error(
                 self._at,
                 f"both {best.delimiter!r} and {tried[1][0].delimiter!r} could be the delimiter. "
@@ -140,15 +166,15 @@ class _Start:
             return False
         if given_names:
             return len(given_names) == 1
-        rows = self._rows(Grammar(",", self._options.quote))
-        if not (self._options.header and rows and len(rows[0][2] or ()) == 1):
+        rows = self._rows(Grammar(",", self._options.quote, escape=self._options.escape))
+        if not (self._has_header and rows and len(rows[0][2] or ()) == 1):
             return False
         below = [self._data[start:end] for start, end, fields in rows[1:] if len(fields or ()) > 1]
         return bool(below and COMMA_NUMBER.fullmatch(below[0]))
 
     def _trimmed(self, delimiter: str) -> tuple[Grammar, list[Row]]:
         """People who type "a, b, c" mean no spaces."""
-        grammar = Grammar(delimiter, self._options.quote, bool(self._options.trim))
+        grammar = Grammar(delimiter, self._options.quote, bool(self._options.trim), self._options.escape)
         rows = self._rows(grammar)
         first = rows[0][2] if rows else None
         if self._options.trim is None and first and first[1:] and all(f[:1] == b" " for f in first[1:]):
@@ -156,28 +182,37 @@ class _Start:
             rows = self._rows(grammar)
         return grammar, rows
 
-    def _fit(self, rows: list[Row]) -> tuple[bool, float, int]:
+    def _fit(self, grammar: Grammar, rows: list[Row]) -> tuple[bool, float, int]:
         counts = [len(fields or ()) for _, _, fields in rows]
-        if not counts or counts[0] < 2:  # one column, or a title
+        title, is_sure = self._titles(grammar, rows)
+        width = counts[title * is_sure] if counts else 0
+        if width < 2:  # one column, or a title
             most = max((counts.count(count) for count in counts if count > 1), default=0)
             return False, most / len(counts) if 2 * most >= len(counts) > 0 else 0, 0
+        alike = counts[title * is_sure :].count(width)
+        if rows[0][2] and _trailing_fields(rows[0][2], [fields for _, _, fields in rows[1:] if fields]):
+            alike = len(counts)
         # In a row of values, a decimal comma can make more fields than the delimiter does.
-        return True, counts.count(counts[0]) / len(counts), counts[0] if self._options.header else 0
+        return True, alike / len(counts), width if self._has_header else 0
 
-    def _refuse_title(self, grammar: Grammar, rows: list[Row]) -> None:
-        """A title is narrower than the names below it, which are as many as the fields of most rows."""
+    def _titles(self, grammar: Grammar, rows: list[Row]) -> tuple[int, bool]:
+        if not self._has_header:
+            return 0, False
         cells = [[grammar.value(field).strip() for field in fields or ()] for _, _, fields in rows]
-        widths = [max((n + 1 for n, cell in enumerate(row) if cell), default=0) for row in cells]
-        at = widths.index(max(widths))
-        looks_like_names = all(cells[at][1 : widths[at]]) and not any(map(_NUMBER.fullmatch, cells[at]))
-        below = [len(row) for row in cells[at + 1 :]]
-        if 0 < at <= _TITLE_ROWS and looks_like_names and 2 * below.count(len(cells[at])) > len(below):
-            line = self._line(rows[at][0])
+        after_gaps = {n for n in range(1, len(rows)) if rows[n][0] > rows[n - 1][1]}
+        return title_rows(cells, after_gaps)
+
+    def _title(self, grammar: Grammar, rows: list[Row]) -> int:
+        """How many of `rows` stand above the header."""
+        title, is_sure = self._titles(grammar, rows)
+        if title and not is_sure:
+            line = self._line(rows[title][0])
             raise self._error(
                 rows[0][0],
-                f"this looks like a title: it has {widths[0]} field(s), but line {line} has {widths[at]}. "
-                f"If that is the header, pass skip_rows={line - 1}; if not, pass another delimiter.",
+                f"this may be a title, or a header with too few names, since line {line} has more fields. "
+                f"If line {line} is the header, pass skip_rows={line - 1}; if not, pass another delimiter.",
             )
+        return title
 
     def _check_count(self, columns: int) -> None:
         if columns > self._text.limits.columns:
@@ -191,3 +226,22 @@ class _Start:
 
     def _error(self, offset: int, problem: str) -> DataError:
         return DataError(f"{self._text.file.url}, line {self._line(offset)}: {problem}")
+
+
+def _trailing_fields(names: list[bytes], rows: list[list[bytes]]) -> int:
+    """1 if the rows end in a delimiter and the header does not; -1 for the reverse."""
+    longer = sum(len(row) == len(names) + 1 and not row[-1].strip() for row in rows)
+    shorter = sum(len(row) == len(names) - 1 for row in rows) * (not names[-1].strip())
+    return 0 if 2 * max(longer, shorter) <= len(rows) else 1 if longer > shorter else -1
+
+
+def _distinct(names: list[str]) -> tuple[str, ...]:
+    """A name that comes again gets _1, _2 and so on."""
+    taken, distinct, last = set(names), {}, dict.fromkeys(names, 0)
+    for name in names:
+        chosen = name
+        while chosen in distinct or (chosen != name and chosen in taken):
+            last[name] += 1
+            chosen = f"{name}_{last[name]}"
+        distinct[chosen] = name
+    return tuple(distinct)

@@ -3,31 +3,39 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from wayang_airflow.core.errors import DataError
-from wayang_airflow.plan.sources import Split
 from wayang_airflow.storage.files import lines, values
-from wayang_airflow.storage.files.arrays import rows_only, text, texts, without_rows
+from wayang_airflow.storage.files.arrays import integer, texts, without_rows
 from wayang_airflow.storage.files.bad_lines import BadLine
-from wayang_airflow.storage.files.formats.csv import Csv, formulas
-from wayang_airflow.storage.files.formats.csv.columns import ColumnGuess, blanks_as_null, misfit
+from wayang_airflow.storage.files.blocks import Block, Findings, RecordFile, Span, numbered, within
+from wayang_airflow.storage.files.formats.csv import Csv
+from wayang_airflow.storage.files.formats.csv.column_types import Reading
+from wayang_airflow.storage.files.formats.csv.columns import (
+    NULL_WORDS,
+    ONLY_TEXT,
+    CsvColumns,
+    Profiler,
+    blanks_as_null,
+    may_have_commas,
+    spelling_of,
+)
 from wayang_airflow.storage.files.formats.csv.footer import without_footer
 from wayang_airflow.storage.files.formats.csv.header import COMMA_NUMBER, Header, read_header
+from wayang_airflow.storage.files.formats.csv.type_warnings import misfit
 from wayang_airflow.storage.files.lines import TextFile
-from wayang_airflow.storage.files.schema_inference import Block, Span, numbered, unlike_the_sample
+from wayang_airflow.storage.files.records import respelled
 from wayang_airflow.storage.files.values import Spelling
 from wayang_airflow.types.arrays import arrow_buffer
 
-#: A column's type, and how the file spells it.
-Typed = tuple[pa.DataType, Spelling]
 # A short line so near the end may be part of a footer.
 _FOOTER_BYTES = 200
+_ESCAPE_REMEDY = r'If a backslash stands before each quote within a field, as Spark writes, pass escape="\\".'
 
 
 @dataclass
@@ -42,45 +50,130 @@ class Cells:
     #: Each row's line and text, once the block has been gone through in Python.
     rows: list[tuple[int, bytes]] | None = None
     bad: list[BadLine] = field(default_factory=list)
-    #: Rows that had no value at all, and were left out.
+    #: Rows that had no value at all, and whether they are among the good ones.
     empty_rows: int = 0
+    keeps_empty_rows: bool = False
     typed: dict[str, pa.Array] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class CsvFile:
+class CsvFile(RecordFile):
     text: TextFile
     options: Csv
-    header: Header
+    #: The names that we wrote, or those of a file with no header.
+    given_names: tuple[str, ...] | None
+    #: The header of the source's first file.
+    usual_header: Header | None
+    #: The types that were declared or noted, and the columns declared as Decimal.
+    types: Mapping[str, pa.DataType]
+    decimals: Sequence[str]
+    #: The source's columns, if it names them.
+    wanted: Sequence[str] | None
+    #: The columns of the files before it, whose capitals count.
+    earlier_names: Collection[str]
     #: Whether bad lines are left out, and not an error.
     is_lenient: bool
-    keeps_empty_rows: bool = False
-    #: Whether a survey has found every line good.
-    is_clean: bool = False
+    #: Whether we wrote it into a folder, and whether with its formulas escaped.
+    noted: bool
+    is_escaped: bool
 
-    def blocks(self, span: Span | None = None) -> Iterator[Block]:
-        cut = self.header.grammar.last_record_end
-        if span is not None:
-            return numbered(replace(self.text, start=span.start, end=span.end).blocks(cut), span.line)
-        blocks = self.text.blocks(cut, self.header.offset)
+    @property
+    def header(self) -> Header:
+        """Not a cached_property, whose lock would make the threads of all files wait for one another."""
+        if "_header" not in vars(self):
+            vars(self)["_header"] = read_header(self.text, self.options, self.given_names, self.usual_header)
+        header: Header = vars(self)["_header"]
+        return header
+
+    @functools.cached_property
+    def names(self) -> tuple[str, ...]:
+        return respelled(self.header.names, self.earlier_names)
+
+    def wanted_names(self) -> list[str]:
+        return [name for name in self.names if self.wanted is None or name in self.wanted]
+
+    def blocks(self, size: int | None = None) -> Iterator[Block]:
+        header = self.header
+        blocks = self.text.blocks(header.grammar.last_record_end, header.offset, size) if header.names else []
         if self.options.skip_footer:
             with_gap = not self.options.keep_empty_rows
-            blocks = without_footer(blocks, self.options.skip_footer, self.header.grammar, with_gap)
-        return numbered(blocks, self.header.line, self.header.offset)
+            blocks = without_footer(blocks, self.options.skip_footer, header.grammar, with_gap)
+        return numbered(blocks, header.line, header.offset)
 
-    def cells(self, block: Block, columns: Sequence[str], typed: Mapping[str, Typed]) -> Cells:
-        """`columns` as text, and those that are `typed` as values too. All must be in the header."""
-        return self.parsed(
-            self._split_quickly(block, columns) or self._split_with_care(block, columns), typed
+    def blocks_in(self, span: Span) -> Iterator[Block]:
+        part = within(self.text, span, self.header.offset)
+        return numbered(part.blocks(self.header.grammar.last_record_end), span.line or 1)
+
+    def can_split(self) -> bool:
+        return not self.options.skip_footer and self.text.is_plain()
+
+    def layout_of(self, block: Block) -> Hashable | None:
+        if not self.header.grammar.is_well_quoted(block.data):  # another file's quote could close it
+            return None
+        return self.header, self.options.decimal, self.is_escaped, tuple(self.types.items())
+
+    def reading_of(self, name: str, arrow: pa.DataType) -> Reading:
+        """For a column whose type is not guessed."""
+        return Reading(self.types.get(name, arrow), spelling_of(self.options))
+
+    def checked_readings(self) -> dict[str, Reading]:
+        """Of the columns whose values decide whether a line is bad, whether or not they are read."""
+        spelling = spelling_of(self.options)
+        is_open = may_have_commas(self.options, self.header.grammar.delimiter)
+        any_decimal = Reading(values.ANY_DECIMAL, replace(spelling, or_commas=is_open))
+        checked = {name: any_decimal for name in self.decimals if name not in self.types}
+        if self.is_lenient:
+            checked.update((name, Reading(arrow, spelling)) for name, arrow in self.types.items())
+        return {name: reading for name, reading in checked.items() if name in self.names}
+
+    def inspect(self, block: Block, so_far: CsvColumns) -> Findings:
+        # A declared type does not say what the point in 1.200 is.
+        is_open = may_have_commas(self.options, self.header.grammar.delimiter) and not self.noted
+        names = [
+            name
+            for name in self.wanted_names()
+            if not so_far.of(name).is_text
+            and (name not in self.types or (is_open and values.is_number(self.types[name])))
+        ]
+        cells = self.cells(block, names, self.checked_readings())
+        return Findings(
+            self.profiles(cells, names, so_far)[0], cells.batch.num_rows, cells.empty_rows, cells.bad
         )
 
-    def parsed(self, cells: Cells, typed: Mapping[str, Typed]) -> Cells:
+    def profiles(
+        self, cells: Cells, columns: Sequence[str], so_far: CsvColumns
+    ) -> tuple[CsvColumns, dict[str, dict[Spelling, pa.Array]]]:
+        """Of these columns in one block, with the values that were parsed on the way."""
+        columns = [name for name in columns if not so_far.of(name).is_text]
+        quoted = self._wholly_quoted(cells, [name for name in columns if "bare" not in so_far.of(name).facts])
+        are_text = self._with_empty_text(cells, columns).difference(self.decimals)
+        found, parsed = dict.fromkeys(are_text, ONLY_TEXT), {}
+        for name in columns:
+            if name not in are_text:
+                profiler = Profiler(self.options, self.header.grammar.delimiter, name in self.decimals)
+                found[name], parsed[name] = profiler(
+                    cells.batch.column(name), so_far.of(name), name in quoted
+                )
+        return CsvColumns({name: found[name] for name in columns}), parsed
+
+    def cells(
+        self,
+        block: Block,
+        columns: Sequence[str],
+        typed: Mapping[str, Reading],
+        keeps_empty_rows: bool = False,
+    ) -> Cells:
+        """`columns` as text, and those that are `typed` as values too. All must be in the header."""
+        columns = list(dict.fromkeys([*columns, *typed])) or self.names[:1]
+        cells = self._split_quickly(block, columns) or self._split_with_care(block, columns, keeps_empty_rows)
+        return self.parsed(cells, typed)
+
+    def parsed(self, cells: Cells, typed: Mapping[str, Reading]) -> Cells:
         while unfit := self._parse(cells, typed):
             if cells.rows is None:
-                cells = self._split_with_care(cells.block, cells.batch.schema.names)
+                cells = self._split_with_care(cells.block, cells.batch.schema.names, cells.keeps_empty_rows)
             assert cells.rows is not None
-            url = self.text.file.url
-            cells.bad += [BadLine(url, *cells.rows[row], reason) for row, reason in unfit.items()]
+            cells.bad += [BadLine(self.text.file.url, *cells.rows[row], *why) for row, why in unfit.items()]
             if not self.is_lenient:
                 break
             cells.batch = without_rows(cells.batch, unfit)
@@ -90,36 +183,38 @@ class CsvFile:
             raise cells.bad[0].error()
         return cells
 
-    def _parse(self, cells: Cells, typed: Mapping[str, Typed]) -> dict[int, str]:
-        """Fills in `cells.typed`, or says which rows do not fit, and why."""
-        for name, (arrow, spelling) in typed.items():
-            strings = cells.batch.column(name)
-            parsed = values.try_parse(strings, arrow, spelling)
+    def _parse(self, cells: Cells, typed: Mapping[str, Reading]) -> dict[int, tuple[str, str]]:
+        """Fills in `cells.typed`, or says which rows do not fit, why, and for which value."""
+        for name, reading in typed.items():
+            strings, arrow, spelling = cells.batch.column(name), reading.type, reading.spelling
+            parsed = None if reading.has_null_words else values.try_parse(strings, arrow, spelling)
             if parsed is None:
-                strings = blanks_as_null(strings, self.options.null_values)
+                words = NULL_WORDS if reading.has_null_words else self.options.null_values
+                strings = blanks_as_null(strings, words)
                 parsed = values.try_parse(strings, arrow, spelling)
             if parsed is None:
                 rows = values.unfit_rows(strings, arrow, spelling, len(strings) if self.is_lenient else 1)
-                return {row: misfit(name, strings[row].as_py(), arrow) for row in rows}
+                wrong = {row: strings[row].as_py() for row in rows}
+                return {row: (misfit(name, value, arrow), value) for row, value in wrong.items()}
             cells.typed[name] = parsed
         return {}
 
     def _split_quickly(self, block: Block, columns: Sequence[str]) -> Cells | None:
         grammar, data = self.header.grammar, block.data
-        if grammar.trim or not (
-            self.is_clean or (lines.invalid_utf8_at(data) is None and grammar.is_well_quoted(data))
-        ):
+        if grammar.trim or grammar.has_escapes(data):
+            return None
+        if lines.invalid_utf8_at(data) is not None or not grammar.is_well_quoted(data):
             return None
         try:
             batch = self.split(data, columns)
         except pa.ArrowInvalid:
             return None
         has_nulls = all(column.null_count for column in batch.columns)
-        if has_nulls and (len(self.header.names) == 1 or grammar.has_empty_rows(data)):
+        if has_nulls and (len(self.names) == 1 or grammar.has_empty_rows(data)):
             return None
         return Cells(block, batch, data)
 
-    def _split_with_care(self, block: Block, columns: Sequence[str]) -> Cells:
+    def _split_with_care(self, block: Block, columns: Sequence[str], keeps_empty_rows: bool) -> Cells:
         grammar, width = self.header.grammar, len(self.header.names)
         rows, kept, bad, empty_rows, line = [], [], [], 0, block.line
         for start, end, fields in grammar.records(block.data):
@@ -128,19 +223,19 @@ class CsvFile:
                 any(fields) if len(fields) == width else b"".join(fields).strip()
             )
             if fields is None:
-                problem = (
-                    "a quoted field is not closed, or has more after its closing quote. Double the quotes "
-                    "within a field; if quotes mean nothing in this file, pass quote=None."
-                )
-            elif is_empty and (len(fields) != width or not self.keeps_empty_rows):
+                remedy = _quote_remedy(record, self.options)
+                problem = f"a quoted field is not closed, or has more after its closing quote. {remedy}"
+            elif is_empty and (len(fields) != width or not keeps_empty_rows):
                 empty_rows += len(fields) == width
             elif len(fields) != width:
-                remedy = _width_remedy(record, fields, width, block.data, end)
+                remedy = _width_remedy(record, fields, width, len(block.data) - end, self.options)
                 problem = f"there are {len(fields)} field(s), not {width}. {remedy}"
             elif lines.invalid_utf8_at(record) is not None:
                 problem = lines.not_encoded("utf-8")
             else:
                 rows.append((line, record))
+                empty_rows += is_empty
+                fields = list(map(grammar.doubled, fields)) if grammar.has_escapes(record) else fields
                 kept.append(grammar.delimiter.encode().join(fields) + b"\n")
             if problem:
                 bad.append(BadLine(self.text.file.url, line, record, problem))
@@ -148,7 +243,7 @@ class CsvFile:
                     break
             line += lines.count_lines(record)
         data = b"".join(kept)
-        return Cells(block, self.split(data, columns), data, rows, bad, empty_rows)
+        return Cells(block, self.split(data, columns), data, rows, bad, empty_rows, keeps_empty_rows)
 
     def split(self, data: bytes, columns: Sequence[str]) -> pa.RecordBatch:
         """Well-quoted records as text."""
@@ -186,9 +281,9 @@ class CsvFile:
 
     @functools.cached_property
     def _numbers(self) -> dict[str, str]:
-        return {name: str(number) for number, name in enumerate(self.header.names)}
+        return {name: str(number) for number, name in enumerate(self.names)}
 
-    def wholly_quoted(self, cells: Cells, columns: Sequence[str]) -> set[str]:
+    def _wholly_quoted(self, cells: Cells, columns: Sequence[str]) -> set[str]:
         """Those of `columns` that have no value without quotes in this block."""
         grammar = self.header.grammar
         if not (
@@ -197,92 +292,39 @@ class CsvFile:
             return set()
         # With each quote tripled, a quoted field stays one, and its value starts with a quote.
         marked = self.split(cells.data.replace(grammar.quote.encode(), grammar.quote.encode() * 3), columns)
-        return {name for name in columns if pc.all(pc.starts_with(marked[name], grammar.quote)).as_py()}
+        words = texts(NULL_WORDS)
+        are_quoted = (pc.or_(pc.starts_with(c, grammar.quote), pc.is_in(c, words)) for c in marked.columns)
+        return {name for name, each in zip(columns, are_quoted) if pc.all(each).as_py()}
 
-    def with_empty_text(self, cells: Cells, columns: Sequence[str]) -> set[str]:
+    def _with_empty_text(self, cells: Cells, columns: Sequence[str]) -> set[str]:
         """Those of `columns` that hold "" as a value, and not as the mark of a row of NULLs."""
         grammar = self.header.grammar
         if not (self.header.quotes_mean_text and grammar.has_quotes(cells.data)):
             return set()
-        counts = {name: pc.equal(cells.batch.column(name), text("")).true_count for name in columns}
+        counts = {name: _empty_texts(cells.batch.column(name)) for name in columns}
         marks = grammar.count_marked_rows(cells.data) if any(counts.values()) else 0
         return {name for name, count in counts.items() if count > marks}
 
 
-def _width_remedy(record: bytes, fields: list[bytes], width: int, data: bytes, end: int) -> str:
-    """`record` ends at `end` of `data`."""
+def _empty_texts(strings: pa.Array) -> int:
+    return pc.equal(pc.binary_length(strings), integer(0)).true_count
+
+
+def _quote_remedy(record: bytes, options: Csv) -> str:
+    if _may_be_escaped(record, options):
+        return _ESCAPE_REMEDY
+    return "Double the quotes within a field; if quotes mean nothing in this file, pass quote=None."
+
+
+def _may_be_escaped(record: bytes, options: Csv) -> bool:
+    return options.escape is None and options.quote is not None and f"\\{options.quote}".encode() in record
+
+
+def _width_remedy(record: bytes, fields: list[bytes], width: int, bytes_after: int, options: Csv) -> str:
+    if _may_be_escaped(record, options):
+        return _ESCAPE_REMEDY
     if width == 1 and COMMA_NUMBER.fullmatch(record):
         return 'If it is one number, pass decimal=","; if not, mend the line.'
-    if len(fields) == width + 1 and not fields[-1]:
-        return (
-            "Mend the line. If every row ends in a delimiter, pass header=False, skip_rows=1 and a "
-            "record_type with one more name."
-        )
-    if len(fields) < width and len(data) - end < _FOOTER_BYTES:
+    if len(fields) < width and bytes_after < _FOOTER_BYTES:
         return "Mend the line, or check the delimiter; leave a footer out with skip_footer."
     return "Mend the line, or check the delimiter."
-
-
-@dataclass(frozen=True)
-class CsvPart(Split):
-    text: TextFile
-    options: Csv
-    #: The names that we wrote, or those of a file with no header.
-    given_names: tuple[str, ...] | None
-    #: The columns to give, if the file has them.
-    columns: tuple[str, ...]
-    #: Those, and any others whose values decide whether a line is bad.
-    typed: Mapping[str, Typed]
-    is_lenient: bool
-    keeps_empty_rows: bool
-    is_clean: bool
-    #: All that the source reads, one of which any file must have.
-    known: frozenset[str]
-    #: For a file that no survey read: what the others' columns were found to hold.
-    guesses: Mapping[str, ColumnGuess] = field(default_factory=dict)
-    refuses_new_columns: bool = False
-    #: Whether we wrote it into a folder, with its formulas escaped.
-    is_escaped: bool = False
-    span: Span | None = None
-    size: int = 0
-
-    def read(self) -> Iterator[pa.RecordBatch]:
-        header = read_header(self.text, self.options, self.given_names)
-        if not header.names:
-            return
-        self._check_names(header)
-        file = CsvFile(self.text, self.options, header, self.is_lenient, self.keeps_empty_rows, self.is_clean)
-        typed = {name: self.typed[name] for name in header.names if name in self.typed}
-        columns = [name for name in self.columns if name in typed]
-        for block in file.blocks(self.span):
-            cells = file.cells(block, list(typed) or header.names[:1], {} if self.guesses else typed)
-            if self.guesses:
-                self._check_guesses(file, cells, [name for name in columns if name in self.guesses])
-                cells = file.parsed(cells, typed)
-            if columns:
-                arrays = [cells.typed[name] for name in columns]
-                if self.is_escaped:
-                    arrays = [formulas.unescape(a) if a.type == pa.string() else a for a in arrays]
-                yield pa.RecordBatch.from_arrays(arrays, columns)
-            else:
-                yield rows_only(cells.batch.num_rows)
-
-    def _check_names(self, header: Header) -> None:
-        url = self.text.file.url
-        if self.known and self.known.isdisjoint(header.names):
-            raise DataError(
-                f"{url} has none of the columns of the other files. Check its header and delimiter."
-            )
-        new = [name for name in header.names if name not in self.known and name not in header.unnamed]
-        if new and self.refuses_new_columns:
-            raise unlike_the_sample(url, f'a column "{new[0]}"')
-
-    def _check_guesses(self, file: CsvFile, cells: Cells, columns: list[str]) -> None:
-        are_text = file.with_empty_text(cells, columns)
-        for name in columns:
-            guess = self.guesses[name].copy()
-            guess.add(cells.batch.column(name), is_quoted=False, is_text=name in are_text)
-            if guess.typed(self.typed[name][1].decimal == ",") != self.typed[name]:
-                raise unlike_the_sample(
-                    self.text.file.url, f'values in column "{name}" that are not {self.typed[name][0]}'
-                )

@@ -2,251 +2,214 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Mapping, Sequence
+import functools
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from wayang_airflow.core.errors import DataError, PlanError
-from wayang_airflow.core.machine import job_threads
-from wayang_airflow.plan.sources import Split
 from wayang_airflow.storage.files import values
-from wayang_airflow.storage.files.compression import CHUNK_BYTES
+from wayang_airflow.storage.files.blocks import Findings
 from wayang_airflow.storage.files.formats.csv import FORMULAS_NOTE, Csv
-from wayang_airflow.storage.files.formats.csv.columns import ColumnGuess, may_have_commas, spelling_of
-from wayang_airflow.storage.files.formats.csv.header import Header, read_header
-from wayang_airflow.storage.files.formats.csv.reading import Cells, CsvFile, CsvPart, Typed
-from wayang_airflow.storage.files.schema_inference import Block, OpenSurveyed, Span, Surveyed, ahead
+from wayang_airflow.storage.files.formats.csv.column_types import (
+    AS_TEXT,
+    ColumnTypes,
+    Reading,
+    depends_on_others,
+)
+from wayang_airflow.storage.files.formats.csv.columns import CsvColumns
+from wayang_airflow.storage.files.formats.csv.header import Header
+from wayang_airflow.storage.files.formats.csv.parser import CsvParser
+from wayang_airflow.storage.files.formats.csv.reading import CsvFile
+from wayang_airflow.storage.files.schema_inference import OpenInferred
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
     from wayang_airflow.storage.files.folders.listing import DataFile
     from wayang_airflow.storage.files.sources import FileSource
 
-_MOST_THREADS = 8
 _FIRST_VALUES = 200
 
 
-class OpenCsv(OpenSurveyed):
+class OpenCsv(OpenInferred):
+    options: Csv
+    columns: CsvColumns
+
     def __init__(
-        self, options: Csv, source: FileSource, files: Sequence[DataFile], env: JobEnvironment
+        self,
+        options: Csv,
+        source: FileSource,
+        files: Sequence[DataFile],
+        env: JobEnvironment,
+        may_guess: bool,
     ) -> None:
-        self._options, self.encoding = options, options.encoding
-        #: Whether something shows that we did not write the files.
-        self._is_export = bool(options.skip_rows or options.skip_footer)
-        self._guesses: dict[str, ColumnGuess] = {}
-        self._guessed: dict[str, Typed] = {}
-        self._empty_rows: dict[int, int] = {}
-        self._first: tuple[str, frozenset[str]] | None = None
-        super().__init__(source, files, env)
+        self.columns = CsvColumns()
+        #: The files that were looked at, and their columns in the order met.
+        self._seen: dict[int, CsvFile] = {}
+        self._names: dict[str, None] = {}
+        self._readings: dict[str, Reading] = {}
+        self._empty_rows: Counter[int] = Counter()
+        self._kept_as_text: Collection[str] = ()
+        super().__init__(options, source, files, env, may_guess)
         for name, arrow in self.declared.items():
             if not values.has_text(arrow) and not pa.types.is_binary(arrow):
                 raise PlanError(f'Column "{name}" is declared as {arrow}, which CSV cannot hold. Use str.')
-        self._in_files = frozenset(name for s in self.schemas if s is not None for name in s.names)
+        for name, reading in self._readings.items():
+            if reading.hint is not None:
+                env.warn(
+                    f'Column "{name}" of {self.target} stays text, as it holds {reading.hint}',
+                    reading.hint.value,
+                )
         self._keeps_empty_rows = self._decide_on_empty_rows()
+        self._say_what_was_passed_over()
 
-    def _given_names(self, number: int) -> tuple[str, ...] | None:
+    def liberal_columns(self) -> list[str]:
+        liberal = [name for name, reading in self._readings.items() if reading.is_liberal]
+        return [*liberal, *super().liberal_columns()]
+
+    def keep_as_text(self, names: Collection[str]) -> None:
+        self._kept_as_text = names
+        super().keep_as_text(names)
+
+    def _file(self, number: int) -> CsvFile:
+        if number in self._seen or not number:
+            return self._seen.get(number) or self._first_file
+        # Most files start as the first one does, and need no detection.
+        return self._new_file(number, None if self.noted else self._first_file.header)
+
+    @functools.cached_property
+    def _first_file(self) -> CsvFile:
+        return self._new_file(0, None)
+
+    def _new_file(self, number: int, usual: Header | None) -> CsvFile:
+        layout = self.file_layouts[number]
+        notes = (layout and layout.schema.metadata) or {}
+        options, given, wanted = self.options, None, self.source.wanted_columns()
+        if self.noted and b"decimal" in notes:  # whatever mark its neighbours have
+            options = replace(options, decimal=notes[b"decimal"].decode(), thousands=None)
+        noted = self.noted[number] if self.noted else pa.schema([])
         if self.noted:
-            return tuple(self.noted[number].names)
-        if self._options.header:
-            return None
-        in_folders = dict(self.files[number].partition)
-        return tuple(name for name in self.source.wanted_columns() or () if name not in in_folders)
-
-    def _options_of(self, number: int) -> Csv:
-        """A file that we wrote has the decimal mark that we noted, whatever its neighbours have."""
-        layout = self.file_layouts[number] if self.noted else None
-        mark = layout and (layout.schema.metadata or {}).get(b"decimal")
-        return replace(self._options, decimal=mark.decode(), thousands=None) if mark else self._options
-
-    def _header(self, number: int) -> Header:
-        header = read_header(self.text(number), self._options_of(number), self._given_names(number))
-        self._is_export |= header.has_return
-        return header
-
-    def _glance(self, numbers: list[int]) -> dict[int, pa.Schema]:
-        headers = dict(self.each_file(self._header, numbers))
-        for number, header in headers.items():
-            self._check_names(number, header)
-        return self._schemas(headers)
+            given = tuple(noted.names)
+        elif options.header is False:
+            given = tuple(name for name in wanted or () if name not in dict(self.files[number].partition))
+        return CsvFile(
+            self.text(number),
+            options,
+            given,
+            usual,
+            types={**dict(zip(noted.names, noted.types)), **self.declared} if self.noted else self.declared,
+            decimals=tuple(self.source.decimal_columns()),
+            wanted=wanted,
+            earlier_names=self._names,
+            is_lenient=self.source.bad_lines is not None,
+            noted=bool(self.noted),
+            is_escaped=FORMULAS_NOTE.encode() in notes,
+        )
 
     def _zoned(self, names: Sequence[str]) -> dict[str, bool]:
-        if form := self._options.timestamp_format:
+        if form := self.options.timestamp_format:
             return dict.fromkeys(names, "%z" in form)
         return super()._zoned(names)
 
     def _peek(self, number: int, names: Sequence[str]) -> Iterator[Mapping[str, Sequence[object]]]:
-        file = CsvFile(self.text(number), self._options, self._header(number), is_lenient=True)
-        present = [name for name in names if name in file.header.names]
+        file = replace(self._new_file(number, None), is_lenient=True)
+        present = [name for name in names if name in file.names]
         for block in file.blocks() if present else ():
             batch = file.cells(block, present, {}).batch
             yield {name: batch.column(name).drop_null()[:_FIRST_VALUES].to_pylist() for name in present}
 
-    def _check_names(self, number: int, header: Header) -> None:
+    def _note_file(self, number: int, file: CsvFile) -> None:
         """A file with no header among the others would lose its first row, and give NULLs for the rest."""
-        if header.names:
-            self._first = self._first or (self.files[number].file.url, frozenset(header.names))
-            if self._first[1].isdisjoint(header.names):
-                raise DataError(
-                    f"{self.files[number].file.url} shares no column with {self._first[0]}. "
-                    "Check their headers, or read them apart."
-                )
+        first = next((each for each in self._seen.values() if each.names), None)
+        if file.names and first is not None and set(first.names).isdisjoint(file.names):
+            raise DataError(
+                f"{file.text.file.url} shares no column with {first.text.file.url}. "
+                "Check their headers, or read them apart."
+            )
+        self._seen[number] = file
+        self._names.update(dict.fromkeys(file.names))
 
-    def _schemas(self, headers: dict[int, Header]) -> dict[int, pa.Schema]:
-        schemas = {header: self._schema(header) for header in set(headers.values())}
-        return {number: schemas[header] for number, header in headers.items()}
+    def _note_block(self, number: int, findings: Findings) -> None:
+        self._empty_rows[number] += findings.empty_rows
 
-    def _survey(self, numbers: list[int]) -> dict[int, pa.Schema]:
-        headers: dict[int, Header] = {}
-        for number, (file, blocks) in self.each_file(self._start, numbers):
-            headers[number] = file.header
-            self.surveyed[number] = Surveyed()
-            self._check_names(number, file.header)
-            if file.header.names:
-                self._survey_file(number, file, blocks)
-        self._settle_guesses()
-        return self._schemas(headers)
+    def _can_guess(self) -> bool:
+        return not self._empty_rows.total() or self.options.keep_empty_rows is not None
 
-    def _start(self, number: int) -> tuple[CsvFile, Iterator[Block]]:
-        """With its first block fetched."""
-        file = CsvFile(self.text(number), self._options, self._header(number), bool(self.source.bad_lines))
-        blocks = file.blocks()
-        return file, itertools.chain(list(itertools.islice(blocks, 1)), blocks)
+    @functools.cached_property
+    def _types(self) -> ColumnTypes:
+        return ColumnTypes(self.options, self.target, self.source.decimal_columns(), tuple(self.declared))
 
-    def _survey_file(self, number: int, file: CsvFile, blocks: Iterator[Block]) -> None:
-        names, wanted = file.header.names, self.source.wanted_columns()
-        types = self._known_types(number)
-        options = self._options_of(number)
-        spelling = spelling_of(options)
-        checked = {n: (types[n], spelling) for n in names if n in types and file.is_lenient}
-        guessed = [name for name in names if name not in types and (wanted is None or name in wanted)]
-        delimiter, decimals = file.header.grammar.delimiter, self.source.decimal_columns()
-        is_open = may_have_commas(options, delimiter)
-        any_decimal = values.ANY_DECIMAL, replace(spelling, or_commas=is_open)
-        checked.update((name, any_decimal) for name in guessed if name in decimals)
-        if is_open and not self.noted:  # a declared type does not say what the point in 1.200 is
-            numbers = [name for name in names if name in types and values.is_number(types[name])]
-            guessed += [name for name in numbers if wanted is None or name in wanted]
-        for name in guessed:
-            if name not in self._guesses:
-                self._guesses[name] = ColumnGuess(self._options, delimiter, name in decimals)
-        guesses = {name: self._guesses[name] for name in guessed}
+    def _schemas(self, numbers: list[int]) -> dict[int, pa.Schema]:
+        if new := {number: self._file(number) for number in numbers if number not in self._seen}:
+            store = self.files[numbers[0]].file.store
+            store.each(lambda file: file.header, new.values(), self.env.cancellation)
+            for number, file in new.items():
+                self._note_file(number, file)
+        self._readings = self._types.readings(self.columns)
+        types = {**{name: reading.type for name, reading in self._readings.items()}, **self.declared}
 
-        def split(block: Block) -> tuple[Cells, set[str], set[str]]:
-            open_ones = [name for name in guessed if not guesses[name].is_text]
-            cells = file.cells(block, list(dict.fromkeys([*checked, *open_ones])) or names[:1], checked)
-            quoted = file.wholly_quoted(cells, [n for n in open_ones if not guesses[n].has_bare_values])
-            return cells, quoted, file.with_empty_text(cells, open_ones)
+        @functools.cache
+        def schema(names: tuple[str, ...], unnamed: frozenset[str]) -> pa.Schema:
+            """Spreadsheets save columns that have neither a name nor a value."""
+            unused = {name for name in unnamed if name in self._readings and self._readings[name].is_blank}
+            return pa.schema([(name, types.get(name, pa.null())) for name in names if name not in unused])
 
-        is_large = file.text.file.size > CHUNK_BYTES
-        threads = min(job_threads(self.env.configuration), _MOST_THREADS) if is_large else 1
-        for cells, quoted, are_text in ahead(split, blocks, threads):
-            self.note(number, cells.block, cells.batch.num_rows, cells.bad)
-            self._empty_rows[number] = self._empty_rows.get(number, 0) + cells.empty_rows
-            work = [
-                (guesses[name], strings, name in quoted, name in are_text)
-                for name, strings in zip(cells.batch.schema.names, cells.batch.columns)
-                if name in guesses
-            ]
-            list(ahead(lambda each: ColumnGuess.add(*each), work, threads))
-
-    def _known_types(self, number: int) -> dict[str, pa.DataType]:
-        noted = self.noted[number] if self.noted else pa.schema([])
-        return {**dict(zip(noted.names, noted.types)), **self.declared}
-
-    def _settle_guesses(self) -> None:
-        has_commas = self._has_decimal_commas()
-        guesses = {name: guess for name, guess in self._guesses.items() if name not in self.declared}
-        self._guessed = {name: guess.typed(has_commas) for name, guess in guesses.items()}
-        for name in self.source.decimal_columns():
-            if name in self._guessed and not pa.types.is_decimal(self._guessed[name][0]):
-                raise DataError(
-                    f'Column "{name}" of {self.target} is declared as Decimal, but its numbers mix decimal '
-                    "points and commas, or need more than 38 digits. Pass decimal=, or declare it as "
-                    "pa.decimal128(38, 2), to see on which line."
-                )
-        for name, guess in guesses.items():
-            cause = guess.near_miss
-            if has_commas and (value := guess.marks[0].get(".")):
-                cause = (
-                    f"{value!r}, while the file's numbers have decimal commas. Declare it in column_types: "
-                    "as float to read numbers, or as str."
-                )
-            if cause and guess.has_bare_values and self._guessed[name][0] == pa.string():
-                self.env.warn(f'Column "{name}" of {self.target} stays text, as it holds {cause}')
-
-    def _has_decimal_commas(self) -> bool:
-        """Raises where a number such as 1.200 can be read in two ways, and no other tells which."""
-        marks = {name: guess.marks for name, guess in self._guesses.items()}
-        has_points = any("." in sure for sure, _ in marks.values())
-        # Beside decimal points, a quoted "1,2" is text.
-        has_commas = any(
-            ("," in marks[name][0] or guess.shows_commas) and (guess.has_bare_values or not has_points)
-            for name, guess in self._guesses.items()
-        )
-        for name, (_, doubtful) in marks.items():
-            for mark, value in doubtful.items():
-                if not (has_points or has_commas) or (mark == "." and has_commas):
-                    raise DataError(
-                        f'In column "{name}" of {self.target}, the "{mark}" in {value} may mark decimals or '
-                        f'thousands. Say which with decimal="{mark}" or thousands="{mark}".'
-                    )
-        return has_commas
-
-    def _schema(self, header: Header) -> pa.Schema:
-        """Spreadsheets save columns that have neither a name nor a value."""
-        unused = {name for name in header.unnamed if name in self._guesses and self._guesses[name].is_blank}
-        types = {**{name: arrow for name, (arrow, _) in self._guessed.items()}, **self.declared}
-        return pa.schema([(name, types.get(name, pa.null())) for name in header.names if name not in unused])
+        return {n: schema(self._seen[n].names, self._seen[n].header.unnamed) for n in numbers}
 
     def _decide_on_empty_rows(self) -> bool:
         """Where every column is text, a row of NULLs has no other spelling."""
-        keeps = self._options.keep_empty_rows
+        keeps, count = self.options.keep_empty_rows, self._empty_rows.total()
         if keeps is None:
-            types = [field.type for field in self.type.schema if field.name in self._in_files]
+            types = [field.type for field in self.type.schema if field.name in self._names]
             is_text = all(arrow in (pa.string(), pa.null()) for arrow in types)
             # What a spreadsheet saves on a day with no rows says nothing of the columns' types.
-            is_blank_sheet = self._is_export and not self._saw_rows()
-            keeps = bool(self.noted) or (is_text and not (is_blank_sheet and any(self._empty_rows.values())))
-            if (count := sum(self._empty_rows.values())) and not keeps:
+            is_export = self.options.skip_rows or self.options.skip_footer
+            is_export = is_export or any(file.header.has_return for file in self._seen.values())
+            keeps = bool(self.noted) or (is_text and not (is_export and count and not self.saw_rows()))
+            if count and not keeps:
                 self.env.warn(
                     f"{count:,} empty row(s) of {self.target} were skipped. To read them as rows of NULLs, "
                     "pass keep_empty_rows=True; False skips them without this warning."
                 )
         for number, count in self._empty_rows.items():
-            self.surveyed[number].rows += count * keeps
+            self.rows[number] += count * keeps
         return keeps
 
-    def _part(self, number: int, schema: pa.Schema, span: Span | None, size: int) -> Split:
-        known, surveyed = self._known_types(number), self.surveyed.get(number)
-        is_lenient = self.source.bad_lines is not None
-        options = self._options_of(number)
-        spelling = spelling_of(options)
-        typed = {name: (arrow, spelling) for name, arrow in known.items() if is_lenient}
-        if is_lenient:
-            typed.update((n, self._guessed[n]) for n in self.source.decimal_columns() if n in self._guessed)
-        for field in schema:
-            typed[field.name] = self._guessed.get(field.name) or (
-                known.get(field.name, field.type),
-                spelling,
-            )
-        guessed = [f.name for f in schema if f.name in self._guessed and f.type != pa.string()]
-        layout = self.file_layouts[number]
-        return CsvPart(
-            self.text(number),
-            options,
-            self._given_names(number),
-            tuple(schema.names),
-            typed,
-            is_lenient,
-            self._keeps_empty_rows,
-            is_clean=surveyed is not None and surveyed.is_clean,
-            known=self._in_files,
-            guesses={name: self._guesses[name] for name in guessed if surveyed is None},
-            refuses_new_columns=self.schemas[number] is None and self.source.wanted_columns() is None,
-            is_escaped=bool(layout and FORMULAS_NOTE.encode() in (layout.schema.metadata or {})),
-            span=span,
-            size=size,
+    def _say_what_was_passed_over(self) -> None:
+        for what in dict.fromkeys(what for file in self._seen.values() for what in file.header.passed_over):
+            self.details.setdefault("passed_over", []).append(what)
+            self.env.warn(f"Reading {self.target} passed over {what}.")
+
+    def _report(self, columns: CsvColumns | None) -> None:
+        for name, column in columns.profiles.items() if columns else ():
+            reading = self._readings.get(name)
+            if reading and reading.has_null_words and name not in self._kept_as_text:
+                self.details.setdefault("null_words", {})[name] = column.null_words
+                self.env.warn(
+                    f'{column.null_words:,} value(s) in column "{name}" of {self.target} are words for a '
+                    "missing value, and were read as NULL. List them in null_values to drop this warning, "
+                    "or declare the column as str to keep them."
+                )
+
+    def _parser(self, schema: pa.Schema, checked: Collection[str]) -> CsvParser:
+        sample, guessed = None, {}
+        if self.is_guess:
+            unnamed = {name for file in self._seen.values() for name in file.header.unnamed}
+            open_ones = {*checked, *unnamed}.difference(self._kept_as_text)
+            # A column of a file whose rows the sample did not reach has no profile yet.
+            names = [
+                name for name in self._names if name in self.columns.profiles or name not in self.declared
+            ]
+            profiles = {name: self.columns.of(name) for name in names if name in open_ones}
+            if any(map(depends_on_others, profiles.values())):
+                profiles = {**self.columns.profiles, **profiles}
+            sample = CsvColumns(profiles)
+            guessed = {n: each for n, each in self._types.readings(sample).items() if n in open_ones}
+        readings = {**self._readings, **dict.fromkeys(self._kept_as_text, AS_TEXT)}
+        known, passed_over = frozenset(self._names), frozenset(self.details.get("passed_over", ()))
+        return CsvParser(
+            schema, readings, self._keeps_empty_rows, known, passed_over, self._types, sample, guessed
         )

@@ -1,18 +1,20 @@
-"""Why a column that looks like numbers or dates stays text, for a warning."""
+"""Why a column that looks like numbers or dates stays text, or a value does not fit its type."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wayang_airflow.core.privacy import shape
 from wayang_airflow.storage.files import values
-from wayang_airflow.storage.files.bad_lines import shortened
-from wayang_airflow.storage.files.formats.csv.date_hints import fits, fitting_option
+from wayang_airflow.storage.files.formats.csv.date_formats import fits, fitting_option
 from wayang_airflow.storage.files.type_inference import KINDS
 from wayang_airflow.storage.files.values import Spelling
+from wayang_airflow.storage.files.zones import timestamp_remedy
 
 _VALUES_TRIED = 8192
 _DATES_TRIED = 400
@@ -25,16 +27,29 @@ _MOMENTS = {"date": pa.date32(), "timestamp": pa.timestamp("us"), "instant": pa.
 _LEAVING_OUT = "list it in null_values, or leave its line out with skip_footer (a totals row)"
 
 
-def near_miss(strings: pa.Array, was: str | None, spellings: Sequence[Spelling]) -> str | None:
-    """The odd value among `strings`, and the remedy. `was` is the kind of the values before them."""
+@dataclass(frozen=True)
+class Hint:
+    """A value that keeps its column text, and what to do about it."""
+
+    remedy: str
+    value: str | None
+
+    def __str__(self) -> str:
+        return f"{shape(self.value)}. {self.remedy}"
+
+
+def near_miss(strings: pa.Array, was: str | None, spellings: Sequence[Spelling]) -> Hint | None:
+    """For values that none of `spellings` fits. `was` is the kind of the values before them."""
     if odd := _odd_moment(strings, was, spellings[0]):
-        return f"{shortened(odd)!r} among its dates. To read dates, mend that value, {_LEAVING_OUT}."
+        return Hint(f"To read its dates, mend that value, {_LEAVING_OUT}.", odd)
     if _are_mostly(strings, _SPELLED_DATE):
         first = strings[:_VALUES_TRIED]
         dates = pc.unique(first.filter(pc.match_substring_regex(first, _SPELLED_DATE)))
         tried = dates[:_DATES_TRIED].to_pylist()
         option = fitting_option(tried) or "date_format or timestamp_format, in strptime's codes"
-        return f"{shortened(tried[0])!r}. To read dates, give {option}."
+        return Hint(f"To read dates, give {option}.", tried[0])
+    if was != "number" and not pc.any(pc.match_substring_regex(strings[:_VALUES_TRIED], r"\d")).as_py():
+        return None
     readings = [values.plain_numbers(strings, spelling) for spelling in spellings]
     if was != "number" and not any(
         _are_mostly(each, f"{_NUMBER}|{_SPELLED_NUMBER}|{_SIGNED_FRACTION}|{_GROUPED_WITH_POINTS}")
@@ -45,14 +60,44 @@ def near_miss(strings: pa.Array, was: str | None, spellings: Sequence[Spelling])
     others = strings.filter(pc.invert(are_numbers))
     if not len(others):  # just 00501
         return None
-    odd = shortened(others[0].as_py())
+    odd = others[0].as_py()
     if odd.startswith("+"):
-        return f"{odd!r}. To read numbers with a plus sign, declare their type in column_types."
+        return Hint("To read numbers with a plus sign, declare their type in column_types.", odd)
     if not re.search(r"\d", odd):
-        return f"{odd!r}. To read numbers, {_LEAVING_OUT}."
+        return Hint(f"To read numbers, {_LEAVING_OUT}.", odd)
     if options := grouping_option(odd):
-        return f"{odd!r}. To read numbers, pass {options}."
-    return f"{odd!r}. To read numbers, see null_values, decimal and thousands."
+        return Hint(f"To read numbers, pass {options}.", odd)
+    return Hint("To read numbers, see null_values, decimal and thousands.", odd)
+
+
+def misfit(column: str, value: str, arrow: pa.DataType) -> str:
+    """Why a value is not of its column's declared type."""
+    remedy = timestamp_remedy(value, arrow) or _remedy(value, arrow)
+    return f'column "{column}" holds {values.type_name(arrow)}, which {shape(value)} is not. {remedy}'
+
+
+def _remedy(value: str, arrow: pa.DataType) -> str:
+    if pa.types.is_date(arrow) and re.search(r"\d", value):
+        if ":" in value:
+            return "It has a time of day, so declare a timestamp."
+        if option := fitting_option([value]):
+            return f"Say how dates are spelled: {option}."
+        return "Check that there is such a day, and give its spelling as date_format, in strptime's codes."
+    if pa.types.is_timestamp(arrow) and re.search(r"\d", value):
+        if not re.match(r"\d{4}-\d\d-\d\d", value) and (
+            option := fitting_option([value], as_timestamps=True)
+        ):
+            return f"Say how timestamps are spelled: {option}."
+        return (
+            'Give a timestamp_format, or a type with the right unit and zone, as pa.timestamp("ns", "UTC").'
+        )
+    if option := grouping_option(value):
+        return f"Say how numbers are spelled: {option}."
+    if re.fullmatch(r"[-+]?\d[\d.' ]*,[\d.,]+", value):
+        return 'Say what the comma is: decimal="," or thousands=",".'
+    if re.fullmatch(r"[-+]?\d{1,3}(\.\d{3})+", value):
+        return 'If the point marks thousands, pass thousands="."; if not, declare another type.'
+    return "Declare another type, list the word in null_values, or leave a totals row out with skip_footer."
 
 
 def grouping_option(value: str) -> str | None:
@@ -67,6 +112,8 @@ def _odd_moment(strings: pa.Array, was: str | None, spelling: Spelling) -> str |
     """The first value that is no date or timestamp, where the others are as `spelling` has them."""
     for kind, arrow in _MOMENTS.items():
         form = spelling.date_format if kind == "date" else spelling.timestamp_format
+        if not form and (spelling.date_format or spelling.timestamp_format):
+            continue
         if was not in (None, kind) or (form and ("%z" in form) != (kind == "instant")):
             continue
         first = strings[:_DATES_TRIED]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import IO, TYPE_CHECKING
 
+from wayang_airflow.core.errors import PlanError
 from wayang_airflow.storage.files.formats.base import Encoded, EncodedOutput, Format, Output, encode_batches
 from wayang_airflow.storage.files.lines import checked_encoding
 
@@ -27,14 +28,18 @@ class Json(Format):
     suffixes = (".json", ".jsonl", ".ndjson")
 
     encoding: str = "utf-8"
+    #: The key whose array holds the records, with dots if it is nested.
+    records: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "encoding", checked_encoding(self.encoding))
+        if self.records is not None and not (isinstance(self.records, str) and self.records):
+            raise PlanError(f'records must name a key, as "results" does, not {self.records!r}.')
 
     def open(self, source: FileSource, files: Sequence[DataFile], env: JobEnvironment) -> OpenSource:
         from wayang_airflow.storage.files.formats.json.scan import OpenJson
 
-        return OpenJson(self.encoding, source, files, env)
+        return OpenJson.of(self, source, files, env)
 
     def check_columns(self, schema: pa.Schema, target: str) -> None:
         from wayang_airflow.storage.files.formats.json.writing import check_columns

@@ -11,15 +11,15 @@ from dataclasses import dataclass
 from wayang_airflow.core.errors import DataError, LimitError
 from wayang_airflow.core.properties import storage
 from wayang_airflow.storage.files import lines
-from wayang_airflow.storage.files.compression import CHUNK_BYTES
+from wayang_airflow.storage.files.blocks import Block
 from wayang_airflow.storage.files.lines import TextFile
-from wayang_airflow.storage.files.schema_inference import Block
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 # Numbers are only passed over here, however long they are.
 _DECODER = json.JSONDecoder(parse_int=len, parse_float=len)
 # An array of objects, or an object.
 _OPENING = re.compile(r'\[\s*\{|\{\s*"')
+_LINE = re.compile(r"\S[^\r\n]*")
 _LONGEST_WORD = len("-Infinity")
 
 
@@ -42,7 +42,9 @@ def is_document(text: TextFile) -> bool:
         return head.startswith("[")
     except json.JSONDecodeError as error:
         if not (first.startswith("[") or first.rstrip() == "{"):
-            return False
+            # A line that was cut short can take the next record for a value, but not the one after it.
+            is_cut = _ends_too_soon(error) and len(chunk) > lines.HEAD_BYTES // 2 and error.pos > len(first)
+            return first.startswith("{") and (is_cut or len(_LINE.findall(head, 0, error.pos + 1)) > 3)
         if not _OPENING.match(head):  # as "[WARN] reconnect"
             return not (rest and error.pos < len(first)) and not any(map(_is_record, rest))
         # Within a document, commas part the values.
@@ -50,6 +52,10 @@ def is_document(text: TextFile) -> bool:
     if end > len(first):
         return True
     return first.startswith("[") and bool(_OPENING.match(head) or not any(map(_is_record, rest)))
+
+
+def _ends_too_soon(error: json.JSONDecodeError) -> bool:
+    return "Unterminated" in error.msg or len(error.doc) - error.pos <= _LONGEST_WORD
 
 
 def _is_record(line: str) -> bool:
@@ -66,15 +72,15 @@ def too_deep(text: TextFile, line: int) -> LimitError:
     )
 
 
-def document_blocks(text: TextFile) -> Iterator[Block]:
+def document_blocks(text: TextFile, records: str | None, most_bytes: int) -> Iterator[Block]:
     items: list[str] = []
     numbers: list[int] = []
     size = 0
-    for line, item in _Document(text).items():
+    for line, item in _Document(text).items(records):
         items.append(item.replace("\n", " ").replace("\r", " "))
         numbers.append(line)
         size += len(item)
-        if size >= CHUNK_BYTES:
+        if size >= most_bytes:
             yield Items("\n".join(items).encode(), numbers[0], 0, numbers)
             items, numbers, size = [], [], 0
     if items:
@@ -86,21 +92,46 @@ class _Document:
         self._text, self._pieces = text, text.decoded()
         self._held, self._at, self._line = "", 0, 1
 
-    def items(self) -> Iterator[tuple[int, str]]:
+    def items(self, records: str | None) -> Iterator[tuple[int, str]]:
         """Each record's line and text."""
         while sign := self._next_sign():
-            if sign != "[":
-                yield self._value()
-                continue
+            for _ in self._members("]") if sign == "[" else range(1):
+                yield from [self._value()] if records is None else self._items_at(records, records)
+
+    def _items_at(self, path: str, whole: str) -> Iterator[tuple[int, str]]:
+        """Those of the array at `path` within the object that starts here. It passes over the other keys."""
+        line, is_found = self._line, False
+        for _ in self._members("}") if self._next_sign() == "{" else ():
+            key = json.loads(self._value()[1]) if self._next_sign() == '"' else None
+            if key is None or self._next_sign() != ":":
+                raise self._error("Expecting a key and ':'", self._at)
             self._at += 1
-            sign = "]" if self._next_sign() == "]" else ","
-            self._at += sign == "]"
-            while sign == ",":
-                self._next_sign()
-                yield self._value()
-                if (sign := self._next_sign()) not in (",", "]"):
-                    raise self._error("Expecting ',' or ']'" if sign else "The array is not closed", self._at)
-                self._at += 1
+            sign = self._next_sign()
+            if key == path and sign == "[":
+                yield from (self._value() for _ in self._members("]"))
+                is_found = True
+            elif path.startswith(f"{key}.") and sign == "{":
+                yield from self._items_at(path[len(key) + 1 :], whole)
+                is_found = True
+            else:
+                is_found |= self._value()[1] == "null" and key == path
+        if not is_found:
+            raise DataError(
+                f'{self._text.file.url}, line {line}: there is no array under the key "{whole}". '
+                "Correct records=, or leave it out."
+            )
+
+    def _members(self, closing: str) -> Iterator[None]:
+        """Stops at the start of each member of the array or object that opens here, for it to be read."""
+        self._at += 1
+        sign = closing if self._next_sign() == closing else ","
+        self._at += sign == closing
+        while sign == ",":
+            self._next_sign()
+            yield None
+            if (sign := self._next_sign()) not in (",", closing):
+                raise self._error(f"Expecting ',' or '{closing}'" if sign else "It is not closed", self._at)
+            self._at += 1
 
     def _next_sign(self) -> str:
         """Passes over white space. Empty at the end of the file."""
@@ -118,7 +149,7 @@ class _Document:
             except RecursionError:
                 raise too_deep(self._text, self._line) from None
             except json.JSONDecodeError as error:
-                at_the_end = "Unterminated" in error.msg or len(self._held) - error.pos <= _LONGEST_WORD
+                at_the_end = _ends_too_soon(error)
                 self._check_length(len(self._held) if at_the_end else error.pos)
                 if at_the_end and self._fetch():
                     continue

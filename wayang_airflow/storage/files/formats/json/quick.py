@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import json, types
@@ -15,7 +16,6 @@ from wayang_airflow.storage.files.type_inference import floats_hold
 from wayang_airflow.types.arrays import arrow_buffer
 
 _OBJECT_A_LINE = r"\A(?:[ \t]*\{[^\r\n]*\}[ \t]*\r?(?:\n|\z))*\z"
-_MAY_BE_ROUNDED = r"[\d.]{16}|\d[eE][-+]?\d{3}"
 _FAR_EXPONENT = r"[:,\[]\s*-?[\d.]+[eE][-+]?\d{3,}\s*[,\]}]"
 _NUMBER = r"^-?\d+(\.\d+)?([eE][-+]?\d+)?$"
 # With every sign that a number may hold turned to 0, a plain search finds the long ones.
@@ -28,13 +28,13 @@ MOST_CELLS = 16 << 20
 
 def read_quickly(data: bytes, schema: pa.Schema, allows_other_keys: bool) -> pa.RecordBatch | None:
     """None unless every line is a record of these types."""
-    if not _has(data, _OBJECT_A_LINE):
+    if not (_is_an_object_a_line(data) or _has(data, _OBJECT_A_LINE)):
         data = re.sub(rb"\n\s*\n", b"\n", data.strip())
         if not _has(data, _OBJECT_A_LINE):
             return None
     spelled = pa.schema([(f.name, pa.string() if _is_moment(f.type) else f.type) for f in schema])
     leaves = [leaf for arrow in spelled.types for leaf in leaf_types(arrow)]
-    count = data.count(b"\n") + (not data.endswith(b"\n"))
+    count = lines.count_lines(data) + (not data.endswith(b"\n"))
     if not leaves or not all(map(_is_plain, leaves)) or count * len(leaves) > MOST_CELLS:
         return None
     if not data or lines.invalid_utf8_at(data) is not None:
@@ -56,7 +56,7 @@ def read_quickly(data: bytes, schema: pa.Schema, allows_other_keys: bool) -> pa.
 def rounded_nothing(data: bytes, batch: pa.RecordBatch) -> bool:
     """Whether the floats in `batch` are exactly the numbers in `data`."""
     floats = [leaf for column in batch.columns for leaf in _leaves(column) if types.is_floating(leaf.type)]
-    if not floats or not _has(data, _MAY_BE_ROUNDED):
+    if not floats or not _may_be_rounded(data):
         return True
     if _has(data, _FAR_EXPONENT):
         return False
@@ -67,6 +67,27 @@ def rounded_nothing(data: bytes, batch: pa.RecordBatch) -> bool:
     if all((pc.max(pc.abs(leaf)).as_py() or 0) < _LAST_SURE_INTEGER for leaf in floats):
         numbers = numbers.filter(pc.match_substring_regex(numbers, "[.eE]"))  # the others are no floats
     return floats_hold(numbers)
+
+
+def _is_an_object_a_line(data: bytes) -> bool:
+    """The usual case, told from the neighbours of the line ends alone."""
+    codes = np.frombuffer(data, np.uint8)
+    ends = np.flatnonzero(codes[:-1] == ord("\n"))
+    if b"\r" in data or not (data.startswith(b"{") and data.endswith((b"}", b"}\n"))):
+        return False
+    return bool((codes.take(ends - 1) == ord("}")).all() and (codes.take(ends + 1) == ord("{")).all())
+
+
+def _may_be_rounded(data: bytes) -> bool:
+    """Whether there is a run of 16 digits and points, or an exponent of three digits."""
+    codes = np.frombuffer(data, np.uint8)
+    runs = [codes - np.uint8(ord(".")) <= ord("9") - ord(".")]
+    for length in (1, 2, 4, 8):
+        runs = [runs[0], runs[-1][:-length] & runs[-1][length:]]
+    if runs[-1].any():
+        return True
+    has_exponent = (runs[0][:-1] & (codes[1:] | 0x20 == ord("e"))).any()
+    return bool(has_exponent) and _has(data, _FAR_EXPONENT)
 
 
 def leaf_types(arrow: pa.DataType) -> Iterator[pa.DataType]:

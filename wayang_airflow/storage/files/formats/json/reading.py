@@ -5,25 +5,29 @@ from __future__ import annotations
 import itertools
 import json
 import re
-from collections.abc import Container, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
 
+from wayang_airflow.core import privacy
 from wayang_airflow.core.errors import DataError, LimitError
 from wayang_airflow.core.properties import storage
-from wayang_airflow.plan.sources import Split
+from wayang_airflow.plan.sources import WrongGuess
 from wayang_airflow.storage.files import lines, values
 from wayang_airflow.storage.files.arrays import rows_only
-from wayang_airflow.storage.files.bad_lines import BadLine, shortened
+from wayang_airflow.storage.files.bad_lines import BadLine
+from wayang_airflow.storage.files.blocks import Block, Findings, RecordFile, Span, numbered, within
 from wayang_airflow.storage.files.formats.json import building, documents, quick
 from wayang_airflow.storage.files.formats.json.paths import values_at
 from wayang_airflow.storage.files.formats.json.shapes import Conflict, Number, Shape, TooManyKeys
 from wayang_airflow.storage.files.lines import TextFile
-from wayang_airflow.storage.files.schema_inference import Block, Span, numbered, unlike_the_sample
+from wayang_airflow.storage.files.text_scan import Parser
 from wayang_airflow.storage.files.zones import timestamp_remedy
 
+_FIRST_LINES = 200
 _NO_BRACKET = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"?|[^\[\]{}"]+')
 _SURROGATE = re.compile(rb"\\u[dD]")
 
@@ -52,23 +56,74 @@ class Row:
 
 
 @dataclass(frozen=True)
-class JsonFile:
+class JsonFile(RecordFile):
     text: TextFile
+    records: str | None
     #: Whether bad lines are left out, and not an error.
     is_lenient: bool
+    #: The declared types of whole columns, and those of any depth that only `Decimal` or a dotted name gives.
+    declared: Mapping[str, pa.DataType]
+    partly_declared: Mapping[str, pa.DataType]
+    #: The source's columns, if it names them.
+    wanted: frozenset[str] | None
+    #: The columns of its folders, as far as its records are not known to have them.
+    in_folders: frozenset[str]
 
-    def blocks(self, span: Span | None = None) -> Iterator[Block]:
-        if span is not None:
-            return numbered(replace(self.text, start=span.start, end=span.end).blocks(), span.line)
-        if documents.is_document(self.text):
-            return documents.document_blocks(self.text)
-        return numbered(self.text.blocks())
+    def blocks(self, size: int | None = None) -> Iterator[Block]:
+        if self._is_document():
+            return documents.document_blocks(self.text, self.records, size or lines.BLOCK_BYTES)
+        return numbered(self.text.blocks(about=size))
+
+    def blocks_in(self, span: Span) -> Iterator[Block]:
+        return numbered(within(self.text, span).blocks(), span.line or 1)
+
+    def _is_document(self) -> bool:
+        return self.records is not None or documents.is_document(self.text)
+
+    def can_split(self) -> bool:
+        """Only a reading from the start tells where the items of a document end."""
+        return self.text.is_plain() and not self._is_document()
+
+    def layout_of(self, block: Block) -> Hashable | None:
+        # Each file's own records say whether they or its folders give a column.
+        return None if self.in_folders else Block
+
+    def checked_types(self) -> dict[str, pa.DataType]:
+        """Those that decide whether a line is bad, whether or not their columns are read."""
+        return {**(self.declared if self.is_lenient else {}), **self.partly_declared}
+
+    def inspect(self, block: Block, so_far: Shape) -> Findings:
+        return self.examine(block, so_far)[0]
+
+    def examine(self, block: Block, so_far: Shape) -> tuple[Findings, pa.RecordBatch | list[Row]]:
+        """With the records, as Arrow read them if they are all like those so far."""
+        shape, checked = so_far.copy(), self.checked_types()
+        if not shape.inner:
+            self.add_rows(shape, self.rows(block, checked, _FIRST_LINES)[0])
+        types = {name: self.declared.get(name, inner.type) for name, inner in shape.inner.items()}
+        # Keys that are passed over could hide a bad line, a wanted key that is new to us, or a nested one.
+        allows_other_keys = (
+            self.wanted is not None
+            and not self.is_lenient
+            and not any(pa.types.is_nested(arrow) for arrow in types.values())
+        )
+        unseen = dict.fromkeys(sorted((self.wanted or frozenset()) | self.in_folders), pa.null())
+        schema = pa.schema({**unseen, **types})
+        batch = quick.read_quickly(block.data, schema, allows_other_keys)
+        if batch is not None and quick.rounded_nothing(block.data, batch):
+            shape.add_array(batch.to_struct_array())
+            keys = frozenset(name for name in self.in_folders if batch.column(name).null_count < len(batch))
+            return Findings(shape, batch.num_rows, keys=keys), batch.select(list(types))
+        rows, bad = self.rows(block, checked)
+        self.add_rows(shape, rows)
+        keys = frozenset(name for name in self.in_folders if any(name in row.record for row in rows))
+        return Findings(shape, len(rows), bad=bad, keys=keys), rows
 
     def rows(
         self, block: Block, checked: Mapping[str, pa.DataType], most: int | None = None
     ) -> tuple[list[Row], list[BadLine]]:
         """The block's first lines or all of them, parsed in Python. One must fit the `checked` types."""
-        numbers = block.lines if isinstance(block, documents.Items) else itertools.count(block.line)
+        numbers = itertools.chain(getattr(block, "lines", ()), itertools.count(block.line))
         rows, bad = [], []
         for line, data in zip(numbers, block.data.splitlines()[:most]):
             if data.strip():
@@ -97,9 +152,9 @@ class JsonFile:
         remedy = (
             timestamp_remedy(value, arrow) or "Mend the value, or declare another type; str takes anything."
         )
-        shown = shortened(building.spell(value))
+        shown = privacy.shape(Decimal(value) if isinstance(value, Number) else value)
         reason = f'column "{name}" holds {values.type_name(arrow)}, which {shown} is not. {remedy}'
-        return BadLine(self.text.file.url, row.line, row.text, reason)
+        return BadLine(self.text.file.url, row.line, row.text, reason, value)
 
     def _record(self, data: bytes, line: int) -> dict[str, Any] | str:
         """The record, or what is wrong with the line."""
@@ -118,16 +173,14 @@ class JsonFile:
         except json.JSONDecodeError as error:
             return documents.not_json(error.msg)
         except _RepeatedKey as error:
-            return f"the key {shortened(ascii(error.args[0]))} is there twice. Keep one."
+            return f"a key, {privacy.shape(error.args[0])}, is there twice. Keep one."
         except RecursionError:
             raise documents.too_deep(self.text, line) from None
         return record if isinstance(record, dict) else 'a record must be an object, as in {"id": 1}.'
 
-    def add_rows(
-        self, shape: Shape, rows: list[Row], skipped: Container[str], wanted: Container[str] | None
-    ) -> None:
-        """Shows `shape` the `wanted` keys of these rows, with null for the values of `skipped` ones."""
-        records = [row.record for row in rows]
+    def add_rows(self, shape: Shape, rows: list[Row]) -> None:
+        """Shows `shape` the wanted keys of these rows, with null for the values of declared ones."""
+        records, skipped, wanted = [row.record for row in rows], self.declared, self.wanted
         if skipped or wanted is not None:
             records = [
                 {k: None if k in skipped else v for k, v in each.items() if wanted is None or k in wanted}
@@ -158,45 +211,50 @@ class JsonFile:
 
 
 @dataclass(frozen=True)
-class JsonPart(Split):
-    file: JsonFile
+class JsonParser(Parser):
+    #: The columns to give, but for those that a file's folders give.
     schema: pa.Schema
-    #: The declared types, when they decide which lines of this file are bad.
-    checked: Mapping[str, pa.DataType] | None = None
-    #: For a file that no survey read: what the other files' records were like.
-    shape: Shape | None = None
-    declared: frozenset[str] = frozenset()
     #: The declared types of nested fields, so that an error can name the field.
-    nested: Mapping[str, pa.DataType] = field(default_factory=dict)
-    wanted: frozenset[str] | None = None
-    span: Span | None = None
-    size: int = 0
+    nested: Mapping[str, pa.DataType]
+    #: For a guess: the sample, of all keys or only of the `checked` ones.
+    sample: Shape | None
+    checked: frozenset[str] | None
 
-    def read(self) -> Iterator[pa.RecordBatch]:
-        for block in self.file.blocks(self.span):
-            if self.shape is not None:
-                self._check_shape(self.shape, block)
-            batch = quick.read_quickly(block.data, self.schema, True) if self.checked is None else None
-            yield from self._built(block) if batch is None else [batch]
+    def parse(self, file: JsonFile, block: Block) -> tuple[list[pa.RecordBatch], Shape | None]:
+        schema = pa.schema([field for field in self.schema if field.name not in file.in_folders])
+        if self.sample is None:
+            batch = None if file.is_lenient else quick.read_quickly(block.data, schema, True)
+            if batch is not None:
+                return [batch], None
+            return self._built(file, block, file.rows(block, file.checked_types())[0], schema), None
+        found, read = replace(file, wanted=self.checked).examine(block, self.sample)
+        if found.bad or found.keys:
+            raise WrongGuess("Only a survey sets lines aside, or finds a folder's column in the records.")
+        self.check(found.columns)
+        if isinstance(read, list):
+            return self._built(file, block, read, schema), found.columns
+        return [read.select([name for name in schema.names if name in read.schema.names])], found.columns
 
-    def _check_shape(self, expected: Shape, block: Block) -> None:
-        shape = expected.copy()
-        self.file.add_rows(shape, self.file.rows(block, {})[0], self.declared, self.wanted)
-        for name, found in shape.inner.items():
-            if name not in self.declared and (
-                name not in expected.inner or found.type != expected.inner[name].type
-            ):
-                raise unlike_the_sample(self.file.text.file.url, f'a column "{name}" of {found.type}')
+    def check(self, columns: Shape | None) -> None:
+        if (
+            self.sample is not None
+            and columns is not None
+            and (self.sample | columns).type != self.sample.type
+        ):
+            raise WrongGuess("The records are not all like the first ones.")
 
-    def _built(self, block: Block) -> Iterator[pa.RecordBatch]:
-        rows, _ = self.file.rows(block, self.checked or {})
-        leaves = sum(len(list(quick.leaf_types(arrow))) for arrow in self.schema.types)
-        step = max(1, quick.MOST_CELLS // max(leaves, 1))
+    def _built(
+        self, file: JsonFile, block: Block, rows: list[Row], schema: pa.Schema
+    ) -> list[pa.RecordBatch]:
+        leaves = sum(len(list(quick.leaf_types(arrow))) for arrow in schema.types)
+        step, batches = max(1, quick.MOST_CELLS // max(leaves, 1)), []
         for start in range(0, len(rows), step):
             some = rows[start : start + step]
-            columns = [building.build([row.record.get(f.name) for row in some], f.type) for f in self.schema]
+            columns = [building.build([row.record.get(f.name) for row in some], f.type) for f in schema]
             if any(column is None for column in columns):  # raises, with the line
-                replace(self.file, is_lenient=False).rows(
-                    block, {**self.nested, **dict(zip(self.schema.names, self.schema.types))}
-                )
-            yield pa.RecordBatch.from_arrays(columns, schema=self.schema) if columns else rows_only(len(some))
+                types = {**self.nested, **dict(zip(schema.names, schema.types))}
+                replace(file, is_lenient=False).rows(block, types)
+            batches.append(
+                pa.RecordBatch.from_arrays(columns, schema=schema) if columns else rows_only(len(some))
+            )
+        return batches

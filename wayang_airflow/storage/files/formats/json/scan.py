@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from wayang_airflow.core.errors import DataError, PlanError
 from wayang_airflow.core.properties import storage
-from wayang_airflow.plan.sources import Split
-from wayang_airflow.storage.files.formats.json import documents, paths, quick
-from wayang_airflow.storage.files.formats.json.reading import JsonFile, JsonPart
+from wayang_airflow.storage.files.blocks import Block, Findings
+from wayang_airflow.storage.files.formats.json import Json, paths
+from wayang_airflow.storage.files.formats.json.reading import JsonFile, JsonParser
 from wayang_airflow.storage.files.formats.json.shapes import Conflict, Shape
-from wayang_airflow.storage.files.schema_inference import Block, OpenSurveyed, Span, Surveyed
+from wayang_airflow.storage.files.schema_inference import OpenInferred
 from wayang_airflow.storage.files.values import ANY_DECIMAL
 
 if TYPE_CHECKING:
@@ -27,61 +28,94 @@ if TYPE_CHECKING:
 _FIRST_LINES = 200
 
 
-class OpenJson(OpenSurveyed):
+class OpenJson(OpenInferred):
+    options: Json
+    columns: Shape
+
     def __init__(
-        self, encoding: str, source: FileSource, files: Sequence[DataFile], env: JobEnvironment
+        self,
+        options: Json,
+        source: FileSource,
+        files: Sequence[DataFile],
+        env: JobEnvironment,
+        may_guess: bool,
     ) -> None:
-        self.encoding = encoding
-        self._shape = Shape(storage.COLUMNS.read(env.configuration), dict)
+        self.columns = Shape(storage.COLUMNS.read(env.configuration), dict)
         wanted = source.wanted_columns()
         self._wanted = None if wanted is None else frozenset(wanted)
-        #: The columns declared as Decimal, and the declared fields that turn out to be nested.
-        self._decimals: dict[str, pa.DataType] = {}
+        #: The declared fields that turn out to be nested.
         self._nested: dict[str, pa.DataType] = {}
-        super().__init__(source, files, env)
+        #: For each file, the columns of its folders that its records have too.
+        self._own_keys: dict[int, frozenset[str]] = {}
+        super().__init__(options, source, files, env, may_guess)
+        self._warn_of_slips()
 
     def is_blank(self) -> bool:
         if self.noted:
             return super().is_blank()
-        return len(self.surveyed) == len(self.files) and not self._saw_rows()
+        return len(self.rows) == len(self.files) and not self.saw_rows()
+
+    @functools.cached_property
+    def _decimals(self) -> dict[str, pa.DataType]:
+        return {name: ANY_DECIMAL for name in self.source.decimal_columns() if name not in self.declared}
 
     def _file(self, number: int) -> JsonFile:
-        return JsonFile(self.text(number), self.source.bad_lines is not None)
-
-    def _glance(self, numbers: list[int]) -> dict[int, pa.Schema]:
-        """Any record may leave a key out, so there is nothing to look for."""
-        self._settle_paths()
-        return {number: self._schema(number, self.declared, set()) for number in numbers}
+        is_lenient = self.source.bad_lines is not None
+        return JsonFile(
+            self.text(number),
+            self.options.records,
+            is_lenient,
+            self.declared,
+            {**(self._nested if is_lenient else {}), **self._decimals},
+            self._wanted,
+            frozenset(dict(self.files[number].partition)) - self._own_keys.get(number, frozenset()),
+        )
 
     def _peek(self, number: int, names: Sequence[str]) -> Iterator[Mapping[str, Sequence[object]]]:
-        file = JsonFile(self.text(number), is_lenient=True)
+        file = JsonFile(self.text(number), self.options.records, True, {}, {}, None, frozenset())
         for block in file.blocks():
             yield {name: _first_values(file, block, name) for name in names}
 
-    def _schema(self, number: int, types: dict[str, pa.DataType], present: set[str]) -> pa.Schema:
-        in_folders = {name for name, _ in self.files[number].partition} - present
-        return pa.schema([(name, arrow) for name, arrow in types.items() if name not in in_folders])
+    def _inspected(self, numbers: Iterable[int], size: int | None = None) -> Any:
+        self.columns.declared = {**self._decimals, **{n: t for n, t in self.declared.items() if "." in n}}
+        return super()._inspected(numbers, size)
 
-    def _survey(self, numbers: list[int]) -> dict[int, pa.Schema]:
-        self._decimals = {n: ANY_DECIMAL for n in self.source.decimal_columns() if n not in self.declared}
-        self._shape.declared = {**self._decimals, **{n: t for n, t in self.declared.items() if "." in n}}
-        present: dict[int, set[str]] = {number: set() for number in numbers}
-        for number, blocks in self.each_file(self._start, numbers):
-            self.surveyed[number] = Surveyed()
-            for block in blocks:
-                present[number] |= self._survey_block(number, block)
-                if isinstance(block, documents.Items):  # only a reading from the start tells where items end
-                    self.surveyed[number].spans.clear()
-        self._warn_of_slips()
+    def _note_block(self, number: int, findings: Findings) -> None:
+        if findings.keys:
+            self._own_keys[number] = findings.keys.union(self._own_keys.get(number, ()))
+
+    def _can_guess(self) -> bool:
+        """What a declared name with no match in the sample stands for, only all the records tell."""
+        seen = {*self.columns.paths(), *self._in_folders()}
+        return not self._own_keys and seen.issuperset([*self.source.column_types, *(self._wanted or ())])
+
+    def _schemas(self, numbers: list[int]) -> dict[int, pa.Schema]:
+        """With every type declared there is nothing to look for, since any record may leave a key out."""
+        self._seen_paths = set(self.columns.paths())
         self._settle_paths()
-        types = {**self._types(), **self.declared}
-        if not types and self._wanted is None and any(each.rows for each in self.surveyed.values()):
+        types = {**{name: shape.type for name, shape in self.columns.inner.items()}, **self.declared}
+        if not types and self._wanted is None and self.saw_rows():
             raise DataError(f"No record of {self.target} has a key. Declare the columns in record_type.")
-        return {number: self._schema(number, types, present[number]) for number in numbers}
+
+        @functools.cache
+        def without(names: frozenset[str]) -> pa.Schema:
+            return pa.schema([(name, arrow) for name, arrow in types.items() if name not in names])
+
+        return {number: without(self._file(number).in_folders) for number in numbers}
+
+    def _parser(self, schema: pa.Schema, checked: Collection[str]) -> JsonParser:
+        stored = pa.schema([field for field in schema if field.name != self.source.file_column])
+        if not self.is_guess:
+            return JsonParser(stored, self._nested, None, None)
+        some = self.columns.only(checked)
+        is_flat = not any(pa.types.is_nested(shape.type) for shape in some.inner.values())
+        if is_flat and 0 < len(some.inner) < len(self.columns.inner) and self.source.bad_lines is None:
+            return JsonParser(stored, self._nested, some, frozenset(some.inner))
+        return JsonParser(stored, self._nested, self.columns, self._wanted)
 
     def _warn_of_slips(self) -> None:
         """A declared key may be rare, so it takes a similar one to show a slip."""
-        seen, given = set(self._shape.paths()), self.source.column_types
+        seen, given = set() if self.noted else self._seen_paths, self.source.column_types
         for name in given:
             if name not in seen | self._in_folders() and (
                 meant := paths.likely_meant(name, seen - set(given))
@@ -96,8 +130,8 @@ class OpenJson(OpenSurveyed):
 
     def _settle_paths(self) -> None:
         """A name with a dot is that of a nested field, unless the records' own keys are spelled so."""
-        columns = {*self._shape.inner, *(self._wanted or ()), *self._in_folders()}
-        is_flat, seen = any("." in name for name in columns), set(self._shape.paths())
+        columns = {*self.columns.inner, *(self._wanted or ()), *self._in_folders()}
+        is_flat, seen = any("." in name for name in columns), set(self.columns.paths())
         for name in self.source.column_types:
             parents = [key for key, _ in paths.splits(name)]
             if not parents or name in columns or self.noted or (is_flat and seen.isdisjoint(parents)):
@@ -109,64 +143,12 @@ class OpenJson(OpenSurveyed):
             self._nested[name] = self.declared.pop(name, ANY_DECIMAL)
             try:
                 if name not in seen:
-                    self._shape.include(name)
+                    self.columns.include(name)
             except Conflict:
                 raise PlanError(
                     f'column_types names "{name}", but "{parents[-1]}" is no object in {self.target}. '
                     "Correct the name."
                 ) from None
-
-    def _start(self, number: int) -> Iterator[Block]:
-        """With the first block fetched."""
-        blocks = self._file(number).blocks()
-        return itertools.chain(list(itertools.islice(blocks, 1)), blocks)
-
-    def _types(self) -> dict[str, pa.DataType]:
-        return {name: self.declared.get(name, shape.type) for name, shape in self._shape.inner.items()}
-
-    def _survey_block(self, number: int, block: Block) -> set[str]:
-        """Returns the columns that have a value in it."""
-        file = self._file(number)
-        checked = {**(self.declared if file.is_lenient else {}), **self._decimals}
-        if not self._shape.inner:
-            file.add_rows(
-                self._shape, file.rows(block, checked, _FIRST_LINES)[0], self.declared, self._wanted
-            )
-        # Keys that are passed over could hide a bad line, and a wanted key that is new to us.
-        allows_other_keys = (
-            bool(self._wanted and self._wanted <= set(self._shape.inner)) and not file.is_lenient
-        )
-        types = self._types()
-        is_nested = any(pa.types.is_nested(arrow) for arrow in types.values())
-        batch = quick.read_quickly(block.data, pa.schema(types), allows_other_keys and not is_nested)
-        if batch is not None and quick.rounded_nothing(block.data, batch):
-            self._shape.add_array(batch.to_struct_array())
-            self.note(number, block, batch.num_rows, [])
-            return {name for name in types if batch.column(name).null_count < batch.num_rows}
-        rows, bad = file.rows(block, checked)
-        file.add_rows(self._shape, rows, self.declared, self._wanted)
-        self.note(number, block, len(rows), bad)
-        return {name for name, _ in self.files[number].partition if any(name in row.record for row in rows)}
-
-    def _part(self, number: int, schema: pa.Schema, span: Span | None, size: int) -> Split:
-        own, surveyed = self.schemas[number], self.surveyed.get(number)
-        if own is None:
-            stored = {field.name: field.type for field in schema if field.name != self.source.file_column}
-            own = self._schema(number, stored, set())
-        types = {field.name: self.declared.get(field.name, field.type) for field in own}
-        is_unseen = surveyed is None and bool(self.surveyed)
-        checked = {**self.declared, **self._nested, **self._decimals}
-        return JsonPart(
-            self._file(number),
-            pa.schema([(name, types[name]) for name in schema.names if name in types]),
-            checked=None if surveyed is None or surveyed.is_clean else checked,
-            shape=self._shape if is_unseen else None,
-            declared=frozenset(self.declared),
-            nested=self._nested,
-            wanted=self._wanted,
-            span=span,
-            size=size,
-        )
 
 
 def _first_values(file: JsonFile, block: Block, path: str) -> list[object]:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wayang_airflow.core.errors import DataError
 from wayang_airflow.storage.files.arrays import texts
 from wayang_airflow.storage.files.formats.json.paths import splits
-from wayang_airflow.storage.files.type_inference import SURE_DIGITS, Guess
+from wayang_airflow.storage.files.type_inference import EMPTY, SURE_DIGITS, Profile, profile, profile_decimals
 from wayang_airflow.storage.files.values import ANY_DECIMAL
 
 
@@ -24,7 +25,7 @@ class Number(str):
 _KINDS = {Number: "a number", str: "text", bool: "a boolean", list: "a list", dict: "an object"}
 
 
-class Conflict(Exception):
+class Conflict(DataError):
     """The values of a column have no type in common. The message goes on from the column's name."""
 
 
@@ -37,7 +38,7 @@ class Shape:
     most_keys: int
     #: The Python type of the values; None while all are null.
     kind: type | None = None
-    numbers: Guess = field(default_factory=Guess)
+    numbers: Profile = EMPTY
     #: An object's values by key, or a list's items under "".
     inner: dict[str, Shape] = field(default_factory=dict)
     #: The types that were declared for parts of the record, by their paths, and that of this part.
@@ -46,14 +47,33 @@ class Shape:
 
     def copy(self) -> Shape:
         inner = {key: shape.copy() for key, shape in self.inner.items()}
-        return replace(self, numbers=self.numbers.copy(), inner=inner)
+        return replace(self, inner=inner)
+
+    def __or__(self, later: Shape) -> Shape:
+        """That of the values of both."""
+        if self.kind and later.kind and self.kind is not later.kind:
+            raise Conflict(f"{_KINDS[later.kind]} after {_KINDS[self.kind]}")
+        inner = {
+            key: self.inner[key] | each if key in self.inner else each for key, each in later.inner.items()
+        }
+        both = replace(self, kind=self.kind or later.kind, numbers=self.numbers | later.numbers)
+        both.inner = {**self.inner, **inner}
+        has_no_type = both.kind is Number and both.numbers.type == pa.string()
+        if has_no_type or (both.fixed == ANY_DECIMAL and both.numbers.decimal_type is None):
+            raise Conflict("numbers that no type keeps")
+        if len(both.inner) > self.most_keys:
+            raise Conflict("too many keys")
+        return both
+
+    def only(self, keys: Container[str]) -> Shape:
+        return replace(self, inner={key: shape for key, shape in self.inner.items() if key in keys})
 
     def add(self, values: list[Any], path: str = "") -> None:
         """Values as `json` parsed them."""
         present = [value for value in values if value is not None]
         if self.fixed is not None:
             if self.fixed == ANY_DECIMAL:
-                self.numbers.add(texts(list(map(str, present))))
+                self.numbers |= profile_decimals(texts(list(map(str, present))))
                 if self.numbers.decimal_type is None:
                     raise Conflict(f'"{path}" holds values that no decimal of 38 digits keeps')
             return
@@ -101,17 +121,16 @@ class Shape:
                     self.inner[key].add_array(some)
 
     def _add_numbers(self, numbers: pa.Array) -> None:
-        self.numbers.add(numbers)
+        self.numbers |= profile(numbers, so_far=self.numbers)[0]
         if "exponent" in self.numbers.seen:  # here 1e5 can only be a number
-            self.numbers.seen.add("fraction")
+            self.numbers = self.numbers.having("fraction")
 
     def _within(self, key: str, path: str | None) -> Shape:
         if key not in self.inner:
             if len(self.inner) >= self.most_keys:
                 raise TooManyKeys
             fixed = None if path is None else self.declared.get(path)
-            numbers = Guess(is_decimal=fixed is not None)
-            self.inner[key] = Shape(self.most_keys, numbers=numbers, declared=self.declared, fixed=fixed)
+            self.inner[key] = Shape(self.most_keys, declared=self.declared, fixed=fixed)
         return self.inner[key]
 
     @property

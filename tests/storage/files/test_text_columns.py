@@ -1,0 +1,46 @@
+"""Text that reads as numbers or dates stays text where the plan treats it as text."""
+
+from datetime import date
+
+import pytest
+
+from wayang_airflow import PlanError, Record, col
+
+TEXT = 'a,b,n,day\n"1,250.50","2,000.25",NA,12/25/2024\n7,8,5,01/02/2024\n'
+
+
+@pytest.fixture(params=[True, False], ids=["translated", "python"])
+def rows(request, make_plan, put):
+    return make_plan("local", properties={"wayang.core.translate": request.param}).read_csv(
+        put("a.csv", TEXT)
+    )
+
+
+def test_only_the_columns_that_are_used_as_text(rows):
+    first = Record(a=1250.5, b=2000.25, n=None, day=date(2024, 12, 25))
+    assert rows.collect()[0] == first
+    found = rows.filter(col("day").str.starts_with("12/") & (col("a") > 1000)).collect()
+    assert found == [Record(**{**first.as_dict(), "day": "12/25/2024"})]
+    both = rows.select(a=col("a").str.len_chars(), b=col("b").str.len_chars(), n=col("n") + 1)
+    assert both.collect() == [Record(a=8, b=8, n=None), Record(a=1, b=1, n=6)]
+
+
+def test_functions_that_were_written_for_the_text(rows):
+    total = rows.map(lambda r: (float(r.a.replace(",", "")) + float(r.b.replace(",", "")), r.day.year))
+    assert total.collect() == [(3250.75, 2024), (15.0, 2024)]
+    assert rows.filter(lambda r: r.n != "NA").map(lambda r: int(r.n)).collect() == [5]
+
+
+def test_a_plan_that_is_wrong_either_way_is_refused(rows):
+    with pytest.raises(PlanError, match='"nn"'):
+        rows.select(col("a").str.len_chars(), "nn").collect()
+
+
+def test_months_in_folders(local, put, tmp_path):
+    for month in ("09", "10"):
+        put(f"d/month={month}/a.csv", f"id\n{int(month)}\n")
+    for url in ("d", "d/month=1*"):
+        rows = local.read_csv(tmp_path / url)
+        assert rows.filter(lambda r: r.month == 10).collect() == [Record(id=10, month=10)]
+        assert rows.filter(lambda r: r.month == "10").collect() == [Record(id=10, month="10")]
+    assert local.read_csv(tmp_path / "d").filter(col("month") == "09").collect() == [Record(id=9, month="09")]

@@ -1,0 +1,88 @@
+"""Keeps a column text, where its source could read it as numbers or dates but the plan treats it as text.
+
+The plan is typed with and without each such column as text. Text wins where it mends an error, lets one more
+function translate, or is what the target stores.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections import deque
+from collections.abc import Sequence
+from itertools import count
+from typing import NamedTuple
+
+from wayang_airflow.core.configuration import Configuration
+from wayang_airflow.core.environment import JobEnvironment
+from wayang_airflow.core.errors import PlanError
+from wayang_airflow.core.properties import job
+from wayang_airflow.optimizer.inference import Inference
+from wayang_airflow.plan import operators as ops
+from wayang_airflow.plan.graph import topological
+from wayang_airflow.plan.sources import OpenSource
+
+Column = tuple[OpenSource, str]
+#: The columns that are kept as text.
+Choice = frozenset[Column]
+
+_MOST_TRIALS = 256
+
+
+class _Faults(NamedTuple):
+    errors: tuple[str, ...] = ()
+    #: Why functions stay Python.
+    notes: tuple[str, ...] = ()
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        return tuple(map(len, self))
+
+
+def keep_text(roots: Sequence[ops.Operator], env: JobEnvironment) -> None:
+    """Tells the opened sources of `roots` which of their liberal columns stay text."""
+    reads = (op for op in topological(roots) if isinstance(op, ops.Read))
+    columns = [(op.opened, name) for op in reads if op.opened for name in op.opened.liberal_columns()]
+    if not columns:
+        return
+    trials = _Trials(roots, env, columns)
+    best: Choice = frozenset()
+    # A change of one column is followed up if it changes the faults, as one fault can hide the next.
+    pending, tried = deque([best, frozenset(columns)]), {best}
+    while pending and any(trials.faults(best)) and len(tried) < _MOST_TRIALS:
+        choice = pending.popleft()
+        for other in (choice, *(choice ^ {column} for column in columns)):
+            if other not in tried and trials.faults(other) != trials.faults(choice):
+                pending.append(other)
+            tried.add(other)
+            if trials.faults(other).counts < trials.faults(best).counts:
+                best = other
+    for column in columns:
+        if column in best and trials.faults(best - {column}).counts <= trials.faults(best).counts:
+            best -= {column}
+    trials.apply(best)
+
+
+class _Trials:
+    def __init__(self, roots: Sequence[ops.Operator], env: JobEnvironment, columns: Sequence[Column]) -> None:
+        self._roots, self._columns, self._env = roots, columns, env
+        # A column's type must not depend on whether functions are run translated.
+        self._translating = copy.copy(env)
+        self._translating.configuration, self._translating.warnings = Configuration(env.configuration), []
+        self._translating.configuration.set_property(job.TRANSLATE.key, True)
+        self.faults = functools.cache(self._faults)
+
+    def apply(self, choice: Choice) -> None:
+        for source in {source for source, _ in self._columns}:
+            source.keep_as_text({name for owner, name in choice if owner is source})
+
+    def _faults(self, choice: Choice) -> _Faults:
+        self.apply(choice)
+        try:
+            typed = topological(Inference(self._translating, count(1 << 30))(self._roots))
+        except PlanError as error:
+            # Where every choice fails, the user should get an error that is not of our making.
+            is_ours = any(f'col("{name}")' in str(error) for _, name in self._columns)
+            return _Faults(errors=(str(error),) * (1 + is_ours))
+        notes = [udf.note or "" for op in typed for udf in op.udfs.values() if udf.translation is None]
+        return _Faults((), tuple(notes))

@@ -1,0 +1,161 @@
+"""Chooses each CSV column's type and spelling. Where numbers can be read in two ways, other columns tell."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+import pyarrow as pa
+
+from wayang_airflow.core.errors import DataError
+from wayang_airflow.core.privacy import shape
+from wayang_airflow.storage.files.formats.csv import Csv
+from wayang_airflow.storage.files.formats.csv.columns import ColumnProfile, CsvColumns
+from wayang_airflow.storage.files.formats.csv.date_formats import is_ambiguous, option_for
+from wayang_airflow.storage.files.formats.csv.type_warnings import Hint
+from wayang_airflow.storage.files.values import PLAIN, Spelling
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a column's text becomes its values."""
+
+    type: pa.DataType
+    spelling: Spelling = PLAIN
+    #: Whether words such as n/a are NULL.
+    has_null_words: bool = False
+    #: Whether it takes more than the options say, so that a plan may as well have meant the text.
+    is_liberal: bool = False
+    is_blank: bool = False
+    #: Why it is text.
+    hint: Hint | None = field(default=None, compare=False)
+
+
+AS_TEXT = Reading(pa.string())
+
+
+def depends_on_others(column: ColumnProfile) -> bool:
+    marks = _decimal_marks(column)
+    return "," in marks or bool(marks and "semicolons" in column.facts)
+
+
+def _decimal_marks(column: ColumnProfile) -> dict[str, Spelling]:
+    """Those with which its values are numbers, if any has a mark. Only a comma is quoted out of need."""
+    if not column.facts & {"point", "comma"} or not column.facts & {"bare", "comma"}:
+        return {}
+    return {each.decimal: each for each, found in (column.spellings or {}).items() if found.kind == "number"}
+
+
+@dataclass(frozen=True)
+class ColumnTypes:
+    """Pickles, for the workers that check a guess."""
+
+    options: Csv
+    target: str
+    #: The columns that are declared as Decimal, and those declared with a whole type.
+    decimals: Collection[str]
+    declared: Collection[str]
+
+    def readings(self, columns: CsvColumns) -> dict[str, Reading]:
+        """Raises where a number such as 1.200 can be read in two ways, and nothing tells which."""
+        shown = self._shown_marks(columns)
+        found = {name: self._reading(name, column, shown) for name, column in columns.profiles.items()}
+        return {name: reading for name, reading in found.items() if name not in self.declared}
+
+    def _shown_marks(self, columns: CsvColumns) -> set[str]:
+        """The decimal marks that some column leaves no doubt about."""
+        marks = [(column, set(_decimal_marks(column))) for column in columns.profiles.values()]
+        shown = {"."} if any(own == {"."} for _, own in marks) else set()
+        for column, own in marks:
+            if "semicolons" in column.facts:
+                has_commas = own == {","} or column.starts_with_decimal_comma
+                is_sure = has_commas and ("bare" in column.facts or "." not in shown)
+            else:  # beside decimal points, 1,2 is a list
+                is_sure = own == {","} and "comma" in column.facts and "." not in shown
+            if is_sure:
+                return {",", *shown}
+        return shown
+
+    def _reading(self, name: str, column: ColumnProfile, shown: set[str]) -> Reading:
+        if column.spellings is None:
+            has_text = "blank" in column.facts or column.null_words
+            blank = pa.decimal128(18, 0) if name in self.decimals else pa.string() if has_text else pa.null()
+            return Reading(blank, is_blank=not column.null_words)
+        chosen = self._spelling(name, column, shown) if column.spellings else column.near_miss
+        if name in self.decimals:
+            return self._decimal(name, column, chosen)
+        if not column.facts & {"bare", "comma"}:
+            return AS_TEXT
+        if not isinstance(chosen, Spelling):
+            return replace(AS_TEXT, hint=chosen)
+        found, options = column.spellings[chosen], self.options
+        if found.type == pa.string():
+            return AS_TEXT
+        form = chosen.date_format or chosen.timestamp_format
+        is_liberal = (
+            column.null_words > 0
+            or ("grouped" in found.seen and not options.thousands)
+            or (chosen.decimal == "," and not (options.decimal or options.thousands))
+            or (form is not None and form not in (options.date_format, options.timestamp_format))
+        )
+        return Reading(found.type, chosen, column.null_words > 0, is_liberal)
+
+    def _decimal(self, name: str, column: ColumnProfile, chosen: Spelling | Hint | None) -> Reading:
+        spellings = column.spellings or {}
+        spelling = chosen if isinstance(chosen, Spelling) else next(iter(spellings), None)
+        if spelling is None or (arrow := spellings[spelling].decimal_type) is None:
+            raise DataError(
+                f'Column "{name}" of {self.target} is declared as Decimal, but its numbers mix decimal '
+                "points and commas, or need more than 38 digits. Pass decimal=, or declare it as "
+                "pa.decimal128(38, 2), to see on which line."
+            )
+        return Reading(arrow, spelling)
+
+    def _spelling(self, name: str, column: ColumnProfile, shown: set[str]) -> Spelling | Hint:
+        """Or why the column stays text."""
+        assert column.spellings
+        spelling = next(iter(column.spellings))
+        forms = [form for each in column.spellings if (form := each.date_format or each.timestamp_format)]
+        if forms:
+            is_doubtful = is_ambiguous(forms[0], forms)
+            return (
+                Hint(f"To read dates, give {option_for(forms)}.", column.first) if is_doubtful else spelling
+            )
+        if self.options.thousands:
+            return spelling
+        if (marks := _decimal_marks(column)) and not self.options.decimal:
+            chosen = self._by_marks(name, column, marks, shown)
+            if isinstance(chosen, Hint):
+                return chosen
+            spelling = chosen
+        seen = column.spellings[spelling].seen
+        is_amount = column.facts & {"short", "comma"} or {"semicolons", "point"} <= column.facts
+        if "grouped" in seen and "fraction" not in seen and not is_amount:  # as 192.168.100.200
+            sign = "." if "point" in column.facts else "'" if "'" in (column.first or "") else " "
+            return Hint(f'If these are numbers, pass thousands="{sign}".', column.first)
+        return spelling
+
+    def _by_marks(
+        self, name: str, column: ColumnProfile, marks: dict[str, Spelling], shown: set[str]
+    ) -> Spelling | Hint:
+        has_semicolons, value = "semicolons" in column.facts, column.marked
+        if "," not in marks:
+            if has_semicolons and "," in shown:  # as the period 2025.10
+                remedy = "Declare it in column_types: as float to read numbers, or as str."
+                return Hint(f"The file's numbers have decimal commas. {remedy}", value)
+            return marks["."]
+        if "." not in marks:
+            if "," in shown or not shown:
+                return marks[","]
+            return Hint('Other columns have decimal points. If these are numbers, pass decimal=",".', value)
+        mark = "." if "point" in column.facts else ","
+        if shown and not (mark == "." and "," in shown):
+            return marks["," if "," in shown else "."]
+        if mark == "." and not (has_semicolons or shown):
+            return marks["."]
+        doubt = f'may mark decimals or thousands. Say which with decimal="{mark}" or thousands="{mark}".'
+        if not (has_semicolons or shown):
+            return Hint(f'Its "{mark}" {doubt}', value)
+        raise DataError(f'In column "{name}" of {self.target}, the "{mark}" in {shape(value)} {doubt}').about(
+            value
+        )

@@ -1,0 +1,73 @@
+"""Tells a header from the lines of a title above it, and from a first row of values."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Container, Sequence
+
+from wayang_airflow.storage.files.formats.csv.grammar import Grammar
+
+_TITLE_ROWS = 30
+_KINDS = {
+    "date": re.compile(rb"(?:\d{4}[-./]\d\d?[-./]\d\d?|\d\d?[-./]\w{1,9}[-./]\d\d(?:\d\d)?)(?:[T ]\d.*)?"),
+    "year": re.compile(rb"(?:19|20)\d\d"),
+    "number": re.compile(rb"[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?"),
+}
+
+
+def title_rows(rows: Sequence[Sequence[bytes]], after_gaps: Container[int]) -> tuple[int, bool]:
+    """How many rows seem to stand above the header, and whether that is sure enough to pass over them.
+
+    The header is wider than all above it, holds only names, and is as wide as the rows below it.
+    """
+    widths = [max((n + 1 for n, cell in enumerate(row) if cell), default=0) for row in rows]
+    for at, row in enumerate(rows[: _TITLE_ROWS + 1]):
+        if widths[at] <= max(widths[:at], default=0):
+            continue
+        below = [n for n in range(at + 1, len(rows)) if len(row) <= len(rows[n]) <= len(row) + 1]
+        below = [n for n in below if widths[n] <= len(row)]
+        if 2 * len(below) <= len(rows) - at - 1 or any(widths[n] > widths[at] for n in below):
+            continue
+        names = row[1 : widths[at]]
+        if at and not (all(names) and all(_kind(name) in ("text", "year") for name in row[: widths[at]])):
+            return 0, False
+        are_values = any(_kind_below(rows[at + 1 :], n) not in ("text", None) for n in range(widths[at]))
+        is_sure = are_values or at in after_gaps or (max(widths[:at], default=0) == 1 and widths[at] > 2)
+        # Years can head columns, but a row of values can hold a year too.
+        return (at, is_sure) if at in after_gaps or "year" not in map(_kind, row) else (at, False)
+    return 0, False
+
+
+def looks_like_data(grammar: Grammar, first: Sequence[bytes], below: Sequence[Sequence[bytes]]) -> bool:
+    """Whether the first row has numbers or dates where the others have, and no word where they have none."""
+    rows = [[grammar.value(field).strip() for field in row] for row in below if len(row) == len(first)]
+    cells = [grammar.value(field).strip() for field in first]
+    if all(cell in (b"%d" % n, b"%d" % (n - 1), b"") for n, cell in enumerate(cells)) and b"0" in cells[:2]:
+        return False  # pandas numbers its columns
+    is_alike = False
+    for number, cell in enumerate(cells):
+        ours, theirs = _kind(cell), _kind_below(rows, number)
+        if grammar.is_quoted(first[number]) and ours == "number" and b"," not in cell:
+            has_quotes = any(grammar.is_quoted(row[number]) for row in below if len(row) == len(first))
+            ours = ours if has_quotes else "text"
+        if not cell or (theirs is None and rows):
+            continue
+        if theirs is None:  # the only line
+            is_alike |= ours == "date" or (ours == "number" and not cell.isdigit())
+        elif ours == theirs or (ours, theirs) == ("number", "year"):
+            is_alike |= ours != "text"
+        elif theirs != "text" and (ours, theirs) != ("year", "number"):
+            return False
+    return is_alike
+
+
+def _kind(cell: bytes) -> str:
+    return next((kind for kind, pattern in _KINDS.items() if pattern.fullmatch(cell)), "text")
+
+
+def _kind_below(rows: Sequence[Sequence[bytes]], number: int) -> str | None:
+    """That of most values in a column. None if it has none."""
+    kinds = [_kind(row[number]) for row in rows if number < len(row) and row[number]]
+    if "number" in kinds:
+        kinds = ["number" if kind == "year" else kind for kind in kinds]
+    return max(("text", *_KINDS), key=kinds.count) if kinds else None

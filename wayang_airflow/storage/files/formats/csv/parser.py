@@ -1,0 +1,81 @@
+"""Blocks of CSV as the columns of a scan."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from wayang_airflow.core.errors import DataError
+from wayang_airflow.plan.sources import WrongGuess
+from wayang_airflow.storage.files.arrays import rows_only
+from wayang_airflow.storage.files.blocks import Block
+from wayang_airflow.storage.files.formats.csv import formulas
+from wayang_airflow.storage.files.formats.csv.column_types import ColumnTypes, Reading
+from wayang_airflow.storage.files.formats.csv.columns import CsvColumns
+from wayang_airflow.storage.files.formats.csv.reading import CsvFile
+from wayang_airflow.storage.files.text_scan import Parser
+
+
+@dataclass(frozen=True)
+class CsvParser(Parser):
+    #: The columns to give, if a file has them.
+    schema: pa.Schema
+    #: Of the columns whose types were not declared.
+    readings: Mapping[str, Reading]
+    keeps_empty_rows: bool
+    #: Those of the files that planning looked at.
+    known_names: frozenset[str]
+    passed_over: frozenset[str]
+    types: ColumnTypes
+    #: For a guess: the sample of the columns to check, and the readings that must not change.
+    sample: CsvColumns | None
+    guessed: Mapping[str, Reading]
+
+    def check_file(self, file: CsvFile) -> None:
+        if file.names and self.known_names and self.known_names.isdisjoint(file.names):
+            raise DataError(
+                f"{file.text.file.url} has none of the columns of the other files. "
+                "Check its header and delimiter."
+            )
+        if self.sample is not None and not self.known_names.issuperset(file.wanted_names()):
+            raise WrongGuess("A file has a column that the first ones lack.")
+        if self.sample is not None and not self.passed_over.issuperset(file.header.passed_over):
+            raise WrongGuess("Only a survey says what it passed over.")
+
+    def parse(self, file: CsvFile, block: Block) -> tuple[list[pa.RecordBatch], CsvColumns | None]:
+        names = [name for name in self.schema.names if name in file.names]
+        readings = {
+            name: self.readings.get(name) or file.reading_of(name, self.schema.field(name).type)
+            for name in names
+        }
+        found = None
+        if self.sample is None:
+            cells = file.cells(block, names, {**file.checked_readings(), **readings}, self.keeps_empty_rows)
+        else:
+            live = [name for name in self.sample.profiles if name in file.names]
+            cells = file.cells(block, [*names, *live], file.checked_readings(), self.keeps_empty_rows)
+            found, parsed = file.profiles(cells, live, self.sample)
+            self.check(found)
+            for name, reading in readings.items():
+                values = parsed.get(name, {}).get(reading.spelling)
+                if values is not None and values.type == reading.type and name in self.readings:
+                    cells.typed[name] = values
+            done = {name for name in names if name in cells.typed and name not in file.decimals}
+            cells = file.parsed(cells, {name: readings[name] for name in names if name not in done})
+            if cells.bad or (cells.empty_rows and file.options.keep_empty_rows is None and not file.noted):
+                raise WrongGuess("Only a survey sets lines aside.")
+        if not names:
+            return [rows_only(cells.batch.num_rows)], found
+        arrays = [cells.typed[name] for name in names]
+        if file.is_escaped:
+            arrays = [formulas.unescape(each) if each.type == pa.string() else each for each in arrays]
+        return [pa.RecordBatch.from_arrays(arrays, names)], found
+
+    def check(self, columns: CsvColumns | None) -> None:
+        if self.sample is not None and columns is not None:
+            readings = self.types.readings(self.sample | columns)
+            for name, reading in self.guessed.items():
+                if readings[name] != reading:
+                    raise WrongGuess(f'Column "{name}" is not all like its first values.')
