@@ -72,14 +72,9 @@ class Filter(Operator):
 
 
 @dataclass(frozen=True, eq=False)
-class Reduce(Operator):
-    """One element for each key; with no key, one in all, or none for empty input."""
-
-    KIND = "reduce_by_key"
-    TRAITS = Traits(InputScope.KEY, RowCount.PER_KEY, holds=Holds.OUTPUT)
+class _Grouping(Operator):
     source: Operator
     key: Key | None
-    udf: Udf
 
     @functools.cached_property
     def traits(self) -> Traits:
@@ -91,21 +86,20 @@ class Reduce(Operator):
 
 
 @dataclass(frozen=True, eq=False)
-class Group(Operator):
+class Reduce(_Grouping):
+    """One element for each key; with no key, one in all, or none for empty input."""
+
+    KIND = "reduce_by_key"
+    TRAITS = Traits(InputScope.KEY, RowCount.PER_KEY, holds=Holds.OUTPUT)
+    udf: Udf
+
+
+@dataclass(frozen=True, eq=False)
+class Group(_Grouping):
     """One list for each key; with no key, one list in all, even when it is empty."""
 
     KIND = "group_by_key"
     TRAITS = Traits(InputScope.KEY, RowCount.PER_KEY, holds=Holds.INPUT)
-    source: Operator
-    key: Key | None
-
-    @functools.cached_property
-    def traits(self) -> Traits:
-        return self.TRAITS if self.key else replace(self.TRAITS, scope=InputScope.WHOLE, rows=RowCount.ONE)
-
-    @property
-    def input_keys(self) -> tuple[Key, ...]:
-        return () if self.key is None else (self.key,)
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,11 +124,7 @@ class Sort(Operator):
 
 
 @dataclass(frozen=True, eq=False)
-class Join(Binary):
-    """Tuple2 of each matching pair. Both keys are functions, or both are ColumnKeys."""
-
-    KIND = "join"
-    TRAITS = Traits(InputScope.KEY, RowCount.MATCHES, holds=Holds.SMALLER_INPUT)
+class _Matching(Binary):
     left_key: Key
     right_key: Key
 
@@ -144,17 +134,19 @@ class Join(Binary):
 
 
 @dataclass(frozen=True, eq=False)
-class CoGroup(Binary):
+class Join(_Matching):
+    """Tuple2 of each matching pair. Both keys are functions, or both are ColumnKeys."""
+
+    KIND = "join"
+    TRAITS = Traits(InputScope.KEY, RowCount.MATCHES, holds=Holds.SMALLER_INPUT)
+
+
+@dataclass(frozen=True, eq=False)
+class CoGroup(_Matching):
     """Tuple2 of two lists for every key. A column key with a NULL forms one group on each side."""
 
     KIND = "co_group"
     TRAITS = Traits(InputScope.KEY, RowCount.PER_KEY, holds=Holds.INPUT)
-    left_key: Key
-    right_key: Key
-
-    @property
-    def input_keys(self) -> tuple[Key, ...]:
-        return self.left_key, self.right_key
 
 
 @dataclass(frozen=True, eq=False)

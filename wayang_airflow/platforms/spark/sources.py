@@ -114,8 +114,5 @@ def _dealt(splits: Sequence[Split], count: int) -> list[list[Split]]:
 
 
 def _read_blocks(blocks: Iterable[SerializedBatch]) -> Iterator[pa.RecordBatch]:
-    return _read_splits(split for block in blocks for split in from_blob(block.blob))
-
-
-def _read_splits(splits: Iterable[Split]) -> Iterator[pa.RecordBatch]:
+    splits: Iterable[Split] = (split for block in blocks for split in from_blob(block.blob))
     return (batch for split in splits for batch in split.read())

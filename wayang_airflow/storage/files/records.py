@@ -18,7 +18,6 @@ from wayang_airflow.storage.files.folders import names
 from wayang_airflow.storage.files.folders.layout import Layout
 from wayang_airflow.storage.files.folders.listing import DataFile
 from wayang_airflow.storage.files.folders.partitions import Partitions
-from wayang_airflow.storage.files.formats.base import Format
 from wayang_airflow.storage.files.pruning import ColumnRange, may_match
 from wayang_airflow.storage.stores import File
 from wayang_airflow.types.elements import OBJECT, Composite, records_of
@@ -26,6 +25,7 @@ from wayang_airflow.types.widening import common_type, conform, normalize
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
+    from wayang_airflow.storage.files.formats.base import Format
     from wayang_airflow.storage.files.sources import FileSource
 
 # Files that people leave beside data, and that a lenient format would take for rows.

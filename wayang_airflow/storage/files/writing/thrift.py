@@ -13,15 +13,15 @@ Wanted = Mapping[int, tuple[str | None, "Wanted"]]
 _NOTHING: tuple[None, Wanted] = None, {}
 
 
-class Span(NamedTuple):
+class FieldSpan(NamedTuple):
     name: str
     start: int
     end: int
 
 
-def find_fields(struct: bytes, wanted: Wanted) -> list[Span]:
+def find_fields(struct: bytes, wanted: Wanted) -> list[FieldSpan]:
     """Where the values of the wanted fields lie, in the order in which they end."""
-    found: list[Span] = []
+    found: list[FieldSpan] = []
     _skip_struct(struct, 0, wanted, found)
     return found
 
@@ -42,7 +42,7 @@ def list_header(structs: int) -> bytes:
     return bytes([_LONG_LIST << 4 | _STRUCT]) + _varint(structs)
 
 
-def _skip_struct(data: bytes, at: int, wanted: Wanted, found: list[Span]) -> int:
+def _skip_struct(data: bytes, at: int, wanted: Wanted, found: list[FieldSpan]) -> int:
     field = 0
     while header := data[at]:
         at += 1
@@ -55,11 +55,11 @@ def _skip_struct(data: bytes, at: int, wanted: Wanted, found: list[Span]) -> int
         start, (name, inner) = at, wanted.get(field, _NOTHING)
         at = _skip(data, at, kind, inner, found)
         if name:
-            found.append(Span(name, start, at))
+            found.append(FieldSpan(name, start, at))
     return at + 1
 
 
-def _skip(data: bytes, at: int, kind: int, wanted: Wanted, found: list[Span]) -> int:
+def _skip(data: bytes, at: int, kind: int, wanted: Wanted, found: list[FieldSpan]) -> int:
     if _I16 <= kind <= _I64:
         while data[at] > 127:
             at += 1

@@ -24,7 +24,7 @@ _LONGEST_WORD = len("-Infinity")
 
 
 @dataclass(frozen=True)
-class Items(Block):
+class DocumentItems(Block):
     """A document's records, one a line."""
 
     #: The line on which each began.
@@ -81,10 +81,10 @@ def document_blocks(text: TextFile, records: str | None, most_bytes: int) -> Ite
         numbers.append(line)
         size += len(item)
         if size >= most_bytes:
-            yield Items("\n".join(items).encode(), numbers[0], 0, numbers)
+            yield DocumentItems("\n".join(items).encode(), numbers[0], 0, numbers)
             items, numbers, size = [], [], 0
     if items:
-        yield Items("\n".join(items).encode(), numbers[0], 0, numbers)
+        yield DocumentItems("\n".join(items).encode(), numbers[0], 0, numbers)
 
 
 class _Document:
