@@ -8,6 +8,7 @@ calls Python. Everywhere else Python must not raise, and must give just what the
 
 import argparse
 import math
+import signal
 import sys
 import tempfile
 from dataclasses import dataclass, field
@@ -100,9 +101,23 @@ def _run(translations, load):
     return results
 
 
+def _within_a_second(function, row):
+    """Of processor time. A loop that adds to the list which it runs over never ends, and fills the memory."""
+
+    def give_up(*_):
+        raise TimeoutError("it does not end")
+
+    signal.signal(signal.SIGVTALRM, give_up)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 1)
+    try:
+        return function(row)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+
+
 def _difference(function, row, answer):
     try:
-        expected = function(row)
+        expected = _within_a_second(function, row)
     except Exception as error:
         expected = error
     if spelled(expected) == spelled(answer) or (

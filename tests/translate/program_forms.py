@@ -88,7 +88,7 @@ FORMS = {
         "<@list>.append(<str>)", "<@list>.append(<str>)", "<@ints>.append(<int>)", "<@ints>.append(<int>)", "<@list>.extend(<words>)", "<@ints>.extend(<numbers>)",
         "<@dict>['a'] = <int>", "<@dict>['a'] += <int>", "<@dict>['tags'].append(<str>)", "<@dict>['tags'] += [<str>]", "<@dict>.update((key, <int>) for key in 'ab')", "(<@list>, 0)[0] += [<str>]",
         "<@box>.count += <int>", "<@box>.items.append(<str>)", "<@box>.items = <list>", "<@point>.a = <int>", "<@point>.note = <int>",
-        *["if <bool>:\n    <block>", "if <bool>:\n    <block>\nelse:\n    <block>", "if <bool>:\n    <block>\n    <exit>", "if <bool>:\n    <exit>"] * 2,
+        *["if <bool>:\n    <block>", "if <bool>:\n    <block>\nelse:\n    <block>", "if <bool>:\n    <block>\n    <exit>", "if <bool>:\n    <exit>", "if <bool>:\n    <=int> = <int>\n    <exit>"] * 2,
         *["for word in <words>:\n    <block word:str loop>", "for i in <numbers>:\n    <block i:int loop>"] * 3,
         "for word in <words>:\n    if <bool word:str>:\n        <block word:str loop>", "for i in <numbers>:\n    <block i:int loop>\nelse:\n    <block>",
         "for i, word in enumerate(<words>):\n    <block i:int word:str loop>", "turns = 0\nwhile turns < 2:\n    turns += 1\n    <block>",
@@ -97,9 +97,10 @@ FORMS = {
         "match (<int>, <str>):\n    case (0 | 1, _):\n        <block>\n    case (i, word) if <bool i:int word:str>:\n        <block i:int word:str>",
         "match <point>:\n    case Point(a=1, b=i):\n        <block i:int>\n    case _:\n        <block>",
         "def helper(v):\n    <block v:int returns:int>\n    return <int v:int returns:int>\n<=function> = helper",
-        *["def make(u):\n    <block u:int returns:function>\n    return <function u:int returns:function>\n<=function> = make(<int>)"] * 2,
+        *["def make(u):\n    <block u:int returns:closure>\n    return <closure u:int returns:closure>\n<=function> = make(<int>)"] * 6,
         "def produce(u):\n    for i in <numbers u:int returns:nothing>:\n        <block u:int i:int returns:nothing loop>\n        yield <int u:int i:int returns:nothing>\n<=iterator> = produce(<int>)",
     ],
+    "closure": ["(lambda v: u + <int v:int returns:int>)", "(lambda v: u * v)", "<function>"],
     "nothing": ["None"],
 }
 # fmt: on

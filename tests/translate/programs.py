@@ -9,6 +9,11 @@ from tests.translate import generator
 from tests.translate.program_forms import FORMS, HEADER, LEAVES, SHOWN, VARIABLES
 
 _SLOT = re.compile(r"<([@=]?)([a-z]+)((?: [a-z:]+)*)>")
+#: The forms that only use variables, and so may stand for a leaf.
+_USES = {
+    kind: [form for form in forms if {mark for mark, _, _ in _SLOT.findall(form)} == {"@"}]
+    for kind, forms in FORMS.items()
+}
 
 
 @dataclass(frozen=True)
@@ -104,6 +109,9 @@ class _Drawer:
             return self._filled("statement", chance.choice(scope.exits), scope, depth + 1)
         leaves = LEAVES.get(kind) or generator.GRAMMAR.get(kind, [()])[0]
         if leaves and kind != "statement" and (depth <= 0 or chance.random() < 0.4):
+            uses = [form for form in _USES.get(kind, ()) if self._fits(form, scope, depth)]
+            if uses and chance.random() < 0.25:
+                return self._filled(kind, chance.choice(uses), scope, 0)
             names = scope.names(kind)
             return Node(kind, chance.choice(names if names and chance.random() < 0.7 else leaves))
         is_plain = kind in generator.GRAMMAR and (kind not in FORMS or chance.random() < 0.15)
