@@ -91,6 +91,7 @@ FORMS = {
         *["if <bool>:\n    <block>", "if <bool>:\n    <block>\nelse:\n    <block>", "if <bool>:\n    <block>\n    <exit>", "if <bool>:\n    <exit>", "if <bool>:\n    <=int> = <int>\n    <exit>"] * 2,
         *["for word in <words>:\n    <block word:str loop>", "for i in <numbers>:\n    <block i:int loop>"] * 3,
         "for word in <words>:\n    if <bool word:str>:\n        <block word:str loop>", "for i in <numbers>:\n    <block i:int loop>\nelse:\n    <block>",
+        "parts = [word.strip() for word in <words>]\nfor word in parts:\n    others = [*(parts if <bool word:str> else ())]\n    <block word:str others:list loop>",
         "for i, word in enumerate(<words>):\n    <block i:int word:str loop>", "turns = 0\nwhile turns < 2:\n    turns += 1\n    <block>",
         "try:\n    <block>\nexcept (TypeError, StopIteration):\n    <=int> = -1", "try:\n    <=int> = <int> // <int>\nexcept ZeroDivisionError:\n    <exit>\nelse:\n    <block>",
         "with suppress(IndexError):\n    <block>", "if <bool> and <bool>:\n    raise ValueError",

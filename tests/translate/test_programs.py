@@ -6,10 +6,11 @@ from datetime import UTC, datetime, time
 from functools import reduce
 from typing import NamedTuple
 
+import pyarrow as pa
 import pytest
 
 from tests.translate import campaign, program_campaign, programs
-from tests.translate.comparing import as_bag, entries_with_functions, ran_in_engine
+from tests.translate.comparing import as_bag, elements_of, entries_with_functions, ran_in_engine
 from wayang_airflow import ExtendedFunction, FunctionError
 from wayang_airflow.translate.interpreter.calls import Interpreter
 
@@ -153,7 +154,28 @@ def extra_attribute(line):
     return a == b
 
 
+def copies_its_own_list(line):
+    tags, sizes = [tag.strip() for tag in line.split(",")], []
+    for tag in tags:
+        others = []
+        if tag == "a":
+            others.extend(tags)
+        sizes.append(len(others))
+    return sizes
+
+
+def comes_to_share_its_keys(line):
+    short, long = {"a": 1}, {"a": 2, "b": 3}
+    either = short if len(line) > 2 else long
+    short["b"] = 4
+    if not line:
+        either = {"c": 0}
+    return either.get("b")
+
+
 STAY_PYTHON = [
+    (copies_its_own_list, "within a loop over the same list"),
+    (comes_to_share_its_keys, "gets the fields of another"),
     (unique_tags, "reads the list which it fills"),
     (first_two, "reads the list which it fills"),
     (looks_after_adding, "reads the list which it fills"),
@@ -260,6 +282,17 @@ def test_a_repeated_clock_time_keeps_its_fold(engine_plan):
     rows = [(moment, moment.replace(tzinfo=UTC), time(1, 30, fold=moment.fold)) for moment in moments]
     found = engine_plan.load_collection(rows).filter(lambda row: row[0].year > 2000).collect()
     assert sorted([value.fold for value in row] for row in found) == [[0, 0, 0], [1, 1, 1]]
+
+
+def test_a_key_in_a_zone_is_compared_as_python_does(duckdb_plan):
+    instants = [
+        datetime(2024, 11, 3, hour, minute, tzinfo=UTC) for hour, minute in ((5, 30), (6, 10), (6, 30))
+    ]
+    table = pa.table({"at": pa.array(instants, pa.timestamp("us", "America/New_York")), "n": [1, 2, 4]})
+    rows = duckdb_plan.load_collection(table)
+    assert rows.sort(lambda r: r.at).collect()[0].n == min(elements_of(table), key=lambda r: r.at).n == 2
+    totals = rows.map(lambda r: (r.at, r.n)).reduce_by_key(lambda t: t[0], lambda a, b: (a[0], a[1] + b[1]))
+    assert sorted(total for _, total in totals.collect()) == [2, 5]
 
 
 def test_equal_elements_are_those_that_their_class_calls_equal(engine_plan):

@@ -9,6 +9,7 @@ from dataclasses import replace
 from types import CodeType
 from typing import Any
 
+import pyarrow as pa
 from pyarrow import types
 
 from wayang_airflow.core.origin import short_place
@@ -163,7 +164,13 @@ def _key(t: Interpreter, result: Any) -> tuple[ElementType, list[Term]]:
     key_type, values = elements.columns(t, result, "key")
     if any(types.is_nested(value.type) for value in values) or not compares_by_leaves(key_type):
         raise Refusal("a key that holds a list, or an object that is not compared by all of its fields")
+    if any(_has_clock_changes(value.type) for value in values):
+        raise Refusal("a key in a named time zone, which Python compares by its clock time")
     return key_type, values
+
+
+def _has_clock_changes(arrow: pa.DataType) -> bool:
+    return types.is_timestamp(arrow) and arrow.tz not in (None, "UTC") and arrow.tz[0] not in "+-"
 
 
 def _has_order(type: ElementType) -> bool:

@@ -108,6 +108,12 @@ class Entry:
     condition: Term = TRUE
     loop: Loop | None = None
 
+    def where(self, condition: Term, loop: Loop | None = None) -> Entry:
+        """The same item under one more condition, and perhaps for each turn of a loop."""
+        if self.loop and self.loop.item.variables & condition.variables:
+            raise Refusal("a loop over a list within a loop over the same list")
+        return Entry(self.value, both(condition, self.condition), loop or self.loop)
+
 
 class Items(Symbolic):
     """A list, a set that is only searched, a view of a dict, or an iterator."""
@@ -128,7 +134,7 @@ class Items(Symbolic):
     def add(self, new: list[Entry], condition: Term, loop: Loop | None) -> None:
         if loop and (len(new) > 1 or any(e.loop for e in new) or any(e.loop is loop for e in self._entries)):
             raise Refusal("several items for each turn of a loop over a list of unknown length")
-        self._entries += [Entry(e.value, both(condition, e.condition), loop or e.loop) for e in new]
+        self._entries += [entry.where(condition, loop) for entry in new]
 
 
 @dataclass(eq=False)
@@ -327,6 +333,8 @@ def merge(condition: Term, then: Any, otherwise: Any) -> Any:
                 null = terms.lit(None, arrow)
                 return choose(condition, *((null, other) if then is None else (other, null)))
     by_shape = {_shape(value): (holds, value) for holds, value in theirs}
+    if len(by_shape) < len(theirs):
+        raise Refusal("a choice between objects, of which one then gets the fields of another")
     options = []
     for holds, value in ours:
         other_holds, other = by_shape.pop(_shape(value), (FALSE, value))

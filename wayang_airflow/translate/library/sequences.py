@@ -33,12 +33,7 @@ def entries(t: Trace, value: Any) -> list[Entry]:
     """What iterating over a value gives."""
     if isinstance(value, Mixed):
         found = [(holds, t.under(holds, entries, t, option)) for holds, option in value.options]
-        return [
-            Entry(entry.value, both(holds, entry.condition), entry.loop)
-            for holds, some in found
-            if some is not NO_ROWS
-            for entry in some
-        ]
+        return [entry.where(holds) for holds, some in found if some is not NO_ROWS for entry in some]
     if isinstance(value, Items) and value.kind != "set":
         if value.kind == "iterator":
             t.spend(value)
