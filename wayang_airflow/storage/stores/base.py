@@ -91,7 +91,7 @@ class Store(ABC):
         """Every file whose key starts with `prefix`, at any depth, over all pages."""
 
     def _list_after(self, prefix: str, after: str) -> Iterable[File]:
-        """As `_list`, but it may leave out the keys up to `after`."""
+        """As `_list`, for a caller that will take all. It may leave out the keys up to `after`."""
         return self._list(prefix)
 
     @abstractmethod
@@ -169,10 +169,11 @@ class Store(ABC):
         """
 
         def once() -> Sequence[File]:
-            found = self._list_after(prefix, after) if after else self._list(prefix)
+            found = self._list_after(prefix, after)
             return [file for file in found if file.key > after and not file.key.endswith("/")]
 
-        return sorted(self._retry("list", prefix, once), key=lambda file: file.key)
+        # Each page waits for its own turn. A listing that held one while it waited could starve them.
+        return sorted(self._retry("list", prefix, once, throttled=False), key=lambda file: file.key)
 
     def list_entering(self, prefix: str, enter: Callable[[str], bool]) -> Sequence[File]:
         """As `list`, but a store with real folders may pass over those that `enter` declines."""
@@ -314,7 +315,7 @@ class Store(ABC):
             if not token:
                 return
 
-    def _retry(self, verb: str, key: str, action: Callable[[], T]) -> T:
+    def _retry(self, verb: str, key: str, action: Callable[[], T], throttled: bool = True) -> T:
         def in_turn() -> T:
             throttle = throttle_of(self.root)
             with throttle.slot():
@@ -326,7 +327,9 @@ class Store(ABC):
                     raise
 
         try:
-            return failures.retried(in_turn if self.remote else action, self._status, self._is_passing)
+            return failures.retried(
+                in_turn if self.remote and throttled else action, self._status, self._is_passing
+            )
         except WayangError:
             raise
         except Exception as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
@@ -11,6 +12,7 @@ from wayang_airflow.core import secrets
 from wayang_airflow.core.errors import StorageError
 from wayang_airflow.storage.stores import s3_login
 from wayang_airflow.storage.stores.base import Store
+from wayang_airflow.storage.stores.key_ranges import KeyRanges
 from wayang_airflow.storage.stores.locations import File
 from wayang_airflow.storage.stores.urls import Url
 
@@ -68,16 +70,21 @@ class S3Store(Store):
         return {name: value for name, value in zip(names, (*keys, region, endpoint)) if value}
 
     def _list(self, prefix: str) -> Iterator[File]:
-        return self._list_after(prefix, "")
+        return self._list_pages(prefix, "", None)
 
-    def _list_after(self, prefix: str, after: str) -> Iterator[File]:
-        asked, first = prefix, {"StartAfter": after} if after else {}
-        if self.bucket.endswith(_DIRECTORY_BUCKET):  # S3 Express One Zone lists only whole folders
-            asked, first = prefix[: prefix.rfind("/") + 1], {}
+    def _list_after(self, prefix: str, after: str) -> Iterable[File]:
+        if self.bucket.endswith(_DIRECTORY_BUCKET):  # its keys come in no order
+            return self._list(prefix)
+        return KeyRanges(self, prefix, functools.partial(self._list_pages, prefix)).files(after)
+
+    def _list_pages(self, prefix: str, after: str, page_size: int | None) -> Iterator[File]:
+        # A directory bucket (S3 Express One Zone) lists only whole folders.
+        asked = prefix[: prefix.rfind("/") + 1] if self.bucket.endswith(_DIRECTORY_BUCKET) else prefix
+        first, size = {"StartAfter": after} if after else {}, {"MaxKeys": page_size} if page_size else {}
 
         def fetch(token: str | None) -> tuple[list[File], str | None]:
             start = {"ContinuationToken": token} if token else first
-            page = self._s3.list_objects_v2(Bucket=self.bucket, Prefix=asked, **start)
+            page = self._s3.list_objects_v2(Bucket=self.bucket, Prefix=asked, **start, **size)
             if "IsTruncated" not in page and "Contents" not in page and "KeyCount" not in page:
                 raise ConnectionError("the reply is no listing")
             if page.get("IsTruncated") and not page.get("NextContinuationToken"):
@@ -133,8 +140,8 @@ class S3Store(Store):
         # A batch is XML, which cannot carry control characters.
         if len(keys) < 2 or not all(key.isprintable() for key in keys):
             return super().delete(keys)
-        for start in range(0, len(keys), _DELETES_AT_ONCE):
-            super().delete(self._delete_batch(keys[start : start + _DELETES_AT_ONCE]))
+        batches = (keys[start : start + _DELETES_AT_ONCE] for start in range(0, len(keys), _DELETES_AT_ONCE))
+        super().delete(key for left in self.each(self._delete_batch, batches) for key in left)
 
     def _delete_batch(self, keys: list[str]) -> list[str]:
         """Returns the keys that are left to delete one by one: not every server takes batches."""

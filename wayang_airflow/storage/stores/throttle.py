@@ -21,7 +21,7 @@ class Throttle:
 
     @contextmanager
     def slot(self) -> Iterator[None]:
-        """A thread that has a slot already, as a listing has for its pages, goes on in it."""
+        """A thread that has a slot already, as a copy has for its reads, goes on in it."""
         thread = threading.get_ident()
         if thread in self._running:
             yield

@@ -1,0 +1,71 @@
+"""Requests that need not wait for one another do not."""
+
+import random
+from datetime import date, timedelta
+
+import pytest
+
+from benchmarks.etl import round_trips
+from benchmarks.etl.slow_s3 import slow_s3
+from tests.support.proxy import Reply
+from tests.support.stores import Bucket, aws_connection
+from wayang_airflow.storage.stores import cache, key_ranges
+from wayang_airflow.storage.stores.s3 import S3Store
+from wayang_airflow.storage.stores.throttle import REQUESTS_AT_ONCE, throttle_of
+
+pytestmark = pytest.mark.servers
+
+
+@pytest.mark.parametrize(
+    ("lay_out", "size", "most_requests"),
+    [
+        (round_trips.small_files, 200, 202),
+        (round_trips.nested_files, 30, 92),
+        (round_trips.long_delta_log, 2500, 65),
+        (round_trips.equality_deletes, 10, 35),
+        (round_trips.position_deletes, 22, 71),
+    ],
+)
+def test_a_read_takes_few_round_trips(tmp_path, lay_out, size, most_requests):
+    traffic = round_trips.traffic_of(lambda s3: lay_out(s3, size), tmp_path)
+    assert len(traffic.requests) <= most_requests
+    assert traffic.round_trips <= 25
+
+
+NAMES = {
+    "numbers": lambda n: f"part-{n:05}.csv",
+    "days": lambda n: f"day={date(2023, 11, 1) + timedelta(n // 2)}/{n}.csv",
+    "hashes": lambda n: random.Random(n).randbytes(8).hex(),
+}
+
+
+@pytest.mark.parametrize("naming", NAMES)
+def test_a_large_folder_is_listed_in_ranges_at_once(tmp_path, monkeypatch, naming):
+    """A hundred pages, of ten keys each."""
+    list_pages = S3Store._list_pages
+    monkeypatch.setattr(S3Store, "_list_pages", lambda *given: list_pages(*given[:3], given[3] or 10))
+    monkeypatch.setattr(key_ranges, "_LONG_RANGE", 30)
+    keys = sorted(["d/!", "d/z", "d/é", "d/😀", *(f"d/{NAMES[naming](n)}" for n in range(1000))])
+    for path in (tmp_path / "lake" / key for key in (*keys, "c", "e")):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    with slow_s3(tmp_path, 0.1, in_rounds=True) as s3:
+        assert Bucket("lake", "s3://lake@lake", s3.endpoint, {"lake": s3.connection}).keys("d/") == keys
+        assert s3.traffic().round_trips < 50
+
+
+def test_a_store_that_throttles_gets_fewer_requests_at_once(make_proxy, short_pauses):
+    server = make_proxy(rule=lambda request: Reply(200 if len(server.requests) > 1 else 503, b"data"))
+    store = Bucket("busy", "s3://lake@busy", server.url, {"lake": aws_connection(server.url)}).locate().store
+    assert store.get("a") == b"data"
+    lowered = throttle_of(store.root).limit
+    assert store.get_many(map(str, range(40))) == [b"data"] * 40
+    assert lowered < throttle_of(store.root).limit < REQUESTS_AT_ONCE / 2
+
+
+def test_the_cache_drops_what_was_longest_unused(monkeypatch):
+    monkeypatch.setattr(cache, "KEPT_BYTES", 4)
+    kept, fetched = cache.FetchCache(), []
+    for key in ("aa", "bb", "aa", "cc", "aa", "bb", "too long", "too long"):
+        assert kept.get(key, lambda key=key: fetched.append(key) or key, len) == key
+    assert fetched == ["aa", "bb", "cc", "bb", "too long"]
