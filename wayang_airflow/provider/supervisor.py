@@ -22,6 +22,7 @@ log = logging.getLogger("wayang_airflow")
 
 T = TypeVar("T")
 
+_AIRFLOWS_OWN = ("EnvironmentVariablesBackend", "ExecutionAPISecretsBackend", "MetastoreBackend")
 _FIELDS = ("conn_type", "host", "port", "schema", "login", "password", "extra")
 
 # Under `dag.test()` the channel to Airflow is not thread-safe: a look-up that overlaps
@@ -70,9 +71,43 @@ def _mask(secret: str) -> None:
     ask(lambda: mask_secret(secret))
 
 
+def _get_connection(conn_id: str) -> Any:
+    """Airflow takes a backend that fails for one without the connection, so each is then asked directly."""
+    from airflow.sdk.execution_time.supervisor import ensure_secrets_backend_loaded
+
+    try:
+        return BaseHook.get_connection(conn_id)
+    except AirflowNotFoundException:
+        for backend in ensure_secrets_backend_loaded():
+            if type(backend).__name__ not in _AIRFLOWS_OWN and (
+                found := backend.get_connection(conn_id=conn_id)
+            ):
+                return found
+        if _api_server_has(conn_id):
+            return BaseHook.get_connection(conn_id)
+        raise
+
+
+def _api_server_has(conn_id: str) -> bool:
+    """Raises where the server gives any other answer than yes or no."""
+    from airflow.sdk.exceptions import AirflowRuntimeError, ErrorType
+    from airflow.sdk.execution_time import task_runner
+    from airflow.sdk.execution_time.comms import ErrorResponse, GetConnection
+
+    if not hasattr(task_runner, "SUPERVISOR_COMMS"):  # outside a task
+        return False
+    try:
+        reply = task_runner.SUPERVISOR_COMMS.send(GetConnection(conn_id=conn_id))
+    except AirflowRuntimeError as error:
+        reply = error.error
+    if isinstance(reply, ErrorResponse) and reply.error != ErrorType.CONNECTION_NOT_FOUND:
+        raise AirflowRuntimeError(reply)
+    return not isinstance(reply, ErrorResponse)
+
+
 def _look_up(conn_id: str) -> dict[str, Any] | None:
     try:
-        connection = ask(lambda: BaseHook.get_connection(conn_id))
+        connection = ask(lambda: _get_connection(conn_id))
     except AirflowNotFoundException:
         # Airflow takes a connection that it cannot parse for absent; we would then use ambient credentials.
         name = f"AIRFLOW_CONN_{conn_id.upper()}"
@@ -84,6 +119,6 @@ def _look_up(conn_id: str) -> dict[str, Any] | None:
     except Exception as error:
         raise ConfigurationError(
             secrets.redact(f'Airflow could not look up connection "{conn_id}": {error}. ')
-            + "Check that this task may read it."
+            + "Check that this task may read it, and that the secrets backend can be reached."
         ) from error
     return {field: getattr(connection, field) for field in _FIELDS}

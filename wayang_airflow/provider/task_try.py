@@ -180,6 +180,7 @@ class TaskTry:
             status,
             self.jobs(),
             error,
+            shows_values=self._configuration is not None and job.SHOW_VALUES.read(self._configuration),
             explain_only=any(job.EXPLAIN_ONLY.read(session.configuration) for session in self._sessions),
             limits=plain(vars(self._limits)),
         )

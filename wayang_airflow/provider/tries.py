@@ -9,6 +9,7 @@ from typing import Any
 
 from wayang_airflow.core import errors, secrets
 from wayang_airflow.core.environment import Attempt
+from wayang_airflow.core.function_privacy import hidden_text
 from wayang_airflow.core.origin import short_place
 from wayang_airflow.provider import supervisor
 
@@ -45,7 +46,12 @@ class Tries:
         return Attempt(name, max([started_ns, *(one["started_ns"] + 1 for one in self._earlier)]))
 
     def record(
-        self, status: str, jobs: list[dict[str, Any]], error: BaseException | None, **details: Any
+        self,
+        status: str,
+        jobs: list[dict[str, Any]],
+        error: BaseException | None,
+        shows_values: bool,
+        **details: Any,
     ) -> None:
         written = [sink["rows"] for job in jobs for sink in job["sinks"] if sink.get("rows") is not None]
         summary = {
@@ -57,23 +63,24 @@ class Tries:
             "platforms": sorted({platform for job in jobs for platform in job["platforms"]}),
             "elapsed_ms": sum(job.get("elapsed_ms") or 0 for job in jobs),
             "rows": sum(written) if written else None,
-            **({"error": None} if error is None else self._described(error)),
+            **({"error": None} if error is None else self._described(error, shows_values)),
             **details,
         }
         value = {"version": _VERSION, "tries": [*self._earlier, summary][-_KEPT:]}
         keep = self._store.set if self._store else self._ti.xcom_push
         supervisor.tell("the summary of this try", lambda: keep(KEY, value))
 
-    def _described(self, error: BaseException) -> dict[str, Any]:
+    def _described(self, error: BaseException, shows_values: bool) -> dict[str, Any]:
         """The error, the last line of the DAG's file that it passed, and the class that advice goes by."""
         lines = [
             short_place(self._dag_file, line)
             for frame, line in traceback.walk_tb(error.__traceback__)
             if frame.f_code.co_filename == self._dag_file
         ]
+        text = secrets.redact(str(error)) if shows_values else hidden_text(error)
         ours = (cls for cls in type(error).__mro__ if cls.__module__ == errors.__name__)
         return {
-            "error": secrets.redact(f"{type(error).__name__}: {error}")[:_ERROR_LENGTH],
+            "error": f"{type(error).__name__}: {text}"[:_ERROR_LENGTH],
             "error_at": lines[-1] if lines else None,
             "error_class": next(ours, type(error)).__name__,
         }

@@ -1,14 +1,17 @@
 """Which Spark a job asks for. Nothing here starts one."""
 
+import base64
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from wayang_airflow import Configuration, ConfigurationError, PlanBuilder, WayangContext
+from wayang_airflow import Configuration, ConfigurationError, PlanBuilder, PlatformError, WayangContext
 from wayang_airflow.core import secrets
 from wayang_airflow.core.connections import Connections
 from wayang_airflow.core.environment import JobEnvironment
+from wayang_airflow.platforms.spark.jvm import Jvm
 from wayang_airflow.platforms.spark.settings import read_settings, stated_cores
 
 
@@ -84,3 +87,42 @@ def test_pyspark_is_not_even_imported_unless_it_runs_and_java_is_asked_for(tmp_p
     done = subprocess.run([sys.executable, "-c", _WITHOUT_A_JVM, tmp_path], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "Spark needs Java" in done.stdout and "Install Java 17" in done.stdout
+
+
+KEYTAB = b"\x05\x02 the keys of etl"
+
+
+def kerberos(**extra):
+    return settings_of({"conn_type": "spark", "host": "yarn", "extra": extra}).options
+
+
+def test_a_principal_goes_only_with_a_keytab():
+    assert kerberos(principal="etl") == {}
+    on_the_worker = {"spark.kerberos.keytab": "/etc/etl.keytab"}
+    assert kerberos(principal="etl", **on_the_worker) == {"spark.kerberos.principal": "etl", **on_the_worker}
+    for extra in (
+        {"keytab": base64.b64encode(KEYTAB).decode()},
+        {"principal": "etl", "keytab": "/etc/keytab1"},
+    ):
+        with pytest.raises(ConfigurationError, match="base64 FILE"):
+            kerberos(**extra)
+
+
+def test_a_keytab_is_a_private_file_for_as_long_as_its_jvm(monkeypatch):
+    seen = {}
+
+    def launch(conf, _):
+        file = Path(conf.get("spark.kerberos.keytab"))
+        seen.update(
+            settings=dict(conf.getAll()), file=file, content=file.read_bytes(), mode=file.stat().st_mode
+        )
+        raise RuntimeError("no Java")
+
+    monkeypatch.setattr("pyspark.java_gateway.launch_gateway", launch)
+    monkeypatch.setattr("pyspark.SparkContext._jvm", None)
+    text = base64.encodebytes(KEYTAB).decode()
+    with pytest.raises(PlatformError, match="no Java"):
+        Jvm(kerberos(principal="etl", keytab=text))
+    assert (seen["content"], seen["mode"] & 0o77, seen["file"].exists()) == (KEYTAB, 0, False)
+    assert seen["settings"]["spark.kerberos.principal"] == "etl"
+    assert text.strip() not in str(seen["settings"]) + secrets.redact(text)

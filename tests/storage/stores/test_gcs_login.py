@@ -93,3 +93,8 @@ def test_refusals(any_store, token_service, keyfile):
     with pytest.raises(StorageError, match=r"access was denied.*invalid_grant"):
         google_store(any_store, keyfile_dict=keyfile).get("a")
     assert any_store.requests == []
+
+
+def test_the_quota_project_is_named_in_each_request(any_store, keyfile):
+    assert google_store(any_store, keyfile_dict=keyfile, quota_project_id="billed").get("a") == b"data"
+    assert {request.headers["x-goog-user-project"] for request in any_store.requests} == {"billed"}

@@ -115,3 +115,42 @@ def test_a_worker_assumes_the_role_again_when_its_keys_expire(any_store, make_pr
 def test_refusals(connection, message):
     with pytest.raises(ConfigurationError, match=message):
         on_a_worker("s3://raw", "aws", **connection)
+
+
+def test_a_role_is_assumed_at_the_token_service_and_not_at_endpoint_url(
+    any_store, make_proxy, monkeypatch, tmp_path
+):
+    sts = make_proxy(
+        rule=lambda request: Reply(403, b"<ErrorResponse><Error><Code>No</Code></Error></ErrorResponse>")
+    )
+    monkeypatch.setenv("AWS_ENDPOINT_URL_STS", sts.url)
+    monkeypatch.setenv("AWS_WEB_IDENTITY_TOKEN_FILE", str(tmp_path / "token"))
+    (tmp_path / "token").write_text("of-the-pod")
+    method = "assume_role_with_web_identity"
+    extra = {"role_arn": ROLE, "assume_role_method": method, f"{method}_federation": "file"}
+    connection = aws_connection(any_store.url, config_kwargs={"user_agent_extra": "team"}, **extra)
+    with pytest.raises(StorageError, match="access was denied"):
+        on_a_worker("s3://raw", **connection).get("a")
+    assert any_store.requests == []
+    assert parse_qs(sts.requests[0].body.decode())["WebIdentityToken"] == ["of-the-pod"]
+    assert sts.requests[0].headers["User-Agent"].endswith("team")
+
+    monkeypatch.delenv("AWS_WEB_IDENTITY_TOKEN_FILE")
+    with pytest.raises(ConfigurationError, match="AWS_WEB_IDENTITY_TOKEN_FILE"):
+        on_a_worker("s3://raw", **connection)
+
+
+def test_a_requester_agrees_to_pay_in_a_signed_header(any_store):
+    def rule(request):
+        is_signed = "x-amz-request-payer" in request.headers["Authorization"]
+        return (
+            Reply(200, b"data")
+            if is_signed and request.headers["x-amz-request-payer"] == "requester"
+            else Reply(403)
+        )
+
+    any_store.rule = rule
+    with pytest.raises(StorageError, match="access was denied"):
+        on_a_worker("s3://raw", **aws_connection(any_store.url)).get("a")
+    paying = aws_connection(any_store.url, service_config={"s3": {"requester_pays": True}})
+    assert on_a_worker("s3://raw", **paying).get("a") == b"data"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import base64
 import collections
 import contextlib
 import os
@@ -19,13 +20,14 @@ from wayang_airflow.core import machine, secrets
 from wayang_airflow.core.errors import PlatformError
 from wayang_airflow.platforms.rows import modules
 from wayang_airflow.platforms.spark import internals
-from wayang_airflow.platforms.spark.settings import MASTER, is_local, is_on_this_machine
+from wayang_airflow.platforms.spark.settings import KEYTAB, KEYTAB_FILE, MASTER, is_local, is_on_this_machine
 
 if TYPE_CHECKING:
     from subprocess import Popen
 
 #: Settings that count only when the JVM is launched.
 _LAUNCH_PREFIXES = (
+    "spark.kerberos.",
     "spark.driver.memory",
     "spark.driver.extra",
     "spark.driver.defaultJavaOptions",
@@ -51,7 +53,12 @@ class Jvm:
         self._owner = os.getpid()
         self._last_lines: collections.deque[str] = collections.deque(maxlen=10)
         logging = Path(__file__).with_name("log4j2.properties").as_uri()
-        conf = SparkConf(loadDefaults=False).setAll(list(options.items()))
+        self._files = contextlib.ExitStack()
+        conf = SparkConf(loadDefaults=False).setAll(_spark_settings(options))
+        if KEYTAB in options:
+            keytab = self._files.enter_context(tempfile.NamedTemporaryFile(buffering=0))  # noqa: SIM115
+            keytab.write(base64.b64decode(options[KEYTAB]))
+            conf.set(KEYTAB_FILE, keytab.name)
         conf.setIfMissing("spark.driver.defaultJavaOptions", f"-Dlog4j2.configurationFile={logging}")
         reading, writing = os.pipe()
         forwarder = threading.Thread(target=self._forward, args=(reading,), daemon=True, name="spark-output")
@@ -64,6 +71,7 @@ class Jvm:
         except BaseException as error:
             import subprocess
 
+            self._files.close()
             # PySpark gives up the process only once it is ready.
             for frame, _ in traceback.walk_tb(error.__traceback__):
                 if isinstance(process := frame.f_locals.get("proc"), subprocess.Popen):
@@ -89,6 +97,7 @@ class Jvm:
             internals.use_gateway(None)
         self.gateway.shutdown()
         _end_process(self.gateway.proc)
+        self._files.close()
 
     @property
     def is_alive(self) -> bool:
@@ -101,6 +110,10 @@ class Jvm:
                     self._last_lines.append(secrets.redact(line.strip()))
                     with contextlib.suppress(ValueError, OSError):  # our own stream was closed
                         sys.stderr.write(secrets.redact(line))
+
+
+def _spark_settings(options: Mapping[str, str]) -> list[tuple[str, str]]:
+    return [(key, value) for key, value in options.items() if key != KEYTAB]
 
 
 def _end_process(process: Popen[bytes]) -> None:
@@ -162,13 +175,15 @@ def start_session(master: str, options: Mapping[str, str]) -> Any:
         and not secrets.is_secret_name(key)
         and secrets.redact(value) == value
     }
+    if KEYTAB in options:
+        at_launch[KEYTAB] = options[KEYTAB]
     if _launched is not None and (_launched.options != at_launch or not _launched.is_alive):
         _end_jvm()
     # Under spark-submit, the JVM started us.
     if internals.current_gateway() is None and "PYSPARK_GATEWAY_PORT" not in os.environ:
         _launched = Jvm(at_launch)
     try:
-        context = SparkContext(conf=SparkConf().setAll(list(options.items())))
+        context = SparkContext(conf=SparkConf().setAll(_spark_settings(options)))
     except BaseException:
         _end_jvm()
         raise

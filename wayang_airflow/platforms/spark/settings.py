@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import os
 import re
 from collections.abc import Mapping
@@ -36,12 +37,15 @@ _LOCAL = re.compile(r"local(?:\[\s*(\*|[1-9]\d*)\s*(?:,\s*\d+\s*)?\])?")
 _LOCAL_CLUSTER = re.compile(r"local-cluster\[\s*(\d+)\s*,\s*(\d+)\s*,\s*\d+\s*\]")
 _LOOPBACK = re.compile(r"\w+://(localhost|127(\.\d+){3}|\[::1\])(:\d+)?(/.*)?")
 _DEPLOY_MODE = "spark.submit.deployMode"
+_PRINCIPAL = "spark.kerberos.principal"
+KEYTAB_FILE = "spark.kerberos.keytab"
+#: Stands among the options for a keytab's content in Base64, until a JVM needs it as a file.
+KEYTAB = "keytab"
 #: The extras of Airflow's `spark` connection that are Spark settings under another name.
 _EXTRAS = {
     "deploy-mode": _DEPLOY_MODE,
     "queue": "spark.yarn.queue",
     "namespace": "spark.kubernetes.namespace",
-    "principal": "spark.kerberos.principal",
 }
 
 
@@ -151,6 +155,7 @@ def _connection_options(connection: Connection) -> dict[str, str]:
     for name, key in _EXTRAS.items():
         if value := extra.get(name) or extra.get(name.replace("-", "_")):
             options[key] = _text(value)
+    options.update(_kerberos_options(connection.conn_id, extra))
     if host := connection.host:
         master = f"{host}:{connection.port}" if connection.port else host
         if host == "yarn" or _LOCAL.fullmatch(host) or _LOCAL_CLUSTER.fullmatch(host):
@@ -159,6 +164,25 @@ def _connection_options(connection: Connection) -> dict[str, str]:
             master = f"spark://{master}"
         options[MASTER] = master
     return options
+
+
+def _kerberos_options(conn_id: str, extra: Mapping[str, Any]) -> dict[str, str]:
+    """Spark takes a principal only with a keytab. With neither, it uses the machine's ticket cache."""
+    principal = extra.get("principal") or extra.get(_PRINCIPAL)
+    if "keytab" not in extra:
+        return {_PRINCIPAL: principal} if principal and KEYTAB_FILE in extra else {}
+    content = "".join(str(extra["keytab"]).split())
+    secrets.remember(content)
+    try:
+        is_keytab = base64.b64decode(content, validate=True).startswith(b"\x05")
+    except ValueError:
+        is_keytab = False
+    if not is_keytab or not principal:
+        raise ConfigurationError(
+            f'Connection "{conn_id}" needs a principal, and as its keytab the output of `base64 FILE`. '
+            f'For a file on the worker, give its path as "{KEYTAB_FILE}" instead.'
+        )
+    return {_PRINCIPAL: principal, KEYTAB: content}
 
 
 def _connect_url(connection: Connection) -> str:

@@ -20,6 +20,7 @@ from wayang_airflow.storage.stores import failures
 from wayang_airflow.storage.stores.cache import FetchCache
 from wayang_airflow.storage.stores.failures import Forbidden, MissingFile
 from wayang_airflow.storage.stores.locations import File
+from wayang_airflow.storage.stores.renewal import REFUSALS, Properties, Renewal
 from wayang_airflow.storage.stores.throttle import REQUESTS_AT_ONCE, throttle_of
 from wayang_airflow.storage.stores.urls import Url, parse_url
 
@@ -59,6 +60,11 @@ class Store(ABC):
     longest_key: ClassVar[int | None] = None
     #: Where uploads are gathered, on machines that have this folder. `locate` sets it.
     spill_directory: str | None = None
+    #: Where new credentials come from, when a catalog gave the first ones.
+    renewal: Renewal | None = None
+    _renewed_with: Properties | None = None
+    #: Whether its service removes unused files itself, and lets nobody else list or delete.
+    tidies_itself = False
 
     def __init__(self, url: Url, settings: Mapping[str, Any] | None = None) -> None:
         self.root = url.root
@@ -327,14 +333,33 @@ class Store(ABC):
                     raise
 
         try:
-            return failures.retried(
-                in_turn if self.remote and throttled else action, self._status, self._is_passing
-            )
+            once = in_turn if self.remote and throttled else action
+            return self._logged_in(lambda: failures.retried(once, self._status, self._is_passing))
         except WayangError:
             raise
         except Exception as error:
             # Not chained: an SDK's error may quote a signed URL.
             raise self._failure(verb, key, error) from None
+
+    def _logged_in(self, action: Callable[[], T]) -> T:
+        """What `action` gives, if need be with new credentials."""
+        if self.renewal is None:
+            return action()
+        used = self._use(self.renewal.latest)
+        try:
+            return action()
+        except Exception as error:
+            if self._status(error) not in REFUSALS:
+                raise
+        self.renewal.replace(used)
+        self._use(self.renewal.latest)
+        return action()
+
+    def _use(self, renewed: Properties | None) -> Properties | None:
+        if renewed is not None and renewed is not self._renewed_with:
+            self.settings = self.from_properties(parse_url(self.root), renewed, self).settings
+            self._renewed_with = renewed
+        return renewed
 
     def _failure(self, verb: str, key: str, error: Exception) -> StorageError:
         if self._is_missing(error) and verb not in ("list", "write"):

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _CLOUD_SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 _WAYS = ("key_path", "keyfile_dict", "credential_config_file", "key_secret_name", "is_anonymous")
 _LEFT_TO_THE_HOOK = ("key_secret_name", "idp_issuer_url")
-_LOGIN = ("keyfile", "pickled", "token", "anonymous", "impersonate")
+_LOGIN = ("keyfile", "pickled", "token", "anonymous", "impersonate", "quota_project")
 
 
 def from_connection(connection: Connection | None, env: JobEnvironment) -> dict[str, Any]:
@@ -35,6 +35,7 @@ def from_connection(connection: Connection | None, env: JobEnvironment) -> dict[
         "project": extra.get("project"),
         "endpoint": extra.get("gcs.endpoint"),
         "requester_pays": logins.is_true(extra.get("gcs.requester-pays")) or None,
+        "quota_project": extra.get("quota_project_id"),
     }
     if rare := next((way for way in _LEFT_TO_THE_HOOK if way in extra), None):
         hook = logins.provider_hook(connection, env, rare, "google")
@@ -91,6 +92,8 @@ def make_client(settings: Mapping[str, Any]) -> Any:
     from google.auth.transport.requests import AuthorizedSession
 
     credentials, project = _credentials(settings)
+    if "quota_project" in settings and hasattr(credentials, "with_quota_project"):  # anonymous ones have none
+        credentials = credentials.with_quota_project(settings["quota_project"])
     endpoint = settings.get("endpoint")
     if endpoint and "://" not in endpoint:
         endpoint = ("http://" if settings.get("anonymous") else "https://") + endpoint

@@ -29,6 +29,7 @@ _PASSING_CODES = (
     *("BadDigest", "IncompleteBody"),
 )
 _DIRECTORY_BUCKET = "--x-s3"
+_TABLE_BUCKET = "--table-s3"
 
 
 class S3Store(Store):
@@ -36,6 +37,10 @@ class S3Store(Store):
     conn_types = ("aws", "s3")
     default_conn_ids = ("aws_default",)
     longest_key = 1024
+
+    def __init__(self, url: Url, settings: Mapping[str, Any] | None = None) -> None:
+        super().__init__(url, settings)
+        self.tidies_itself = self.bucket.endswith(_TABLE_BUCKET)
 
     @classmethod
     def connect(cls, url: Url, connection: Connection | None, env: JobEnvironment) -> Store:
@@ -136,7 +141,7 @@ class S3Store(Store):
         self._s3.delete_object(Bucket=self.bucket, Key=key)
 
     def delete(self, keys: Iterable[str]) -> None:
-        keys = [*keys]
+        keys = [] if self.tidies_itself else [*keys]
         # A batch is XML, which cannot carry control characters.
         if len(keys) < 2 or not all(key.isprintable() for key in keys):
             return super().delete(keys)

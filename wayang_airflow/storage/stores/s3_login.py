@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
 
 _KEYS = ("key_id", "secret_key", "session_token")
+_TOKEN_FILE = "AWS_WEB_IDENTITY_TOKEN_FILE"
 _LOGIN = (*_KEYS, "profile", "role_arn", "role_options", "web_identity_file", "anonymous")
 _SENT_UNASKED_BYTES = 1 << 20
 _CLIENT_DEFAULTS = {
@@ -53,7 +55,9 @@ def from_connection(connection: Connection | None, env: JobEnvironment) -> dict[
         "session_token": extra.get("aws_session_token"),
         "region": extra.get("region_name") or config.pop("region_name", None),
         "endpoint": part(services, "s3").get("endpoint_url") or extra.get("endpoint_url"),
-        "sts_endpoint": part(services, "sts").get("endpoint_url") or extra.get("endpoint_url"),
+        # As in the Amazon provider, `endpoint_url` is not where a role is assumed.
+        "sts_endpoint": part(services, "sts").get("endpoint_url"),
+        "requester_pays": is_true(part(services, "s3").get("requester_pays")) or None,
         "verify": is_true(verify) if str(verify).lower() in ("true", "false") else verify,
         "profile": extra.get("profile_name"),
         "role_arn": extra.get("role_arn"),
@@ -74,7 +78,12 @@ def from_connection(connection: Connection | None, env: JobEnvironment) -> dict[
         )
     method = extra.get("assume_role_method", "assume_role") if settings["role_arn"] else "assume_role"
     if method == "assume_role_with_web_identity" and extra.get(f"{method}_federation") == "file":
-        settings["web_identity_file"] = extra.get(f"{method}_token_file")
+        settings["web_identity_file"] = extra.get(f"{method}_token_file") or os.environ.get(_TOKEN_FILE)
+        if not settings["web_identity_file"]:
+            raise ConfigurationError(
+                f'Connection "{connection.conn_id}" logs in by a token file, but names none. '
+                f'Set its extra "{method}_token_file", or {_TOKEN_FILE}.'
+            )
     elif method != "assume_role":
         keys = provider_hook(connection, env, method, "amazon").get_credentials()
         settings.update(zip(_KEYS, (keys.access_key, keys.secret_key, keys.token)), role_arn=None)
@@ -154,9 +163,12 @@ def make_client(settings: Mapping[str, Any]) -> Client:
     def client(**more: Any) -> Any:
         config = Config(**{**options, **more})
         with lock:  # a session is not thread-safe
-            return session.client(
+            made = session.client(
                 "s3", endpoint_url=settings.get("endpoint"), verify=settings.get("verify"), config=config
             )
+        if settings.get("requester_pays"):
+            made.meta.events.register("before-call.s3", _agree_to_pay)
+        return made
 
     for_parts = functools.cache(lambda: client(retries=dict(_PART_RETRIES)))
     transfer = TransferConfig(multipart_chunksize=16 << 20, max_concurrency=4)
@@ -181,12 +193,27 @@ def _send_small_body_at_once(params: dict[str, Any], **_: Any) -> None:
         params["headers"].pop("Expect", None)
 
 
+def _agree_to_pay(params: dict[str, Any], **_: Any) -> None:
+    params["headers"]["x-amz-request-payer"] = "requester"
+
+
 def _in_role(base: Any, settings: Mapping[str, Any]) -> Any:
     """A botocore session that assumes the role, and again whenever its keys near their end."""
     from botocore import credentials, session
+    from botocore.config import Config
+
+    # Proxies and timeouts hold for the token service too; S3's way of signing does not.
+    config = {
+        name: value for name, value in settings.get("config", {}).items() if name != "signature_version"
+    }
 
     def assume() -> dict[str, str]:
-        sts = base.client("sts", endpoint_url=settings.get("sts_endpoint"), verify=settings.get("verify"))
+        sts = base.client(
+            "sts",
+            endpoint_url=settings.get("sts_endpoint"),
+            verify=settings.get("verify"),
+            config=Config(**config),
+        )
         request = {"RoleSessionName": "wayang-airflow", **settings.get("role_options", {})}
         request["RoleArn"] = settings["role_arn"]
         if "web_identity_file" in settings:

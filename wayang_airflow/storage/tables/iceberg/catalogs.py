@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -16,8 +17,8 @@ from wayang_airflow.core.connections import Connection
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import ConfigurationError, PlanError, StorageError, WayangError, suggest
 from wayang_airflow.core.extras import require
-from wayang_airflow.storage.stores import locate, parse_url
-from wayang_airflow.storage.tables.iceberg import internals, retries
+from wayang_airflow.storage.stores import locate, logins, parse_url
+from wayang_airflow.storage.tables.iceberg import aws_login, internals, retries
 from wayang_airflow.storage.tables.iceberg.file_io import StoreAccess
 
 _TYPES = ("rest", "sql", "glue", "hive", "dynamodb", "bigquery", "in-memory")
@@ -69,15 +70,17 @@ def _connect(connection: Connection, env: JobEnvironment, writing: bool) -> tupl
         )
     properties = _properties(connection)
     name = properties.pop("name", connection.conn_id)
-    access = _take_store_access(properties, env)
+    access = _with_signer(properties, _take_store_access(properties, env))
     with catalog_errors(f'open the Iceberg catalog "{connection.conn_id}"'):
         if properties.get("type") == "sql":
             properties["uri"] = _database_uri(properties["uri"], connection, writing)
         elif properties.get("type") == "glue":
-            properties = {**_glue_login(properties, access), **properties}
+            properties = {**_glue_place(properties, access), **properties}
         elif connection.login and connection.password:
             properties.setdefault("credential", f"{connection.login}:{connection.password}")
-        return _load(name, {**properties, **access.properties()}), access
+        return _load(
+            name, {**properties, **aws_login.signed_by(access.signer), **access.properties()}
+        ), access
 
 
 def _properties(connection: Connection) -> dict[str, Any]:
@@ -152,23 +155,26 @@ def _database_uri(uri: str, connection: Connection, writing: bool) -> str:
     )
 
 
-def _glue_login(properties: dict[str, Any], access: StoreAccess) -> dict[str, Any]:
+def _with_signer(properties: dict[str, Any], access: StoreAccess) -> StoreAccess:
+    """A catalog on AWS that has no keys of its own logs in as its files do."""
+    is_signed = properties.get("type") == "glue" or logins.is_true(properties.get("rest.sigv4-enabled"))
+    if not is_signed or aws_login.has_own_login(properties):
+        return access
+    return replace(access, signer=locate("s3://catalog/", access.env, access.conn_id).store)
+
+
+def _glue_place(properties: dict[str, Any], access: StoreAccess) -> dict[str, Any]:
     """What the catalog's own properties leave open comes from the warehouse's `aws` connection."""
     require("boto3", "s3", "A Glue catalog")
-
-    def has(name: str) -> bool:
-        return f"glue.{name}" in properties or f"client.{name}" in properties
-
     found = {"glue.endpoint": properties.get("uri")}
     aws = access.env.connections.find(access.conn_id or "aws_default")
-    if aws is not None:
-        store = locate("s3://glue/", access.env, aws.conn_id).store.iceberg_properties()
-        names = [] if has("region") else ["region"]
-        if not has("access-key-id") and not has("profile-name"):
-            names += ["access-key-id", "secret-access-key", "session-token"]
-            own = (aws.extra.get("service_config") or {}).get("glue", {}).get("endpoint_url")
-            found["glue.endpoint"] = found["glue.endpoint"] or own or aws.extra.get("endpoint_url")
-        found.update((f"glue.{name}", store.get(f"s3.{name}")) for name in names)
+    if aws is not None and "client.region" not in properties:
+        found["glue.region"] = locate("s3://catalog/", access.env, aws.conn_id).store.iceberg_properties()[
+            "s3.region"
+        ]
+    if aws is not None and access.signer is not None:
+        own = (aws.extra.get("service_config") or {}).get("glue", {}).get("endpoint_url")
+        found["glue.endpoint"] = found["glue.endpoint"] or own or aws.extra.get("endpoint_url")
     return {name: value for name, value in found.items() if value}
 
 

@@ -13,6 +13,7 @@ from wayang_airflow.core import secrets
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.storage.stores import Location, MissingFile, Store, locate_with_properties, parse_url
 from wayang_airflow.storage.stores.registry import store_class
+from wayang_airflow.storage.stores.renewal import Renewal
 
 _ACCESS = "wayang.store-access"
 
@@ -27,6 +28,8 @@ class StoreAccess:
     scheme: str | None = None
     #: The folder that relative paths start from.
     base: str = ""
+    #: The S3 store whose login signs the catalog's requests, if one does.
+    signer: Store | None = None
 
     def properties(self) -> dict[str, Any]:
         return {"py-io-impl": f"{__name__}.{StoreFileIO.__name__}", _ACCESS: self}
@@ -36,8 +39,9 @@ class StoreAccess:
 
 
 class StoreFileIO(FileIO):
-    def __init__(self, properties: dict[str, Any]) -> None:
+    def __init__(self, properties: dict[str, Any], renewal: Renewal | None = None) -> None:
         super().__init__(properties)
+        self._renewal = renewal
         secrets.remember_within(dict(properties))
         self._access: StoreAccess = properties[_ACCESS]
         self._stores: dict[str, Store] = {}
@@ -47,6 +51,8 @@ class StoreFileIO(FileIO):
         if parsed.root not in self._stores:
             fits = access.scheme is None or store_class(access.scheme) is store_class(parsed.scheme)
             found = locate_with_properties(url, self.properties, access.env, access.conn_id if fits else None)
+            if self._renewal is not None and found.store.remote:
+                found.store.renewal = self._renewal
             self._stores[parsed.root] = found.store
         key = (
             os.path.abspath(os.path.join(access.base, parsed.key)) if parsed.scheme == "file" else parsed.key

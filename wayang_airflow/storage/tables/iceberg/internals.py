@@ -60,6 +60,11 @@ def rest_catalog(name: str, properties: dict[str, Any]) -> Any:
     return Impatient(name, **{"rest.sigv4.max-retries": "0", **configured})
 
 
+def is_rest(catalog: Any) -> bool:
+    """Without importing what only a REST catalog needs."""
+    return any(cls.__module__ == "pyiceberg.catalog.rest" for cls in type(catalog).__mro__)
+
+
 def staged_creation(transaction: CreateTableTransaction) -> tuple[Table, tuple[TableUpdate, ...]]:
     """The table as it would be, and the updates that make it."""
     return transaction._table, transaction._updates

@@ -25,6 +25,11 @@ def is_passing(error: Exception) -> bool:
     return _status(error) in failures.PASSING_STATUSES or logins.is_broken_request(error)
 
 
+def is_unsupported(error: Exception) -> bool:
+    """Whether the catalog may be saying that it does not do this. Each has its own status for that."""
+    return _status(error) in (400, 406, 501)
+
+
 def leaves_doubt(error: Exception) -> bool:
     """Whether a commit that failed so may still land."""
     return is_passing(error) and _status(error) != 429 and not _never_connected(error)

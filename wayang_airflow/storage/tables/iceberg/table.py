@@ -17,6 +17,7 @@ from pyiceberg.exceptions import NoSuchNamespaceError, NoSuchTableError, TableAl
 from pyiceberg.partitioning import PARTITION_FIELD_ID_START, PartitionField, PartitionSpec
 from pyiceberg.schema import Schema
 from pyiceberg.table.snapshots import Snapshot
+from pyiceberg.table.update import TableUpdate
 from pyiceberg.transforms import parse_transform
 
 from wayang_airflow.core.environment import JobEnvironment
@@ -26,9 +27,10 @@ from wayang_airflow.storage.tables.iceberg import internals
 from wayang_airflow.storage.tables.iceberg.catalogs import catalog_errors, open_catalog
 from wayang_airflow.storage.tables.iceberg.file_io import StoreAccess, StoreFileIO
 from wayang_airflow.storage.tables.iceberg.metadata_files import find_metadata, read_metadata
-from wayang_airflow.storage.tables.iceberg.retries import patiently
+from wayang_airflow.storage.tables.iceberg.retries import is_unsupported, patiently
 from wayang_airflow.storage.tables.iceberg.schemas import new_members
 from wayang_airflow.storage.tables.iceberg.statistics import with_any_statistics
+from wayang_airflow.storage.tables.iceberg.vending import renewal_of
 from wayang_airflow.storage.tables.iceberg.version import IcebergVersion
 from wayang_airflow.storage.tables.layout import parse_partitions
 from wayang_airflow.storage.tables.model import Table, TableVersion
@@ -65,15 +67,28 @@ class IcebergTable(Table):
         with catalog_errors(f"create {self.target}"):
             patiently(self._create_namespace)
             try:
-                transaction = patiently(  # this only stages the table
-                    lambda: self._catalog.create_table_transaction(identifier, schema, partition_spec=spec)
-                )
+                table, creation = self._create(identifier, schema, spec)
             except TableAlreadyExistsError:
                 if (version := self.load()) is None:
                     raise
                 return version
-        table, creation = internals.staged_creation(transaction)
         return IcebergVersion(self.target, table, self._io(table), self._manifests, creation=creation)
+
+    def _create(
+        self, identifier: tuple[str, ...], schema: Schema, spec: PartitionSpec
+    ) -> tuple[pyiceberg_table.Table, tuple[TableUpdate, ...]]:
+        """A staged table and the updates that make it, or an empty one: S3 Tables and Glue stage none."""
+        folder = self._catalog.properties.get("new_tables_location")
+        location = "/".join([folder.rstrip("/"), *self._identifier]) if folder else None
+        try:
+            staged = patiently(
+                lambda: self._catalog.create_table_transaction(identifier, schema, location, spec)
+            )
+        except Exception as error:
+            if not is_unsupported(error):
+                raise
+            return patiently(lambda: self._catalog.create_table(identifier, schema, location, spec)), ()
+        return internals.staged_creation(staged)
 
     def _load(self) -> pyiceberg_table.Table | None:
         with catalog_errors(f"load {self.target}"):
@@ -86,7 +101,8 @@ class IcebergTable(Table):
 
     def _io(self, table: pyiceberg_table.Table) -> StoreFileIO:
         """The table's properties include the credentials that a REST catalog hands out."""
-        return StoreFileIO({**self._catalog.properties, **table.io.properties, **self._access.properties()})
+        properties = {**self._catalog.properties, **table.io.properties, **self._access.properties()}
+        return StoreFileIO(properties, renewal_of(table, self._access.signer))
 
     def _create_namespace(self) -> None:
         for depth in range(1, len(self._identifier)):

@@ -1,0 +1,91 @@
+"""Catalogs on AWS and catalogs that hand out credentials, against mocks that keep their rules."""
+
+import pytest
+
+from tests.support.managed_catalog import key_of
+from tests.support.proxy import Reply
+from wayang_airflow import ConfigurationError, StorageError
+
+pytestmark = pytest.mark.servers
+
+
+def write(plan, *ids, **options):
+    return plan.load_collection([{"id": id} for id in ids]).write_iceberg_table(
+        "warehouse", "marts.t", **options
+    )
+
+
+def once_at(mock, action, *moments):
+    """Do `action` before the first request with each method and end of a path. Gives those to come."""
+    waiting = set(moments)
+
+    def before(request):
+        for moment in tuple(waiting):
+            if request.method == moment[0] and request.path.endswith(moment[1]):
+                waiting.discard(moment)
+                action()
+
+    mock.before = before
+    return waiting
+
+
+def test_catalog_that_stages_no_table_and_wants_its_location(make_plan, managed_catalog):
+    managed_catalog.wants_location = True
+    with pytest.raises(StorageError, match="missing string: location"):
+        write(make_plan("local", managed_catalog.connections()), 1)
+    folder = f"s3://{managed_catalog.bucket}/new"
+    write(
+        make_plan("local", managed_catalog.connections(new_tables_location=folder)), 1, 2, partition_by="id"
+    )
+    assert managed_catalog.ids() == [1, 2]
+    table = managed_catalog.tables.load_table("marts.t")
+    assert (table.location(), [field.name for field in table.spec().fields]) == (f"{folder}/marts/t", ["id"])
+
+
+def test_signing_with_no_credentials_says_where_they_come_from(make_plan, managed_catalog):
+    connections = managed_catalog.connections()
+    connections["aws_default"]["extra"]["config_kwargs"] = {"signature_version": "unsigned"}
+    with pytest.raises(ConfigurationError, match="store_conn_id"):
+        write(make_plan("local", connections), 1)
+
+
+def test_a_roles_keys_are_renewed_for_the_commit(make_plan, managed_catalog):
+    write(make_plan("local", managed_catalog.connections(role=True)), 1)
+    assert managed_catalog.ids() == [1]
+    first, *_, commit = map(key_of, managed_catalog.rest.requests)
+    assert first != commit
+    assert commit.startswith("role-")
+
+
+def test_glues_own_api_gets_a_roles_new_keys(make_plan, managed_catalog, make_proxy, s3_endpoint):
+    glue = make_proxy(s3_endpoint)
+    extra = {"type": "glue", "warehouse": f"s3://{managed_catalog.bucket}/glue"}
+    connections = managed_catalog.connections(role=True)
+    connections["warehouse"] = {"conn_type": "iceberg", "host": glue.url, "extra": extra}
+    rows = make_plan("local", connections).load_collection([{"id": 1}])
+    assert rows.write_iceberg_table("warehouse", "renewed.t")["rows"] == 1
+    keys = [key_of(request) for request in glue.requests]
+    assert keys[0] != keys[-1]
+    assert set(keys) <= managed_catalog.keys.keys() - {"own"}
+
+
+@pytest.mark.parametrize(
+    ("platform", "stages"),
+    [("local", False), ("local", True), pytest.param("spark", True, marks=pytest.mark.spark)],
+)
+def test_vended_keys_that_end_during_a_job_are_renewed(make_plan, managed_catalog, platform, stages):
+    mock = managed_catalog
+    mock.vends, mock.stages = True, stages
+    plan = make_plan(platform, mock.connections())
+    waiting = once_at(mock, mock.end_issued_keys, ("PUT", ".parquet"), ("PUT", ".avro"), ("GET", ".parquet"))
+    write(plan, 1, 2)
+    assert sorted(row.id for row in plan.read_iceberg_table("warehouse", "marts.t").collect()) == [1, 2]
+    assert not waiting
+
+
+def test_a_refusal_that_new_keys_do_not_mend_is_reported(make_plan, managed_catalog):
+    managed_catalog.vends = True
+    managed_catalog.s3.rule = lambda request: Reply(403, b"<Error><Code>AccessDenied</Code></Error>")
+    with pytest.raises(StorageError, match="access was denied"):
+        write(make_plan("local", managed_catalog.connections()), 1)
+    assert len([request for request in managed_catalog.s3.requests if request.method == "PUT"]) == 2
