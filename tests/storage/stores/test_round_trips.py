@@ -139,7 +139,11 @@ def test_three_stores_and_two_accounts_in_one_plan(
 def test_executors_assume_the_role_themselves(s3_bucket, make_plan, make_proxy):
     s3_bucket.put("a.txt", b"line")
     proxy = make_proxy(s3_bucket.endpoint)
-    connection = aws_connection(proxy.url, role_arn="arn:aws:iam::123456789012:role/reader")
+    connection = aws_connection(
+        proxy.url,
+        service_config={"sts": {"endpoint_url": proxy.url}},
+        role_arn="arn:aws:iam::123456789012:role/reader",
+    )
     assert make_plan("spark", {"lake": connection}).read_text_file(f"{s3_bucket.url}/a.txt").collect() == [
         "line"
     ]
