@@ -22,9 +22,11 @@ def signed_by(store: Store | None) -> dict[str, Any]:
     require("boto3", "s3", "A catalog on AWS")
     from botocore import credentials, session
 
+    current = store.iceberg_properties
+
     class CurrentKeys(credentials.Credentials):
         def get_frozen_credentials(self) -> Any:
-            now = store.iceberg_properties()
+            now = current()
             if "s3.access-key-id" not in now:
                 raise ConfigurationError(
                     "There are no AWS credentials to sign the catalog's requests with. Name an aws "
