@@ -162,14 +162,17 @@ class BlockReader:
                 first.append(block)
                 if (held := held + len(block.data)) >= (size or self._bytes_ahead):
                     return itertools.chain(_drained(first), blocks), None
-            is_small = len(first) == 1 and held < lines.BLOCK_BYTES // 4
-            return _drained(first), pair[1].layout_of(first[0]) if is_small else None
+            layouts = {pair[1].layout_of(block) for block in first} if held < lines.BLOCK_BYTES // 4 else set()
+            return _drained(first), layouts.pop() if len(layouts) == 1 else None
 
         if size is None and any(file.text.file.store.remote for _, file in files):
             threads = max(threads, _REMOTE_FILES_AT_ONCE)
         fetched = fetch_ahead(files, lambda pair: pair[1].text.file, self._cancellation)
         bundle: list[Piece] = []
         last, held = None, 0
+        # A thread would cost a small file more than it saves.
+        if max((file.text.file.size for _, file in files), default=0) < lines.HEAD_BYTES:
+            threads = 1
         with closing(map_ahead(start, fetched, threads, self._cancellation)) as started:
             for (number, file), (blocks, layout) in zip(files, started):
                 on_start(number, file)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
+import importlib.util
 import io
 import posixpath
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import IO
+from typing import IO, Any
 
+from wayang_airflow.core.concurrency import map_ahead
 from wayang_airflow.core.errors import DataError, LimitError, WayangError
 from wayang_airflow.core.properties import storage
 from wayang_airflow.storage.stores import File
@@ -24,6 +27,7 @@ _CODECS = {
     ".zip": "zip",
 }
 CHUNK_BYTES = 4 << 20
+_CHUNKS_AT_ONCE = 4
 _ANY_RATIO_BYTES = 256 << 20
 
 
@@ -40,7 +44,9 @@ def read_chunks(file: File, most_ratio: int, size: int = CHUNK_BYTES) -> Iterato
     """The file's content, unpacked."""
     codec = codec_of(file.key)
     if codec is None or not file.size:
-        yield from (file.read(start, size) for start in range(0, file.size, size))
+        is_far = file.store.remote and CHUNK_BYTES <= size < file.size
+        starts = range(0, file.size, size)
+        yield from map_ahead(lambda start: file.read(start, size), starts, _CHUNKS_AT_ONCE if is_far else 1)
         return
     most, total = max(_ANY_RATIO_BYTES, file.size * most_ratio), 0
     try:
@@ -58,13 +64,21 @@ def read_chunks(file: File, most_ratio: int, size: int = CHUNK_BYTES) -> Iterato
         raise
     except Exception as error:  # each codec has errors of its own
         raise DataError(
-            f"{file.url} cannot be unpacked as {codec}: {error}. It is damaged or cut short, "
+            f"{file.url} cannot be unpacked as {codec}. It is damaged or cut short, "
             "or its suffix is wrong."
         ) from error
 
 
+@functools.cache
+def _gzip_module() -> Any:
+    """ISA-L unpacks three times as fast as zlib, but Spark's executors need not have it."""
+    return importlib.import_module("isal.igzip" if importlib.util.find_spec("isal") else "gzip")
+
+
 def _unpacking(file: File, codec: str, stack: ExitStack, size: int) -> IO[bytes]:
     packed = io.BufferedReader(RangedReader(file), size)  # type: ignore[type-var]
+    if codec == "gzip":
+        return stack.enter_context(_gzip_module().open(packed))
     if codec == "xz":
         import lzma
 

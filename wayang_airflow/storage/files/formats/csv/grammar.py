@@ -64,31 +64,36 @@ class Grammar:
         if not self.has_quotes(data):
             return True
         ended = data if data.endswith((b"\n", b"\r")) else data + b"\n"
-        return self._well_quoted_end(ended) == len(ended)
+        return self.quotes_pair_up(ended, len(ended)) or self._well_quoted_end(ended) == len(ended)
 
     def has_escapes(self, data: bytes) -> bool:
         return self.escape is not None and self.escape.encode() in data
 
-    def _quotes_pair_up(self, data: bytes) -> bool:
-        """The usual case, told from the quotes' neighbours alone. `data` ends a line."""
-        codes, quote = np.frombuffer(data, np.uint8), ord(self.quote or "\n")
-        places = np.flatnonzero(codes == quote)
-        is_edge = np.zeros(256, bool)
-        is_edge[[quote, ord(self.delimiter), *b"\r\n"]] = True
+    @functools.cached_property
+    def _is_edge(self) -> np.ndarray:
+        """For each byte, whether it may stand outside a quoted field, next to its quote."""
+        return np.isin(np.arange(256), list(f"{self.quote}{self.delimiter}\r\n".encode()))
+
+    def quotes_pair_up(self, data: bytes, end: int) -> bool:
+        """Whether the lines up to `end` are well quoted in the usual way, which the quotes' neighbours tell."""
+        if not self.has_quotes(data):
+            return True
+        if self.has_escapes(data):
+            return False
+        codes, is_edge = np.frombuffer(data, np.uint8, end), self._is_edge
+        places = np.flatnonzero(codes == ord(self.quote or ""))
         # Before a quote at the very start stands, at index -1, the last line's end.
         before, after = codes.take(places[::2] - 1), codes.take(places[1::2] + 1)
         return len(before) == len(after) and bool(is_edge.take(before).all() and is_edge.take(after).all())
 
     def _well_quoted_end(self, data: bytes) -> int:
-        if not self.has_escapes(data) and self._quotes_pair_up(data):
-            return len(data)
         rest = pc.replace_substring_regex(one_value(data, pa.binary()), self._patterns["records"], "")
         return len(data) - rest.total_values_length
 
     def last_record_end(self, data: bytes) -> int:
         """0 if no record is complete."""
         end = last_line_end(data)
-        if not self.has_quotes(data):
+        if self.quotes_pair_up(data, end):
             return end
         whole_lines = data[:end]
         for start, _, fields in self.records(whole_lines, self._well_quoted_end(whole_lines)):

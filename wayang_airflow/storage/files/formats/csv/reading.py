@@ -38,6 +38,10 @@ _FOOTER_BYTES = 200
 _ESCAPE_REMEDY = r'If a backslash stands before each quote within a field, as Spark writes, pass escape="\\".'
 
 
+class _WellQuoted(Block):
+    """One whose quotes need no second look."""
+
+
 @dataclass
 class Cells:
     """The good records of a block."""
@@ -94,21 +98,40 @@ class CsvFile(RecordFile):
 
     def blocks(self, size: int | None = None) -> Iterator[Block]:
         header = self.header
-        blocks = self.text.blocks(header.grammar.last_record_end, header.offset, size) if header.names else []
-        if self.options.skip_footer:
-            with_gap = not self.options.keep_empty_rows
-            blocks = without_footer(blocks, self.options.skip_footer, header.grammar, with_gap)
+        if not header.names:
+            return iter(())
+        if not self.options.skip_footer:
+            return self._cut(self.text, header.line, header.offset, size)
+        blocks = self.text.blocks(header.grammar.last_record_end, header.offset, size)
+        with_gap = not self.options.keep_empty_rows
+        blocks = without_footer(blocks, self.options.skip_footer, header.grammar, with_gap)
         return numbered(blocks, header.line, header.offset)
 
     def blocks_in(self, span: Span) -> Iterator[Block]:
-        part = within(self.text, span, self.header.offset)
-        return numbered(part.blocks(self.header.grammar.last_record_end), span.line or 1)
+        return self._cut(within(self.text, span, self.header.offset), span.line or 1, 0, None)
+
+    def _cut(self, text: TextFile, line: int, offset: int, size: int | None) -> Iterator[Block]:
+        """Finding where a block's last record ends mostly shows that it is well quoted, too."""
+        grammar, is_well_quoted = self.header.grammar, False
+
+        def last_record_end(data: bytes) -> int:
+            nonlocal is_well_quoted
+            end = lines.last_line_end(data)
+            is_well_quoted = end > 0 and grammar.quotes_pair_up(data, end)
+            return end if is_well_quoted else grammar.last_record_end(data)
+
+        for block in numbered(text.blocks(last_record_end, offset, size), line, offset):
+            yield _WellQuoted(block.data, block.line, block.offset) if is_well_quoted else block
+            is_well_quoted = False
+
+    def _is_well_quoted(self, block: Block) -> bool:
+        return isinstance(block, _WellQuoted) or self.header.grammar.is_well_quoted(block.data)
 
     def can_split(self) -> bool:
         return not self.options.skip_footer and self.text.is_plain()
 
     def layout_of(self, block: Block) -> Hashable | None:
-        if not self.header.grammar.is_well_quoted(block.data):  # another file's quote could close it
+        if not self._is_well_quoted(block):  # another file's quote could close it
             return None
         return self.header, self.options.decimal, self.is_escaped, tuple(self.types.items())
 
@@ -203,7 +226,7 @@ class CsvFile(RecordFile):
         grammar, data = self.header.grammar, block.data
         if grammar.trim or grammar.has_escapes(data):
             return None
-        if lines.invalid_utf8_at(data) is not None or not grammar.is_well_quoted(data):
+        if lines.invalid_utf8_at(data) is not None or not self._is_well_quoted(block):
             return None
         try:
             batch = self.split(data, columns)

@@ -47,6 +47,7 @@ class OpenCsv(OpenInferred):
         may_guess: bool,
     ) -> None:
         self.columns = CsvColumns()
+        self._files: dict[int, CsvFile] = {}
         #: The files that were looked at, and their columns in the order met.
         self._seen: dict[int, CsvFile] = {}
         self._names: dict[str, None] = {}
@@ -75,14 +76,11 @@ class OpenCsv(OpenInferred):
         super().keep_as_text(names)
 
     def _file(self, number: int) -> CsvFile:
-        if number in self._seen or not number:
-            return self._seen.get(number) or self._first_file
-        # Most files start as the first one does, and need no detection.
-        return self._new_file(number, None if self.noted else self._first_file.header)
-
-    @functools.cached_property
-    def _first_file(self) -> CsvFile:
-        return self._new_file(0, None)
+        if number not in self._files:
+            # Most files start as the first one does, and need no detection.
+            usual = self._file(0).header if number and not self.noted else None
+            self._files[number] = self._new_file(number, usual)
+        return self._files[number]
 
     def _new_file(self, number: int, usual: Header | None) -> CsvFile:
         layout = self.file_layouts[number]

@@ -37,7 +37,7 @@ def unfit(found: Sequence[Any], arrow: pa.DataType, start: int = 0) -> Iterator[
 
 def _build(found: Sequence[Any], arrow: pa.DataType) -> pa.Array:
     if not types.is_nested(arrow):
-        spelled = [value if value is None or isinstance(value, str) else spell(value) for value in found]
+        spelled = [value if value is None or type(value) is str else spell(value) for value in found]
         return values.parse(texts(spelled), arrow)
     kind = list if types.is_list(arrow) else dict
     if not all(value is None or type(value) is kind for value in found):
@@ -57,7 +57,7 @@ def _build(found: Sequence[Any], arrow: pa.DataType) -> pa.Array:
 def spell(value: Any) -> str:
     """As JSON, with numbers as they were written."""
     if isinstance(value, Number):
-        return value
+        return str(value)
     if isinstance(value, list):
         return f"[{','.join(map(spell, value))}]"
     if isinstance(value, dict):

@@ -82,7 +82,7 @@ class Shape:
                 raise Conflict(f'"{path}" holds {_KINDS[kind]} here, but {_KINDS[self.kind or kind]} before')
             self.kind = kind
         if self.kind is Number:
-            self._add_numbers(texts(present))
+            self._add_numbers(texts(list(map(str, present))))
             if self.type == pa.string():
                 raise Conflict(f'"{path}" holds numbers that neither a float nor a decimal keeps exactly')
         elif self.kind is list:
