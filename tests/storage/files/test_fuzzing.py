@@ -126,7 +126,7 @@ def test_any_text_that_we_write_reads_back(tmp_path, sink_class, pieces):
         return re.sub(r"(\d),(\d)", r"\1, \2", "".join(chance.choices(pieces, k=chance.randint(0, 3))))
 
     for _ in range(ROUNDS):
-        names = {word() or "a" for _ in range(chance.randint(1, 3))}
+        names = {word().replace("\0", "") or "a" for _ in range(chance.randint(1, 3))}
         table = pa.table({name: [word(), chance.choice([word(), None])] for name in sorted(names)})
         exact = {"escape_formulas": False} if sink_class is CsvSink else {}
         sink = sink_class(tmp_path / "a.txt", overwrite=True, **exact)

@@ -162,7 +162,9 @@ class BlockReader:
                 first.append(block)
                 if (held := held + len(block.data)) >= (size or self._bytes_ahead):
                     return itertools.chain(_drained(first), blocks), None
-            layouts = {pair[1].layout_of(block) for block in first} if held < lines.BLOCK_BYTES // 4 else set()
+            layouts = (
+                {pair[1].layout_of(block) for block in first} if held < lines.BLOCK_BYTES // 4 else set()
+            )
             return _drained(first), layouts.pop() if len(layouts) == 1 else None
 
         if size is None and any(file.text.file.store.remote for _, file in files):

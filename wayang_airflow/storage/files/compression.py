@@ -64,8 +64,7 @@ def read_chunks(file: File, most_ratio: int, size: int = CHUNK_BYTES) -> Iterato
         raise
     except Exception as error:  # each codec has errors of its own
         raise DataError(
-            f"{file.url} cannot be unpacked as {codec}. It is damaged or cut short, "
-            "or its suffix is wrong."
+            f"{file.url} cannot be unpacked as {codec}. It is damaged or cut short, or its suffix is wrong."
         ) from error
 
 
