@@ -15,12 +15,12 @@ from wayang_airflow.core.errors import DataError, PlanError
 from wayang_airflow.storage.files.arrays import one_value
 from wayang_airflow.storage.files.compression import CHUNK_BYTES
 from wayang_airflow.storage.files.folders import names
-from wayang_airflow.storage.files.sinks import TextFileSink
 from wayang_airflow.storage.stores import Location, locate, parse_url
 from wayang_airflow.types.elements import Scalar
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import Attempt, JobEnvironment
+    from wayang_airflow.plan.sinks import Sink
     from wayang_airflow.storage.files.folders.listing import DataFile
     from wayang_airflow.storage.files.sources import FileSource
 
@@ -64,7 +64,7 @@ class BadLines:
         _refuse_input(location, source, files, env)
         if url.endswith("/") or location.store.nearest_folder(location.prefix) == location.prefix:
             url = f"{url.removesuffix('/')}/{_name_in_folder(env)}"
-        sink = TextFileSink(url, conn_id=conn_id if isinstance(conn_id, str) else None)
+        sink = source.sink_for_lines(url, conn_id if isinstance(conn_id, str) else None)
         self._file = env.job_resources.get(("bad lines", location.url), lambda: _Pending(sink, location, env))
 
     def add(self, lines: Sequence[BadLine]) -> None:
@@ -141,7 +141,7 @@ _written: weakref.WeakKeyDictionary[Attempt, dict[str, _Spool]] = weakref.WeakKe
 class _Pending:
     """What one job adds to a file of bad lines. Its sources share it."""
 
-    def __init__(self, sink: TextFileSink, location: Location, env: JobEnvironment) -> None:
+    def __init__(self, sink: Sink, location: Location, env: JobEnvironment) -> None:
         self.sink, self._env = sink, env
         self._own = _Spool(env.scratch_directory())
         self._earlier = _written.setdefault(env.attempt, {}).setdefault(

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any
 from wayang_airflow.core.errors import PlanError, StorageError, suggest
 from wayang_airflow.plan.sinks import PendingWrite, Sink
 from wayang_airflow.storage.files.compression import codec_of, format_suffix
-from wayang_airflow.storage.files.formats.base import Format
+from wayang_airflow.storage.files.formats.base import Format, column_names
 from wayang_airflow.storage.files.formats.csv import Csv
 from wayang_airflow.storage.files.formats.json import Json
 from wayang_airflow.storage.files.formats.objects import Objects
 from wayang_airflow.storage.files.formats.parquet import Parquet
 from wayang_airflow.storage.files.formats.text import Text
-from wayang_airflow.storage.files.sources import column_names
 from wayang_airflow.storage.stores import Location, UrlLike, display_url, locate, parse_url, url_text
 
 if TYPE_CHECKING:

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.plan.sources import OpenSource, Source
 from wayang_airflow.storage.files.folders.listing import DataFile, find_files
-from wayang_airflow.storage.files.formats.base import Format, OpenWhole, check_flags
+from wayang_airflow.storage.files.formats.base import Format, OpenWhole, check_flags, column_names
 from wayang_airflow.storage.files.formats.parquet import Parquet
+from wayang_airflow.storage.files.sinks import TextFileSink
 from wayang_airflow.storage.stores import Login, MissingFile, UrlLike, display_url, url_text
 from wayang_airflow.types.record_type import RecordType, arrow_type_of, as_record_type
 
@@ -100,6 +101,10 @@ class FileSource(Source):
         declared = {**self.column_types, **{name: type for name, type in typed.items() if type is not None}}
         spellings = (datetime.datetime, datetime.datetime | None, "datetime")
         return [name for name, type in declared.items() if any(each == type for each in spellings)]
+
+    def sink_for_lines(self, url: str, conn_id: str | None) -> TextFileSink:
+        """Where its bad lines are written."""
+        return TextFileSink(url, conn_id=conn_id)
 
     def find(self, env: JobEnvironment) -> Sequence[DataFile]:
         return find_files(self.urls, env, self.conn_id, self.missing_ok)
@@ -188,12 +193,3 @@ class CsvSource(FileSource):
 
 class JsonSource(FileSource):
     kind = "read_json"
-
-
-def column_names(given: str | Iterable[str] | None, argument: str) -> tuple[str, ...]:
-    listed = (given,) if isinstance(given, str) or not isinstance(given, Iterable) else tuple(given)
-    if given is None:
-        return ()
-    if not all(isinstance(name, str) for name in listed) or len(set(listed)) < len(listed):
-        raise PlanError(f"{argument} must be a list of distinct column names, not {given!r}.")
-    return listed  # type: ignore[return-value]

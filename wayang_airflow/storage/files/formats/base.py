@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import IO, TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
@@ -112,6 +112,15 @@ def check_flags(**flags: object) -> None:
     for option, value in flags.items():
         if not isinstance(value, bool):
             raise PlanError(f"{option} must be True or False, not {value!r}.")
+
+
+def column_names(given: str | Iterable[str] | None, argument: str) -> tuple[str, ...]:
+    listed = (given,) if isinstance(given, str) or not isinstance(given, Iterable) else tuple(given)
+    if given is None:
+        return ()
+    if not all(isinstance(name, str) for name in listed) or len(set(listed)) < len(listed):
+        raise PlanError(f"{argument} must be a list of distinct column names, not {given!r}.")
+    return listed  # type: ignore[return-value]
 
 
 class OpenWhole(OpenSource):

@@ -10,6 +10,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.storage.files.formats.base import Encoded, Format, Output, check_flags
+from wayang_airflow.storage.files.formats.csv.conventions import DELIMITERS, FORMULAS_NOTE
 from wayang_airflow.storage.files.lines import checked_encoding
 
 if TYPE_CHECKING:
@@ -20,14 +21,6 @@ if TYPE_CHECKING:
     from wayang_airflow.storage.files.folders.layout import Layout
     from wayang_airflow.storage.files.folders.listing import DataFile
     from wayang_airflow.storage.files.sources import FileSource
-
-#: Those that are detected, the likeliest first.
-DELIMITERS = (",", ";", "\t", "|")
-#: Text with any of those, with a space or BOM at an edge, or with nothing at all. For Python and RE2 alike.
-QUOTED_SIGNS, QUOTED_ENDS, QUOTED_STARTS = '",;\t|\r\n', " \v\f", "[ \v\f\ufeff]|$|(?i:sep=)"
-NEEDS_QUOTES = f"[{QUOTED_SIGNS}]|[{QUOTED_ENDS}]$|^(?:{QUOTED_STARTS})"
-#: In a folder's layout, it says that reading must take the ' off escaped formulas.
-FORMULAS_NOTE = "formulas"
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from wayang_airflow.storage.files.arrays import joined_bytes, text, texts
-from wayang_airflow.storage.files.formats.csv import Csv
 from wayang_airflow.storage.files.formats.csv.date_formats import guessed_formats
 from wayang_airflow.storage.files.formats.csv.type_warnings import Hint, near_miss
 from wayang_airflow.storage.files.type_inference import (
@@ -21,6 +21,9 @@ from wayang_airflow.storage.files.type_inference import (
     profile_plain,
 )
 from wayang_airflow.storage.files.values import Spelling
+
+if TYPE_CHECKING:
+    from wayang_airflow.storage.files.formats.csv import Csv
 
 #: What databases, R, Python and spreadsheets write for a missing number or date.
 NULL_WORDS = ("NA", "na", "N/A", "n/a", "#N/A", "NULL", "Null", "null", "None", "\\N")

@@ -75,7 +75,7 @@ class Grammar:
         return np.isin(np.arange(256), list(f"{self.quote}{self.delimiter}\r\n".encode()))
 
     def quotes_pair_up(self, data: bytes, end: int) -> bool:
-        """Whether the lines up to `end` are well quoted in the usual way, which the quotes' neighbours tell."""
+        """Whether the lines up to `end` are well quoted in the usual way, by the quotes' neighbours."""
         if not self.has_quotes(data):
             return True
         if self.has_escapes(data):

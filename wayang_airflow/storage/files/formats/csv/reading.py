@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,7 +15,6 @@ from wayang_airflow.storage.files import lines, values
 from wayang_airflow.storage.files.arrays import integer, texts, without_rows
 from wayang_airflow.storage.files.bad_lines import BadLine
 from wayang_airflow.storage.files.blocks import Block, Findings, RecordFile, Span, numbered, within
-from wayang_airflow.storage.files.formats.csv import Csv
 from wayang_airflow.storage.files.formats.csv.column_types import Reading
 from wayang_airflow.storage.files.formats.csv.columns import (
     NULL_WORDS,
@@ -32,6 +32,9 @@ from wayang_airflow.storage.files.lines import TextFile
 from wayang_airflow.storage.files.records import respelled
 from wayang_airflow.storage.files.values import Spelling
 from wayang_airflow.types.arrays import arrow_buffer
+
+if TYPE_CHECKING:
+    from wayang_airflow.storage.files.formats.csv import Csv
 
 # A short line so near the end may be part of a footer.
 _FOOTER_BYTES = 200

@@ -13,7 +13,6 @@ import pyarrow as pa
 from wayang_airflow.core.errors import DataError, PlanError
 from wayang_airflow.storage.files import values
 from wayang_airflow.storage.files.blocks import Findings
-from wayang_airflow.storage.files.formats.csv import FORMULAS_NOTE, Csv
 from wayang_airflow.storage.files.formats.csv.column_types import (
     AS_TEXT,
     ColumnTypes,
@@ -21,6 +20,7 @@ from wayang_airflow.storage.files.formats.csv.column_types import (
     depends_on_others,
 )
 from wayang_airflow.storage.files.formats.csv.columns import CsvColumns
+from wayang_airflow.storage.files.formats.csv.conventions import FORMULAS_NOTE
 from wayang_airflow.storage.files.formats.csv.header import Header
 from wayang_airflow.storage.files.formats.csv.parser import CsvParser
 from wayang_airflow.storage.files.formats.csv.reading import CsvFile
@@ -29,6 +29,7 @@ from wayang_airflow.storage.files.schema_inference import OpenInferred
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
     from wayang_airflow.storage.files.folders.listing import DataFile
+    from wayang_airflow.storage.files.formats.csv import Csv
     from wayang_airflow.storage.files.sources import FileSource
 
 _FIRST_VALUES = 200

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,16 +13,18 @@ import pyarrow.compute as pc
 from wayang_airflow.storage.files import values
 from wayang_airflow.storage.files.arrays import joined_bytes, text, texts
 from wayang_airflow.storage.files.formats.base import Encoded, EncodedOutput, Output, encode_batches
-from wayang_airflow.storage.files.formats.csv import (
+from wayang_airflow.storage.files.formats.csv import formulas
+from wayang_airflow.storage.files.formats.csv.conventions import (
     FORMULAS_NOTE,
     QUOTED_ENDS,
     QUOTED_SIGNS,
     QUOTED_STARTS,
-    Csv,
-    formulas,
 )
 from wayang_airflow.storage.files.lines import Encoder
 from wayang_airflow.storage.files.signs import Signs
+
+if TYPE_CHECKING:
+    from wayang_airflow.storage.files.formats.csv import Csv
 
 _LIKE_A_VALUE = (
     r"(?:[-.\d][-+.,/':\d TZUCeEAPM]*|(?i:true|false|-?nan|-?inf|-?infinity))$"

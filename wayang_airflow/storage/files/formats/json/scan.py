@@ -14,7 +14,7 @@ import pyarrow as pa
 from wayang_airflow.core.errors import DataError, PlanError
 from wayang_airflow.core.properties import storage
 from wayang_airflow.storage.files.blocks import Block, Findings
-from wayang_airflow.storage.files.formats.json import Json, paths
+from wayang_airflow.storage.files.formats.json import paths
 from wayang_airflow.storage.files.formats.json.reading import JsonFile, JsonParser
 from wayang_airflow.storage.files.formats.json.shapes import Conflict, Shape
 from wayang_airflow.storage.files.schema_inference import OpenInferred
@@ -23,6 +23,7 @@ from wayang_airflow.storage.files.values import ANY_DECIMAL
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
     from wayang_airflow.storage.files.folders.listing import DataFile
+    from wayang_airflow.storage.files.formats.json import Json
     from wayang_airflow.storage.files.sources import FileSource
 
 _FIRST_LINES = 200
