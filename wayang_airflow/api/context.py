@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from typing import Any, Self
 
 from wayang_airflow.api import arguments
@@ -34,6 +35,7 @@ class WayangContext:
         self._session = Session(
             Configuration(configuration), None if connections is None else Connections(connections)
         )
+        self._entered = ExitStack()
 
     @property
     def configuration(self) -> Configuration:
@@ -55,10 +57,12 @@ class WayangContext:
         self._session.close()
 
     def __enter__(self) -> Self:
+        self._entered.callback(self.close)
+        self._entered.enter_context(self._session.attempt.running())
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def __exit__(self, *exception: Any) -> None:
+        self._entered.__exit__(*exception)
 
 
 def session_of(context: WayangContext) -> Session:

@@ -9,6 +9,7 @@ from wayang_airflow.api.io import Readers, Writers
 from wayang_airflow.core.errors import PlanError, explains_misuse
 from wayang_airflow.storage.databases.sink import TableSink
 from wayang_airflow.storage.databases.source import TableSource
+from wayang_airflow.storage.write.modes import OnRerun
 
 if TYPE_CHECKING:
     from wayang_airflow.api.data_quanta import DataQuanta
@@ -44,6 +45,8 @@ class DatabaseWriters(Writers):
         keys: str | Sequence[str] | None = None,
         where: Any = None,
         allow_empty: bool = False,
+        *,
+        on_rerun: OnRerun = "auto",
     ) -> dict[str, Any]:
         """Write to PostgreSQL or SQLite in one transaction, creating the table if need be.
 
@@ -52,4 +55,6 @@ class DatabaseWriters(Writers):
 
         For example, `orders.write_table("shop", "sales.orders", mode="upsert", keys=["id"])`.
         """
-        return self._write(TableSink(conn_id, table, mode, partition_by, keys, where, allow_empty))
+        return self._write(
+            TableSink(conn_id, table, mode, partition_by, keys, where, allow_empty, on_rerun=on_rerun)
+        )

@@ -29,6 +29,7 @@ from wayang_airflow.storage.files.sources import (
     Urls,
 )
 from wayang_airflow.storage.stores import Login, blob_address
+from wayang_airflow.storage.write.modes import OnRerun
 
 if TYPE_CHECKING:
     from wayang_airflow.api.data_quanta import DataQuanta
@@ -228,19 +229,24 @@ class FileWriters(Writers):
         *,
         encoding: str = "utf-8",
         conn_id: str | None = None,
+        allow_empty: bool = False,
     ) -> dict[str, Any]:
         """Run the job and write a line for each element, replacing what is there.
 
         counts.write_text_file("counts.txt", lambda pair: f"{pair[0]}: {pair[1]}")
         """
-        return self._write(TextFileSink(url, formatter_udf, encoding=encoding, conn_id=conn_id))
+        return self._write(
+            TextFileSink(url, formatter_udf, encoding=encoding, conn_id=conn_id, allow_empty=allow_empty)
+        )
 
-    def write_object_file(self, url: UrlLike, *, conn_id: str | None = None) -> dict[str, Any]:
+    def write_object_file(
+        self, url: UrlLike, *, conn_id: str | None = None, allow_empty: bool = False
+    ) -> dict[str, Any]:
         """Run the job and write any elements as pickles, replacing what is there.
 
         centroids.write_object_file("centroids.objects")
         """
-        return self._write(ObjectFileSink(url, conn_id=conn_id))
+        return self._write(ObjectFileSink(url, conn_id=conn_id, allow_empty=allow_empty))
 
     def write_parquet(
         self,
@@ -252,6 +258,8 @@ class FileWriters(Writers):
         *,
         compression: str = "snappy",
         conn_id: str | None = None,
+        allow_empty: bool = False,
+        on_rerun: OnRerun = "auto",
     ) -> dict[str, Any]:
         """Run the job and write its Records: one file if the URL ends in a file suffix, or else a folder.
 
@@ -260,7 +268,15 @@ class FileWriters(Writers):
             flights.write_parquet("s3://lake@raw/flights/", partition_by="day", mode="overwrite_partitions")
         """
         sink = ParquetSink(
-            url, overwrite, prefer_dataset, partition_by, mode, compression=compression, conn_id=conn_id
+            url,
+            overwrite,
+            prefer_dataset,
+            partition_by,
+            mode,
+            compression=compression,
+            conn_id=conn_id,
+            allow_empty=allow_empty,
+            on_rerun=on_rerun,
         )
         return self._write(sink)
 
@@ -278,6 +294,8 @@ class FileWriters(Writers):
         partition_by: PartitionBy = None,
         mode: str | None = None,
         conn_id: str | None = None,
+        allow_empty: bool = False,
+        on_rerun: OnRerun = "auto",
     ) -> dict[str, Any]:
         """Like `write_parquet`. Text that a spreadsheet would compute gets a ' in front, by default.
 
@@ -295,6 +313,8 @@ class FileWriters(Writers):
             partition_by=partition_by,
             mode=mode,
             conn_id=conn_id,
+            allow_empty=allow_empty,
+            on_rerun=on_rerun,
         )
         return self._write(sink)
 
@@ -306,9 +326,21 @@ class FileWriters(Writers):
         partition_by: PartitionBy = None,
         mode: str | None = None,
         conn_id: str | None = None,
+        allow_empty: bool = False,
+        on_rerun: OnRerun = "auto",
     ) -> dict[str, Any]:
         """Like `write_parquet`, as JSON Lines.
 
         events.write_json("s3://lake@raw/events/", mode="append")
         """
-        return self._write(JsonSink(url, overwrite, partition_by=partition_by, mode=mode, conn_id=conn_id))
+        return self._write(
+            JsonSink(
+                url,
+                overwrite,
+                partition_by=partition_by,
+                mode=mode,
+                conn_id=conn_id,
+                allow_empty=allow_empty,
+                on_rerun=on_rerun,
+            )
+        )

@@ -10,7 +10,7 @@ from wayang_airflow.core.errors import explains_misuse
 from wayang_airflow.storage.tables.iceberg.filters import all_of
 from wayang_airflow.storage.tables.sinks import DeltaSink, IcebergSink
 from wayang_airflow.storage.tables.sources import DeltaSource, IcebergSource, Moment
-from wayang_airflow.storage.write.modes import column_names
+from wayang_airflow.storage.write.modes import OnRerun, column_names
 
 if TYPE_CHECKING:
     from wayang_airflow.api.data_quanta import DataQuanta
@@ -76,6 +76,8 @@ class TableWriters(Writers):
         where: Column | None = None,
         allow_empty: bool = False,
         add_columns: bool = False,
+        *,
+        on_rerun: OnRerun = "auto",
     ) -> dict[str, Any]:
         """Run the job and write its Records in one commit, creating the namespace and table if need be.
 
@@ -86,7 +88,17 @@ class TableWriters(Writers):
             delays.write_iceberg_table("warehouse", "marts.delays", mode="overwrite", where=col("day") == ds)
         """
         return self._write(
-            IcebergSink(catalog, table_identifier, mode, partition_by, keys, where, allow_empty, add_columns)
+            IcebergSink(
+                catalog,
+                table_identifier,
+                mode,
+                partition_by,
+                keys,
+                where,
+                allow_empty,
+                add_columns,
+                on_rerun=on_rerun,
+            )
         )
 
     def write_delta_table(
@@ -99,6 +111,8 @@ class TableWriters(Writers):
         allow_empty: bool = False,
         add_columns: bool = False,
         conn_id: str | None = None,
+        *,
+        on_rerun: OnRerun = "auto",
     ) -> dict[str, Any]:
         """Like `write_iceberg_table`, but partitions are plain columns.
 
@@ -106,7 +120,11 @@ class TableWriters(Writers):
 
             customers.write_delta_table("s3://lake@marts/customers", mode="upsert", keys=["id"])
         """
-        return self._write(DeltaSink(url, mode, partition_by, keys, where, allow_empty, add_columns, conn_id))
+        return self._write(
+            DeltaSink(
+                url, mode, partition_by, keys, where, allow_empty, add_columns, conn_id, on_rerun=on_rerun
+            )
+        )
 
 
 def _projected(rows: DataQuanta, columns: tuple[str, ...]) -> DataQuanta:

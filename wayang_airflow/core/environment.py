@@ -6,8 +6,8 @@ import logging
 import threading
 import time
 import uuid
-from collections.abc import Callable, Hashable
-from contextlib import ExitStack
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -18,18 +18,11 @@ from wayang_airflow.core.connections import Connections
 from wayang_airflow.core.errors import ConfigurationError
 from wayang_airflow.core.properties import job, local
 from wayang_airflow.core.scratch import Scratch
+from wayang_airflow.core.task_runs import TaskContext
 
 log = logging.getLogger("wayang_airflow")
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Attempt:
-    """One try of a task; outside Airflow, one context. Of two attempts, the later `started_ns` is newer."""
-
-    id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
-    started_ns: int = field(default_factory=time.time_ns)
 
 
 class Resources:
@@ -58,6 +51,35 @@ class Resources:
             self._cleanup.close()
 
 
+@dataclass(eq=False)
+class Attempt:
+    """One try of a task; outside Airflow, one context. Of two attempts, the later `started_ns` is newer."""
+
+    id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
+    started_ns: int = field(default_factory=time.time_ns)
+    #: What Airflow calls it, under each run key that it was given.
+    tasks: dict[str, TaskContext] = field(default_factory=dict)
+    #: Shared by all its contexts.
+    resources: Resources = field(default_factory=Resources)
+    #: What is left to do once it has ended well, by target. None if nobody will say when it has.
+    at_success: dict[str, Callable[[], None]] | None = None
+    has_failed_job: bool = False
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        if self.at_success is not None:  # the task's own end counts, not that of a context within it
+            yield
+            return
+        pending: dict[str, Callable[[], None]] = {}
+        self.at_success = pending
+        try:
+            yield
+        finally:
+            self.at_success = None
+        for action in () if self.has_failed_job else pending.values():
+            action()
+
+
 @dataclass
 class JobEnvironment:
     """Lives on the driver for one job. Never pickle it: it holds connections."""
@@ -76,6 +98,8 @@ class JobEnvironment:
     udf_objects: tuple[Any, ...] = ()
     #: Whether sources may guess their types from a sample. False once a guess has been wrong.
     may_guess: bool = True
+    #: The job's Sinks.
+    sinks: tuple[Any, ...] = ()
     warnings: list[str] = field(default_factory=list)
     #: Called once every stage has run and every write is prepared; never when a job is only explained.
     before_commits: list[Callable[[], None]] = field(default_factory=list)
@@ -88,6 +112,10 @@ class JobEnvironment:
     @property
     def run_key(self) -> str | None:
         return job.RUN_KEY.read(self.configuration)
+
+    @property
+    def task(self) -> TaskContext | None:
+        return self.attempt.tasks.get(self.run_key or "")
 
     def warn(self, message: str, value: Any = None) -> None:
         """Put a warning in the log and the explanation, once. `value` is the data that it is about."""

@@ -24,6 +24,8 @@ class Sink(ABC):
     #: What the batches hold. "records": named columns. "lines": one string column, made by the sink's
     #: `formatter_udf` attribute. "objects": one binary column with a pickle of each element.
     accepts: ClassVar[Literal["records", "lines", "objects"]] = "records"
+    #: Whether it may remove or change rows that other writers have committed.
+    replaces_rows: bool = False
 
     @property
     @abstractmethod
@@ -36,6 +38,10 @@ class Sink(ABC):
 
         A stage that is run again aborts its write and begins another.
         """
+
+    def stored_schema(self, env: JobEnvironment) -> pa.Schema | None:
+        """The columns that new rows must fit, if the target is there and keeps its own."""
+        return None
 
 
 class Writer(ABC):

@@ -6,7 +6,7 @@ from airflow.sdk import Param
 
 
 def wayang_params() -> dict[str, Param]:
-    """The `params` that let whoever triggers a DAG choose its platforms, or only explain it.
+    """The `params` that let whoever triggers a DAG choose its platforms, only explain it, or settle a rerun.
 
     >>> @dag(params={**wayang_params(), "day": "2013-01-01"})
     ... def delays(): ...
@@ -26,6 +26,14 @@ def wayang_params() -> dict[str, Param]:
             title="Explain only",
             description="Plan the writes without running them. Clear the logical date, "
             "or this run takes that date's place.",
+            section="Wayang",
+        ),
+        "wayang_on_rerun": Param(
+            "auto",
+            enum=["auto", "replace", "keep"],
+            title="Rows of an earlier run",
+            description="What becomes of the rows that an earlier run of this day appended. "
+            "Auto replaces or leaves them where that is surely right, and otherwise refuses.",
             section="Wayang",
         ),
     }

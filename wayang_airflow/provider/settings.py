@@ -12,10 +12,12 @@ from wayang_airflow.core.configuration import Configuration
 from wayang_airflow.core.connections import Connections
 from wayang_airflow.core.errors import ConfigurationError, suggest
 from wayang_airflow.core.properties import base, job, spark
+from wayang_airflow.core.task_runs import TaskContext
 from wayang_airflow.provider import supervisor
 from wayang_airflow.provider.compat import conf
 from wayang_airflow.provider.named_model import use_named_model
 from wayang_airflow.provider.option_names import OPTIONS, TASK_ONLY, property_key
+from wayang_airflow.provider.run_keys import task_context
 
 log = logging.getLogger("wayang_airflow")
 
@@ -55,12 +57,18 @@ def configuration_for(
     context: Mapping[str, Any] | None,
     warn: Callable[[str], None] = log.warning,
     limits: PlatformLimits | None = None,
+    tasks: dict[str, TaskContext] | None = None,
 ) -> Configuration:
-    """The properties for a task, or, with no Airflow context, for a hook outside any task."""
+    """The properties for a task, or, with no Airflow context, for a hook outside any task.
+
+    What Airflow calls the run goes into `tasks`, under its run key.
+    """
     configuration, limits = Configuration(), limits or PlatformLimits()
     _apply_airflow_config(configuration)
     limits.note(configuration, "the [wayang] section of Airflow's config")
-    _apply_connection(configuration, _given(options.wayang_conn_id), connections)
+    configured = job.DEPLOYMENT.read(configuration)
+    is_connected = _apply_connection(configuration, _given(options.wayang_conn_id), connections)
+    connected = job.DEPLOYMENT.read(configuration)
     limits.note(configuration, f'the connection "{_given(options.wayang_conn_id) or DEFAULT_CONNECTION}"')
     _apply_options(configuration, options)
     limits.note(configuration, "the task's options")
@@ -70,10 +78,16 @@ def configuration_for(
         connections.get(conn_id, needed_for="Spark")
     if context is not None:
         _apply_run(configuration, context, warn, limits)
+        _apply_rerun_choice(configuration, context, warn)
         if job.RUN_KEY.read(configuration) is None or options.run_key is not None:
-            configuration.set_property(
-                job.RUN_KEY.key, _run_key(configuration, options.run_key, context["ti"])
-            )
+            deployment = job.DEPLOYMENT.read(configuration)
+            source = "setting"
+            if deployment == connected and (connected != configured or not is_connected):
+                source = "connection" if is_connected else "default"
+            task = task_context(context, deployment, source, options.run_key)
+            configuration.set_property(job.RUN_KEY.key, task.run.run_key)
+            if tasks is not None:
+                tasks[task.run.run_key] = task
     return configuration
 
 
@@ -110,12 +124,13 @@ def _apply_airflow_config(configuration: Configuration) -> None:
             _set_shared(configuration, key, conf.get("wayang", name))
 
 
-def _apply_connection(configuration: Configuration, conn_id: str | None, connections: Connections) -> None:
+def _apply_connection(configuration: Configuration, conn_id: str | None, connections: Connections) -> bool:
+    """Whether there is one."""
     connection = (
         connections.get(conn_id, "wayang_conn_id") if conn_id else connections.find(DEFAULT_CONNECTION)
     )
     if connection is None:
-        return
+        return False
     with _reading(f'connection "{connection.conn_id}"'):
         if connection.conn_type not in ("wayang", "generic", ""):
             raise ConfigurationError(
@@ -124,6 +139,7 @@ def _apply_connection(configuration: Configuration, conn_id: str | None, connect
         for name, value in connection.extra.items():
             if key := property_key(name):  # other extras are meant for other tools
                 _set_shared(configuration, key, value)
+    return True
 
 
 def _apply_options(configuration: Configuration, options: TaskOptions) -> None:
@@ -181,12 +197,23 @@ def _narrow(configuration: Configuration, asked: str, who: str) -> None:
     configuration.set_property(job.PLATFORMS.key, ",".join(left))
 
 
-def _run_key(configuration: Configuration, run_key: Any, ti: Any) -> str:
-    if run_key is not None and _given(str(run_key).strip()) is None:
-        raise ConfigurationError(
-            f"The run_key of task {ti.task_id} rendered as {run_key!r}, which would not tell runs apart. "
-            "Give it a value in every run, or leave it out to use the run id."
+def _apply_rerun_choice(
+    configuration: Configuration, context: Mapping[str, Any], warn: Callable[[str], None]
+) -> None:
+    ti = context["ti"]
+    variable = f"wayang_on_rerun.{ti.dag_id}.{ti.task_id}"
+    choice, _, run_id = (supervisor.variable(variable) or "").strip().partition(" ")
+    who = f'the Variable "{variable}"'
+    if choice and not run_id:
+        warn(
+            f'The Variable "{variable}" settles every rerun of this task as "{choice}". Delete it when done.'
         )
-    run = ti.run_id if run_key is None else run_key
-    map_index = -1 if ti.map_index is None else ti.map_index
-    return f"{job.DEPLOYMENT.read(configuration)}/{ti.dag_id}/{ti.task_id}/{run}/{map_index}"
+    elif run_id.strip() != ti.run_id:
+        choice, who = (
+            (context["dag_run"].conf or {}).get("wayang_on_rerun", ""),
+            "wayang_on_rerun of the run's conf",
+        )
+    with _reading(who):
+        # The trigger form always sends a value, so its "auto" must not undo the author's choice.
+        if (choice := job.ON_RERUN.read(Configuration({job.ON_RERUN.key: choice}))) != "auto":
+            configuration.set_property(job.ON_RERUN.key, choice)

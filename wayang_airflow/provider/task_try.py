@@ -88,6 +88,7 @@ class TaskTry:
                 plan = PlanBuilder(self._new_context(self._configuration), self.job_name)
                 sessions.observers.append(self._adopt)
                 cleanup.callback(sessions.observers.remove, self._adopt)
+                cleanup.enter_context(self._tries.attempt.running())
                 yield plan
                 if self._stopped:
                     raise CancelledError(f"{_STOPPED}.")
@@ -134,7 +135,9 @@ class TaskTry:
     def _configuration_for(self, options: TaskOptions) -> Configuration:
         # The operator's own options speak for the task, or else those of its first hook.
         limits = None if self._sessions else self._limits
-        return configuration_for(options, self._connections, self._context, self._warn, limits)
+        return configuration_for(
+            options, self._connections, self._context, self._warn, limits, self._tries.attempt.tasks
+        )
 
     def _misses_what_was_only_explained(self, error: BaseException) -> bool:
         """Whether an earlier task or job might have written the missing input, had it run."""
@@ -159,8 +162,9 @@ class TaskTry:
         session.warnings.extend(self._warnings)
         if not session.connections_given:
             session.connections = self._connections
-        if self._configuration is not None and job.RUN_KEY.read(session.configuration) is None:
-            session.configuration.set_property(job.RUN_KEY.key, job.RUN_KEY.read(self._configuration))
+        for key in (job.RUN_KEY.key, job.ON_RERUN.key):
+            if self._configuration is not None and not session.configuration.get_property(key):
+                session.configuration.set_property(key, self._configuration.get_property(key))
         if self.explain_only:
             session.configuration.set_property(job.EXPLAIN_ONLY.key, True)
         if self._stopped:

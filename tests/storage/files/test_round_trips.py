@@ -156,4 +156,4 @@ def test_a_day_with_no_rows_and_so_no_columns_is_written(local, tmp_path, form):
     assert round_trip(local, form, none, tmp_path / f"a.{form}").collect() == []
     assert round_trip(local, form, none, tmp_path / "d", partition_by="b").collect() == []
     assert round_trip(local, form, some, tmp_path / "d", mode="append").collect() == [Record(a=1, b=2)]
-    assert round_trip(local, form, none, tmp_path / "d", overwrite=True).collect() == []
+    assert round_trip(local, form, none, tmp_path / "d", overwrite=True, allow_empty=True).collect() == []

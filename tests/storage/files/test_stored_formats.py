@@ -28,7 +28,7 @@ def test_a_folder_whose_last_commit_is_unfinished(make_plan, tmp_path):
     folder = shutil.copytree(SAMPLES / "v1-folder", tmp_path / "d")
     plan = make_plan(properties={"wayang.core.run-key": "first"})
     rows = [Record(code="7", day=date(2024, 1, n), n=n) for n in (1, 2, 3)]
-    assert plan.read_csv(folder).sort("n").collect() == rows[:2]
+    assert make_plan().read_csv(folder).sort("n").collect() == rows[:2]
     plan.load_collection(rows[2:]).write_csv(folder, partition_by="code", mode="append")
     assert plan.read_csv(folder).sort("n").collect() == rows[1:]
     assert len(list(folder.glob("code=7/*.csv"))) == 2

@@ -27,17 +27,18 @@ def test_a_rerun_replaces_the_rows_of_version_1(attempt, sample):
     assert sample.collect(attempt()) == [(3,), (9,)]
 
 
-def test_the_ledger_of_version_1_tells_that_rows_have_moved(attempt, sample):
+@pytest.mark.parametrize(("again", "expected"), [([1, 2], [1, 2, 9]), ([3], [3, 9])])
+def test_a_run_of_version_1_is_known_after_its_rows_have_moved(attempt, sample, again, expected):
     sample.write(sample.read(attempt()), mode="overwrite")
-    with pytest.raises(WayangError, match="appended 2 rows"):
-        sample.write(attempt("sample").load_collection([{"n": 3}]))
+    for _ in range(2):
+        sample.write(attempt("sample").load_collection([{"n": n} for n in again]))
+        assert sample.collect(attempt()) == [(n,) for n in expected]
 
 
-@pytest.mark.parametrize(("stored", "message"), [('{"version": 2}', "Upgrade"), ("[", "damaged")])
-def test_a_ledger_that_cannot_be_read_stops_the_write(make_plan, iceberg_table, stored, message):
+def test_a_ledger_that_cannot_be_read_stops_the_write(make_plan, iceberg_table):
     import pyarrow as pa
 
-    iceberg_table.create(pa.schema({"n": pa.int64()}), properties={"wayang.runs": stored})
+    iceberg_table.create(pa.schema({"n": pa.int64()}), properties={"wayang.runs": "["})
     plan = make_plan("local", iceberg_table.connections, {"wayang.core.run-key": "run"})
-    with pytest.raises(WayangError, match=message):
+    with pytest.raises(WayangError, match="damaged"):
         iceberg_table.write(plan.load_collection([{"n": 1}]))

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from wayang_airflow import StorageError
-from wayang_airflow.storage.files.single_file import FileWrite
+from wayang_airflow.storage.files.single_file import FileTarget
 
 
 @pytest.fixture
@@ -49,7 +49,7 @@ def test_a_run_that_was_killed_while_creating_it_is_named(local_bucket, write, m
     url = f"{local_bucket.url}/a.csv"
     with monkeypatch.context() as killed, pytest.raises(KeyboardInterrupt):
         killed.setattr(type(local_bucket.locate().store), "move", lambda *_: throw(KeyboardInterrupt))
-        killed.setattr(FileWrite, "abort", lambda _: None)
+        killed.setattr(FileTarget, "abort", lambda _: None)
         write(url, 1, "killed")
     with pytest.raises(StorageError, match="Another run is creating") as caught:
         write(url, 2, "other")

@@ -51,6 +51,15 @@ def boolean(value: Any) -> bool:
     raise ValueError("true or false")
 
 
+def one_of(choices: tuple[str, ...]) -> Callable[[Any], str]:
+    def parse(value: Any) -> str:
+        if (word := str(value).strip().lower()) not in choices:
+            raise ValueError(f"{', '.join(choices[:-1])} or {choices[-1]}")
+        return word
+
+    return parse
+
+
 def positive_integer(value: Any) -> int:
     digits = str(value).strip().replace("_", "")
     if not (digits.isascii() and digits.isdecimal() and len(digits) < 19 and int(digits) > 0):

@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
-from wayang_airflow.core.properties.base import Property, boolean, byte_size, names, positive_integer, text
+from wayang_airflow.core.properties.base import (
+    Property,
+    boolean,
+    byte_size,
+    names,
+    one_of,
+    positive_integer,
+    text,
+)
 
 PLATFORMS: Property[tuple[str, ...]] = Property(
     "wayang.core.platforms", names, (), "Comma-separated names of the platforms that the optimizer may use."
 )
 RUN_KEY: Property[str | None] = Property(
     "wayang.core.run-key", text, None, "Identifies this run's writes, so that a rerun replaces them."
+)
+RERUN_CHOICES = ("auto", "replace", "keep")
+ON_RERUN = Property(
+    "wayang.core.on-rerun", one_of(RERUN_CHOICES), "auto", 'Stands for `on_rerun` where a write has "auto".'
 )
 DEPLOYMENT = Property(
     "wayang.core.deployment", text, "airflow", "Starts the run key; tells apart Airflows that share a table."

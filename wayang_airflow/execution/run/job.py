@@ -67,6 +67,7 @@ class Job:
             session.resources,
             udf_files=request.udf_files,
             udf_objects=(*request.udf_objects, *(o for op in self._order for o in op.hints.udf_objects)),
+            sinks=tuple(op.sink for op in request.roots if isinstance(op, ops.Write)),
             warnings=list(session.warnings),
         )
         self.env.evaluate = partial(evaluate, self.env)
@@ -89,6 +90,7 @@ class Job:
                 return self._plan_and_run()[: len(self._request.roots)]
         except BaseException as error:
             self._report.failed(error)
+            self.env.attempt.has_failed_job = True
             raise
         finally:
             self._finish()

@@ -1,27 +1,23 @@
-"""`wayang_commits`: what each run wrote to the tables of one schema, kept in the write's own transaction.
+"""`wayang_commits`: the state of each table in a schema, kept in the write's own transaction.
 
-Rows in a database carry no mark of who wrote them. So a rerun cannot take its earlier rows out; it can
-only recognise that it brings the same ones again.
+A row of version 2 is a part of a state: `run_key` has its name and `fingerprint` its content, in base 64.
+Rows of version 1, which are only read, each tell of one write.
 """
 
 from __future__ import annotations
 
+import base64
 import datetime
-import uuid
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import StorageError
 from wayang_airflow.storage.databases.names import quote
-from wayang_airflow.storage.databases.staged import StagedRows
 from wayang_airflow.storage.databases.transaction import Table, Transaction
-from wayang_airflow.storage.write.identity import RunIdentity
+from wayang_airflow.storage.write.state import VERSION, State, pack, unpack
+from wayang_airflow.storage.write.target import FormerAppend
 
 NAME = "wayang_commits"
-VERSION = 1
 
-_NO_ROWS = "empty"
 _DEFINITION = """(
     version integer NOT NULL,
     target text NOT NULL,
@@ -36,127 +32,58 @@ _DEFINITION = """(
 )"""
 
 
-class Entry(NamedTuple):
-    write_id: str
-    #: A later attempt has a greater text.
-    attempt: str
-    #: Appended rows that may still be in the table.
-    row_count: int
-    #: Empty for a write that is no append: its entry only keeps older attempts out.
-    fingerprint: str
-    #: Whether an overwrite has removed part of the table since.
-    overwritten: int
+class DatabaseState(State):
+    """Of one table, whose lock must be held. A login that may not use the ledger keeps no state."""
 
-
-class Ledger:
-    """This run's entries for one table, whose lock must be held."""
-
-    def __init__(self, env: JobEnvironment, db: Transaction[Any], table: Table[Any], is_needed: bool) -> None:
-        self._env, self._db, self._table = env, db, table
-        self._attempt = RunIdentity.of(env).order
-        self._sql = quote(table.schema, NAME)
+    def __init__(self, db: Transaction[Any], table: Table[Any], is_needed: bool) -> None:
+        super().__init__()
+        self._db, self._table, self._sql = db, table, quote(table.schema, NAME)
         self._of_table = f"target = {db.text(table.name)}"
-        self._of_run = f"{self._of_table} AND run_key = {db.text(env.run_key or '')}"
-        may_write = db.may_write(table.schema, NAME)
-        if is_needed and not may_write:
+        self._may_write = db.may_write(table.schema, NAME)
+        if is_needed and not self._may_write:
             raise StorageError(
                 f"An append to {table.name} records itself in {self._sql}, so that a rerun does not double "
                 "it, but this login may not create or change that table. Grant it SELECT, INSERT, UPDATE and "
                 'DELETE there (or CREATE on the schema), or use mode="upsert" or "overwrite".'
             )
-        self.is_kept = may_write and (db.find(self._sql) is not None or self._create())
-        self._entries = self._read() if self.is_kept and env.run_key else []
+        self._exists = self._may_write and db.find(self._sql) is not None
 
-    def _create(self) -> bool:
-        if self._env.run_key:
-            self._db.lock(self._sql)
-            self._db.execute(f"CREATE TABLE IF NOT EXISTS {self._sql} {_DEFINITION}")
-        return bool(self._env.run_key)
+    def _load(self, name: str) -> Any:
+        content = self.attachment(name)
+        return None if content is None else unpack(content, self._sql)
 
-    def _read(self) -> list[Entry]:
-        [(version,)] = self._db.rows(f"SELECT max(version) FROM {self._sql} WHERE {self._of_run}")
-        if version is not None and version > VERSION:
-            raise StorageError(
-                f"{self._sql} has entries of version {version} for this run, and this release reads version "
-                f"{VERSION}. Upgrade wayang-airflow."
+    def attachment(self, name: str) -> bytes | None:
+        found = self._select("fingerprint", name, "version > 1")
+        return base64.b64decode(found[0][0]) if found else None
+
+    def former_appends(self, run_key: str) -> list[FormerAppend]:
+        # An overwrite set a count to 0, though it may have brought those rows again.
+        return [
+            FormerAppend(write_id, attempt, 0 if fingerprint in ("", "empty") else rows or None)
+            for write_id, attempt, rows, fingerprint in self._select(
+                "write_id, attempt, row_count, fingerprint", run_key, "version = 1"
             )
-        query = f"SELECT {', '.join(Entry._fields)} FROM {self._sql} WHERE {self._of_run}"
-        return [Entry(*row) for row in self._db.rows(query)]
+        ]
 
-    def check_attempt(self) -> None:
-        if self._is_superseded():
-            raise StorageError(
-                f'A newer attempt of run "{self._env.run_key}" has already written {self._table.name}, so '
-                "this older one changes nothing. Let the newer one stand, or run the task again."
-            )
-
-    def record_change(self) -> None:
-        """An overwrite or an upsert."""
-        self._record(0, "", [entry for entry in self._entries if not entry.fingerprint])
-
-    def record_append(self, staged: StagedRows | None) -> bool:
-        """Whether the rows still have to be inserted: an earlier attempt may have brought them."""
-        if not self._env.run_key:
-            return True
-        count, fingerprint = (staged.count, staged.fingerprint()) if staged else (0, _NO_ROWS)
-        earlier = [entry for entry in self._entries if entry.attempt != self._attempt]
-        same = next((e for e in earlier if (e.row_count, e.fingerprint) == (count, fingerprint)), None)
-        missing = staged.count_missing() if staged and same else 0
-        if same and not missing and self._is_superseded():
-            return False  # A newer attempt has brought the same rows, so there is nothing to fail for.
-        self.check_attempt()
-        standing = sum(entry.row_count for entry in earlier)
-        if not standing:
-            self._record(count, fingerprint, earlier)
-            return True
-        if same is None:
-            raise self._refusal(
-                f"appended {standing} rows to {self._table.name} that differ from these {count}"
-            )
-        if missing and not (missing == count and same.overwritten):
-            raise self._refusal(
-                f"appended these rows to {self._table.name}, but {missing} of {count} have since been "
-                "changed or deleted"
-            )
-        if standing > count and not any(e.fingerprint for e in self._entries if e not in earlier):
-            self._env.warn(
-                f"An earlier attempt appended to {self._table.name} several times. Those rows stay, even if "
-                "this attempt appends fewer times."
-            )
-        self._record(count, fingerprint, [same])
-        return bool(missing)
-
-    def note_emptied(self) -> None:
-        """No appended row of any run is left in the table."""
-        self._update("row_count = 0", "row_count > 0")
-        self._entries = [entry._replace(row_count=0) for entry in self._entries]
-
-    def note_overwritten(self) -> None:
-        self._update("overwritten = 1", "overwritten = 0 AND row_count > 0")
-
-    def _is_superseded(self) -> bool:
-        return any(entry.attempt > self._attempt for entry in self._entries)
-
-    def _record(self, rows: int, fingerprint: str, replacing: Sequence[Entry]) -> None:
-        db, key = self._db, self._env.run_key
-        if not (self.is_kept and key):
+    def save(self) -> None:
+        db = self._db
+        if not (self.changed and self._may_write):
             return
-        if replacing:
-            ids = ", ".join(db.text(entry.write_id) for entry in replacing)
-            db.execute(f"DELETE FROM {self._sql} WHERE {self._of_run} AND write_id IN ({ids})")
-        now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-        values = (VERSION, self._table.name, key, uuid.uuid4().hex, self._attempt, rows, fingerprint, 0, now)
-        spelled = (db.text(value) if isinstance(value, str) else str(value) for value in values)
-        db.execute(f"INSERT INTO {self._sql} VALUES ({', '.join(spelled)})")
+        if not self._exists:
+            db.lock(self._sql)
+            db.execute(f"CREATE TABLE IF NOT EXISTS {self._sql} {_DEFINITION}")
+        contents = {name: None if value is None else pack(value) for name, value in self.changed.items()}
+        contents |= self.attached
+        names = ", ".join(map(db.text, contents))
+        db.execute(f"DELETE FROM {self._sql} WHERE {self._of_table} AND version > 1 AND run_key IN ({names})")
+        now = db.text(datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"))
+        for name, content in contents.items():
+            if content is not None:
+                db.execute(
+                    f"INSERT INTO {self._sql} VALUES ({VERSION}, {db.text(self._table.name)}, "
+                    f"{db.text(name)}, '', '', 0, '{base64.b64encode(content).decode()}', 0, {now})"
+                )
 
-    def _update(self, change: str, condition: str) -> None:
-        if self.is_kept:
-            self._db.execute(f"UPDATE {self._sql} SET {change} WHERE {self._of_table} AND {condition}")
-
-    def _refusal(self, fault: str) -> StorageError:
-        return StorageError(
-            f'An earlier attempt of run "{self._env.run_key}" {fault}. A database cannot tell them from '
-            'other rows, so nothing was changed. Use mode="overwrite" with where=..., or mode="upsert"; or '
-            "delete the earlier rows yourself, and then their record: "
-            f"DELETE FROM {self._sql} WHERE {self._of_run}"
-        )
+    def _select(self, columns: str, run_key: str, condition: str) -> list[tuple[Any, ...]]:
+        where = f"{self._of_table} AND run_key = {self._db.text(run_key)} AND {condition}"
+        return self._db.rows(f"SELECT {columns} FROM {self._sql} WHERE {where}") if self._exists else []

@@ -9,7 +9,7 @@ from wayang_airflow.core.errors import ConfigurationError, PlanError
 from wayang_airflow.plan.sinks import PendingWrite, Sink
 from wayang_airflow.storage.databases.names import check_text, split_table_name
 from wayang_airflow.storage.databases.postgres.address import CONNECTION_TYPES, address_of
-from wayang_airflow.storage.write.modes import WriteMode
+from wayang_airflow.storage.write.modes import OnRerun, WriteMode
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -36,11 +36,14 @@ class TableSink(Sink):
         keys: str | Sequence[str] | None = None,
         where: Any = None,
         allow_empty: bool = False,
+        *,
+        on_rerun: OnRerun = "auto",
     ) -> None:
         self.conn_id = check_text(conn_id, "conn_id")
         self.table = check_text(table, "table")
         split_table_name(table)
-        self.mode = WriteMode.of(table, mode, partition_by, keys, where, allow_empty)
+        self.mode = WriteMode.of(table, mode, partition_by, keys, where, allow_empty, on_rerun=on_rerun)
+        self.replaces_rows = mode != "append"
         if mode == "overwrite_partitions" and not self.mode.partition_by:
             raise PlanError(
                 f"overwrite_partitions needs the columns whose values make a partition of {table}: "
@@ -52,9 +55,16 @@ class TableSink(Sink):
         return self.table
 
     def begin(self, env: JobEnvironment, schema: pa.Schema) -> PendingWrite:
-        from wayang_airflow.storage.databases.write import TableWrite
+        from wayang_airflow.storage.databases.target import DatabaseTarget
+        from wayang_airflow.storage.write.contract import TargetWrite
 
-        return TableWrite(env, self._transaction(env), self.table, self.mode, schema)
+        target = DatabaseTarget(env, self._transaction(env), self.table, self.mode, schema)
+        return TargetWrite(self, target, self.mode, env, schema)
+
+    def stored_schema(self, env: JobEnvironment) -> pa.Schema | None:
+        db = self._transaction(env)
+        table = db.find(self.table)
+        return None if table is None else db.declared_schema(table)
 
     def _transaction(self, env: JobEnvironment) -> Transaction:
         """Shared by the job's sinks, which would otherwise wait for each other's locks."""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -15,6 +16,9 @@ from wayang_airflow.storage.databases.names import quote
 #: A database's own description of a column. Two that hold the same values are equal.
 C = TypeVar("C")
 Selector = Callable[[pa.RecordBatch], pa.Array]
+
+#: Starts the names of the columns by which `delete` finds a row.
+ROW_ID = "wayang row id "
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,25 @@ class Table(Generic[C]):
         return quote(self.schema, self.name)
 
 
+class SeenRows:
+    """A table's rows as a job's source found them."""
+
+    def __init__(self, columns: Sequence[str], batches: Iterable[pa.RecordBatch]) -> None:
+        self._columns, self._batches = columns, batches
+
+    @property
+    def columns(self) -> Sequence[str]:
+        return self._columns
+
+    def is_unchanged(self, db: Transaction[Any], selection: str | None, is_append: bool) -> bool:
+        """True only if that can be told without comparing the rows."""
+        return False
+
+    def batches(self, selection: str | None) -> Iterable[pa.RecordBatch]:
+        """At least the rows that meet `selection`."""
+        return self._batches
+
+
 class Transaction(ABC, Generic[C]):
     """In its SQL the table is `t`, and staged columns are c0, c1, ..."""
 
@@ -36,6 +59,12 @@ class Transaction(ABC, Generic[C]):
     #: The hidden column that identifies a staged row.
     row_id: str
     is_committed: bool = False
+    #: The tables that it has changed so far.
+    changed: set[str]
+
+    @abstractmethod
+    def key(self, table: Table[C]) -> str:
+        """Among the places that an attempt reads and writes."""
 
     @abstractmethod
     def working_on(self, target: str) -> None:
@@ -78,8 +107,32 @@ class Transaction(ABC, Generic[C]):
         """Whether the table's value equals a `stored` one; with `nulls`, NULL equals NULL."""
 
     @abstractmethod
-    def row_hash(self, values: Sequence[tuple[C, str]]) -> str:
-        """A 64-bit hash of `stored` values, equal to that of the row which they become."""
+    def fitted(self, table: Table[C], batch: pa.RecordBatch) -> pa.RecordBatch:
+        """New rows in the types in which they are staged."""
+
+    @abstractmethod
+    def is_verbatim(self, table: Table[C], schema: pa.Schema) -> bool:
+        """Whether such rows are read back as `fitted` gives them."""
+
+    @abstractmethod
+    def declared_schema(self, table: Table[C]) -> pa.Schema:
+        """The columns whose declarations tell their types."""
+
+    @abstractmethod
+    def read(
+        self,
+        table: Table[C],
+        names: Sequence[str],
+        *,
+        source: str | None = None,
+        selection: str | None = None,
+        with_ids: bool = False,
+    ) -> Iterator[pa.RecordBatch]:
+        """These columns as a source would give them: of the table, or of a subquery that has them."""
+
+    @abstractmethod
+    def delete(self, table: Table[C], rows: Iterable[pa.RecordBatch]) -> int:
+        """Of rows that were read `with_ids`."""
 
     @abstractmethod
     def conditions(self, table: Table[C], names: Sequence[str]) -> tuple[pa.Schema, Conditions]:
@@ -106,3 +159,10 @@ class Transaction(ABC, Generic[C]):
     @abstractmethod
     def close(self) -> None:
         """Roll back what was not committed."""
+
+
+def as_json(values: pa.Array) -> pa.Array:
+    """Lists, structs and maps as JSON text. Decimals and dates within them become JSON strings."""
+    items = values.to_pylist(maps_as_pydicts="strict")
+    texts = [None if item is None else json.dumps(item, default=str, ensure_ascii=False) for item in items]
+    return pa.array(texts, pa.string())

@@ -6,7 +6,7 @@ import hashlib
 import itertools
 import uuid
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING, Any
@@ -14,22 +14,29 @@ from typing import IO, TYPE_CHECKING, Any
 import pyarrow as pa
 
 from wayang_airflow.core.errors import StorageError
-from wayang_airflow.plan.sinks import PendingWrite, Writer
+from wayang_airflow.plan.sinks import Writer
 from wayang_airflow.storage.files.compression import compressing
 from wayang_airflow.storage.files.folders.layout import Layout
+from wayang_airflow.storage.files.folders.seen import Listed, is_same_file
 from wayang_airflow.storage.files.formats.base import Format, escaped_by, report_escaped
 from wayang_airflow.storage.files.writing.pipeline import write_files
 from wayang_airflow.storage.files.writing.resources import WriteResources
 from wayang_airflow.storage.stores import File, Location
 from wayang_airflow.storage.stores.local import LocalStore
-from wayang_airflow.storage.write.identity import RERUN_HINT, RunIdentity, log_replaced
+from wayang_airflow.storage.write import conflicts
+from wayang_airflow.storage.write.digests import Digest, Tally
+from wayang_airflow.storage.write.identity import RERUN_HINT, RunIdentity
+from wayang_airflow.storage.write.modes import WriteMode
+from wayang_airflow.storage.write.state import State, pack, unpack
+from wayang_airflow.storage.write.target import FormerAppend, Piece, Removals, Target
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
-    from wayang_airflow.storage.files.sinks import FileSink
+    from wayang_airflow.expressions.nodes import Expr
 
 _CHECKSUM_BYTES = 32 << 20
 _RECEIPT, _CLAIM = ".receipt", ".claim"
+_WRITE = "write"
 
 
 @dataclass(frozen=True)
@@ -53,45 +60,116 @@ class FileWriter(Writer):
         return output.rows, escaped_by(output), summed.checksum
 
 
-class FileWrite(PendingWrite):
-    """A run leaves an empty receipt beside the file: its rerun may replace it, and an older attempt not."""
+class FileTarget(Target):
+    """A run leaves a receipt beside the file, which holds its state while the file is as it wrote it."""
 
-    on_driver = True
-    _own_claim: str | None = None
+    on_driver, fit, most_hashes = True, None, 0
+    state: _Receipt
 
-    def __init__(self, sink: FileSink, location: Location, schema: pa.Schema, env: JobEnvironment) -> None:
-        self._sink, self._env = sink, env
-        self._store, self._key = location.store, location.key
+    def __init__(
+        self,
+        name: str,
+        location: Location,
+        format: Format,
+        schema: pa.Schema,
+        mode: WriteMode,
+        env: JobEnvironment,
+    ) -> None:
+        self.name, self.key, self.write_id = name, f"{location.url}/", uuid.uuid4().hex[:12]
+        self._store, self._key, self._mode, self._env = location.store, location.key, mode, env
         self._identity = RunIdentity.of(env)
-        name = self._key.rpartition("/")[2]
-        digest = hashlib.sha256(name.encode(errors="surrogateescape")).hexdigest()[:12]
-        self._hidden = f"{self._key.removesuffix(name)}.wayang-{digest}-"
-        self._staged = f"{self._hidden}{self._identity.tag}-{uuid.uuid4().hex[:12]}"
-        self.writer = FileWriter(
-            Location(self._store, self._staged), name, sink.format, Layout(schema), WriteResources.of(env)
-        )
+        leaf = self._key.rpartition("/")[2]
+        digest = hashlib.sha256(leaf.encode(errors="surrogateescape")).hexdigest()[:12]
+        self._hidden = f"{self._key.removesuffix(leaf)}.wayang-{digest}-"
+        self._staged = f"{self._hidden}{self._identity.tag}-{self.write_id}"
+        staged = Location(self._store, self._staged)
+        self.writer = FileWriter(staged, leaf, format, Layout(schema), WriteResources.of(env))
         self.local_files = not self._store.remote
         self._store.check_key(self._key)
         self._existing_folder = self._store.nearest_folder(self._key)
-        self._check()
+        self._own_claim: str | None = None
+        self._adds = False
+        if mode.name == "error" and self._store.stat(self._key) and not (env.run_key and self._listed()[1]):
+            raise self._taken()
+
+    def open(self) -> None:
         if isinstance(self._store, LocalStore):
             self._store.reserve_replacement(self._staged, self._key)
 
-    def _check(self) -> None:
+    def take(self, reports: Sequence[tuple[int, int, int]]) -> int:
+        [(self._rows, self._escaped, self._checksum)] = reports
+        return self._rows
+
+    def look(self) -> bool:
+        self._existing, self._receipts = self._listed()
+        valid = None
+        if self._mode.name == "error" and self._existing is not None and self._receipts:
+            ending = f"-{_checksum(self._existing):08x}{_RECEIPT}"
+            valid = max((key for key in self._receipts if key.endswith(ending)), default=None)
+        self._author = RunIdentity.parse(valid or "")
+        self.state = _Receipt(self._store.get(valid) if valid else None, self.name)
+        return True
+
+    def _listed(self) -> tuple[File | None, list[str]]:
         self._beside = [file.key for file in self._store.list(self._hidden)]
-        receipts = [key for key in self._beside if key.endswith(_RECEIPT)]
-        if any((other := RunIdentity.parse(key)) and other.supersedes(self._identity) for key in receipts):
-            raise StorageError(
-                f"A newer attempt of this run has already written {self._sink.target}, "
-                "so this one changes nothing."
-            )
-        existing = self._store.stat(self._key) if self._sink.mode == "error" else None
-        own = tuple(key for key in receipts if self._identity.supersedes(RunIdentity.parse(key)))
-        if existing is not None and not (own and _is_receipted(existing, own)):
-            raise StorageError(
-                f"{self._sink.target} already exists. Pass overwrite=True to replace it. {RERUN_HINT}"
-            )
-        self._replaces_earlier = bool(own)
+        return self._store.stat(self._key), [key for key in self._beside if key.endswith(_RECEIPT)]
+
+    def is_empty(self) -> bool:
+        return self._existing is None
+
+    def staged_pieces(self) -> list[Piece]:
+        return []
+
+    def staged_tally(self, columns: Sequence[str]) -> Tally:
+        """The same rows in another order make another file, so its checksum is digest enough."""
+        return Tally(digest=Digest(self._rows, self._checksum, self._checksum))
+
+    @property
+    def staged_files(self) -> int:
+        return 1
+
+    def own_pieces(self, write_id: str) -> list[Piece]:
+        is_own = self._author is not None and write_id == (self.state.get(_WRITE) or self._author.tag)
+        return [Piece(self._key, lambda _: ())] if is_own else []
+
+    def former_pieces(self, write_id: str) -> list[Piece]:
+        return []
+
+    def mixed_pieces(
+        self, columns: Sequence[str], partitions: Collection[str] | None, to_remove: bool
+    ) -> Iterator[Piece]:
+        return iter(())
+
+    def former_appends(self, run_key: str, run: RunIdentity) -> list[FormerAppend]:
+        found = (RunIdentity.parse(key) for key in self._receipts)
+        return [
+            FormerAppend(one.tag, one.order, *((None, 1) if one == self._author else (0, 0)))
+            for one in found
+            if one is not None and one.run == run.run
+        ]
+
+    def check_is_own(self) -> None:
+        if self._existing is not None and not self._identity.supersedes(self._author):
+            raise self._taken()
+
+    def would_differ(self, pieces: Sequence[Piece]) -> bool:
+        return True
+
+    def changes_since(self, seen: Mapping[str, Listed], where: Expr | None) -> None:
+        for listed in seen.values():
+            if listed.covers(self._key) and not is_same_file(listed.files.get(self._key), self._existing):
+                raise conflicts.conflict(self.name)
+
+    def prepare(self, adds: bool, removals: Removals) -> None:
+        self._adds = adds
+        if adds and self._mode.name == "error" and self._existing is not None and not removals:
+            self.check_is_own()
+            if self._rows and self._mode.rerun_choice(self._env.configuration) == "keep":
+                raise self._taken()
+            self._adds = bool(self._rows)
+
+    def _taken(self) -> StorageError:
+        return StorageError(f"{self.name} already exists. Pass overwrite=True to replace it. {RERUN_HINT}")
 
     def _claim(self) -> None:
         """Of the runs that find no file, only one may publish. A claim holds while its staged file is there.
@@ -108,24 +186,26 @@ class FileWrite(PendingWrite):
                 self._store.delete([holder])
             elif self._store.stat(holder) is not None:
                 raise StorageError(
-                    f"Another run is creating {self._sink.target}. Pass overwrite=True to replace its file. "
+                    f"Another run is creating {self.name}. Pass overwrite=True to replace its file. "
                     f"If that run was killed, run it again, or delete {self._store.url(holder)}."
                 )
 
-    def prepare(self, reports: Sequence[tuple[int, int, int]]) -> None:
-        [(self._rows, self._escaped, self._checksum)] = reports
-        self._check()
-
-    def commit(self) -> dict[str, Any]:
-        self._env.cancellation.check()
-        if self._sink.mode == "error":
+    def commit(self) -> dict[str, Any] | None:
+        if not self._adds:
+            self.abort()
+            return {}
+        if self._mode.name == "error":
             self._claim()
-        self._check()
+        existing, receipts = self._listed()
+        if receipts != self._receipts or not is_same_file(existing, self._existing):
+            self._store.delete(filter(None, [self._own_claim]))
+            self._own_claim = None
+            return None
         receipt = f"{self._hidden}{self._identity.tag}-{self._checksum:08x}{_RECEIPT}"
         if self._identity.has_key:
-            self._store.put(receipt, b"")
+            parts = {**self.state.parts, **self.state.changed, _WRITE: self.write_id}
+            self._store.put(receipt, pack(parts) if self._mode.name == "error" else b"")
         self._store.move(self._staged, self._key)
-        log_replaced(self._sink.target, int(self._replaces_earlier), "file")
         self._store.delete(
             key
             for key in self._beside
@@ -136,8 +216,7 @@ class FileWrite(PendingWrite):
                 or self._identity.supersedes(RunIdentity.parse(key))
             )
         )
-        escaped = report_escaped(self._escaped, self._sink.target, self._env)
-        return {"target": self._sink.target, "rows": self._rows, **escaped}
+        return report_escaped(self._escaped, self.name, self._env)
 
     def abort(self) -> None:
         self._store.delete([self._staged])
@@ -146,11 +225,25 @@ class FileWrite(PendingWrite):
         self._store.remove_empty_folders([self._staged], within=self._existing_folder)
 
 
-def _is_receipted(file: File, receipts: tuple[str, ...]) -> bool:
+class _Receipt(State):
+    """One of version 1 is empty."""
+
+    def __init__(self, content: bytes | None, target: str) -> None:
+        super().__init__()
+        self.parts = unpack(content, f"the receipt of {target}") if content else {}
+
+    def _load(self, name: str) -> Any:
+        return self.parts.get(name)
+
+    def attachment(self, name: str) -> None:
+        return None
+
+
+def _checksum(file: File) -> int:
     checksum = 0
     for start in range(0, file.size, _CHECKSUM_BYTES):
         checksum = zlib.crc32(file.read(start, _CHECKSUM_BYTES), checksum)
-    return any(key.endswith(f"-{checksum:08x}{_RECEIPT}") for key in receipts)
+    return checksum
 
 
 class _Summed:

@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from wayang_airflow.core.errors import PlanError, StorageError, suggest
+from wayang_airflow.core.errors import PlanError, StorageError
 from wayang_airflow.plan.sinks import PendingWrite, Sink
 from wayang_airflow.storage.files.compression import codec_of, format_suffix
-from wayang_airflow.storage.files.formats.base import Format, column_names
+from wayang_airflow.storage.files.formats.base import Format
 from wayang_airflow.storage.files.formats.csv import Csv
 from wayang_airflow.storage.files.formats.json import Json
 from wayang_airflow.storage.files.formats.objects import Objects
 from wayang_airflow.storage.files.formats.parquet import Parquet
 from wayang_airflow.storage.files.formats.text import Text
 from wayang_airflow.storage.stores import Location, UrlLike, display_url, locate, parse_url, url_text
+from wayang_airflow.storage.write.modes import FILE_MODES, OnRerun, WriteMode
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from wayang_airflow.core.environment import JobEnvironment
 
-MODES = ("error", "append", "overwrite", "overwrite_partitions")
 _FILE_SUFFIXES = (*Parquet.suffixes, *Csv.suffixes, *Json.suffixes, ".txt", ".dat")
 
 PartitionBy = str | Sequence[str] | None
@@ -41,11 +42,20 @@ class FileSink(Sink):
         partition_by: PartitionBy = None,
         mode: str | None = None,
         conn_id: str | None = None,
+        allow_empty: bool = False,
+        on_rerun: OnRerun = "auto",
     ) -> None:
         self.url, self.format, self.conn_id = url_text(url), format, conn_id
-        self.partition_by = column_names(partition_by, "partition_by")
-        self.mode = _mode(overwrite, mode)
         self.is_file = self._names_file(parse_url(url).key)
+        self._mode = WriteMode.of(
+            self.target,
+            _mode(overwrite, mode),
+            partition_by,
+            allow_empty=allow_empty,
+            on_rerun=on_rerun,
+            modes=FILE_MODES,
+        )
+        self.mode, self.partition_by = self._mode.name, self._mode.partition_by
         if self.is_file and (self.partition_by or self.mode not in ("error", "overwrite")):
             option = "partition_by" if self.partition_by else f'mode="{self.mode}"'
             raise PlanError(
@@ -62,19 +72,44 @@ class FileSink(Sink):
         return bool(codec_of(key)) or format_suffix(key) in (*self.format.suffixes, *_FILE_SUFFIXES)
 
     def begin(self, env: JobEnvironment, schema: pa.Schema) -> PendingWrite:
-        from wayang_airflow.storage.files.folders.write import FolderWrite
-        from wayang_airflow.storage.files.single_file import FileWrite
+        from wayang_airflow.storage.files.folders import target as folders
+        from wayang_airflow.storage.files.folders.layout import Layout
+        from wayang_airflow.storage.files.single_file import FileTarget
+        from wayang_airflow.storage.write.contract import TargetWrite
 
         if not len(schema):
             env.warn(
                 f"There were no rows for {self.target} to learn columns from, so this write adds none. "
                 "To keep them on such a day, declare them with with_record_type."
             )
-        self.format.check_columns(schema, self.target)
-        location = locate(self.url, env, self.conn_id)
+        location, mode, format = locate(self.url, env, self.conn_id), self._mode, self.format
         if self.is_file and not self._is_folder(location):
-            return FileWrite(self, location, schema, env)
-        return FolderWrite(self, location, schema, env)
+            format.check_columns(schema, self.target)
+            # A file is replaced as any program would replace it, also by one with no rows.
+            mode = replace(mode, allow_empty=mode.allow_empty or mode.replaces_everything)
+            return TargetWrite(
+                self, FileTarget(self.target, location, format, schema, mode, env), mode, env, schema
+            )
+        view = folders.look_into(location, self.target)
+        if self._keeps_rows:
+            schema = folders.beside(schema, folders.stated_schema(view, location, format))
+        format.check_columns(schema, self.target)
+        layout = Layout.of(schema, self.partition_by, format.spelling_notes(schema), self.target)
+        by_suffix = self.accepts == "records"
+        target = folders.FolderTarget(self.target, location, view, format, layout, mode, env, by_suffix)
+        return TargetWrite(self, target, mode, env, schema)
+
+    def stored_schema(self, env: JobEnvironment) -> pa.Schema | None:
+        from wayang_airflow.storage.files.folders import target as folders
+
+        if not self._keeps_rows:
+            return None
+        location = locate(self.url, env, self.conn_id)
+        return folders.stated_schema(folders.look_into(location, self.target), location, self.format)
+
+    @property
+    def _keeps_rows(self) -> bool:
+        return self.mode in ("append", "overwrite_partitions")
 
     def _is_folder(self, location: Location) -> bool:
         store = location.store
@@ -109,9 +144,18 @@ class ParquetSink(FileSink):
         *,
         compression: str = "snappy",
         conn_id: str | None = None,
+        allow_empty: bool = False,
+        on_rerun: OnRerun = "auto",
     ) -> None:
         super().__init__(
-            url, Parquet(compression), overwrite, partition_by=partition_by, mode=mode, conn_id=conn_id
+            url,
+            Parquet(compression),
+            overwrite,
+            partition_by=partition_by,
+            mode=mode,
+            conn_id=conn_id,
+            allow_empty=allow_empty,
+            on_rerun=on_rerun,
         )
         if codec_of(self.url):
             raise PlanError(f'Parquet compresses within the file. End {self.target} in ".parquet".')
@@ -141,6 +185,8 @@ class CsvSink(FileSink):
         partition_by: PartitionBy = None,
         mode: str | None = None,
         conn_id: str | None = None,
+        allow_empty: bool = False,
+        on_rerun: OnRerun = "auto",
     ) -> None:
         if decimal not in (".", ","):
             raise PlanError(f'decimal must be "." or ",", not {decimal!r}.')
@@ -152,7 +198,16 @@ class CsvSink(FileSink):
         )
         if set(null_value) & {delimiter, *'"\r\n'}:
             raise PlanError(f"null_value={null_value!r} would need quotes, and then be text. Use another.")
-        super().__init__(url, format, overwrite, partition_by=partition_by, mode=mode, conn_id=conn_id)
+        super().__init__(
+            url,
+            format,
+            overwrite,
+            partition_by=partition_by,
+            mode=mode,
+            conn_id=conn_id,
+            allow_empty=allow_empty,
+            on_rerun=on_rerun,
+        )
 
 
 class JsonSink(FileSink):
@@ -172,8 +227,19 @@ class JsonSink(FileSink):
         partition_by: PartitionBy = None,
         mode: str | None = None,
         conn_id: str | None = None,
+        allow_empty: bool = False,
+        on_rerun: OnRerun = "auto",
     ) -> None:
-        super().__init__(url, Json(), overwrite, partition_by=partition_by, mode=mode, conn_id=conn_id)
+        super().__init__(
+            url,
+            Json(),
+            overwrite,
+            partition_by=partition_by,
+            mode=mode,
+            conn_id=conn_id,
+            allow_empty=allow_empty,
+            on_rerun=on_rerun,
+        )
 
 
 class _ReplacingSink(FileSink):
@@ -209,8 +275,9 @@ class TextFileSink(_ReplacingSink):
         *,
         encoding: str = "utf-8",
         conn_id: str | None = None,
+        allow_empty: bool = False,
     ) -> None:
-        super().__init__(url, Text(encoding), overwrite=True, conn_id=conn_id)
+        super().__init__(url, Text(encoding), overwrite=True, conn_id=conn_id, allow_empty=allow_empty)
         self.formatter_udf = formatter_udf
 
 
@@ -224,8 +291,8 @@ class ObjectFileSink(_ReplacingSink):
     kind = "write_object_file"
     accepts = "objects"
 
-    def __init__(self, url: UrlLike, *, conn_id: str | None = None) -> None:
-        super().__init__(url, Objects(), overwrite=True, conn_id=conn_id)
+    def __init__(self, url: UrlLike, *, conn_id: str | None = None, allow_empty: bool = False) -> None:
+        super().__init__(url, Objects(), overwrite=True, conn_id=conn_id, allow_empty=allow_empty)
 
 
 def _mode(overwrite: bool, mode: str | None) -> str:
@@ -234,8 +301,6 @@ def _mode(overwrite: bool, mode: str | None) -> str:
         raise PlanError(f"overwrite must be True or False, not {overwrite!r}. A mode goes in mode=.")
     if mode is None:
         return "overwrite" if overwrite else "error"
-    if mode not in MODES:
-        raise PlanError(f'Files have no mode "{mode}". {suggest(str(mode), MODES)}')
     if overwrite and mode != "overwrite":
         raise PlanError(f'overwrite=True and mode="{mode}" disagree. Give only one.')
     return mode

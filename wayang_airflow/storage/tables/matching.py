@@ -45,13 +45,6 @@ class KeyIndex:
     def contains(self, rows: pa.Table) -> pa.Array:
         return pc.is_in(pa.arange(0, rows.num_rows), value_set=self.find(rows)["row"].combine_chunks())
 
-    def repeated(self) -> int | None:
-        """The number of a key that was given more than once."""
-        key = ", ".join(self._names)
-        query = f"SELECT min(n) FROM keys GROUP BY {key} HAVING count(*) > 1 ORDER BY 1 LIMIT 1"
-        found = self._database.execute(query).fetchall()
-        return found[0][0] if found else None
-
     def interrupt(self) -> None:
         self._database.interrupt()
 

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from wayang_airflow.core.environment import JobEnvironment
     from wayang_airflow.expressions.nodes import Expr
     from wayang_airflow.storage.files.pruning import ColumnRange
     from wayang_airflow.storage.stores import File, Location
@@ -18,6 +17,7 @@ if TYPE_CHECKING:
     from wayang_airflow.storage.tables.layout import Layout
     from wayang_airflow.storage.tables.staging import StagedFile
     from wayang_airflow.storage.write.modes import WriteMode
+    from wayang_airflow.storage.write.state import FileState
 
 
 class Deletes(ABC):
@@ -58,7 +58,7 @@ class DataFile:
 
 @dataclass(frozen=True)
 class RunRecord:
-    """What a table remembers of a run key. Attempts go by the nanosecond in which they started."""
+    """What a version 1 ledger remembers of a run key. Attempts go by the nanosecond in which they started."""
 
     #: The newest attempt that wrote, in any mode.
     attempt: int
@@ -76,8 +76,8 @@ class Change:
     mode: WriteMode
     added: Sequence[StagedFile]
     removed: Sequence[DataFile]
-    #: New records, by the hash of the run key.
-    runs: Mapping[str, RunRecord]
+    #: Saved with the commit, if it has changed.
+    state: FileState
     #: Whether `added` holds rows of `removed` that stay as they were.
     rewrites: bool = False
 
@@ -93,19 +93,10 @@ class TableVersion(ABC):
     #: The same for every version of a table, however it was reached.
     table_id: str
 
-    def note_read(self, env: JobEnvironment, as_newest: bool) -> None:
-        env.context_resources.get(("table read", self.table_id), object)
-        if as_newest:
-            env.job_resources.get(("table read", self.table_id), lambda: self)
-
-    def as_the_job_read_it(self, env: JobEnvironment) -> TableVersion:
-        """The version that was the newest when this job read the table; this one if it has not."""
-        key = ("table read", self.table_id)
-        return env.job_resources.get(key, lambda: self) if key in env.job_resources else self
-
-    def was_read(self, env: JobEnvironment) -> bool:
-        """Whether a job of this context has read the table."""
-        return ("table read", self.table_id) in env.context_resources
+    @property
+    def key(self) -> str:
+        """Among the places that an attempt reads and writes."""
+        return f"table:{self.table_id}"
 
     @abstractmethod
     def files(self, conditions: Sequence[Expr] = ()) -> Sequence[DataFile]:
@@ -137,12 +128,19 @@ class TableVersion(ABC):
         """This version with what its commit adds: columns, and under a present one's name, nested fields."""
 
     @abstractmethod
+    def state(self) -> FileState:
+        """Ours, as of this version. Nothing is read until it is asked for a part."""
+
+    @abstractmethod
     def run_record(self, run: str) -> RunRecord | None: ...
 
-    @property
-    def remembers_every_run(self) -> bool:
-        """Whether a run with no record has surely never written."""
-        return True
+    def remembers_every_run(self, state: FileState) -> bool:
+        """Whether a run that neither the state nor a record knows has surely never appended."""
+        return False
+
+    @abstractmethod
+    def former_files(self, write_id: str) -> Sequence[DataFile]:
+        """At least those files of a write that only earlier versions hold, as far as they are recorded."""
 
     def check_change(self, change: Change) -> None:  # noqa: B027 (most tables take any)
         """Raise if the table's own rules forbid it."""

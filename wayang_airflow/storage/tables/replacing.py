@@ -1,17 +1,17 @@
-"""Which old rows make way for the new ones, in the two overwrite modes."""
+"""Which of a table's files make way for new rows, and what is left of them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from wayang_airflow.core.concurrency import map_ahead
 from wayang_airflow.core.environment import JobEnvironment
-from wayang_airflow.core.errors import DataError
 from wayang_airflow.expressions.nodes import Expr, columns_of
+from wayang_airflow.storage.stores import fetch_ahead
 from wayang_airflow.storage.tables.fields import Field, raw_values
 from wayang_airflow.storage.tables.layout import partition_key
 from wayang_airflow.storage.tables.model import DataFile, TableVersion
@@ -22,7 +22,7 @@ from wayang_airflow.storage.tables.staging import StagedFile, TableWriter
 _REWRITES_AT_ONCE = 4
 
 #: Each file that goes, with the new files that hold the rows of it which stay.
-Removals = dict[DataFile, Sequence[StagedFile]]
+Rests = dict[DataFile, Sequence[StagedFile]]
 
 
 class Replacer:
@@ -32,7 +32,7 @@ class Replacer:
         self.staged, self.writer, self.env = staged, writer, env
         self._outcomes: dict[DataFile, Sequence[StagedFile] | None] = {}
 
-    def plan(self, version: TableVersion) -> tuple[Sequence[StagedFile], Removals]:
+    def plan(self, version: TableVersion) -> tuple[Sequence[StagedFile], Rests]:
         """The files with the new rows, and the files of `version` that go."""
         return self.staged, {}
 
@@ -46,31 +46,35 @@ class Replacer:
         fields = self.writer.layout.fields
         return [field for field in fields if field.name in names] or [fields[0]]
 
-    def remove(self, files: Sequence[DataFile], choose: Callable[[DataFile], pa.ChunkedArray]) -> Removals:
+    def remove(self, files: Sequence[DataFile], choose: Callable[[DataFile], pa.ChunkedArray]) -> Rests:
         """`choose` says for each live row of a file whether it goes."""
-        chosen = {file: choose(file) for file in files if file not in self._outcomes}
-        threads = min(self.writer.resources.threads, _REWRITES_AT_ONCE)
-        rests = list(map_ahead(lambda file: self._without(file, chosen[file]), chosen, threads))
-        self._outcomes.update(zip(chosen, rests))
+        unknown = [file for file in files if file not in self._outcomes]
+        chosen = {f: choose(f).combine_chunks() for f in fetch_ahead(unknown, lambda file: file.file)}
+        self._outcomes.update(dict.fromkeys(unknown))
+        self._outcomes.update(self.without({file: rows for file, rows in chosen.items() if rows.true_count}))
         return {file: rest for file in files if (rest := self._outcomes[file]) is not None}
 
-    def _without(self, file: DataFile, chosen: pa.ChunkedArray) -> Sequence[StagedFile] | None:
-        if not pc.any(chosen).as_py():
-            return None
-        if pc.all(chosen).as_py():
+    def without(self, chosen: Mapping[DataFile, pa.BooleanArray | None]) -> Rests:
+        """Takes the flagged rows out of each file, or with None all of them."""
+        threads = min(self.writer.resources.threads, _REWRITES_AT_ONCE)
+        return dict(zip(chosen, map_ahead(lambda file: self._rest(file, chosen[file]), chosen, threads)))
+
+    def _rest(self, file: DataFile, chosen: pa.BooleanArray | None) -> Sequence[StagedFile]:
+        if chosen is None or not chosen.false_count:
             return []
 
         def rest() -> Iterator[pa.RecordBatch]:
-            kept, first = pc.invert(chosen).combine_chunks(), 0
+            kept, first = pc.invert(chosen), 0
             for batch in self.read(file, self.writer.layout.fields):
                 yield batch.filter(kept.slice(first, batch.num_rows))
                 first += batch.num_rows
 
-        return self.writer.write(rest())
+        # These rows are other writes', so their files must not pass for this one's own.
+        return replace(self.writer, write_id=f"{self.writer.write_id}0", appending=False).write(rest())
 
 
 class ReplaceAll(Replacer):
-    def plan(self, version: TableVersion) -> tuple[Sequence[StagedFile], Removals]:
+    def plan(self, version: TableVersion) -> tuple[Sequence[StagedFile], Rests]:
         return self.staged, dict.fromkeys(version.files(), ())
 
 
@@ -83,24 +87,13 @@ class ReplaceWhere(Replacer):
         super().__init__(staged, writer, env)
         self._condition = condition
         self._fields = self.fields(columns_of(condition))
-        for file in staged:
-            for batch in self.read(file, self._fields):
-                outside = batch.filter(pc.invert(self._holds(batch)))
-                if outside.num_rows:
-                    raise DataError(
-                        f"A new row for {writer.target} is outside `where`: it has {show_row(outside)}. "
-                        "Filter the new rows, or widen `where`. The table is unchanged."
-                    )
 
-    def plan(self, version: TableVersion) -> tuple[Sequence[StagedFile], Removals]:
+    def plan(self, version: TableVersion) -> tuple[Sequence[StagedFile], Rests]:
         return self.staged, self.remove(version.files([self._condition]), self._choose)
 
     def _choose(self, file: DataFile) -> pa.ChunkedArray:
-        masks = [self._holds(batch) for batch in self.read(file, self._fields)]
-        return pa.chunked_array(masks, pa.bool_())
-
-    def _holds(self, batch: pa.RecordBatch) -> pa.Array:
-        return self.env.evaluate(batch, self._condition).fill_null(False)
+        masks = (self.env.evaluate(batch, self._condition) for batch in self.read(file, self._fields))
+        return pa.chunked_array([mask.fill_null(False) for mask in masks], pa.bool_())
 
 
 class ReplacePartitions(Replacer):
@@ -108,7 +101,7 @@ class ReplacePartitions(Replacer):
         super().__init__(staged, writer, env)
         self._keys = {partition_key(file.partition or ()) for file in staged}
 
-    def plan(self, version: TableVersion) -> tuple[Sequence[StagedFile], Removals]:
+    def plan(self, version: TableVersion) -> tuple[Sequence[StagedFile], Rests]:
         files = version.files() if self._keys else []
         whole = [f for f in files if f.partition is not None and partition_key(f.partition) in self._keys]
         partitioned_otherwise = [file for file in files if file.partition is None]
@@ -121,17 +114,3 @@ class ReplacePartitions(Replacer):
             keys = zip(*(raw_values(partition.values(batch)) for partition in partitions))
             masks.append([partition_key(key) in self._keys for key in keys])
         return pa.chunked_array(masks, pa.bool_())
-
-
-def show_row(rows: pa.RecordBatch | pa.Table) -> str:
-    """The first row, as `a=1, b='x'`."""
-    return ", ".join(f"{name}={_show(values[0])}" for name, values in zip(rows.schema.names, rows.columns))
-
-
-def _show(value: Any) -> str:
-    if not value.is_valid:
-        return "NULL"
-    if pa.types.is_temporal(value.type):
-        return str(value.cast(pa.string()))
-    text = repr(value.as_py()) if pa.types.is_string(value.type) else str(value)
-    return text if len(text) <= 200 else text[:200] + "..."

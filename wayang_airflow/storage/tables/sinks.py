@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,16 +10,35 @@ from wayang_airflow.core.errors import PlanError
 from wayang_airflow.plan.sinks import PendingWrite, Sink
 from wayang_airflow.storage.stores import UrlLike, display_url, url_text
 from wayang_airflow.storage.tables.sources import identifier_of, usable_in_jobs
-from wayang_airflow.storage.write.modes import WriteMode
+from wayang_airflow.storage.write.modes import OnRerun, WriteMode
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from wayang_airflow.core.environment import JobEnvironment
     from wayang_airflow.expressions.columns.column import Column
+    from wayang_airflow.storage.tables.model import Table
 
 
-class IcebergSink(Sink):
+class LakeSink(Sink):
+    _mode: WriteMode
+
+    @abstractmethod
+    def _table(self, env: JobEnvironment) -> Table: ...
+
+    def begin(self, env: JobEnvironment, schema: pa.Schema) -> PendingWrite:
+        from wayang_airflow.storage.tables.target import begin_write
+
+        return begin_write(self, self._table(env), self._mode, env, schema)
+
+    def stored_schema(self, env: JobEnvironment) -> pa.Schema | None:
+        from wayang_airflow.storage.tables.fields import schema_of
+
+        version = self._table(env).load()
+        return None if version is None else schema_of(version.fields)
+
+
+class IcebergSink(LakeSink):
     """An Iceberg table for `write_to`, with the arguments of `write_iceberg_table`.
 
     >>> IcebergSink("warehouse", "marts.delays", mode="upsert", keys=["day", "carrier"]).target
@@ -37,27 +57,29 @@ class IcebergSink(Sink):
         where: Column | None = None,
         allow_empty: bool = False,
         add_columns: bool = False,
+        *,
+        on_rerun: OnRerun = "auto",
     ) -> None:
         if catalog is None:
             raise PlanError(
                 "Writing an Iceberg table needs a catalog: a connection id, or a PyIceberg catalog."
             )
         self._catalog, self._identifier = usable_in_jobs(catalog), identifier_of(table_identifier)
-        self._mode = WriteMode.of(self.target, mode, partition_by, keys, where, allow_empty, add_columns)
+        self._mode = WriteMode.of(
+            self.target, mode, partition_by, keys, where, allow_empty, add_columns, on_rerun=on_rerun
+        )
 
     @property
     def target(self) -> str:
         return ".".join(self._identifier)
 
-    def begin(self, env: JobEnvironment, schema: pa.Schema) -> PendingWrite:
+    def _table(self, env: JobEnvironment) -> Table:
         from wayang_airflow.storage.tables.iceberg.table import IcebergTable
-        from wayang_airflow.storage.tables.writing import begin_write
 
-        table = IcebergTable(self._catalog, self._identifier, env, writing=True)
-        return begin_write(table, self._mode, env, schema)
+        return IcebergTable(self._catalog, self._identifier, env, writing=True)
 
 
-class DeltaSink(Sink):
+class DeltaSink(LakeSink):
     """A Delta table for `write_to`, with the arguments of `write_delta_table`.
 
     >>> DeltaSink("s3://lake@marts/delays", partition_by="day").target
@@ -76,16 +98,19 @@ class DeltaSink(Sink):
         allow_empty: bool = False,
         add_columns: bool = False,
         conn_id: str | None = None,
+        *,
+        on_rerun: OnRerun = "auto",
     ) -> None:
         self._url, self._conn_id = url_text(url), conn_id
-        self._mode = WriteMode.of(self.target, mode, partition_by, keys, where, allow_empty, add_columns)
+        self._mode = WriteMode.of(
+            self.target, mode, partition_by, keys, where, allow_empty, add_columns, on_rerun=on_rerun
+        )
 
     @property
     def target(self) -> str:
         return display_url(self._url)
 
-    def begin(self, env: JobEnvironment, schema: pa.Schema) -> PendingWrite:
+    def _table(self, env: JobEnvironment) -> Table:
         from wayang_airflow.storage.tables.delta.table import DeltaTable
-        from wayang_airflow.storage.tables.writing import begin_write
 
-        return begin_write(DeltaTable(self._url, env, self._conn_id), self._mode, env, schema)
+        return DeltaTable(self._url, env, self._conn_id)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.plan.sources import OpenSource, Source
 from wayang_airflow.storage.stores import UrlLike, display_url, url_text
+from wayang_airflow.storage.write import reads
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
@@ -83,7 +84,9 @@ def identifier_of(table: str | Sequence[str]) -> tuple[str, ...]:
 def _opened(target: str, version: TableVersion, env: JobEnvironment, newest: bool) -> OpenSource:
     from wayang_airflow.storage.tables.scanning import OpenTable
 
-    version.note_read(env, newest)
+    reads.note_read(env, [version.key])
+    if newest:
+        reads.note_seen(env, version.key, version)
     return OpenTable(target, version, env.cancellation)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wayang_airflow.core.errors import DataError
+from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit
 from wayang_airflow.plan.sinks import Writer
 from wayang_airflow.storage.files.folders.names import portable
 from wayang_airflow.storage.files.writing.parquet import (
@@ -26,8 +27,8 @@ from wayang_airflow.storage.files.writing.parquet import (
 from wayang_airflow.storage.files.writing.partitions import group_rows
 from wayang_airflow.storage.files.writing.pipeline import write_files
 from wayang_airflow.storage.files.writing.resources import WriteResources
+from wayang_airflow.storage.tables.columns import fit_batch
 from wayang_airflow.storage.tables.fields import Field, python_value, raw_values, stored_field, to_stored
-from wayang_airflow.storage.tables.fitting import fit
 from wayang_airflow.storage.tables.layout import Layout, Partition, partition_key
 from wayang_airflow.storage.tables.model import DataFile
 from wayang_airflow.storage.tables.summaries import ColumnSummary, merged, summarize
@@ -47,6 +48,21 @@ class StagedFile(DataFile):
 def appender_of(file: DataFile) -> RunIdentity | None:
     """Who appended the file, if it came from an append of ours."""
     return RunIdentity.parse(file.path) if _APPENDED.search(file.path) else None
+
+
+def bounds_of(files: Sequence[StagedFile], fields: Sequence[Field]) -> list[Expr]:
+    """Conditions on these columns that every row of the files meets, but for its NULLs."""
+    conditions: list[Expr] = []
+    for column in fields if files else ():
+        summaries = [file.columns.get(column.name) for file in files]
+        known = [s for s in summaries if s is not None and None not in (s.minimum, s.maximum) and not s.nans]
+        if len(known) < len(summaries):
+            continue
+        for function, raw in (("ge", min(s.minimum for s in known)), ("le", max(s.maximum for s in known))):
+            if (value := python_value(raw, column.type)) is not None:
+                operands = (Col(column.name, column.type), Lit(value, column.type))
+                conditions.append(Call(function, operands, pa.bool_()))
+    return conditions
 
 
 @dataclass(frozen=True)
@@ -75,7 +91,7 @@ class TableWriter(Writer):
                 yield partition_key(raw), group
 
         encoder = _Encoder(self.layout, self.target)
-        fitted = (fit(batch, self.layout.fields, self.target) for batch in batches)
+        fitted = (fit_batch(batch, self.layout.fields, self.target) for batch in batches)
         try:
             write_files(
                 fitted,
@@ -95,7 +111,7 @@ class TableWriter(Writer):
 
     def cluster_key(self, partition: Partition, batch: pa.RecordBatch) -> pa.Array:
         source = [field for field in self.layout.fields if field.name == partition.source[0]]
-        return partition.values(fit(batch, source, self.target))
+        return partition.values(fit_batch(batch, source, self.target))
 
     def _partition_values(self, partition: Partition, rows: pa.Table) -> pa.ChunkedArray:
         values = partition.values(rows)

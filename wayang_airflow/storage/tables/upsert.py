@@ -9,14 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wayang_airflow.core.environment import JobEnvironment
-from wayang_airflow.core.errors import DataError
 from wayang_airflow.core.machine import job_memory, job_threads
-from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit
-from wayang_airflow.storage.tables.fields import Field, python_value, schema_of
+from wayang_airflow.storage.stores import fetch_ahead
+from wayang_airflow.storage.tables.fields import Field, schema_of
 from wayang_airflow.storage.tables.matching import KeyIndex
 from wayang_airflow.storage.tables.model import DataFile, TableVersion
-from wayang_airflow.storage.tables.replacing import Removals, Replacer, show_row
-from wayang_airflow.storage.tables.staging import StagedFile, TableWriter
+from wayang_airflow.storage.tables.replacing import Replacer, Rests
+from wayang_airflow.storage.tables.staging import StagedFile, TableWriter, bounds_of
+from wayang_airflow.storage.write import checks
 
 # Each join hashes the new keys again, so it should have many old ones to look up.
 _ROWS_A_JOIN = 2_000_000
@@ -48,14 +48,9 @@ class Upsert(Replacer):
         self._index = env.job_resources.get(
             object(), lambda: KeyIndex(schema_of(self._keys), self._new_keys(), settings), KeyIndex.close
         )
-        if (number := self._index.repeated()) is not None:
-            raise DataError(
-                f"The key {self._show_key(number)} is in more than one new row (upsert into "
-                f"{writer.target}). Keep one for each key, as drop_duplicates does. The table is unchanged."
-            )
 
-    def plan(self, version: TableVersion) -> tuple[Sequence[StagedFile], Removals]:
-        candidates = version.files(self._key_ranges()) if self.staged else []
+    def plan(self, version: TableVersion) -> tuple[Sequence[StagedFile], Rests]:
+        candidates = version.files(bounds_of(self.staged, self._keys)) if self.staged else []
         self._join([file for file in candidates if file not in self._matches])
         touched = [file for file in candidates if self._matches[file].num_rows]
         if not touched:
@@ -67,38 +62,12 @@ class Upsert(Replacer):
 
     def _new_keys(self) -> Iterator[pa.Table]:
         for file in self.staged:
-            keys = pa.Table.from_batches(self.read(file, self._keys), schema_of(self._keys))
-            for values in keys.columns:
-                if values.null_count:
-                    raise DataError(
-                        f"A new row has the key {show_row(keys.filter(values.is_null()))} (upsert into "
-                        f"{self.writer.target}), and NULL matches nothing. Fill the key in, or leave the "
-                        "row out. The table is unchanged."
-                    )
-            yield keys
-
-    def _key_ranges(self) -> list[Expr]:
-        conditions: list[Expr] = []
-        for field in self._keys:
-            summaries = [file.columns.get(field.name) for file in self.staged]
-            known = [
-                s for s in summaries if s is not None and None not in (s.minimum, s.maximum) and not s.nans
-            ]
-            if len(known) < len(summaries):
-                continue
-            for function, raw in (
-                ("ge", min(s.minimum for s in known)),
-                ("le", max(s.maximum for s in known)),
-            ):
-                if (value := python_value(raw, field.type)) is not None:
-                    operands = (Col(field.name, field.type), Lit(value, field.type))
-                    conditions.append(Call(function, operands, pa.bool_()))
-        return conditions
+            yield pa.Table.from_batches(self.read(file, self._keys), schema_of(self._keys))
 
     def _join(self, files: Sequence[DataFile]) -> None:
         group: dict[DataFile, pa.Table] = {}
         rows = 0
-        for file in files:
+        for file in fetch_ahead(files, lambda file: file.file):
             group[file] = pa.Table.from_batches(self.read(file, self._keys), schema_of(self._keys))
             rows += group[file].num_rows
             if rows >= _ROWS_A_JOIN or file is files[-1]:
@@ -124,11 +93,7 @@ class Upsert(Replacer):
         counts = numbers.value_counts()
         repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
         if len(repeated):
-            raise DataError(
-                f"The key {self._show_key(repeated[0].as_py())} is in more than one row of "
-                f"{self.writer.target}, so an upsert cannot tell which to replace. Give keys that identify "
-                'a row, or replace them all with mode="overwrite" and `where`. The table is unchanged.'
-            )
+            raise checks.ambiguous_key(self._new_key(repeated[0].as_py()), self.writer.target)
 
     def _completed(self, touched: Sequence[DataFile], numbers: pa.Array) -> Iterator[pa.RecordBatch]:
         """The new rows, with the absent columns of the old rows that they replace."""
@@ -155,9 +120,9 @@ class Upsert(Replacer):
         for file in self.staged:
             yield from self.read(file, fields)
 
-    def _show_key(self, number: int) -> str:
+    def _new_key(self, number: int) -> pa.RecordBatch:
         for batch in self._new_rows(self._keys):
             if number < batch.num_rows:
                 break
             number -= batch.num_rows
-        return show_row(batch.slice(number))
+        return batch.slice(number)

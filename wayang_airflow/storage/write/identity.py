@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-import logging
 import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
-
-log = logging.getLogger("wayang_airflow")
 
 RERUN_HINT = (
     "A rerun replaces its own output when both runs have the same run key: "
@@ -37,6 +34,11 @@ class RunIdentity:
         return cls(_NO_RUN if key is None else _digest(key)[:20], order)
 
     @classmethod
+    def of_key(cls, run_key: str) -> RunIdentity:
+        """The run alone, before any attempt."""
+        return cls(_digest(run_key)[:20], "")
+
+    @classmethod
     def parse(cls, path: str) -> RunIdentity | None:
         """The identity in a file's name, or None when it is not one of ours."""
         match = _TAG.search(path.rpartition("/")[2])
@@ -50,20 +52,9 @@ class RunIdentity:
     def has_key(self) -> bool:
         return self.run != _NO_RUN
 
-    def same_run(self, other: RunIdentity | None) -> bool:
-        """Writes with no run key belong to no run."""
-        return self.has_key and other is not None and other.run == self.run
-
     def supersedes(self, other: RunIdentity | None) -> bool:
-        """Whether `other` is an earlier attempt of this run."""
-        return other is not None and self.same_run(other) and other.order < self.order
-
-
-def log_replaced(target: str, count: int, unit: str) -> None:
-    """A rerun that takes rows away should not do so in silence."""
-    if count:
-        what = f"{count:,} {unit}{'s' if count > 1 else ''}"
-        log.info("This is a rerun: it replaced %s that an earlier attempt wrote to %s.", what, target)
+        """Whether `other` is an earlier attempt of this run. Writes with no run key belong to no run."""
+        return other is not None and self.has_key and other.run == self.run and other.order < self.order
 
 
 def _digest(text: str) -> str:

@@ -1,20 +1,25 @@
-"""How new rows meet the rows of a table. The same for Iceberg, Delta and databases."""
+"""How new rows meet those of a target. Checking the arguments imports no library."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from wayang_airflow.core.errors import PlanError, suggest
+from wayang_airflow.core.properties import job
+from wayang_airflow.core.properties.base import Settings
 from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit
 
-MODES = ("append", "overwrite", "overwrite_partitions", "upsert")
+TABLE_MODES = ("append", "overwrite", "overwrite_partitions", "upsert")
+FILE_MODES = ("error", "append", "overwrite", "overwrite_partitions")
+
+OnRerun = Literal["auto", "replace", "keep"]
 
 
 @dataclass(frozen=True)
 class WriteMode:
-    """The checked arguments of a table write. Make one with `WriteMode.of`."""
+    """The checked arguments of a write. Make one with `WriteMode.of`."""
 
     name: str = "append"
     partition_by: tuple[str, ...] = ()
@@ -23,6 +28,7 @@ class WriteMode:
     where: Expr | None = None
     allow_empty: bool = False
     add_columns: bool = False
+    on_rerun: str = "auto"
 
     @classmethod
     def of(
@@ -34,9 +40,22 @@ class WriteMode:
         where: Any = None,
         allow_empty: bool = False,
         add_columns: bool = False,
+        *,
+        on_rerun: str = "auto",
+        modes: Sequence[str] = TABLE_MODES,
     ) -> WriteMode:
-        if mode not in MODES:
-            raise PlanError(f'There is no mode "{mode}" (writing {target}). {suggest(str(mode), MODES)}')
+        if mode not in modes:
+            raise PlanError(f'There is no mode "{mode}" (writing {target}). {suggest(str(mode), modes)}')
+        if on_rerun not in job.RERUN_CHOICES:
+            raise PlanError(
+                f"on_rerun cannot be {on_rerun!r} (writing {target}). "
+                + suggest(str(on_rerun), job.RERUN_CHOICES)
+            )
+        if on_rerun != "auto" and mode in ("overwrite", "upsert"):
+            raise PlanError(
+                f'on_rerun has no meaning in mode "{mode}", which a rerun simply applies again '
+                f"(writing {target}). Leave it out."
+            )
         key_names = column_names(keys, "keys", target)
         if mode == "upsert" and not key_names:
             raise PlanError(f'An upsert into {target} needs the columns that identify a row: keys=["id"].')
@@ -50,7 +69,10 @@ class WriteMode:
             if not isinstance(flag, bool):
                 raise PlanError(f"{name} must be True or False, not {flag!r} (writing {target}).")
         partitions = column_names(partition_by, "partition_by", target)
-        return cls(mode, partitions, key_names, _condition(where, target), allow_empty, add_columns)
+        return cls(mode, partitions, key_names, _condition(where, target), allow_empty, add_columns, on_rerun)
+
+    def rerun_choice(self, settings: Settings) -> str:
+        return job.ON_RERUN.read(settings) if self.on_rerun == "auto" else self.on_rerun
 
     @property
     def replaces_everything(self) -> bool:

@@ -52,6 +52,11 @@ class Column:
             return None
         return pa.int64() if self.kind == "oid" else _FIXED.get(self.kind, pa.string())
 
+    @property
+    def is_verbatim(self) -> bool:
+        """Whether it keeps a value of its `item_type` just as that is."""
+        return self.kind in (*_FIXED, "varchar") or (self.kind == "numeric" and self.item_type is not None)
+
     def holding(self, item: pa.DataType) -> pa.DataType:
         return pa.list_(item) if self.is_array else item
 
@@ -92,12 +97,12 @@ def for_transfer(sql: str, arrow: pa.DataType) -> str:
     return sql
 
 
-def received(batch: pa.RecordBatch, schema: pa.Schema, place: str) -> pa.RecordBatch:
+def received(batch: pa.RecordBatch, schema: pa.Schema, place: str, for_python: bool = True) -> pa.RecordBatch:
     """What a query of `for_transfer` values gave, with exactly this schema."""
     columns = []
     for values, field in zip(batch.columns, schema):
         try:
-            columns.append(_typed(values, field.type))
+            columns.append(_typed(values, field.type, for_python))
         except pa.ArrowInvalid as error:
             raise DataError(
                 f'The column "{field.name}" of {place} holds a value that {field.type} cannot: {error}. '
@@ -106,12 +111,13 @@ def received(batch: pa.RecordBatch, schema: pa.Schema, place: str) -> pa.RecordB
     return pa.RecordBatch.from_arrays(columns, schema=schema)
 
 
-def _typed(values: pa.Array, arrow: pa.DataType) -> pa.Array:
+def _typed(values: pa.Array, arrow: pa.DataType, for_python: bool) -> pa.Array:
     if types.is_null(arrow):
         return pa.nulls(len(values))
     if types.is_duration(arrow):
         return values.cast(pa.duration("us")).cast(arrow)
-    _check_range(values.flatten() if types.is_list(values.type) else values)
+    if for_python:
+        _check_range(values.flatten() if types.is_list(values.type) else values)
     return values.cast(arrow)
 
 

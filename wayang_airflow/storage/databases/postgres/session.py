@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 import threading
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -20,6 +21,8 @@ from wayang_airflow.core.extras import require
 from wayang_airflow.storage.databases.postgres.address import Address
 from wayang_airflow.storage.databases.postgres.literals import raised_message
 
+_WITHOUT_COPY = {"adbc.postgresql.use_copy": "false"}
+_ROWS_A_STEP = 50_000
 _BATCH_BYTES = 4 << 20
 _REMEDIES = {
     "53100": "Free some of the server's disk; a write needs room for its rows twice.",
@@ -65,7 +68,7 @@ class Session:
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         """A small result, of any statement."""
-        batches = self.batches(sql, {"adbc.postgresql.use_copy": "false"})
+        batches = self.batches(sql, _WITHOUT_COPY)
         return [row for batch in batches for row in zip(*(column.to_pylist() for column in batch.columns))]
 
     def schema(self, query: str) -> pa.Schema:
@@ -93,6 +96,15 @@ class Session:
                     yield batch
             finally:
                 self._release(reader)
+
+    def in_steps(self, query: str) -> Iterator[pa.RecordBatch]:
+        """Slower than `batches`, but between two the session is free, and its transaction outlasts a stop."""
+        cursor = f"wayang_{uuid.uuid4().hex}"
+        self.execute(f"DECLARE {cursor} NO SCROLL CURSOR FOR {query}")
+        while step := [
+            b for b in self.batches(f"FETCH {_ROWS_A_STEP} FROM {cursor}", _WITHOUT_COPY) if len(b)
+        ]:
+            yield from step
 
     def copy_into(self, temporary_table: str, batches: Iterable[pa.RecordBatch]) -> None:
         """The batches' types must be exactly the table's: the driver sends their bytes unchecked."""

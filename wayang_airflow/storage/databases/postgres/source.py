@@ -20,6 +20,7 @@ from wayang_airflow.storage.databases.postgres.address import Address
 from wayang_airflow.storage.databases.postgres.columns import for_transfer, received
 from wayang_airflow.storage.databases.postgres.conditions import PostgresConditions
 from wayang_airflow.storage.databases.postgres.literals import text_literal
+from wayang_airflow.storage.databases.postgres.rows import note_reads
 from wayang_airflow.storage.databases.postgres.snapshot import Snapshot, reading_of
 from wayang_airflow.types.elements import Composite, records_of
 
@@ -79,6 +80,7 @@ class PostgresRows(OpenSource):
         self._estimates: dict[str, catalog.Estimate] = {}
         if self._relation is not None:
             self._measure(self._relation)
+        note_reads(env, session)
 
     def scan(self, columns: Sequence[str] | None, conditions: Sequence[Expr]) -> Scan:
         type = self.type if columns is None else self.type.select(columns)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -18,10 +18,11 @@ from wayang_airflow.storage.databases.postgres.address import Address
 from wayang_airflow.storage.databases.postgres.columns import Column, for_transfer, item_of, received
 from wayang_airflow.storage.databases.postgres.conditions import PostgresConditions
 from wayang_airflow.storage.databases.postgres.literals import text_literal, type_name
+from wayang_airflow.storage.databases.postgres.rows import read_rows, table_key
 from wayang_airflow.storage.databases.postgres.session import Session
 from wayang_airflow.storage.databases.postgres.snapshot import MAY_IDLE
-from wayang_airflow.storage.databases.transaction import Selector, Table, Transaction
-from wayang_airflow.storage.databases.values import as_json, fit
+from wayang_airflow.storage.databases.transaction import ROW_ID, Selector, Table, Transaction, as_json
+from wayang_airflow.types.fitting import fit
 
 _MICROSECOND_DIGITS = 6
 
@@ -31,11 +32,14 @@ class PostgresTransaction(Transaction[Column]):
 
     def __init__(self, env: JobEnvironment, address: Address, target: str) -> None:
         self.place = f"postgres://{address.place}"
-        self._env = env
+        self._env, self.changed = env, set()
         self._session = Session(address, env.cancellation, f"writing {target}")
         self._numbers = itertools.count()
         # Whatever the server's default: after waiting for a lock we must see what its holder wrote.
         self.execute(f"BEGIN ISOLATION LEVEL READ COMMITTED; {MAY_IDLE}")
+
+    def key(self, table: Table[Column]) -> str:
+        return table_key(self._session, table.schema, table.name)
 
     def working_on(self, target: str) -> None:
         self._session.doing = f"writing {target}"
@@ -77,13 +81,20 @@ class PostgresTransaction(Transaction[Column]):
         columns = ", ".join(f"{quote(name)} {column.declared}" for name, column in table.columns.items())
         self.execute(f"CREATE TABLE {table.sql} ({columns})")
 
-    def stage(self, table: Table[Column], schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> str:
-        columns = [table.columns[name] for name in schema.names]
-        targets = [_staged_type(column, arrow) for column, arrow in zip(columns, schema.types)]
-        fitted = (
-            [_fit(*each, table.name) for each in zip(batch.columns, columns, targets)] for batch in batches
+    def fitted(self, table: Table[Column], batch: pa.RecordBatch) -> pa.RecordBatch:
+        columns = [table.columns[name] for name in batch.schema.names]
+        arrays = [_fit(a, c, _staged_type(c, a.type), table.name) for a, c in zip(batch.columns, columns)]
+        return pa.RecordBatch.from_arrays(arrays, batch.schema.names)
+
+    def is_verbatim(self, table: Table[Column], schema: pa.Schema) -> bool:
+        columns = (table.columns[name] for name in schema.names)
+        return all(
+            column.is_verbatim and not (column.is_array and column.kind == "numeric") for column in columns
         )
-        return self._temporary(targets, fitted)
+
+    def stage(self, table: Table[Column], schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> str:
+        targets = [_staged_type(table.columns[field.name], field.type) for field in schema]
+        return self._temporary(targets, (self.fitted(table, batch).columns for batch in batches))
 
     def _temporary(self, arrow_types: Sequence[pa.DataType], batches: Iterable[Sequence[pa.Array]]) -> str:
         name, names = f"wayang_stage_{next(self._numbers)}", [f"c{n}" for n in range(len(arrow_types))]
@@ -101,11 +112,29 @@ class PostgresTransaction(Transaction[Column]):
     def same(self, column: Column, ours: str, staged: str, nulls: bool = False) -> str:
         return _same_or_null(self.stored(column, ours), staged) if nulls else f"{ours} = {staged}"
 
-    def row_hash(self, values: Sequence[tuple[Column, str]]) -> str:
-        # The binary form depends on no setting. The cast drops a domain, whose id would be hashed too.
-        row = ", ".join(column.plain(self.stored(column, sql)) for column, sql in values)
-        digits = f"encode(substr(sha256(record_send(ROW({row}))), 1, 8), 'hex')"
-        return f"CAST(CAST('x' || {digits} AS bit(64)) AS bigint)"
+    def declared_schema(self, table: Table[Column]) -> pa.Schema:
+        return pa.schema(
+            [(n, c.holding(c.item_type)) for n, c in table.columns.items() if c.item_type is not None]
+        )
+
+    def read(
+        self,
+        table: Table[Column],
+        names: Sequence[str],
+        *,
+        source: str | None = None,
+        selection: str | None = None,
+        with_ids: bool = False,
+    ) -> Iterator[pa.RecordBatch]:
+        columns = [table.columns[name] for name in names]
+        return read_rows(self._session, source or table.sql, columns, selection, with_ids)
+
+    def delete(self, table: Table[Column], rows: Iterable[pa.RecordBatch]) -> int:
+        ids = self._temporary([pa.int64(), pa.string()], ([b[f"{ROW_ID}table"], b[ROW_ID]] for b in rows))
+        return self.execute(
+            f"DELETE FROM {table.sql} AS t USING {ids} AS s "
+            "WHERE t.ctid = CAST(s.c1 AS tid) AND t.tableoid = CAST(s.c0 AS oid)"
+        )
 
     def conditions(self, table: Table[Column], names: Sequence[str]) -> tuple[pa.Schema, PostgresConditions]:
         found = catalog.arrow_types(

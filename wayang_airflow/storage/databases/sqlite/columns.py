@@ -64,6 +64,11 @@ class Contents:
     conflict: str | None = None
 
 
+def declared_type(column: Column) -> pa.DataType:
+    """What it is read as while it has no values."""
+    return _contents(column, None, None, None).arrow
+
+
 def columns_of(session: Session, schema: str, table: str) -> list[Column]:
     listed = session.rows(
         f"SELECT name, type FROM pragma_table_xinfo({text_literal(table)}, '{schema}') WHERE hidden <> 1"

@@ -21,6 +21,7 @@ from wayang_airflow.storage.databases.names import as_subquery, check_columns, c
 from wayang_airflow.storage.databases.sqlite import columns as sqlite_columns
 from wayang_airflow.storage.databases.sqlite.columns import Column, Contents
 from wayang_airflow.storage.databases.sqlite.conditions import SqliteConditions
+from wayang_airflow.storage.databases.sqlite.rows import as_batch, note_reads
 from wayang_airflow.storage.databases.sqlite.session import Session, path_of, table_name
 from wayang_airflow.storage.spool import spooled
 from wayang_airflow.types.elements import Composite, records_of
@@ -55,11 +56,7 @@ class SqliteSplit(Split):
             sqlite_columns.check_readable(name, contents, self.target)
         with closing(Session(self.path, self.cancellation, f"reading {self.target}")) as session:
             for chunk in session.chunks(self.query):
-                arrays = [
-                    sqlite_columns.to_arrow(values, name, contents, self.target)
-                    for values, (name, contents) in zip(zip(*chunk), self.contents.items())
-                ]
-                yield pa.RecordBatch.from_arrays(arrays, schema=schema)
+                yield as_batch(chunk, self.contents, self.target)
 
 
 class SqliteRows(OpenSource):
@@ -71,6 +68,7 @@ class SqliteRows(OpenSource):
         with closing(Session(self._path, env.cancellation, f"reading {self.target}")) as session:
             sqlite_columns.add_functions(session)
             self._rows, listed = self._describe(session, source)
+            note_reads(env, session, self._rows)
             columns = {column.name: column for column in listed}
             check_columns(source.columns or (), list(columns), self.target)
             wanted = [columns[name] for name in source.columns or columns]

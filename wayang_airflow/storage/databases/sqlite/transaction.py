@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
 import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -16,11 +15,11 @@ from wayang_airflow.storage.databases.names import quote
 from wayang_airflow.storage.databases.sqlite import columns as sqlite_columns
 from wayang_airflow.storage.databases.sqlite.columns import Column, Contents
 from wayang_airflow.storage.databases.sqlite.conditions import SqliteConditions
+from wayang_airflow.storage.databases.sqlite.rows import as_batch, read_rows, table_key
 from wayang_airflow.storage.databases.sqlite.session import Session, table_name, text_literal
-from wayang_airflow.storage.databases.sqlite.values import declaration, to_python
-from wayang_airflow.storage.databases.transaction import Selector, Table, Transaction
+from wayang_airflow.storage.databases.sqlite.values import declaration, fitted, is_verbatim, to_python
+from wayang_airflow.storage.databases.transaction import ROW_ID, Selector, Table, Transaction
 
-_MOST_ARGUMENTS = 100
 _OUR_SPELLING = re.compile(r"[\d-]{10} [\d:]{8}(\.(?!0{6})\d{6})?(\+00:00)?")
 
 
@@ -32,10 +31,12 @@ class SqliteTransaction(Transaction[Column]):
     def __init__(self, env: JobEnvironment, path: str, target: str) -> None:
         self.place = f"sqlite://{path}"
         self._session = Session(path, env.cancellation, f"writing {target}", create=True)
-        self._numbers = itertools.count()
+        self._numbers, self.changed = itertools.count(), set()
         sqlite_columns.add_functions(self._session)
-        self._session.connection.create_function("wayang_hash", -1, _hash, deterministic=True)
         self._session.connection.create_function("wayang_moment", 2, _moment, deterministic=True)
+
+    def key(self, table: Table[Column]) -> str:
+        return table_key(self._session, table.name)
 
     def working_on(self, target: str) -> None:
         self._session.doing = f"writing {target}"
@@ -96,11 +97,46 @@ class SqliteTransaction(Transaction[Column]):
         # The left side's collation counts, and the staged one is by code point.
         return f"{staged} {'IS' if nulls else '='} {ours}"
 
-    def row_hash(self, values: Sequence[tuple[Column, str]]) -> str:
-        parts = [sql for _, sql in values]
-        groups = (parts[start : start + _MOST_ARGUMENTS] for start in range(0, len(parts), _MOST_ARGUMENTS))
-        hashes = [f"wayang_hash({', '.join(group)})" for group in groups]
-        return hashes[0] if len(hashes) == 1 else f"wayang_hash({', '.join(hashes)})"
+    def fitted(self, table: Table[Column], batch: pa.RecordBatch) -> pa.RecordBatch:
+        names = batch.schema.names
+        arrays = [
+            fitted(values, table.columns[name], table.name) for name, values in zip(names, batch.columns)
+        ]
+        return pa.RecordBatch.from_arrays(arrays, names)
+
+    def is_verbatim(self, table: Table[Column], schema: pa.Schema) -> bool:
+        return all(is_verbatim(table.columns[field.name], field.type) for field in schema)
+
+    def declared_schema(self, table: Table[Column]) -> pa.Schema:
+        known = ((name, sqlite_columns.declared_type(column)) for name, column in table.columns.items())
+        return pa.schema([(name, arrow) for name, arrow in known if not pa.types.is_null(arrow)])
+
+    def read(
+        self,
+        table: Table[Column],
+        names: Sequence[str],
+        *,
+        source: str | None = None,
+        selection: str | None = None,
+        with_ids: bool = False,
+    ) -> Iterator[pa.RecordBatch]:
+        columns, source = [table.columns[name] for name in names], source or table.sql
+        if with_ids:
+            columns.append(Column(ROW_ID, "TEXT"))
+            source = f"(SELECT *, {self._row_id(table)} AS {quote(ROW_ID)} FROM {source} AS t)"
+        return read_rows(self._session, source, columns, selection)
+
+    def delete(self, table: Table[Column], rows: Iterable[pa.RecordBatch]) -> int:
+        name = f"wayang_stage_{next(self._numbers)}"
+        self.execute(f"CREATE TEMPORARY TABLE {name} (c0 TEXT PRIMARY KEY)")
+        for batch in rows:
+            self._session.insert(name, 1, zip(batch[ROW_ID].to_pylist()))
+        return self.execute(f"DELETE FROM {table.sql} AS t WHERE {self._row_id(table)} IN {name}")
+
+    def _row_id(self, table: Table[Column]) -> str:
+        """As text. A table may have a primary key in place of row ids."""
+        keys = self.rows(f"SELECT name FROM pragma_index_info({text_literal(table.name)}, 'main')")
+        return " || ',' || ".join(f"quote(t.{quote(name)})" for (name,) in keys) or "quote(t._rowid_)"
 
     def conditions(self, table: Table[Column], names: Sequence[str]) -> tuple[pa.Schema, SqliteConditions]:
         contents = self._contents(table, names)
@@ -118,11 +154,7 @@ class SqliteTransaction(Transaction[Column]):
         values = ", ".join(f"t.{quote(name)} COLLATE BINARY" for name in schema.names)
         chosen: set[tuple[Any, ...]] = set()
         for chunk in self._session.chunks(f"SELECT DISTINCT {values} FROM {table.sql} AS t"):
-            arrays = [
-                sqlite_columns.to_arrow(column, name, contents[name], table.name)
-                for column, name in zip(zip(*chunk), schema.names)
-            ]
-            picked = selector(pa.RecordBatch.from_arrays(arrays, schema=schema))
+            picked = selector(as_batch(chunk, contents, table.name))
             chosen.update(itertools.compress(chunk, picked.to_pylist()))
         function = f"wayang_chosen_{next(self._numbers)}"
         self._session.connection.create_function(function, -1, lambda *row: row in chosen)
@@ -137,10 +169,6 @@ class SqliteTransaction(Transaction[Column]):
 
     def close(self) -> None:
         self._session.close()
-
-
-def _hash(*values: Any) -> int:
-    return int.from_bytes(hashlib.blake2b(ascii(values).encode(), digest_size=8).digest(), "big", signed=True)
 
 
 def _moment(value: Any, has_zone: int) -> Any:

@@ -12,7 +12,8 @@ from pyarrow import types
 from wayang_airflow.core import privacy
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.storage.databases.sqlite.columns import Column
-from wayang_airflow.storage.databases.values import as_json, fit
+from wayang_airflow.storage.databases.transaction import as_json
+from wayang_airflow.types.fitting import fit
 
 _FLOAT_DIGITS = 15
 _NUMBER = r"^\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*$"
@@ -40,10 +41,21 @@ def declaration(arrow: pa.DataType) -> str | None:
     return next((name for name, is_kind in kinds.items() if is_kind(arrow)), None)
 
 
-def to_python(values: pa.Array, column: Column, table: str) -> list[Any]:
+def fitted(values: pa.Array, column: Column, table: str) -> pa.Array:
     if types.is_nested(values.type) and "JSON" in column.declared:
         values = as_json(values)
-    values = fit(values, _target(column, values.type), column.name, table)
+    return fit(values, _target(column, values.type), column.name, table)
+
+
+def is_verbatim(column: Column, given: pa.DataType) -> bool:
+    """Whether such values are read back as `fitted` gives them."""
+    target = _target(column, given)
+    is_plain = not (types.is_temporal(target) or types.is_decimal(target) or types.is_nested(target))
+    return bool(target == column.meant or (column.meant is None and is_plain))
+
+
+def to_python(values: pa.Array, column: Column, table: str) -> list[Any]:
+    values = fitted(values, column, table)
     arrow = values.type
     if types.is_floating(arrow) and pc.any(pc.is_nan(values)).as_py():
         _refuse(column, table, "NaN, which SQLite would store as NULL")

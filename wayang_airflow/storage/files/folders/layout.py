@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from wayang_airflow.core.errors import DataError, StorageError
+from wayang_airflow.core.errors import DataError, PlanError, StorageError, suggest
+from wayang_airflow.storage.files import values
 from wayang_airflow.storage.files.folders import names
 from wayang_airflow.storage.stores import File
 from wayang_airflow.types.widening import common_type
@@ -25,6 +26,24 @@ class Layout:
     #: Every column in order, partition columns too. Its metadata are the format's `spelling_notes`.
     schema: pa.Schema
     partition_by: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls, schema: pa.Schema, partition_by: tuple[str, ...], notes: dict[str, str], target: str
+    ) -> Layout:
+        if not len(schema):
+            return cls(schema)
+        for name in partition_by:
+            if name not in schema.names:
+                raise PlanError(f'No column "{name}" to partition {target} by. {suggest(name, schema.names)}')
+            if not name or not values.has_text(schema.field(name).type):
+                raise PlanError(
+                    f'Column "{name}" holds {schema.field(name).type}, which cannot name a folder of '
+                    f"{target}. Partition by text, numbers, booleans or dates."
+                )
+        if len(partition_by) == len(schema):
+            raise PlanError(f"The files of {target} need at least one column that is not in partition_by.")
+        return cls(schema.with_metadata(notes) if notes else schema.remove_metadata(), partition_by)
 
     @functools.cached_property
     def stored(self) -> pa.Schema:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from wayang_airflow.core.errors import NotFoundError, StorageError
 from wayang_airflow.storage.files.folders import log, names
 from wayang_airflow.storage.files.folders.globs import Glob, is_glob
+from wayang_airflow.storage.files.folders.seen import note_listed
 from wayang_airflow.storage.stores import File, Location, Login, locate
 
 if TYPE_CHECKING:
@@ -35,14 +36,8 @@ def find_files(urls: Sequence[str], env: JobEnvironment, conn_id: Login, missing
                 f"No data file matches {location.url}. Check the path, "
                 "or pass missing_ok=True if there may be none."
             )
-    everything = [file for files in found for file in files]
-    folders_read(env).update(each.file.url.rpartition("/")[0] + "/" for each in everything)
-    return everything
-
-
-def folders_read(env: JobEnvironment) -> set[str]:
-    """The URLs of the folders whose files this context has read."""
-    return env.context_resources.get("folders read", set)
+        note_listed(env, location, [each.file for each in files], missing_ok)
+    return [file for files in found for file in files]
 
 
 def data_files(view: log.View, prefix: str) -> dict[str, File]:

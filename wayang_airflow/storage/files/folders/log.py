@@ -180,8 +180,7 @@ def finish(store: Store, folder: str, number: int, record: Record) -> None:
                 ) from None
 
     store.each(publish, record.moves)
-    for path in record.marks:
-        store.put(folder + path, b"")
+    store.put_many({folder + path: b"" for path in record.marks})
     gone = [folder + path for path in (*record.removals, *record.moves.values())]
     store.delete(gone)
     try:

@@ -16,6 +16,8 @@ LOG = PRIVATE + "log/"
 RUNS = PRIVATE + "runs/"
 STAGED = PRIVATE + "staged/"
 SCHEMAS = PRIVATE + "schemas/"
+#: An empty file whose name ends in that of the state's root.
+ROOT = RUNS + "state-"
 
 #: How a file came to be: by an append, by another mode, or to hold the columns of a folder with no rows.
 APPENDED, WRITTEN, PLACEHOLDER = "a", "w", "e"
@@ -31,7 +33,9 @@ _NOT_ON_AZURE = re.compile(
     + "".join(f"{chr(plane << 16 | 0xFFFE)}{chr(plane << 16 | 0xFFFF)}" for plane in range(1, 17))
     + "]"
 )
-_PART = re.compile(r"part-w1-[0-9a-f]{20}-[0-9a-f]{20}-([awe])([0-9a-f]{12})-[0-9a-f]{12}\b")
+_PART = re.compile(
+    r"part-w1-[0-9a-f]{20}-[0-9a-f]{20}-([awe])([0-9a-f]{12})-[0-9a-f]{12}(?:-([0-9a-f]{12}))?\b"
+)
 
 
 @dataclass(frozen=True)
@@ -41,15 +45,18 @@ class PartName:
     identity: RunIdentity
     origin: str
     layout: str
+    #: Of the write whose new rows it holds. Empty if it holds others', or is of version 1.
+    write_id: str = ""
 
     @classmethod
     def parse(cls, key: str) -> PartName | None:
         match = _PART.match(key, key.rfind("/") + 1)
         identity = match and RunIdentity.parse(key)
-        return cls(identity, match[1], match[2]) if match and identity else None
+        return cls(identity, match[1], match[2], match[3] or "") if match and identity else None
 
     def new(self, suffix: str) -> str:
-        return f"part-{self.identity.tag}-{self.origin}{self.layout}-{uuid.uuid4().hex[:12]}{suffix}"
+        unique = "-".join(filter(None, (uuid.uuid4().hex[:12], self.write_id)))
+        return f"part-{self.identity.tag}-{self.origin}{self.layout}-{unique}{suffix}"
 
 
 def is_hidden(relative: str) -> bool:

@@ -42,7 +42,8 @@ class LogState:
     metadata: Action = field(default_factory=dict)
     #: The add actions of the live files.
     files: dict[tuple[Any, ...], Action] = field(default_factory=dict)
-    removed_paths: set[str] = field(default_factory=set)
+    #: The remove actions that are still on record, by path.
+    removed: dict[str, Action] = field(default_factory=dict)
     #: The last version of each application.
     transactions: dict[str, int] = field(default_factory=dict)
     #: As the newest commit states it, in tables that record it.
@@ -55,7 +56,7 @@ class LogState:
             self.files[_identity(add)] = add
         elif remove := action.get("remove"):
             self.files.pop(_identity(remove), None)
-            self.removed_paths.add(remove["path"])
+            self.removed[remove["path"]] = remove
         elif transaction := action.get("txn"):
             self.transactions[transaction["appId"]] = transaction["version"]
         elif info := action.get("commitInfo"):
@@ -103,6 +104,16 @@ class Log:
                 f"The log of {self._target} is damaged: {error!r}. Restore it from a copy."
             ) from error
         return state
+
+    def commits(self, after: int, upto: int) -> dict[int, list[Action]]:
+        """The actions of the commits in this span that the log still has."""
+        wanted = range(after + 1, upto + 1)
+        files = {int(match[1]): f for f in self._parsed if (match := _COMMIT.fullmatch(f.key[-25:]))}
+        if any(version not in files for version in wanted):
+            files = self._list(after + 1)[0]
+        found = {version: files[version] for version in wanted if version in files}
+        self._fetch(list(found.values()))
+        return {version: self._parsed[file] for version, file in found.items()}
 
     def _listing(self, version: int | None) -> _Listing:
         """From a checkpoint before `version`, if one is soon found; else of the whole log."""

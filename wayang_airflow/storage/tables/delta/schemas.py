@@ -10,8 +10,8 @@ from typing import Any
 import pyarrow as pa
 
 from wayang_airflow.core.errors import PlanError
+from wayang_airflow.storage.tables.columns import storable_type
 from wayang_airflow.storage.tables.fields import Field, nested_type
-from wayang_airflow.storage.tables.fitting import storable_type
 
 _ID, _PHYSICAL_NAME = "delta.columnMapping.id", "delta.columnMapping.physicalName"
 _DECIMAL = re.compile(r"decimal\(\s*(\d+)\s*,\s*(\d+)\s*\)")

@@ -8,7 +8,6 @@ import json
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, fields
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
@@ -19,7 +18,7 @@ from wayang_airflow.core.extras import require
 from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.storage.files.pruning import ColumnRange, may_match
 from wayang_airflow.storage.stores import Location
-from wayang_airflow.storage.tables.delta import protocol, values
+from wayang_airflow.storage.tables.delta import ledger, protocol, values
 from wayang_airflow.storage.tables.delta.checkpoints import write_checkpoint
 from wayang_airflow.storage.tables.delta.deletion_vectors import DeletionVector
 from wayang_airflow.storage.tables.delta.log import Action, LogState
@@ -29,12 +28,11 @@ from wayang_airflow.storage.tables.fields import check_supported, schema_of
 from wayang_airflow.storage.tables.layout import Layout, Partition, check_partitions
 from wayang_airflow.storage.tables.model import Change, DataFile, RunRecord, TableVersion
 from wayang_airflow.storage.tables.scanning import range_of_value
+from wayang_airflow.storage.write.state import FOLDER, FileState
 
 if TYPE_CHECKING:
     from wayang_airflow.storage.tables.delta.table import DeltaTable
 
-# A run's record is three application transactions, which checkpoints keep. "1" is the version of this.
-_RUN_APPLICATION = "wayang.1.{run}.{part}"
 _LAST_COLUMN_ID = "delta.columnMapping.maxColumnId"
 _CHECKPOINT_INTERVAL = 100
 _REMOVAL_MEMBERS = ("path", "partitionValues", "size", "deletionVector")
@@ -133,15 +131,16 @@ class DeltaVersion(TableVersion):
     def with_columns(self, columns: pa.Schema) -> TableVersion:
         return DeltaVersion(self._table, self._state, columns)
 
-    def run_record(self, run: str) -> RunRecord | None:
-        names = [_RUN_APPLICATION.format(run=run, part=part.name) for part in fields(RunRecord)]
-        known = self._state.transactions
-        return RunRecord(*(known.get(name, 0) for name in names)) if names[0] in known else None
+    def state(self) -> FileState:
+        folder = self._table.root / FOLDER
+        return FileState(folder, functools.partial(ledger.find_root, self._table.log, self._state, folder))
 
-    @property
-    def remembers_every_run(self) -> bool:
-        """A table can be set to forget old transactions."""
-        return False
+    def run_record(self, run: str) -> RunRecord | None:
+        return ledger.run_record(self._state, run)
+
+    def former_files(self, write_id: str) -> Sequence[DataFile]:
+        removed = (action for path, action in self._state.removed.items() if write_id in path)
+        return [self._data_file(gone) for gone in removed if {"size", "partitionValues"} <= gone.keys()]
 
     def check_change(self, change: Change) -> None:
         if self._grown_map and len(change.removed) < self.file_count:
@@ -209,10 +208,8 @@ class DeltaVersion(TableVersion):
         yield {"metaData": {**self._state.metadata, "schemaString": schema, "configuration": self._settings}}
 
     def _changes(self, change: Change, now: int) -> Iterator[Action]:
-        for run, record in change.runs.items():
-            for part, number in asdict(record).items():
-                application = _RUN_APPLICATION.format(run=run, part=part)
-                yield {"txn": {"appId": application, "version": number, "lastUpdated": now}}
+        if root := change.state.save(self._state.version + 1):
+            yield ledger.transaction(root, self._settings, now)
         for gone in change.removed:
             add = self._adds[gone.path]
             kept = {name: add[name] for name in _REMOVAL_MEMBERS if add.get(name) is not None}
@@ -237,4 +234,4 @@ class DeltaVersion(TableVersion):
         return (self._table.root,)
 
     def referenced_names(self) -> set[str]:
-        return {path.rpartition("/")[2] for path in (*self._adds, *self._state.removed_paths)}
+        return {path.rpartition("/")[2] for path in (*self._adds, *self._state.removed)}

@@ -1,35 +1,70 @@
-"""The records of run keys, in a table property: unlike a snapshot's summary, it outlasts expiry."""
+"""Where an Iceberg table names its state.
+
+Each of our snapshots names the state that it was committed with, so a rollback takes the state back too.
+Snapshots expire, so a property holds the newest state as well.
+"""
 
 from __future__ import annotations
 
+import base64
 import json
 from collections.abc import Mapping
-from dataclasses import astuple
+
+from pyiceberg.table.metadata import TableMetadata
+from pyiceberg.table.snapshots import Snapshot
 
 from wayang_airflow.core.errors import StorageError
+from wayang_airflow.storage.stores import Location
 from wayang_airflow.storage.tables.model import RunRecord
+from wayang_airflow.storage.write.state import MissingState, Root, read_root
 
-PROPERTY = "wayang.runs"
-#: Keeps the property below the 512,000 bytes that Glue allows.
-CAPACITY = 4000
-_VERSION = 1
+#: A table's property, and a key of a snapshot's summary.
+STATE = "wayang.state"
+#: Version 1, which is only read: a property with the last 4,000 runs.
+RUNS, RUNS_KEPT = "wayang.runs", 4000
 
 
-def decode(properties: Mapping[str, str], target: str) -> dict[str, RunRecord]:
-    if PROPERTY not in properties:
+def position(metadata: TableMetadata, snapshot: Snapshot) -> int:
+    """Format 1 has no sequence numbers."""
+    return (snapshot.sequence_number or 0) if metadata.format_version > 1 else snapshot.timestamp_ms
+
+
+def as_property(root: Root) -> dict[str, str]:
+    return {STATE: base64.b64encode(root.encode()).decode()}
+
+
+def find_root(metadata: TableMetadata, folder: Location, target: str) -> Root:
+    newest = _newest(metadata.properties, target)
+    snapshots = {snapshot.snapshot_id: snapshot for snapshot in metadata.snapshots}
+    oldest = snapshot = metadata.current_snapshot()
+    while snapshot is not None:
+        if snapshot.summary is not None and (name := snapshot.summary[STATE]):
+            return newest if int(name) == newest.name else read_root(folder, int(name))
+        oldest, snapshot = snapshot, snapshots.get(snapshot.parent_snapshot_id or 0)
+    # A state that is newer than the oldest ancestor, and yet no ancestor's, was rolled back.
+    while newest.name and (oldest is None or newest.position > position(metadata, oldest)):
+        newest = read_root(folder, newest.parent)
+    return newest
+
+
+def _newest(properties: Mapping[str, str], target: str) -> Root:
+    if STATE not in properties:
+        return Root()
+    try:
+        return Root.decode(base64.b64decode(properties[STATE]), f'the property "{STATE}" of {target}')
+    except ValueError:
+        raise MissingState(f'The property "{STATE}" of {target} is damaged.') from None
+
+
+def run_records(properties: Mapping[str, str], target: str) -> dict[str, RunRecord]:
+    if RUNS not in properties:
         return {}
     try:
-        stored = json.loads(properties[PROPERTY])
-        if stored["version"] == _VERSION:
-            return {run: RunRecord(*map(int, numbers)) for run, numbers in stored["runs"].items()}
-        problem = "was written by a newer wayang-airflow. Upgrade this one"
+        return {
+            run: RunRecord(*map(int, numbers))
+            for run, numbers in json.loads(properties[RUNS])["runs"].items()
+        }
     except (ValueError, KeyError, TypeError, AttributeError):
-        problem = "is damaged. Restore it, or remove it to forget earlier runs"
-    raise StorageError(f'The property "{PROPERTY}" of {target} {problem}.')
-
-
-def encode(runs: Mapping[str, RunRecord], changed: Mapping[str, RunRecord]) -> str:
-    """When there are too many, those that were written longest ago go."""
-    merged = [*((run, record) for run, record in runs.items() if run not in changed), *changed.items()]
-    kept = {run: astuple(record) for run, record in merged[-CAPACITY:]}
-    return json.dumps({"version": _VERSION, "runs": kept}, separators=(",", ":"))
+        raise StorageError(
+            f'The property "{RUNS}" of {target} is damaged. Restore it, or remove it to forget earlier runs.'
+        ) from None

@@ -11,8 +11,8 @@ from pyiceberg import types as iceberg
 from pyiceberg.table.name_mapping import MappedField
 
 from wayang_airflow.core.errors import StorageError
+from wayang_airflow.storage.tables.columns import item_type, storable_type
 from wayang_airflow.storage.tables.fields import Field, nested_type, raw_values
-from wayang_airflow.storage.tables.fitting import item_type, storable_type
 from wayang_airflow.types.widening import normalize
 
 _ARROW_TYPES: dict[Any, pa.DataType] = {

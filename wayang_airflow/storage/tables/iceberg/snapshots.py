@@ -42,6 +42,7 @@ from wayang_airflow.storage.tables.model import Change
 from wayang_airflow.storage.tables.staging import StagedFile
 from wayang_airflow.storage.tables.summaries import ColumnSummary
 
+ENGINE_NAME = "wayang-airflow"
 # Every read opens each manifest, so small ones are merged once there are many.
 _MANY_MANIFESTS = 100
 _SMALL_MANIFEST_FILES = 100
@@ -81,7 +82,7 @@ class SnapshotWriter:
         summary = Summary(
             operation if change.removed else Operation.APPEND,
             **self._summary.build(),
-            **{"engine-name": "wayang-airflow"},
+            **{"engine-name": ENGINE_NAME},
         )
         return Snapshot(
             snapshot_id=self._id,

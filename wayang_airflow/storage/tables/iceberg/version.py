@@ -33,9 +33,10 @@ from wayang_airflow.storage.tables.iceberg.file_io import StoreFileIO
 from wayang_airflow.storage.tables.iceberg.metrics import metrics_of
 from wayang_airflow.storage.tables.iceberg.ranges import Ranges, raw_partition
 from wayang_airflow.storage.tables.iceberg.schemas import fields_of, find_field, path_to, with_members
-from wayang_airflow.storage.tables.iceberg.snapshots import SnapshotWriter
+from wayang_airflow.storage.tables.iceberg.snapshots import ENGINE_NAME, SnapshotWriter
 from wayang_airflow.storage.tables.layout import Layout, Partition, check_partitions
 from wayang_airflow.storage.tables.model import Change, DataFile, RunRecord, TableVersion
+from wayang_airflow.storage.write.state import FOLDER, FileState
 
 _CODECS = {"uncompressed": "none", **{name: name for name in ("zstd", "snappy", "gzip", "brotli", "lz4")}}
 
@@ -214,22 +215,43 @@ class IcebergVersion(TableVersion):
             return ()
         return update.AddSchemaUpdate(schema=self._new_schema), update.SetCurrentSchemaUpdate(schema_id=-1)
 
+    def state(self) -> FileState:
+        folder = self._io.locate(f"{self._metadata.location.rstrip('/')}/{FOLDER}")
+        return FileState(folder, functools.partial(ledger.find_root, self._base, folder, self._target))
+
     @functools.cached_property
     def _runs(self) -> dict[str, RunRecord]:
-        return ledger.decode(self._base.properties, self._target)
+        return ledger.run_records(self._base.properties, self._target)
 
     def run_record(self, run: str) -> RunRecord | None:
         return self._runs.get(run)
 
-    @property
-    def remembers_every_run(self) -> bool:
-        return 0 < len(self._runs) < ledger.CAPACITY
+    def remembers_every_run(self, state: FileState) -> bool:
+        is_recorded = bool(self._runs) or ledger.STATE in self._base.properties
+        return is_recorded and len(self._runs) < ledger.RUNS_KEPT and not state.has_gaps
+
+    def former_files(self, write_id: str) -> Sequence[DataFile]:
+        ours = [s for s in self._base.snapshots if s.summary and s.summary["engine-name"] == ENGINE_NAME]
+        # Only a version 1 ledger knows a write by something that its manifest list's name lacks.
+        named = ours if "-" in write_id else [s for s in ours if write_id in s.manifest_list]
+        manifests = [m for s in named for m in self._manifests_of(s) if m.added_snapshot_id == s.snapshot_id]
+        entries = itertools.chain.from_iterable(self._entries_of(manifests))
+        return [self._data_file(entry) for entry in entries if write_id in entry.data_file.file_path]
 
     def commit(self, change: Change) -> dict[str, Any] | None:
         writer = SnapshotWriter(self._metadata, self._io, self._paths.metadata_path, self._entries_of)
         with catalog_errors(f"commit to {self._target}"):
             snapshot = writer.write(change, self._manifests)
-            updates = (*self._creation, *self._schema_updates(), *self._snapshot_updates(snapshot, change))
+            properties = recent_writes.with_write(self._base.properties, change.write_id)
+            if root := change.state.save(ledger.position(self._metadata, snapshot)):
+                assert snapshot.summary is not None
+                snapshot.summary[ledger.STATE] = str(root.name)
+                properties |= ledger.as_property(root)
+            updates = (
+                *self._creation,
+                *self._schema_updates(),
+                *self._snapshot_updates(snapshot, properties),
+            )
             try:
                 retries.until_heard(lambda: internals.commit_once(self._table, updates, self._requirements()))
             except Exception as error:
@@ -239,7 +261,7 @@ class IcebergVersion(TableVersion):
                     return None
         return {"snapshot_id": snapshot.snapshot_id}
 
-    def _snapshot_updates(self, snapshot: Snapshot, change: Change) -> list[update.TableUpdate]:
+    def _snapshot_updates(self, snapshot: Snapshot, properties: dict[str, str]) -> list[update.TableUpdate]:
         main = self._base.refs.get(MAIN_BRANCH)
         kept = ("max_ref_age_ms", "max_snapshot_age_ms", "min_snapshots_to_keep")
         retention: dict[str, Any] = {name: getattr(main, name, None) for name in kept}
@@ -252,9 +274,6 @@ class IcebergVersion(TableVersion):
                 **retention,
             ),
         ]
-        properties = recent_writes.with_write(self._base.properties, change.write_id)
-        if change.runs:
-            properties[ledger.PROPERTY] = ledger.encode(self._runs, change.runs)
         return [*updates, update.SetPropertiesUpdate(updates=properties)]
 
     def _requirements(self) -> tuple[update.TableRequirement, ...]:

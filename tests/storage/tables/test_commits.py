@@ -1,6 +1,5 @@
-"""A rerun replaces its own rows: after failures, kills, races and the table's upkeep."""
+"""Commits to lake tables, under failures, kills and races."""
 
-import contextlib
 import itertools
 import signal
 import subprocess
@@ -12,6 +11,7 @@ import pyarrow as pa
 import pytest
 
 from wayang_airflow import WayangError, col
+from wayang_airflow.storage.write.contract import TargetWrite
 
 pytestmark = pytest.mark.slow
 
@@ -39,54 +39,15 @@ def at_once(*actions):
 @pytest.fixture
 def before_commit(monkeypatch):
     """Runs an action between the next write's planning and its commit."""
-    from wayang_airflow.storage.tables.writing import TableWrite
-
-    pending, commit = [], TableWrite.commit
+    pending, commit = [], TargetWrite.commit
 
     def interleaved(write):
         if pending:
             pending.pop()()
         return commit(write)
 
-    monkeypatch.setattr(TableWrite, "commit", interleaved)
+    monkeypatch.setattr(TargetWrite, "commit", interleaved)
     return pending.append
-
-
-def test_two_attempts_leave_the_rows_of_the_second(attempt, lake_table, platform):
-    lake_table.write(rows(attempt("other"), 9))
-    lake_table.write(rows(attempt("run", platform), 1, 2))
-    lake_table.write(rows(attempt("run", platform), 3, 4))
-    assert numbers(lake_table) == [3, 4, 9]
-
-
-def test_a_task_that_appends_in_a_loop_is_retried(attempt, lake_table, platform):
-    for batches in (2, 3, 3):
-        plan = attempt("run", platform)
-        for batch in range(batches):
-            lake_table.write(rows(plan, batch))
-    assert numbers(lake_table) == [0, 1, 2]
-
-
-def test_with_no_run_key_nothing_is_replaced(attempt, lake_table):
-    lake_table.write(rows(attempt(), 1))
-    lake_table.write(rows(attempt(), 1))
-    assert numbers(lake_table) == [1, 1]
-
-
-def test_a_rerun_with_no_rows_takes_the_earlier_ones_away(attempt, lake_table):
-    lake_table.write(rows(attempt("run"), 1))
-    lake_table.write(rows(attempt("run")))
-    assert numbers(lake_table) == []
-    lake_table.write(rows(attempt("run"), 2))
-    assert numbers(lake_table) == [2]
-
-
-def test_an_attempt_that_overwrites_and_then_appends(attempt, lake_table):
-    for offset in (0, 10):
-        plan = attempt("run")
-        lake_table.write(rows(plan, offset + 1), mode="overwrite", where=col("day") == "a")
-        lake_table.write(rows(plan, offset + 2, day="b"))
-    assert numbers(lake_table) == [11, 12]
 
 
 def test_a_rerun_outlasts_the_history(attempt, lake_table, platform):
@@ -99,36 +60,6 @@ def test_a_rerun_outlasts_the_history(attempt, lake_table, platform):
     with pytest.raises(WayangError, match="newer attempt"):
         lake_table.write(rows(older, 4))
     assert numbers(lake_table) == [3, 9]
-
-
-@pytest.mark.parametrize("how", ["compaction", "upsert", "where", "copy"])
-def test_a_rerun_fails_once_its_rows_have_moved(attempt, lake_table, how):
-    lake_table.write(rows(attempt("run"), 1, 2))
-    lake_table.write(rows(attempt("other"), 9))
-    plan = attempt("upkeep")
-    if how == "compaction":
-        lake_table.compact()
-        lake_table.forget_history()
-    elif how == "upsert":
-        lake_table.write(rows(plan, 1, 2), mode="upsert", keys="n")
-    elif how == "where":
-        lake_table.write(rows(plan, 2), mode="overwrite", where=col("n") == 2)
-    else:
-        lake_table.write(lake_table.read(plan), mode="overwrite")
-    with pytest.raises(WayangError, match=r"appended 2 rows.*compacted or rewritten.*overwrite"):
-        lake_table.write(rows(attempt("run"), 1, 2))
-    assert numbers(lake_table) == [1, 2, 9]
-
-
-def test_a_rerun_appends_again_once_its_rows_are_gone(attempt, lake_table):
-    lake_table.write(rows(attempt("run"), 1), partition_by="day")
-    lake_table.write(rows(attempt("other"), 9, day="b"))
-    lake_table.load().delete("day = 'a'")
-    lake_table.write(rows(attempt("run"), 2))
-    assert numbers(lake_table) == [2, 9]
-    lake_table.write(rows(attempt("reset"), 5), mode="overwrite")
-    lake_table.write(rows(attempt("run"), 3))
-    assert numbers(lake_table) == [3, 5]
 
 
 MODES = {
@@ -283,16 +214,6 @@ def test_a_commit_whose_reply_is_lost_counts_once(make_plan, iceberg_table, monk
     assert numbers(iceberg_table) == [1, 2]
 
 
-def test_a_run_that_the_ledger_has_forgotten_is_found_by_its_files(make_plan, iceberg_table, monkeypatch):
-    monkeypatch.setattr("wayang_airflow.storage.tables.iceberg.ledger.CAPACITY", 2)
-    for run, n in [("a", 1), ("b", 2), ("c", 3), ("a", 4)]:
-        iceberg_table.write(
-            rows(make_plan("local", iceberg_table.connections, {"wayang.core.run-key": run}), n)
-        )
-    assert numbers(iceberg_table) == [2, 3, 4]
-    assert iceberg_table.load().properties["wayang.runs"].count("[") == 2
-
-
 def test_a_commit_that_ends_in_an_error_is_looked_up(make_plan, iceberg_table, monkeypatch):
     from pyiceberg.catalog.sql import SqlCatalog
 
@@ -316,20 +237,6 @@ def test_a_delta_commit_that_is_sent_twice_counts_once(make_plan, delta_table, m
     monkeypatch.setattr(LocalStore, "_create", lambda *args: create(*args) and create(*args))
     assert delta_table.write(rows(make_plan(), 1))["version"] == 0
     assert numbers(delta_table) == [1]
-
-
-@pytest.mark.parametrize(("day", "expected"), [("a", [1, 2, 5, 9]), ("b", [2, 5, 9])])
-def test_an_overwrite_of_what_it_read_loses_no_row_that_came_meanwhile(
-    attempt, lake_table, before_commit, day, expected
-):
-    seed(attempt, lake_table)
-    before_commit(lambda: lake_table.write(rows(attempt(), 5, day=day)))
-    kept = lake_table.read(attempt("run")).filter((col("day") == "a") & (col("n") > 1))
-    refusal = pytest.raises(WayangError, match="never saw") if day == "a" else contextlib.nullcontext()
-    with refusal:
-        lake_table.write(kept, mode="overwrite_partitions")
-    assert numbers(lake_table) == expected
-    assert lake_table.litter() == []
 
 
 def test_a_process_that_is_killed_while_it_writes_leaves_nothing_after_its_rerun(attempt, lake_table):

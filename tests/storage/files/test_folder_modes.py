@@ -1,4 +1,4 @@
-"""Each `make_plan` is a new attempt."""
+"""What only folders and files do in each mode."""
 
 import pytest
 
@@ -27,34 +27,6 @@ def held(local):
     return lambda url: sorted(row.n for row in local.read_parquet(url).collect())
 
 
-def test_a_rerun_replaces_its_own_rows_and_no_others(attempt, platform, folder, held):
-    write(attempt("other"), folder, [9])
-    first = attempt("run", platform)
-    for n in (1, 2, 3):
-        write(first, folder, [n])
-    assert held(folder) == [1, 2, 3, 9]
-    second = attempt("run", platform)
-    assert write(second, folder, [4, 5])["rows"] == 2
-    write(second, folder, [6])
-    assert held(folder) == [4, 5, 6, 9]
-    write(attempt("run", platform), folder, [])
-    assert held(folder) == [9]
-
-
-def test_with_no_run_key_nothing_is_replaced(attempt, folder, held):
-    write(attempt(None), folder, [1]), write(attempt(None), folder, [1])
-    assert held(folder) == [1, 1]
-
-
-@pytest.mark.parametrize(("name", "mode"), [("d", "append"), ("d", "overwrite"), ("a.parquet", "error")])
-def test_an_older_attempt_cannot_replace_a_newer_one(attempt, tmp_path, held, name, mode):
-    older, newer = attempt("run"), attempt("run")
-    write(newer, tmp_path / name, [2], mode)
-    with pytest.raises(StorageError, match="newer attempt"):
-        write(older, tmp_path / name, [1], mode)
-    assert held(tmp_path / name) == [2]
-
-
 def test_a_rerun_outlasts_the_logs_clean_up(attempt, folder, held):
     write(attempt("run"), folder, [0])
     for n in range(1, 8):
@@ -62,16 +34,6 @@ def test_a_rerun_outlasts_the_logs_clean_up(attempt, folder, held):
     assert not (folder / "_wayang/log/000000000001").exists()
     write(attempt("run"), folder, [0])
     assert held(folder) == list(range(8))
-
-
-def test_a_rerun_after_compaction_says_what_to_do(attempt, folder, held):
-    write(attempt("run"), folder, [1])
-    attempt("compaction").read_parquet(folder).write_parquet(folder, overwrite=True)
-    with pytest.raises(StorageError, match="cannot be told apart"):
-        write(attempt("run"), folder, [1])
-    write(attempt("reload"), folder, [5], "overwrite")
-    write(attempt("run"), folder, [1])
-    assert held(folder) == [1, 5]
 
 
 @pytest.mark.parametrize("name", ["d", "a.parquet"])
@@ -87,27 +49,12 @@ def test_existing_data_is_an_error_unless_this_run_wrote_it(attempt, tmp_path, h
     assert held(tmp_path / name) == [4]
 
 
-def test_overwriting_partitions_keeps_the_others(plan, folder, held):
-    write(plan, folder, [1, 11, 12], "overwrite_partitions", partition_by="tens")
-    write(plan, folder, [13, 21], "overwrite_partitions", partition_by="tens")
-    write(plan, folder, [], "overwrite_partitions", partition_by="tens")
-    assert "no partition was overwritten" in plan.explanations[-1].to_dict()["warnings"][0]
-    assert held(folder) == [1, 13, 21]
-
-
 def test_overwriting_leaves_only_the_new_data_and_touches_nothing_else(plan, put, folder, held):
     put("d/old.parquet", "junk"), put("d/tens=7/old.parquet", "junk"), put("d2/neighbour", "keep")
     write(plan, folder, [1], "overwrite")
     assert held(folder) == [1]
     assert not (folder / "tens=7").exists()
     assert (folder.parent / "d2/neighbour").read_text() == "keep"
-
-
-@pytest.mark.parametrize("name", ["d", "a.parquet"])
-def test_overwriting_what_the_plan_reads(plan, local, tmp_path, held, name):
-    write(local, tmp_path / name, [1, 2], "error")
-    plan.read_parquet(tmp_path / name).with_columns(n=col("n") * 10).write_parquet(tmp_path / name, True)
-    assert held(tmp_path / name) == [10, 20]
 
 
 def test_a_failed_job_changes_no_sink_and_leaves_nothing(plan, local, tmp_path, folder):
@@ -159,3 +106,101 @@ def test_a_folder_takes_no_files_of_a_second_format(local, folder, held, mode):
     with pytest.raises(StorageError, match=r"\.parquet, and could not be read with CSV files"):
         local.load_collection([Record(n=11, tens=1)]).write_csv(folder, mode=mode, partition_by="tens")
     assert held(folder) == [1]
+
+
+def tree(root):
+    return {path: path.read_bytes() for path in root.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("slash", ["/", ""])
+@pytest.mark.parametrize("name", ["contract.pdf", "notes.txt", "old/part-00000"])
+@pytest.mark.parametrize("writer", ["write_text_file", "write_object_file"])
+def test_lines_and_objects_replace_only_their_own_kind(local, put, folder, writer, name, slash):
+    put(f"d/{name}", "keep")
+    before = tree(folder)
+    with pytest.raises(StorageError, match=r"would delete|is a folder"):
+        getattr(local.load_collection(["a"]), writer)(f"{folder}{slash}")
+    assert tree(folder) == before
+
+
+def nest_link(plan, lake):
+    write(plan, lake.parent / "elsewhere", [1])
+    (lake / "tens=1").symlink_to(lake.parent / "elsewhere")
+
+
+NEIGHBOURS = {
+    "a Delta table": lambda plan, lake: plan.load_collection([Record(n=1)]).write_delta_table(lake / "t"),
+    "another dataset": lambda plan, lake: write(plan, lake / "other", [1]),
+    "another kind of file": lambda plan, lake: (lake / "report.csv").write_text("a\n1\n"),
+    "a link": nest_link,
+}
+
+
+@pytest.mark.parametrize("neighbour", NEIGHBOURS)
+def test_an_overwrite_replaces_one_dataset_and_nothing_else(local, tmp_path, neighbour):
+    (lake := tmp_path / "lake").mkdir()
+    NEIGHBOURS[neighbour](local, lake)
+    before = tree(tmp_path)
+    with pytest.raises(StorageError, match=r"would delete|table"):
+        write(local, f"{lake}/", [2], "overwrite")
+    assert tree(tmp_path) == before
+
+
+def test_overwriting_a_partition_spares_a_file_of_another_kind(local, put, folder):
+    write(local, folder, [1], partition_by="tens")
+    put("d/tens=0/contract.pdf", "keep")
+    with pytest.raises(StorageError, match=r"contract\.pdf"):
+        write(local, folder, [2], "overwrite_partitions", partition_by="tens")
+
+
+def test_an_overwrite_with_no_rows_needs_allow_empty(local, folder, held):
+    write(local, folder, [1])
+    with pytest.raises(DataError, match="allow_empty"):
+        write(local, folder, [], "overwrite")
+    assert held(folder) == [1]
+    write(local, folder, [], "overwrite", allow_empty=True)
+    write(local, folder, [], "overwrite")
+    assert held(folder) == []
+
+
+def test_a_loop_in_the_default_mode_does_not_replace_its_own_batches(attempt, folder, held):
+    for _ in range(2):
+        plan = attempt("run")
+        write(plan, folder, [1], "error", partition_by="tens")
+        with pytest.raises(StorageError, match="append"):
+            write(plan, folder, [11], "error", partition_by="tens")
+        assert held(folder) == [1]
+
+
+@pytest.mark.parametrize("options", [{}, {"overwrite": True}])
+def test_two_sinks_do_not_share_a_folder(attempt, folder, options):
+    plan = attempt("run")
+    for n in (1, 2):
+        plan.load_collection([Record(n=n)]).write_to(ParquetSink(folder, **options))
+    with pytest.raises(PlanError, match="append"):
+        plan.build_and_execute()
+    assert not folder.exists()
+
+
+@pytest.mark.parametrize("name", ["d", "a.parquet"])
+def test_a_rerun_in_the_default_mode_does_not_empty_its_output(attempt, tmp_path, held, name):
+    write(attempt("run"), tmp_path / name, [1], "error")
+    with pytest.raises(StorageError, match="brings none"):
+        write(attempt("run"), tmp_path / name, [], "error")
+    write(attempt("run"), tmp_path / name, [], "error", on_rerun="keep")
+    assert held(tmp_path / name) == [1]
+    write(attempt("run"), tmp_path / name, [], "error", allow_empty=True)
+    assert held(tmp_path / name) == []
+
+
+@pytest.mark.parametrize("form", ["csv", "json"])
+def test_a_corrected_rerun_finds_its_rows_in_a_rewritten_folder_of_text(attempt, local, folder, form):
+    def append(run, *names):
+        rows = attempt(run).load_collection([Record(name=name, zip="007", day=1) for name in names])
+        getattr(rows, f"write_{form}")(folder, mode="append", partition_by="day")
+
+    append("run", "=a", "b"), append("other", "c")
+    read = getattr(local, f"read_{form}")
+    getattr(read(folder), f"write_{form}")(folder, overwrite=True, partition_by="day")
+    append("run", "d")
+    assert sorted(map(tuple, read(folder).collect())) == [("c", "007", 1), ("d", "007", 1)]

@@ -1,4 +1,4 @@
-"""Makes new rows fit a table's columns, or says why they cannot."""
+"""The columns that a table takes, and new rows under exactly those."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from pyarrow import types
 
 from wayang_airflow.core.errors import DataError, PlanError, suggest
 from wayang_airflow.storage.tables.fields import Field, constant, schema_of
-from wayang_airflow.types.widening import cast_exactly, common_type
+from wayang_airflow.types.fitting import fit, may_fit
 
 _MOST_DIGITS = 38
 _SIGNED = {
@@ -115,20 +115,19 @@ def check_columns(columns: pa.Schema, fields: Sequence[Field], target: str) -> N
                 f'{target} has no field "{_first_path(column.name, added, wanted)}". '
                 "Drop or rename it, or pass add_columns=True."
             )
-        numbers = _is_number(column.type) and _is_number(wanted)
-        if common_type(column.type, wanted) is None and not numbers and not _spells(column.type, wanted):
+        if not may_fit(column.type, wanted):
             raise PlanError(
                 f'Column "{column.name}" is {column.type}, but {wanted} in {target}. Cast it before writing.'
             )
 
 
-def fit(batch: pa.RecordBatch, fields: Sequence[Field], target: str) -> pa.RecordBatch:
+def fit_batch(batch: pa.RecordBatch, fields: Sequence[Field], target: str) -> pa.RecordBatch:
     """The batch with exactly these columns, and no value changed."""
     present = dict(zip(batch.schema.names, batch.columns))
     columns = []
     for field in fields:
         if field.name in present:
-            values = _converted(present[field.name], field.type, f'column "{field.name}" (writing {target})')
+            values = fit(present[field.name], field.type, field.name, target)
         else:
             values = constant(field.write_default, field.type, batch.num_rows)
         if name := _required_but_null(values, field):
@@ -138,24 +137,6 @@ def fit(batch: pa.RecordBatch, fields: Sequence[Field], target: str) -> pa.Recor
             )
         columns.append(values)
     return pa.RecordBatch.from_arrays(columns, schema=schema_of(fields))
-
-
-def _spells(given: pa.DataType, wanted: pa.DataType) -> bool:
-    """ISO text, such as Airflow's `ds`, is a date; a timestamp without a zone is in UTC."""
-    if types.is_timestamp(given) and types.is_timestamp(wanted):
-        return given.tz is None and wanted.tz is not None
-    return bool(types.is_string(given) and types.is_date(wanted))
-
-
-def _converted(values: pa.Array, wanted: pa.DataType, what: str) -> pa.Array:
-    if not _spells(values.type, wanted):
-        return cast_exactly(values, wanted, what)
-    try:
-        return values.cast(wanted)
-    except pa.ArrowInvalid as error:
-        raise DataError(
-            f"The {what} has a value that is no {wanted}: {error}. Convert the values."
-        ) from error
 
 
 def _required_but_null(values: pa.Array, field: Field) -> str | None:
@@ -175,7 +156,3 @@ def _required_but_null(values: pa.Array, field: Field) -> str | None:
         if name := _required_but_null(part, child):
             return f"{field.name}.{name}"
     return None
-
-
-def _is_number(arrow: pa.DataType) -> bool:
-    return bool(types.is_integer(arrow) or types.is_floating(arrow) or types.is_decimal(arrow))

@@ -10,7 +10,7 @@ from wayang_airflow import col
 from wayang_airflow.core.errors import StorageError
 from wayang_airflow.storage.databases.postgres.transaction import PostgresTransaction
 from wayang_airflow.storage.databases.sqlite.transaction import SqliteTransaction
-from wayang_airflow.storage.databases.write import TableWrite
+from wayang_airflow.storage.write.contract import TargetWrite
 
 
 @pytest.fixture
@@ -30,77 +30,13 @@ def values(database):
     return [v for (v,) in database.run("SELECT v FROM t ORDER BY v")]
 
 
-def test_a_rerun_adds_its_rows_once(database, attempt):
-    attempt()(1, 2)
-    attempt("it's another")(1)
-    assert attempt()(2, 1)["rows"] == 2
-    assert values(database) == [1, 1, 2]
-    assert database.run("SELECT count(*), min(version) FROM wayang_commits") == [(2, 1)]
-
-
-def test_with_no_run_key_nothing_is_replaced(database, attempt):
-    for _ in range(2):
-        attempt(None)(1)
-    assert values(database) == [1, 1]
-
-
-def test_several_appends_of_one_attempt_each_land_once(database, attempt):
-    batches = [(), (1,), (1,), (), (2, 3)]
-    for done in (2, 4, 5, 5):
-        write = attempt()
-        for batch in batches[:done]:
-            write(*batch)
-    assert values(database) == [1, 1, 2, 3]
-
-
-@pytest.mark.parametrize("again", [(1, 3), (1,), ()])
-def test_a_rerun_with_other_rows_says_what_to_do(database, attempt, again):
-    attempt()(1, 2)
-    with pytest.raises(StorageError, match="DELETE FROM") as caught:
-        attempt()(*again)
-    assert values(database) == [1, 2]
-    database.execute("UPDATE t SET v = 0", str(caught.value).partition("their record: ")[2])
-    attempt()(*again)
-    assert values(database) == [0, 0, *again]
-
-
-def test_a_rerun_notices_that_its_rows_are_gone(database, attempt):
-    attempt()(1, 2)
-    database.execute("DELETE FROM t WHERE v = 1")
-    with pytest.raises(StorageError, match="1 of 2"):
-        attempt()(1, 2)
-    for statement in ("DELETE FROM t", "DROP TABLE t"):
-        database.execute(statement)
-        attempt()(1, 2)
-        assert values(database) == [1, 2]
-
-
-@pytest.mark.parametrize("where", [None, col("v") < 10])
-def test_an_append_after_an_overwrite_is_repeated(database, attempt, where):
-    attempt(None)(10)
-    for _ in range(2):
-        write = attempt()
-        write(1, mode="overwrite", where=where)
-        write(2)
-    assert values(database) == ([1, 2] if where is None else [1, 2, 10])
-
-
-@pytest.mark.parametrize("mode", ["append", "overwrite"])
-def test_an_older_attempt_cannot_replace_a_newer(database, attempt, mode):
-    older, newer = attempt(), attempt()
-    newer(2, mode=mode)
-    with pytest.raises(StorageError, match="newer attempt"):
-        older(1, mode=mode)
-    assert values(database) == [2]
-
-
 @pytest.mark.parametrize(
     ("runs", "options", "expected"),
     [("ab", {}, [1, 1]), ("aa", {}, [1]), ("ab", {"mode": "upsert", "keys": "v"}, [1])],
 )
 def test_writers_race_to_create_and_fill_a_table(database, attempt, monkeypatch, runs, options, expected):
-    barrier, prepare = threading.Barrier(2), TableWrite.prepare
-    monkeypatch.setattr(TableWrite, "prepare", lambda *args: (barrier.wait(60), prepare(*args)))
+    barrier, prepare = threading.Barrier(2), TargetWrite.prepare
+    monkeypatch.setattr(TargetWrite, "prepare", lambda *args: (barrier.wait(60), prepare(*args)))
     writers = [attempt(run) for run in runs]
     with ThreadPoolExecutor(2) as pool:
         for future in [pool.submit(write, 1, **options) for write in writers]:
@@ -155,7 +91,7 @@ def test_a_write_that_loses_its_connection_at_any_step_is_mended(
 @pytest.mark.parametrize("database", ["postgres"], indirect=True)
 def test_the_server_drops_the_connection_before_the_commit(database, attempt, monkeypatch):
     attempt("earlier")(1)
-    commit = TableWrite.commit
+    commit = TargetWrite.commit
 
     def drop_then_commit(write):
         database.run(
@@ -164,7 +100,7 @@ def test_the_server_drops_the_connection_before_the_commit(database, attempt, mo
         return commit(write)
 
     with monkeypatch.context() as patch, pytest.raises(StorageError, match="run the task again"):
-        patch.setattr(TableWrite, "commit", drop_then_commit)
+        patch.setattr(TargetWrite, "commit", drop_then_commit)
         attempt()(2)
     attempt()(2)
     assert values(database) == [1, 2]

@@ -1,0 +1,260 @@
+"""A database table as the target of one write. `prepare` works in a transaction, which `commit` ends."""
+
+from __future__ import annotations
+
+import itertools
+import uuid
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from wayang_airflow.core.environment import JobEnvironment
+from wayang_airflow.core.errors import PlanError, StorageError, suggest
+from wayang_airflow.expressions.binder import bind_condition
+from wayang_airflow.expressions.nodes import Expr, columns_of
+from wayang_airflow.plan.sinks import Writer
+from wayang_airflow.storage.databases.ledger import DatabaseState
+from wayang_airflow.storage.databases.names import check_columns
+from wayang_airflow.storage.databases.staged import StagedRows
+from wayang_airflow.storage.databases.transaction import SeenRows, Transaction
+from wayang_airflow.storage.empty_input import skips_creating
+from wayang_airflow.storage.files.writing.partitions import group_rows
+from wayang_airflow.storage.write import checks, hashing
+from wayang_airflow.storage.write.identity import RunIdentity
+from wayang_airflow.storage.write.modes import WriteMode
+from wayang_airflow.storage.write.target import (
+    Difference,
+    FormerAppend,
+    Piece,
+    Removals,
+    Target,
+    partition_name,
+)
+from wayang_airflow.types.elements import records_of
+from wayang_airflow.types.widening import common_type
+
+_ROWS_AT_ONCE = 65_536
+
+
+class DatabaseTarget(Target, Writer):
+    # A transaction lives in one connection.
+    on_driver = True
+    # No file tells a write's rows here, so their hashes are all that can.
+    most_hashes = 1_000_000
+    state: DatabaseState
+
+    def __init__(
+        self, env: JobEnvironment, db: Transaction[Any], name: str, mode: WriteMode, schema: pa.Schema
+    ) -> None:
+        self.writer, self.name, self.write_id = self, name, uuid.uuid4().hex[:12]
+        self._env, self._db, self._mode, self._schema = env, db, mode, schema
+        self._staged: StagedRows | None = None
+        self._has_begun_changes = False
+        self._replaced = 0
+        db.working_on(name)
+        found = db.find(name)
+        self._table = found or db.design(name, schema)
+        self.key, self._is_new = db.key(self._table), found is None
+        # Empty input that no function has given a shape says nothing about its columns.
+        self._is_shapeless = all(pa.types.is_null(arrow) for arrow in schema.types)
+        self.fit = None
+        if not self._is_shapeless:
+            self._check_columns()
+            if db.is_verbatim(self._table, schema):
+                self.fit = partial(db.fitted, self._table)
+
+    def _check_columns(self) -> None:
+        names, mode = self._schema.names, self._mode
+        for name in names:
+            if name not in self._table.columns:
+                raise PlanError(
+                    f'The table {self.name} has no column "{name}". {suggest(name, self._table.columns)} '
+                    "Drop it from the rows, or add it with ALTER TABLE."
+                )
+        checks.check_key_columns(mode, names, self.name)
+        check_columns(mode.partition_by, names, f"the rows for {self.name}")
+
+    def write(self, batches: Iterable[pa.RecordBatch]) -> int:
+        filled = (batch for batch in batches if batch.num_rows)
+        first = next(filled, None)
+        if first is None:
+            return 0
+        self._check_columns()
+        self._db.working_on(self.name)
+        sizes: list[int] = []
+
+        def counted() -> Iterator[pa.RecordBatch]:
+            for batch in itertools.chain([first], filled):
+                sizes.append(batch.num_rows)
+                for start in range(0, batch.num_rows, _ROWS_AT_ONCE):
+                    yield batch.slice(start, _ROWS_AT_ONCE)
+
+        sql = self._db.stage(self._table, self._schema, counted())
+        self._staged = StagedRows(self._db, self._table, sql, self._schema.names, sum(sizes))
+        return sum(sizes)
+
+    def take(self, reports: Sequence[int]) -> int:
+        self._db.working_on(self.name)
+        return sum(reports)
+
+    def look(self) -> bool:
+        """Somebody may have made or changed the table while the rows were staged."""
+        db, mode = self._db, self._mode
+        self._has_begun_changes = True
+        db.lock(self.name)
+        table, names = db.find(self.name), self._staged.names if self._staged else ()
+        if table is None and self._is_new:
+            if self._is_shapeless and self._staged is None:
+                self._env.warn(
+                    f"{self.name} was not created: there are no rows, and their columns are unknown."
+                )
+                return False
+            if self._staged is None and skips_creating(self.name, self._env):
+                return False
+            db.create(self._table)
+        elif table is None or any(table.columns.get(name) != self._table.columns[name] for name in names):
+            raise StorageError(
+                f"The table {self.name} was created, dropped or altered while its rows were being staged. "
+                "Nothing was changed. Run the task again."
+            )
+        self._table, self._is_new = table or self._table, False
+        self.state = DatabaseState(db, self._table, mode.name == "append" and bool(self._env.run_key))
+        if mode.name != "append":
+            db.guard(self._table, deletes=mode.name != "upsert")
+        return True
+
+    def is_empty(self) -> bool:
+        return not self._db.rows(f"SELECT 1 FROM {self._table.sql} LIMIT 1")
+
+    def bind(self, condition: Expr) -> Expr:
+        """Over the values as the table will hold them: text may become a date there."""
+        if self._is_new and self._is_shapeless:
+            return condition
+        given, names = dict(zip(self._schema.names, self._schema.types)), self._where_names(condition)
+        if self._is_new:
+            return self._bound(condition, pa.schema([(name, given[name]) for name in names]))
+        theirs, _ = self._db.conditions(self._table, names)
+        wider = [common_type(field.type, given.get(field.name, pa.null())) for field in theirs]
+        return self._bound(condition, pa.schema([(f.name, t or f.type) for f, t in zip(theirs, wider)]))
+
+    def staged_pieces(self) -> list[Piece]:
+        return [Piece(self.write_id, self._staged.read)] if self._staged else []
+
+    def staged_partitions(self) -> set[str]:
+        batches = self._staged.read(self._mode.partition_by, distinct=True) if self._staged else ()
+        return {piece.partition or "" for batch in batches for piece in self._pieces(batch)}
+
+    def mixed_pieces(
+        self, columns: Sequence[str], partitions: Collection[str] | None, to_remove: bool
+    ) -> Iterator[Piece]:
+        if to_remove:
+            self._db.guard(self._table, deletes=False)
+        for batch in self._db.read(self._table, self._with_partitions(columns), with_ids=to_remove):
+            yield from (p for p in self._pieces(batch) if partitions is None or p.partition in partitions)
+
+    def former_appends(self, run_key: str, run: RunIdentity) -> list[FormerAppend]:
+        return self.state.former_appends(run_key)
+
+    def changes_since(self, seen: Mapping[str, SeenRows], where: Expr | None) -> Difference | None:
+        rows, selection = seen[self.key], None
+        if self._mode.where is not None:
+            schema, conditions = self._db.conditions(self._table, self._where_names(self._mode.where))
+            selection = " AND ".join(conditions.keeping([self._bound(self._mode.where, schema)])) or None
+        if self._table.sql in self._db.changed or rows.is_unchanged(
+            self._db, selection, self._mode.name == "append"
+        ):
+            return None
+        names = [name for name in rows.columns if name in self._table.columns]
+        now = self._db.read(self._table, names, selection=selection)
+        sides = [
+            (p for batch in side for p in self._pieces(batch)) for side in (rows.batches(selection), now)
+        ]
+        return Difference(sides[0], sides[1], names)
+
+    def prepare(self, adds: bool, removals: Removals) -> None:
+        db, mode, staged = self._db, self._mode, self._staged
+        if removals:
+            db.guard(self._table, deletes=True)
+            flagged = ((p.handle.batch, rows) for p, rows in removals.items() if rows is not None)
+            self._replaced = db.delete(
+                self._table, (b.filter(hashing.as_filter(rows)) for b, rows in flagged)
+            )
+        if adds and mode.name == "upsert":
+            self._replaced += staged.upsert(mode.keys) if staged else 0
+        elif adds:
+            self._replaced += self._delete()
+            if staged:
+                staged.insert()
+        db.changed.add(self._table.sql)
+        self.state.save()
+
+    def commit(self) -> dict[str, Any]:
+        if not self._db.is_committed:
+            self._db.working_on(self.name)
+            self._db.commit()
+            self._db.is_committed = True
+        return {"mode": self._mode.name, "replaced_rows": self._replaced, "database": self._db.place}
+
+    def abort(self) -> None:
+        """Rows that were only staged go when the job ends; its other sinks still need the connection."""
+        if self._has_begun_changes:
+            self._db.close()
+
+    def _with_partitions(self, columns: Sequence[str]) -> list[str]:
+        names = [
+            name for name in dict.fromkeys([*columns, *self._partition_by]) if name in self._table.columns
+        ]
+        return names or list(self._table.columns)[:1]
+
+    @property
+    def _partition_by(self) -> tuple[str, ...]:
+        return self._mode.partition_by if self._mode.name == "overwrite_partitions" else ()
+
+    def _pieces(self, batch: pa.RecordBatch) -> Iterator[Piece]:
+        """One for each partition, where the mode has those."""
+        if not self._partition_by or not {*self._partition_by} <= {*batch.schema.names}:
+            yield _Rows(batch).piece(None)
+            return
+        keys = batch.select(self._partition_by)
+        for first, rows in group_rows(pa.Table.from_batches([batch]), keys.columns):
+            name = partition_name(hashing.row_hashes(keys.slice(first, 1)).tolist())
+            yield from (_Rows(part).piece(name) for part in rows.to_batches())
+
+    def _where_names(self, where: Expr) -> list[str]:
+        names = sorted(columns_of(where)) or list(self._table.columns)[:1]
+        check_columns(names, list(self._table.columns), self.name)
+        return names
+
+    def _bound(self, where: Expr, schema: pa.Schema) -> Expr:
+        return bind_condition(where, records_of(schema), f"`where` of the write to {self.name}")
+
+    def _delete(self) -> int:
+        # DELETE rather than TRUNCATE, which would block readers and show running ones an empty table.
+        mode, sql = self._mode, self._table.sql
+        if mode.name == "overwrite_partitions":
+            return self._staged.delete_partitions(mode.partition_by) if self._staged else 0
+        if mode.name == "append" or self.is_empty():
+            return 0
+        condition = "" if mode.where is None else f" AS t WHERE {self._where_sql(mode.where)}"
+        return self._db.execute(f"DELETE FROM {sql}{condition}")
+
+    def _where_sql(self, condition: Expr) -> str:
+        """What the database cannot say with our meaning is worked out here, on the distinct values."""
+        schema, conditions = self._db.conditions(self._table, self._where_names(condition))
+        where = self._bound(condition, schema)
+        selection = conditions.exact(where) or self._db.selecting(
+            self._table, schema, lambda batch: self._env.evaluate(batch, where).fill_null(False)
+        )
+        return " AND ".join(dict.fromkeys([*conditions.keeping([where]), selection]))
+
+
+class _Rows:
+    """A batch as a piece's handle, equal only to itself."""
+
+    def __init__(self, batch: pa.RecordBatch) -> None:
+        self.batch = batch
+
+    def piece(self, partition: str | None) -> Piece:
+        return Piece(self, lambda _: [self.batch], partition)

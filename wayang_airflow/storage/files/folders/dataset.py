@@ -1,0 +1,45 @@
+"""Which of a folder's files are the one dataset that a write may replace."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from wayang_airflow.core.errors import StorageError
+from wayang_airflow.storage.files.compression import format_suffix
+from wayang_airflow.storage.files.folders import names
+from wayang_airflow.storage.stores import File, Location
+
+if TYPE_CHECKING:
+    from wayang_airflow.storage.files.formats.base import Format
+
+# As Spark, Hadoop and Hive name their output, often with no suffix.
+_ENGINES_PART = re.compile(r"part-(?:[mr]-)?\d{5}|\d{6}_\d+$")
+
+
+def is_part(key: str) -> bool:
+    """Whether an engine wrote it, under a name that it chose."""
+    return bool(names.PartName.parse(key) or _ENGINES_PART.match(key.rpartition("/")[2]))
+
+
+def check_replaceable(files: Mapping[str, File], folder: Location, format: Format, by_suffix: bool) -> None:
+    """A slip of the path must not empty somebody's folder. `by_suffix` takes any file of the format."""
+    real = os.path.join(os.path.realpath(folder.prefix), "")
+    for path, file in files.items():
+        suffix = format_suffix(path)
+        if not all("=" in name for name in path.split("/")[:-1]):
+            fault = "lies in a folder that is no partition, and so belongs to something else"
+        elif not folder.store.remote and os.path.realpath(file.key) != real + path:
+            fault = "is reached through a symbolic link"
+        elif names.PartName.parse(path) or (is_part(path) and suffix in ("", *format.suffixes)):
+            continue
+        elif not (by_suffix and suffix in format.suffixes):
+            fault = f"is not a part of a {format.name} dataset"
+        else:
+            continue
+        raise StorageError(
+            f"Writing {folder.url} would delete {file.url}, which {fault}. Nothing was changed. "
+            "Check the URL, or move that file away."
+        )

@@ -1,0 +1,66 @@
+"""A folder's files as rows, for a rerun that must find its own among them by their values."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from wayang_airflow.storage.files import values
+from wayang_airflow.storage.files.arrays import texts
+from wayang_airflow.storage.files.folders import names
+from wayang_airflow.storage.files.folders.layout import Layout
+from wayang_airflow.storage.files.folders.listing import DataFile
+from wayang_airflow.storage.files.formats.base import Format
+from wayang_airflow.storage.files.sources import FileSource
+from wayang_airflow.storage.stores import File
+from wayang_airflow.storage.write.target import Piece, partition_name
+
+if TYPE_CHECKING:
+    from wayang_airflow.core.environment import JobEnvironment
+
+
+class FolderPieces:
+    """Reads them under the types of `layout`, where the files do not state their own."""
+
+    def __init__(self, format: Format, layout: Layout, env: JobEnvironment) -> None:
+        self._format, self._layout, self._env = format, layout, env
+        self._typed = functools.cache(self._typed_value)
+
+    def piece(self, path: str, file: File) -> Piece:
+        return Piece(path, functools.partial(self._read, path, file), self.partition(path))
+
+    def partition(self, path: str) -> str:
+        """Another writer's month=01 is our month=1."""
+        pairs = names.partition_of(path)
+        return partition_name(
+            (name, values.to_text(self._typed(name, text))[0].as_py()) for name, text in pairs
+        )
+
+    def stored_rows(self, file: File, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+        """Without the columns that its path gives."""
+        is_bare = self._format.needs_layout and Layout.noted_for(file) is None
+        declared = {field.name: field.type for field in self._layout.stored} if is_bare else None
+        source = FileSource(file.url, self._format, column_types=declared)
+        opened = self._format.open(source, [DataFile(file)], self._env)
+        present = list(opened.type.leaves)
+        wanted = present if columns is None else [name for name in present if name in columns] or present[:1]
+        for split in opened.scan(wanted, ()).splits:
+            yield from split.read()
+
+    def _read(self, path: str, file: File, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        constants = {
+            name: self._typed(name, text)[0] for name, text in names.partition_of(path) if name in columns
+        }
+        for batch in self.stored_rows(file, columns) if file.size else ():
+            for name in constants.keys() - set(batch.schema.names):
+                batch = batch.append_column(name, pa.repeat(constants[name], batch.num_rows))
+            yield batch
+
+    def _typed_value(self, name: str, text: str | None) -> pa.Array:
+        spelled, schema = texts([text]), self._layout.schema
+        is_typed = name in schema.names and values.has_text(schema.field(name).type)
+        typed = values.try_parse(spelled, schema.field(name).type) if is_typed else None
+        return spelled if typed is None else typed

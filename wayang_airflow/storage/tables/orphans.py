@@ -1,0 +1,58 @@
+"""Finds and removes the files of writes that never committed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from wayang_airflow.storage.tables.model import TableVersion
+from wayang_airflow.storage.write.identity import RunIdentity
+
+
+class OrphanFiles:
+    """A write with a run key leaves a marker while it runs, so a rerun lists the table only after a kill."""
+
+    def __init__(self, run: RunIdentity, write_id: str, version: TableVersion) -> None:
+        self._run, self._write_id, self._folders = run, write_id, version.folders
+        self._markers = self._folders[0] / "_wayang"
+        self._marker = self._markers / f"{run.tag}-{write_id}"
+
+    def announce(self) -> None:
+        if self._run.has_key:
+            self._marker.store.put(self._marker.key, b"")
+
+    def remove_own(self) -> None:
+        self._remove([self._write_id], set())
+        self.withdraw()
+
+    def withdraw(self) -> None:
+        if self._run.has_key:
+            self._delete_markers([self._marker.key])
+
+    def of_earlier_attempts(self) -> list[str]:
+        if not self._run.has_key:
+            return []
+        found = self._markers.store.list(f"{self._markers.prefix}w1-{self._run.run}")
+        return [marker.key for marker in found if self._run.supersedes(RunIdentity.parse(marker.key))]
+
+    def remove_earlier(self, markers: Sequence[str], version: TableVersion) -> None:
+        """Safe only once this attempt has committed, since those can then commit no more."""
+        if (referenced := version.referenced_names()) is not None:
+            self._remove([marker.rpartition("-")[2] for marker in markers], referenced)
+        self._delete_markers(markers)
+
+    def _remove(self, write_ids: Sequence[str], referenced: set[str]) -> None:
+        for folder in self._folders:
+            names = ((file.key, file.key.rpartition("/")[2]) for file in folder.store.list(folder.prefix))
+            keys = [
+                key
+                for key, name in names
+                if name not in referenced
+                and not key.startswith(self._markers.prefix)
+                and any(write_id in name for write_id in write_ids)
+            ]
+            folder.store.delete(keys)
+            folder.store.remove_empty_folders(keys, folder.prefix)
+
+    def _delete_markers(self, keys: Sequence[str]) -> None:
+        self._markers.store.delete(keys)
+        self._markers.store.remove_empty_folders(keys, self._folders[0].prefix)

@@ -1,0 +1,300 @@
+"""A table of either format, as the target of one write."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from wayang_airflow.core.environment import JobEnvironment
+from wayang_airflow.core.errors import PlanError, StorageError
+from wayang_airflow.expressions.binder import bind_condition
+from wayang_airflow.expressions.nodes import Expr
+from wayang_airflow.plan.sinks import PendingWrite, Sink, Writer
+from wayang_airflow.storage.empty_input import skips_creating
+from wayang_airflow.storage.files.writing.resources import WriteResources
+from wayang_airflow.storage.tables import columns as table_columns
+from wayang_airflow.storage.tables.fields import Field, schema_of
+from wayang_airflow.storage.tables.layout import partition_key
+from wayang_airflow.storage.tables.model import Change, DataFile, Table, TableVersion
+from wayang_airflow.storage.tables.orphans import OrphanFiles
+from wayang_airflow.storage.tables.reading import read_rows
+from wayang_airflow.storage.tables.replacing import ReplaceAll, ReplacePartitions, Replacer, ReplaceWhere
+from wayang_airflow.storage.tables.staging import StagedFile, TableWriter, appender_of, bounds_of
+from wayang_airflow.storage.tables.upsert import Upsert
+from wayang_airflow.storage.write import checks, hashing
+from wayang_airflow.storage.write.contract import TargetWrite
+from wayang_airflow.storage.write.identity import RunIdentity
+from wayang_airflow.storage.write.modes import WriteMode
+from wayang_airflow.storage.write.state import FileState
+from wayang_airflow.storage.write.target import (
+    Difference,
+    FormerAppend,
+    Piece,
+    Removals,
+    Target,
+    partition_name,
+)
+from wayang_airflow.types.elements import records_of
+
+
+def begin_write(
+    sink: Sink, table: Table, mode: WriteMode, env: JobEnvironment, columns: pa.Schema
+) -> PendingWrite:
+    checks.check_key_columns(mode, columns.names, table.target)
+    version = table.load()
+    if version is None:
+        if not columns.names or not all(map(table_columns.has_type, columns.types)):
+            return _UntypedWrite(table.target, env, columns)
+        _check_partitioned(mode, bool(mode.partition_by), table.target)
+        version = table.draft(columns, mode.partition_by)
+    return TargetWrite(sink, LakeTarget(table, version, mode, env, columns), mode, env, columns)
+
+
+class LakeTarget(Target):
+    writer: TableWriter
+    state: FileState
+
+    def __init__(
+        self, table: Table, version: TableVersion, mode: WriteMode, env: JobEnvironment, columns: pa.Schema
+    ) -> None:
+        self._table, self._mode, self._env, self._columns = table, mode, env, columns
+        self.name, self.key, self.write_id = table.target, version.key, uuid.uuid4().hex[:12]
+        self._version, run = self._adapted(version), RunIdentity.of(env)
+        layout, appending = self._version.layout, mode.name == "append"
+        self.writer = TableWriter(self.name, layout, run, self.write_id, appending, WriteResources.of(env))
+        self.fit = partial(table_columns.fit_batch, fields=self._fields(columns.names), target=self.name)
+        self.local_files = not layout.folder.store.remote
+        given = [part for part in layout.partitions if part.source[0] in columns.names]
+        self.cluster_by = tuple(p.source[0] for p in given if p.is_plain)
+        self.cluster_keys = tuple(partial(self.writer.cluster_key, p) for p in given if p.is_numbered)
+        self._staged: list[StagedFile] = []
+        self._replacer: Replacer | None = None
+        self._change: Change | None = None
+        self._may_have_committed = False
+        self._orphans = OrphanFiles(run, self.write_id, self._version)
+
+    def open(self) -> None:
+        self._orphans.announce()
+
+    def take(self, reports: Sequence[Any]) -> int:
+        self._staged = [file for report in reports for file in report]
+        self.writer.made.extend(self._staged)
+        return sum(file.rows or 0 for file in self._staged)
+
+    def look(self) -> bool:
+        """If the table's columns or partitions have changed, the rows are written again."""
+        newest = self._table.load()
+        if newest is not None:
+            self._version = self._adapted(newest)
+        elif self._version.exists:
+            raise StorageError(
+                f"{self.name} was dropped while the job ran. Run it again to create the table."
+            )
+        old, layout = self.writer.layout, self._version.layout
+        if layout != old:
+            given = [field for field in old.fields if field.name in self._columns.names]
+            self.writer, self._replacer = replace(self.writer, layout=layout), None
+            self._staged = self.writer.write(
+                batch for file in self._staged for batch in read_rows(file, given)
+            )
+        self.state, self._change = self._version.state(), None
+        return bool(self._staged) or self._version.exists or not skips_creating(self.name, self._env)
+
+    def is_empty(self) -> bool:
+        return not self._version.file_count
+
+    def bind(self, condition: Expr) -> Expr:
+        row = records_of(schema_of(self._version.fields))
+        return bind_condition(condition, row, f"`where` of the write to {self.name}")
+
+    def staged_pieces(self) -> list[Piece]:
+        return self._pieces(self._staged)
+
+    @property
+    def staged_files(self) -> int:
+        return len(self._staged)
+
+    def own_pieces(self, write_id: str) -> list[Piece]:
+        return self._pieces(file for file in self._version.files() if _is_of(write_id, file))
+
+    def former_pieces(self, write_id: str) -> list[Piece]:
+        files = [*self._version.files(), *self._version.former_files(write_id)]
+        named = {file.name: replace(file, deletes=()) for file in files if _is_of(write_id, file)}
+        return self._pieces(named.values())
+
+    def mixed_pieces(
+        self, columns: Sequence[str], partitions: Collection[str] | None, to_remove: bool
+    ) -> Iterator[Piece]:
+        likely = self._version.files(bounds_of(self._staged, self._version.fields))
+        files = dict.fromkeys([*reversed(likely), *reversed(self._version.files())])
+        pieces = self._pieces(file for file in files if not appender_of(file))
+        return (piece for piece in pieces if partitions is None or piece.partition in partitions)
+
+    def former_appends(self, run_key: str, run: RunIdentity) -> list[FormerAppend]:
+        record = self._version.run_record(run.run)
+        if record is None and self._version.remembers_every_run(self.state):
+            return []
+        live: dict[str, list[DataFile]] = {}
+        for file in self._version.files():
+            if (appender := appender_of(file)) is not None and appender.run == run.run:
+                live.setdefault(appender.order, []).append(file)
+        found = [FormerAppend(f"{run.run}-attempt", f"{record.attempt:016x}", 0)] if record else []
+        # A later overwrite counted a run's rows down to 0, though it may have brought them all again.
+        recorded = (record and record.appended_rows) or None
+        if record is not None and record.appended_by and not live:
+            order = f"{record.appended_by:016x}"
+            found.append(FormerAppend(f"w1-{run.run}-{order}", order, recorded))
+        for order, files in live.items():
+            rows = sum(file.rows or 0 for file in files)
+            if (
+                record is not None
+                and order.startswith(f"{record.appended_by:016x}")
+                and rows < (recorded or 0)
+            ):
+                found.append(FormerAppend(f"w1-{run.run}-{order}", order, recorded))
+            else:
+                found.append(FormerAppend(f"w1-{run.run}-{order}", order, rows, len(files)))
+        return found
+
+    def changes_since(self, seen: Mapping[str, Any], where: Expr | None) -> Difference | None:
+        read: TableVersion = seen[self.key]
+        if read.details() == self._version.details():
+            return None
+        keys = bounds_of(self._staged, self._fields(self._mode.keys))
+        conditions = [where] if where is not None else keys
+        is_alike = schema_of(read.fields) == schema_of(self._version.fields)
+        then, now = (set(version.files(conditions if is_alike else ())) for version in (read, self._version))
+        columns = [field.name for field in self._version.fields]
+        return Difference(self._pieces(then - now), self._pieces(now - then), columns)
+
+    def prepare(self, adds: bool, removals: Removals) -> None:
+        version, mode = self._version, self._mode
+        new, rests = self._replacement().plan(version) if adds else ((), {})
+        chosen = {p.handle: None if rows is None else hashing.as_filter(rows) for p, rows in removals.items()}
+        rests = {**Replacer((), self.writer, self._env).without(chosen), **rests}
+        added = [*new, *(file for rest in rests.values() for file in rest)]
+        change = Change(self.write_id, mode, added, list(rests), self.state, any(rests.values()))
+        version.check_change(change)
+        is_needed = added or rests or self.state.changed or version.is_altered
+        self._change = change if is_needed else None
+
+    def commit(self) -> dict[str, Any] | None:
+        self._may_have_committed = True
+        if self._change:
+            details = self._version.commit(self._change)
+        else:
+            details = self._version.details() if self._version.exists else {}
+        if details is None:
+            self._may_have_committed = False
+            self.state.discard()
+        else:
+            self._tidy()
+        return details
+
+    def abort(self) -> None:
+        if not self._may_have_committed:
+            self._orphans.remove_own()
+
+    def _adapted(self, version: TableVersion) -> TableVersion:
+        """`version` with the columns that this write adds, once it is known to take the write."""
+        mode, new = self._mode, table_columns.additions(self._columns, schema_of(version.fields))
+        if new and mode.add_columns:
+            version = version.with_columns(pa.schema(new))
+        table_columns.check_columns(self._columns, version.fields, self.name)
+        if mode.partition_by:
+            version.check_partitioning(mode.partition_by)
+        partitions = [part for part in version.layout.partitions if part.transform != "void"]
+        _check_partitioned(mode, bool(partitions), self.name)
+        for part in partitions if mode.name == "overwrite_partitions" and self._columns.names else ():
+            if part.source[0] not in self._columns.names:
+                raise PlanError(
+                    f'The new rows have no column "{part.source[0]}", which says what partitions of '
+                    f"{self.name} to overwrite. Add it."
+                )
+        return version
+
+    def _fields(self, names: Sequence[str]) -> list[Field]:
+        return [field for field in self._version.fields if field.name in names]
+
+    def _pieces(self, files: Iterable[DataFile]) -> list[Piece]:
+        def read(file: DataFile, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+            return read_rows(file, self._fields(columns) or self._version.fields[:1])
+
+        return [
+            Piece(
+                file,
+                partial(read, file),
+                None if file.partition is None else partition_name(partition_key(file.partition)),
+                bool(file.deletes),
+            )
+            for file in files
+        ]
+
+    def _replacement(self) -> Replacer:
+        mode, common = self._mode, (self._staged, self.writer, self._env)
+        if self._replacer is None:
+            if mode.where is not None:
+                self._replacer = ReplaceWhere(*common, self.bind(mode.where))
+            elif mode.name == "upsert" and self._staged:
+                self._replacer = Upsert(*common, mode.keys, self._columns.names)
+            else:
+                kinds = {"overwrite": ReplaceAll, "overwrite_partitions": ReplacePartitions}
+                self._replacer = kinds.get(mode.name, Replacer)(*common)
+        return self._replacer
+
+    def _tidy(self) -> None:
+        """The rows are in, so trouble here must not fail the job."""
+        committed = {file.path for file in self._change.added} if self._change else set()
+        unused = [file.file.key for file in self.writer.made if file.path not in committed]
+        try:
+            self.writer.layout.folder.store.delete(unused)
+            self._orphans.withdraw()
+            markers = self._orphans.of_earlier_attempts() if self._change else []
+            if markers and (version := self._table.load()) is not None:
+                self._orphans.remove_earlier(markers, version)
+        except StorageError as error:
+            self._env.warn(f"{self.name} was written, but unused files may be left in it: {error}")
+
+
+def _is_of(write_id: str, file: DataFile) -> bool:
+    """A version 1 ledger knows an append by the start of its files' names."""
+    return f"-{write_id}-" in file.name or (file.name.startswith(write_id) and bool(appender_of(file)))
+
+
+def _check_partitioned(mode: WriteMode, is_partitioned: bool, target: str) -> None:
+    if mode.name == "overwrite_partitions" and not is_partitioned:
+        raise PlanError(
+            f"{target} has no partitions to overwrite. Give partition_by when creating it, "
+            'or use mode="overwrite", with `where` for a part of it.'
+        )
+
+
+class _UntypedWrite(PendingWrite):
+    """To a table that does not exist, with columns whose types no row has shown."""
+
+    def __init__(self, target: str, env: JobEnvironment, columns: pa.Schema) -> None:
+        self._target, self._env = target, env
+        self.writer = _NoRows(target, [c.name for c in columns if not table_columns.has_type(c.type)])
+
+    def prepare(self, reports: Sequence[Any]) -> None:
+        self._env.warn(f"{self._target} was not created: there were no rows to take its columns' types from.")
+
+    def commit(self) -> dict[str, Any]:
+        return {"target": self._target, "rows": 0}
+
+    def abort(self) -> None:
+        """Nothing was staged."""
+
+
+class _NoRows(Writer):
+    def __init__(self, target: str, untyped: Sequence[str]) -> None:
+        self._target, self._untyped = target, untyped
+
+    def write(self, batches: Iterable[pa.RecordBatch]) -> None:
+        if any(batch.num_rows for batch in batches):
+            raise table_columns.untyped_column(self._untyped[0], self._target)

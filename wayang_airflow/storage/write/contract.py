@@ -1,0 +1,226 @@
+"""One write to any table or folder: stage, decide against its newest version, commit; again if it lost."""
+
+from __future__ import annotations
+
+import logging
+import random
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from wayang_airflow.core.environment import JobEnvironment, Resources
+from wayang_airflow.core.errors import PlanError, StorageError
+from wayang_airflow.plan.sinks import PendingWrite, Sink
+from wayang_airflow.storage.write import checks, conflicts, reads, refusals
+from wayang_airflow.storage.write.digests import Tally, TallyingWriter
+from wayang_airflow.storage.write.identity import RunIdentity
+from wayang_airflow.storage.write.ledger import OWNERS, Entry, Ledger
+from wayang_airflow.storage.write.modes import WriteMode
+from wayang_airflow.storage.write.reruns import Rerun, Settlement
+from wayang_airflow.storage.write.state import MissingState
+from wayang_airflow.storage.write.target import Target
+
+log = logging.getLogger("wayang_airflow")
+
+_MOST_RACES = 200
+_FIRST_PAUSE_SECONDS = 0.05
+_LONGEST_PAUSE_SECONDS = 2.0
+# The modes whose rows a rerun must know again.
+_REMEMBERED = ("append", "error", "overwrite_partitions")
+
+
+class TargetWrite(PendingWrite):
+    def __init__(
+        self, sink: Sink, target: Target, mode: WriteMode, env: JobEnvironment, columns: pa.Schema
+    ) -> None:
+        self._sink, self._target, self._mode, self._env, self._columns = sink, target, mode, env, columns
+        self.on_driver, self.local_files = target.on_driver, target.local_files
+        self.cluster_by, self.cluster_keys = target.cluster_by, target.cluster_keys
+        self._is_remembered = bool(env.run_key) and mode.name in _REMEMBERED
+        self._tally = Tally(target.most_hashes)
+        self.writer = target.writer
+        if self._is_remembered and target.fit is not None:
+            self.writer = TallyingWriter(target.writer, target.fit, target.most_hashes)
+        self._rows, self._settlement, self._is_sweep = 0, Settlement(adds=False), False
+        self._where = None if mode.where is None else target.bind(mode.where)
+        self._number = _begin_among_sinks(env, target.key, target.name, mode)
+        target.open()
+
+    def prepare(self, reports: Sequence[Any]) -> None:
+        target, is_tallied = self._target, isinstance(self.writer, TallyingWriter)
+        self._rows = target.take([report for report, _ in reports] if is_tallied else reports)
+        if is_tallied:
+            for _, tally in reports:
+                self._tally.merge(tally)
+        elif self._is_remembered:
+            self._tally = target.staged_tally(self._columns.names)
+        if self._where is not None:
+            checks.check_inside(target, self._where, self._env)
+        if self._mode.keys:
+            checks.check_keys(target, self._mode.keys)
+        self._plan()
+
+    def commit(self) -> dict[str, Any]:
+        target, env = self._target, self._env
+        for race in range(_MOST_RACES):
+            env.cancellation.check()
+            if (details := target.commit()) is not None:
+                self._note_committed()
+                return {"target": target.name, "rows": self._rows, **details}
+            time.sleep(random.uniform(0, min(_FIRST_PAUSE_SECONDS * 2**race, _LONGEST_PAUSE_SECONDS)))
+            self._plan()
+        raise StorageError(
+            f"Other writers committed to {target.name} first, {_MOST_RACES} times. Nothing was changed. "
+            "Run the job again, with fewer writers at once."
+        )
+
+    def abort(self) -> None:
+        _begun(self._env).remove(self._target.key)
+        reads.activity(self._env).writes[self._target.key] -= 1
+        self._target.abort()
+
+    def _plan(self) -> None:
+        for _ in range(_MOST_RACES):
+            try:
+                return self._plan_once()
+            except StorageError:
+                if not self._target.is_outdated():
+                    raise
+        return self._plan_once()
+
+    def _plan_once(self) -> None:
+        target, mode, env = self._target, self._mode, self._env
+        if not target.look():
+            return
+        if not self._rows and mode.name == "overwrite_partitions" and not mode.allow_empty:
+            env.warn(f"There were no rows for {target.name}, so no partition was overwritten.")
+            target.prepare(False, {})
+            return
+        if not self._rows and mode.replaces_everything and not mode.allow_empty and not target.is_empty():
+            raise checks.would_empty(target.name)
+        self._settlement = self._settle() if env.run_key else Settlement()
+        if self._settlement.adds and mode.name != "error" and (self._rows or mode.name == "overwrite"):
+            conflicts.check_unchanged(target, mode, self._where, self._columns.names, env)
+        self._note_owners()
+        target.prepare(self._settlement.adds, self._settlement.removals)
+
+    def _settle(self) -> Settlement:
+        target, env = self._target, self._env
+        try:
+            ledger = Ledger(target, env)
+        except MissingState as missing:
+            if not self._is_remembered:
+                return Settlement()
+            self._accept(missing)
+            ledger = Ledger(target, env)
+        identity = RunIdentity.of(env)
+        new = Entry(
+            target.write_id,
+            identity.run,
+            identity.order,
+            self._mode.name,
+            self._number,
+            env.task.run if env.task else None,
+            depends_on_output=reads.activity(env).depends_on_output(target.key),
+        )
+        if self._is_remembered:
+            new = replace(
+                new,
+                rows=self._rows,
+                files=target.staged_files,
+                columns=tuple(self._columns.names),
+                digest=self._tally.digest,
+                inputs=reads.activity(env).input_sample(),
+            )
+        if self._mode.name == "overwrite_partitions":
+            new = replace(new, partitions=tuple(sorted(target.staged_partitions())))
+        rerun = Rerun(new, self._tally.hashes, self._mode, target, ledger, env)
+        try:
+            return rerun.sweep() if self._is_sweep else rerun.settle()
+        except refusals.Unsettled:
+            if self._mode.name == "error":  # no choice would get past others' data
+                target.check_is_own()
+            raise
+
+    def _accept(self, missing: MissingState) -> None:
+        """Without its ledger, a run's rows are known only while they lie in its own files."""
+        target, env = self._target, self._env
+        if target.is_outdated():
+            raise missing
+        if self._mode.rerun_choice(env.configuration) == "auto" and any(target.mixed_pieces([], None, False)):
+            raise refusals.unsettled(
+                env,
+                f"{missing} So it is not known whether this run has written {target.name} before.",
+                "goes on without that record, and replaces the files that are named after this run",
+                "goes on without it, and adds these rows",
+                "Or restore the file from a copy.",
+            )
+        env.warn(f"{missing} Earlier runs of {target.name} are now known only by the names of their files.")
+        for part in Ledger.parts(env):
+            try:
+                target.state.get(part)
+            except MissingState:
+                target.state.forget_missing(part)
+
+    def _note_owners(self) -> None:
+        """Who last overwrote each partition, so that a rerun takes nothing from a later run."""
+        target, mode = self._target, self._mode
+        if mode.name != "overwrite_partitions" and not mode.replaces_everything:
+            return
+        try:
+            owners = target.state.get(OWNERS) or {}
+        except MissingState:  # it is needed only to remove rows, and then none are
+            return
+        if mode.replaces_everything and owners:
+            target.state.put(OWNERS, None)
+        elif mode.name == "overwrite_partitions" and (owners or self._env.run_key):
+            target.state.put(OWNERS, owners | dict.fromkeys(target.staged_partitions(), target.write_id))
+
+    def _note_committed(self) -> None:
+        env, settlement, key = self._env, self._settlement, self._target.key
+        reads.forget_seen(env, key)
+        if settlement.note:
+            log.info("This is a rerun of the write to %s: %s.", self._target.name, settlement.note)
+        if settlement.matched:
+            reads.activity(env).matched.add(settlement.matched)
+        if env.attempt.at_success is not None and self._rows:
+            env.attempt.at_success.pop(key, None)
+            if settlement.has_leftovers:
+                env.attempt.at_success[key] = partial(_sweep, self._sink, env, self._columns)
+
+
+def _sweep(sink: Sink, env: JobEnvironment, columns: pa.Schema) -> None:
+    """A write of no rows, which removes the batches that the attempt did not bring again."""
+    with closing(Resources()) as resources:
+        write = sink.begin(replace(env, job_resources=resources), columns)
+        assert isinstance(write, TargetWrite)
+        write._is_sweep = True
+        try:
+            write.prepare([write.writer.write(())])
+            write.commit()
+        except BaseException:
+            write.abort()
+            raise
+
+
+def _begin_among_sinks(env: JobEnvironment, key: str, name: str, mode: WriteMode) -> int:
+    """Refuses a sink that would undo another of its job. Gives the write's number within the attempt."""
+    in_job = _begun(env)
+    if key in in_job and (mode.name == "error" or mode.replaces_everything):
+        raise PlanError(
+            f"Two sinks of this job write {name}, and the second would replace the rows of the first. "
+            'Unite their rows, or give the second mode="append".'
+        )
+    in_job.append(key)
+    writes = reads.activity(env).writes
+    writes[key] += 1
+    return writes[key] - 1
+
+
+def _begun(env: JobEnvironment) -> list[str]:
+    return env.job_resources.get("sinks begun", list)

@@ -1,0 +1,165 @@
+"""The writes that each run has made to a target, kept in the target's state."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from wayang_airflow.core.task_runs import TaskRun
+from wayang_airflow.storage.write import kinship
+from wayang_airflow.storage.write.digests import Digest
+from wayang_airflow.storage.write.identity import RunIdentity
+from wayang_airflow.storage.write.kinship import Kinship
+
+if TYPE_CHECKING:
+    from wayang_airflow.core.environment import JobEnvironment
+    from wayang_airflow.storage.write.target import Target
+
+_INLINE_HASHES = 16
+_ERA = "era"
+#: The part that gives, for each partition, the write that last overwrote it.
+OWNERS = "partitions"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One write."""
+
+    id: str
+    #: As in RunIdentity.
+    run: str
+    attempt: str
+    mode: str = "append"
+    #: Its place among the attempt's writes to the target.
+    number: int = 0
+    task: TaskRun | None = None
+    #: None where a version 1 ledger does not tell.
+    rows: int | None = 0
+    files: int | None = 0
+    columns: tuple[str, ...] = ()
+    digest: Digest | None = None
+    #: Each row's hash in base 64, "" if they are attached, and None if they were too many.
+    hashes: str | None = None
+    #: Whether its rows may depend on what the run had written before.
+    depends_on_output: bool = False
+    #: A sample of `Activity.inputs`.
+    inputs: tuple[int, ...] = ()
+    #: Those that it overwrote.
+    partitions: tuple[str, ...] = ()
+    #: How often the target had been found empty.
+    era: int = 0
+    #: Whether a later attempt chose to keep its rows.
+    is_kept: bool = False
+    #: Whether its own run has since overwritten a part of the target, which explains missing rows.
+    is_overwritten: bool = False
+
+    def encode(self) -> dict[str, Any]:
+        given = {f.name: value for f in fields(self) if (value := getattr(self, f.name)) != f.default}
+        return {k: vars(v) if isinstance(v, TaskRun | Digest) else v for k, v in given.items()}
+
+    @classmethod
+    def decode(cls, stored: dict[str, Any]) -> Entry:
+        values: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()
+        }
+        for name, kind in (("task", TaskRun), ("digest", Digest)):
+            if name in values:
+                values[name] = kind(**values[name])
+        return cls(**values)
+
+
+class Ledger:
+    """The entries of one run and its kin. Changes reach the state with `save`."""
+
+    def __init__(self, target: Target, env: JobEnvironment) -> None:
+        assert env.run_key is not None
+        self._target, self._state, self._run_key = target, target.state, env.run_key
+        self._identity, self.context = RunIdentity.of(env), env.task
+        self._name = self.parts(env)[0]
+        self._entries = {entry.id: entry for entry in map(Entry.decode, self._state.get(self._name) or ())}
+        self.era: int = self._state.get(_ERA) or 0
+        if not self.related(Kinship.OWN):
+            self._entries.update((entry.id, entry) for entry in list(self._former_entries()))
+
+    @staticmethod
+    def parts(env: JobEnvironment) -> tuple[str, ...]:
+        """Of the state, those that a run needs."""
+        return f"runs.{kinship.shelf(env.run_key or '', env.task)}", _ERA, OWNERS
+
+    def __iter__(self) -> Iterator[Entry]:
+        return iter(list(self._entries.values()))
+
+    def kinship(self, entry: Entry) -> Kinship | None:
+        if entry.task is None or self.context is None:
+            return Kinship.OWN if entry.run == self._identity.run else None
+        return kinship.kinship(entry.task, self.context)
+
+    def related(self, *kinds: Kinship) -> list[Entry]:
+        return [entry for entry in self if self.kinship(entry) in kinds]
+
+    def put(self, entry: Entry, hashes: np.ndarray | None = None) -> None:
+        if hashes is not None and len(hashes):
+            data = hashes.astype("<u8").tobytes()
+            if len(hashes) > _INLINE_HASHES:
+                self._state.attached[f"rows-{entry.id}"] = data
+            entry = replace(entry, hashes=base64.b64encode(data).decode() * (len(hashes) <= _INLINE_HASHES))
+        self._entries[entry.id] = entry
+
+    def drop(self, entry: Entry) -> None:
+        self._entries.pop(entry.id, None)
+        if entry.run != self._identity.run:  # or its version 1 record would be taken up again
+            self.put(Entry(entry.id, entry.run, entry.attempt, task=entry.task))
+        if entry.hashes == "":
+            self._state.attached[f"rows-{entry.id}"] = None
+
+    def hashes_of(self, entry: Entry) -> np.ndarray | None:
+        if entry.hashes is None:
+            return None
+        data = base64.b64decode(entry.hashes) or self._state.attachment(f"rows-{entry.id}")
+        return np.frombuffer(data, "<u8") if data and len(data) == 8 * (entry.rows or 0) else None
+
+    def note_empty(self) -> None:
+        """No write so far has a row left, so each may be made again."""
+        self.era += 1
+        self._state.put(_ERA, self.era)
+
+    def save(self) -> None:
+        self._state.put(self._name, [entry.encode() for entry in self])
+
+    def _former_entries(self) -> Iterator[Entry]:
+        yield from self._former(self._run_key, self.context.run if self.context else None)
+        for series in kinship.former_names(self.context) if self.context else ():
+            for run in series:
+                if not (entries := self._former(run.run_key, run)):
+                    break
+                yield from entries
+
+    def _former(self, run_key: str, task: TaskRun | None) -> list[Entry]:
+        run = RunIdentity.of_key(run_key)
+        if any(entry.run == run.run for entry in self):
+            return []
+        return [
+            # Files that are there were written since the target was last empty.
+            Entry(
+                f.id,
+                run.run,
+                f.attempt,
+                task=task,
+                rows=f.rows,
+                files=f.files,
+                era=self.era if f.files else 0,
+            )
+            for f in self._target.former_appends(run_key, run)
+            if f.id not in self._entries and not self._is_listed(f.id)
+        ]
+
+    def _is_listed(self, former_id: str) -> bool:
+        """Whether its files are those of an entry that a run under another name has taken over."""
+        files = set(self._target.own_pieces(former_id))
+        return bool(files) and any(
+            files & {*self._target.own_pieces(entry.id)} for entry in self if entry.rows
+        )

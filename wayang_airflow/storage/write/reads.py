@@ -1,0 +1,87 @@
+"""What an attempt has read. Rows that were computed from a target cannot simply take the place of its own."""
+
+from __future__ import annotations
+
+import zlib
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from wayang_airflow.core.environment import JobEnvironment
+
+_INPUTS_KEPT = 16
+
+
+@dataclass
+class Activity:
+    """One attempt's. A place is text that starts with the key of the target in which it lies."""
+
+    read: set[str] = field(default_factory=set)
+    #: The places that it read before it wrote to them, and so as earlier attempts left them.
+    read_first: set[str] = field(default_factory=set)
+    #: How many writes it has begun, and not given up, for each target.
+    writes: Counter[str] = field(default_factory=Counter)
+    #: The ids of other runs' writes that it has brought again.
+    matched: set[str] = field(default_factory=set)
+    #: Checksums of the names of files that it took for being there, as in an inbox.
+    inputs: set[int] = field(default_factory=set)
+    #: What it last saw in each target that a source can describe.
+    seen: dict[str, Any] = field(default_factory=dict)
+
+    def has_read(self, key: str) -> bool:
+        return any(place.startswith(key) for place in self.read)
+
+    def depends_on_output(self, key: str) -> bool:
+        """Whether its rows for this target may depend on what its earlier attempts wrote."""
+        written = tuple(+self.writes)
+        return self.has_read(key) or any(place.startswith(written) for place in self.read_first)
+
+    def input_sample(self) -> tuple[int, ...]:
+        return tuple(sorted(self.inputs)[:_INPUTS_KEPT])
+
+
+def activity(env: JobEnvironment) -> Activity:
+    return env.attempt.resources.get("activity", Activity)
+
+
+def note_read(env: JobEnvironment, places: Iterable[str]) -> None:
+    done = activity(env)
+    written = tuple(+done.writes)
+    for place in places:
+        done.read.add(place)
+        if not place.startswith(written):
+            done.read_first.add(place)
+
+
+def note_inputs(env: JobEnvironment, urls: Iterable[str]) -> None:
+    activity(env).inputs.update(zlib.crc32(url.encode(errors="surrogatepass")) for url in urls)
+
+
+def note_seen(env: JobEnvironment, place: str, seen: Any, lasts: bool = True) -> None:
+    """A write compares this with what it finds. If it `lasts`, so do those of a run's later jobs."""
+    _seen_by_job(env).setdefault(place, seen)
+    activity(env).seen.pop(place, None)
+    if lasts and env.run_key:
+        activity(env).seen[place] = _seen_by_job(env)[place]
+
+
+def seen(env: JobEnvironment) -> dict[str, Any]:
+    noted = {**activity(env).seen, **_seen_by_job(env)}
+    return {place: seen for place, seen in noted.items() if seen is not None}
+
+
+def is_seen_by_job(env: JobEnvironment, place: str) -> bool:
+    return place in _seen_by_job(env)
+
+
+def forget_seen(env: JobEnvironment, key: str) -> None:
+    """After our own commit, which is nobody else's change."""
+    for noted in (activity(env).seen, _seen_by_job(env)):
+        for place in [place for place in noted if place.startswith(key) or key.startswith(place)]:
+            del noted[place]
+
+
+def _seen_by_job(env: JobEnvironment) -> dict[str, Any]:
+    return env.job_resources.get("seen", dict)

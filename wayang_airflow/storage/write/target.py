@@ -1,0 +1,169 @@
+"""What a kind of target provides. It stages, says what it holds, and commits; the contract decides."""
+
+from __future__ import annotations
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from wayang_airflow.core.errors import PlanError
+from wayang_airflow.storage.write.digests import Tally
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pyarrow as pa
+
+    from wayang_airflow.expressions.nodes import Expr
+    from wayang_airflow.plan.sinks import Writer
+    from wayang_airflow.storage.write.identity import RunIdentity
+    from wayang_airflow.storage.write.state import State
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some of a target's rows, always in one order: a file, or a batch from a database."""
+
+    #: The target's own name for it.
+    handle: Any
+    #: Gives at least those of the named columns that it has.
+    read: Callable[[Sequence[str]], Iterable[pa.RecordBatch]] = field(compare=False)
+    #: Equal within a partition. None if it may span several.
+    partition: str | None = field(default=None, compare=False)
+    #: Whether rows have been deleted from it since it was written.
+    has_deletes: bool = field(default=False, compare=False)
+
+
+#: The rows that go from each piece: those that are flagged, or with None all of them.
+Removals = Mapping[Piece, "np.ndarray | None"]
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A target as a job read it, and as it is. Both sides may leave out what they share."""
+
+    then: Iterable[Piece]
+    now: Iterable[Piece]
+    #: Those that both sides can give.
+    columns: Sequence[str]
+
+
+@dataclass(frozen=True)
+class FormerAppend:
+    """What a version 1 ledger, or a file's name, tells of an attempt."""
+
+    #: Within the names of its files, if it has any.
+    id: str
+    attempt: str
+    #: None where it is not known.
+    rows: int | None = None
+    files: int | None = None
+
+
+def partition_name(values: Iterable[Any]) -> str:
+    """Short, and with none of the data in it."""
+    return hashlib.sha256(ascii(tuple(values)).encode()).hexdigest()[:14]
+
+
+class Target(ABC):
+    """One write's handle on a table or folder."""
+
+    #: Names it in messages.
+    name: str
+    #: As `reads` knows it.
+    key: str
+    #: Within the name of each file that holds only this write's new rows.
+    write_id: str
+    writer: Writer
+    #: As in PendingWrite.
+    on_driver: bool = False
+    local_files: bool = False
+    cluster_by: tuple[str, ...] = ()
+    cluster_keys: tuple[Callable[[pa.RecordBatch], pa.Array], ...] = ()
+    #: Gives a batch's own columns as they will be read back, and pickles. None if only reading tells.
+    fit: Callable[[pa.RecordBatch], pa.RecordBatch] | None
+    #: Each row's hash is kept for a write of up to so many rows.
+    most_hashes: int = 100_000
+    #: As of the last `look`.
+    state: State
+
+    def open(self) -> None:  # noqa: B027 (optional)
+        """Called before any row is staged. From here on, `abort` may follow."""
+
+    @abstractmethod
+    def take(self, reports: Sequence[Any]) -> int:
+        """Learn what the writers staged, and give the number of rows."""
+
+    @abstractmethod
+    def look(self) -> bool:
+        """Move to the newest version. False if there is no target, and this write will not create it."""
+
+    def is_outdated(self) -> bool:
+        """Whether a commit since `look` may have deleted files that were seen then."""
+        return False
+
+    @abstractmethod
+    def is_empty(self) -> bool: ...
+
+    def bind(self, condition: Expr) -> Expr:
+        """A condition on the target's rows."""
+        raise PlanError(f"Only tables take `where`, and {self.name} is none.")
+
+    @abstractmethod
+    def staged_pieces(self) -> Iterable[Piece]: ...
+
+    def staged_partitions(self) -> set[str]:
+        return {piece.partition or "" for piece in self.staged_pieces()}
+
+    def staged_tally(self, columns: Sequence[str]) -> Tally:
+        """Where there is no `fit` to take it with while the rows are staged."""
+        tally = Tally(self.most_hashes)
+        for piece in self.staged_pieces():
+            for batch in piece.read(columns):
+                tally.add(batch)
+        return tally
+
+    @property
+    def staged_files(self) -> int:
+        return 0
+
+    def own_pieces(self, write_id: str) -> Sequence[Piece]:
+        """The live files that this write made of its new rows."""
+        return ()
+
+    def former_pieces(self, write_id: str) -> Sequence[Piece]:
+        """As `own_pieces`, with those that only earlier versions name. They may have been deleted."""
+        return self.own_pieces(write_id)
+
+    @abstractmethod
+    def mixed_pieces(
+        self, columns: Sequence[str], partitions: Collection[str] | None, to_remove: bool
+    ) -> Iterator[Piece]:
+        """All that may hold rows of any write, so not the files of appends. The likeliest come first."""
+
+    @abstractmethod
+    def former_appends(self, run_key: str, run: RunIdentity) -> Sequence[FormerAppend]:
+        """For a run that the state does not know."""
+
+    def check_is_own(self) -> None:  # noqa: B027 (tables have no such mode)
+        """For mode "error": raise if it holds data that no earlier attempt of this run wrote."""
+
+    def would_differ(self, pieces: Sequence[Piece]) -> bool:
+        """Whether these would be written otherwise now, though their rows are the same."""
+        return False
+
+    @abstractmethod
+    def changes_since(self, seen: Mapping[str, Any], where: Expr | None) -> Difference | None:
+        """`seen` is what its sources noted in `reads`. None if nothing has changed."""
+
+    @abstractmethod
+    def prepare(self, adds: bool, removals: Removals) -> None:
+        """Get ready to remove these rows, store the state and, if `adds`, apply the mode to the new rows."""
+
+    @abstractmethod
+    def commit(self) -> dict[str, Any] | None:
+        """Details for the result, or None if another writer committed first."""
+
+    @abstractmethod
+    def abort(self) -> None: ...
