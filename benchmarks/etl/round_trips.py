@@ -16,7 +16,7 @@ from benchmarks.etl.slow_s3 import SlowS3, Traffic, slow_s3
 from benchmarks.harness import BenchmarkError, table
 from tests.support.catalogs import IcebergTable
 from tests.support.deletes import POSITION_IDS, commit_deletes, with_ids
-from wayang_airflow import Configuration, PlanBuilder, WayangContext, col
+from wayang_airflow import Configuration, PlanBuilder, Record, WayangContext, col
 from wayang_airflow.core.connections import Connections
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.storage.tables.iceberg.file_io import StoreAccess
@@ -41,6 +41,14 @@ def _files(s3: SlowS3, count: int, rows: Callable[[int], pa.Table]) -> list[Path
 def small_files(s3: SlowS3, count: int = 1000) -> Read:
     _files(s3, count, lambda number: pa.table({"n": [number]}))
     return (lambda plan: plan.read_parquet(URL)), sum(range(count))
+
+
+def text_files(s3: SlowS3, count: int = 200) -> Read:
+    folder = s3.folder / "lake/t"
+    folder.mkdir()
+    for number in range(count):
+        (folder / f"{number}.txt").write_text(f"{number}\n")
+    return (lambda plan: plan.read_text_file(URL).map(lambda line: Record(n=int(line)))), sum(range(count))
 
 
 def nested_files(s3: SlowS3, count: int = 40) -> Read:
@@ -108,6 +116,7 @@ def traffic_of(lay_out: Callable[[SlowS3], Read], folder: Path) -> Traffic:
 
 READS = {
     "1,000 small Parquet files": small_files,
+    "200 small text files": text_files,
     "A struct in 40 larger Parquet files": nested_files,
     "Delta with 43,000 commits": long_delta_log,
     "Iceberg: 30 data files under 30 equality-delete files": equality_deletes,

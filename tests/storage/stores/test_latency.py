@@ -20,6 +20,7 @@ pytestmark = pytest.mark.servers
     ("lay_out", "size", "most_requests"),
     [
         (round_trips.small_files, 200, 202),
+        (round_trips.text_files, 100, 102),
         (round_trips.nested_files, 30, 92),
         (round_trips.long_delta_log, 2500, 65),
         (round_trips.equality_deletes, 10, 35),

@@ -3,37 +3,29 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar
 
 import pyarrow as pa
 
 from wayang_airflow.core.cancellation import Cancellation
-from wayang_airflow.core.concurrency import map_ahead
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.expressions.nodes import Expr, columns_of
-from wayang_airflow.plan.sources import NativeParquet, Split
+from wayang_airflow.plan.sources import NativeParquet
 from wayang_airflow.storage.files.parquet_columns import ParquetColumns
-from wayang_airflow.storage.files.parquet_file import BATCH_BYTES, ParquetFile
+from wayang_airflow.storage.files.parquet_file import ParquetFile
 from wayang_airflow.storage.files.pruning import ColumnRange
 from wayang_airflow.storage.files.records import spread
 from wayang_airflow.storage.stores import File
 from wayang_airflow.storage.stores.read_ahead import kept_if_room
-from wayang_airflow.storage.stores.throttle import REQUESTS_AT_ONCE
 
 #: How a source names one of its files.
 F = TypeVar("F", bound=Hashable)
-S = TypeVar("S", bound=Split)
 
 _SPLIT_BYTES = 32 << 20
 _FOOTERS_SAMPLED = 16
-_AHEAD_BYTES = 128 << 20
-# How many times its stored size a batch is taken to need.
-_UNPACKING = 10
 
 
 @dataclass(frozen=True)
@@ -159,20 +151,3 @@ class ParquetPlanner(ABC, Generic[F]):
 
     def _bytes(self, keys: Iterable[F]) -> int:
         return sum(self.file_of(key).size for key in keys)
-
-
-def read_ahead(splits: Sequence[S], stored_bytes: Callable[[S], int]) -> Iterator[pa.RecordBatch]:
-    """The batches of remote splits, in order. Later splits are begun meanwhile, up to their first batch."""
-
-    def begin(split: S) -> Iterator[pa.RecordBatch]:
-        batches = split.read()
-        return itertools.chain([*itertools.islice(batches, 1)], batches)
-
-    def memory(split: S) -> int:
-        size = stored_bytes(split)
-        return max(size + min(size * _UNPACKING, BATCH_BYTES), _AHEAD_BYTES // REQUESTS_AT_ONCE)
-
-    threads = min(len(splits), REQUESTS_AT_ONCE)
-    with closing(map_ahead(begin, splits, threads, weigh=memory, budget=_AHEAD_BYTES)) as begun:
-        for batches in begun:
-            yield from batches

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from wayang_airflow.core.cancellation import Cancellation
 from wayang_airflow.core.concurrency import map_ahead
@@ -12,11 +14,21 @@ from wayang_airflow.storage.stores.cache import KEPT_BYTES
 from wayang_airflow.storage.stores.locations import File
 from wayang_airflow.storage.stores.throttle import REQUESTS_AT_ONCE
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from wayang_airflow.plan.sources import Split
+
 T = TypeVar("T")
+S = TypeVar("S", bound="Split")
 
 # Well below what is kept, so that no file is dropped before its turn.
 _AHEAD_BYTES = KEPT_BYTES // 2
 _AHEAD_FILES = 4 * REQUESTS_AT_ONCE
+# A begun split holds its stored bytes and one batch, which is taken to unpack tenfold.
+_BEGUN_BYTES = 128 << 20
+_FIRST_BATCH_BYTES = 16 << 20
+_UNPACKING = 10
 
 
 def fetch_ahead(
@@ -44,3 +56,22 @@ def kept_if_room(files: Sequence[File]) -> Iterator[File]:
     for file in files:
         room -= file.size if file.store.is_small(file) else 0
         yield file if room >= 0 else replace(file, keep=False)
+
+
+def read_ahead(
+    splits: Sequence[S], stored_bytes: Callable[[S], int] = lambda split: split.size
+) -> Iterator[pa.RecordBatch]:
+    """The batches of remote splits, in order. Later splits are begun meanwhile, up to their first batch."""
+
+    def begin(split: S) -> Iterator[pa.RecordBatch]:
+        batches = split.read()
+        return itertools.chain([*itertools.islice(batches, 1)], batches)
+
+    def memory(split: S) -> int:
+        size = stored_bytes(split)
+        return max(size + min(size * _UNPACKING, _FIRST_BATCH_BYTES), _BEGUN_BYTES // REQUESTS_AT_ONCE)
+
+    threads = min(len(splits), REQUESTS_AT_ONCE)
+    with closing(map_ahead(begin, splits, threads, weigh=memory, budget=_BEGUN_BYTES)) as begun:
+        for batches in begun:
+            yield from batches

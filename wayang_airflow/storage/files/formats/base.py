@@ -5,10 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import IO, TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.plan.sources import OpenSource, Scan, Split
+from wayang_airflow.storage.stores.read_ahead import read_ahead
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -138,7 +140,14 @@ class OpenWhole(OpenSource):
         remote = [each.file.store.remote for each in files]
         size = sum(split.size for split in splits)
         self._scan = Scan(
-            type, splits, rows, size, len(files), remote=any(remote), local_files=not all(remote)
+            type,
+            splits,
+            rows,
+            size,
+            len(files),
+            remote=any(remote),
+            local_files=not all(remote),
+            read_all=partial(read_ahead, splits) if any(remote) else None,
         )
 
     def scan(self, columns: Sequence[str] | None, conditions: Sequence[Expr]) -> Scan:

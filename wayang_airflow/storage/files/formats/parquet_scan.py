@@ -15,10 +15,11 @@ from wayang_airflow.storage.files.folders.layout import METADATA_KEY, Layout
 from wayang_airflow.storage.files.folders.log import MovingFile
 from wayang_airflow.storage.files.folders.names import PartName
 from wayang_airflow.storage.files.parquet_file import ParquetFile
-from wayang_airflow.storage.files.parquet_planning import FileSlice, ParquetPlan, ParquetPlanner, read_ahead
+from wayang_airflow.storage.files.parquet_planning import FileSlice, ParquetPlan, ParquetPlanner
 from wayang_airflow.storage.files.pruning import ColumnRange
 from wayang_airflow.storage.files.records import OpenRecords, spread
 from wayang_airflow.storage.stores import File
+from wayang_airflow.storage.stores.read_ahead import read_ahead
 from wayang_airflow.types.widening import common_type
 
 _STATISTICS_GROUPS = 16
@@ -119,7 +120,7 @@ class OpenParquet(OpenRecords):
         scan = self.scan_of(parts, schema, plan.rows, native=native, statistics=statistics)
         if not scan.remote:
             return scan
-        return replace(scan, read_all=lambda: read_ahead(scan.splits, lambda split: split.size))
+        return replace(scan, read_all=lambda: read_ahead(scan.splits))
 
     def _expected(self, number: int) -> pa.Schema | None:
         if self.schemas[number] is not None:
