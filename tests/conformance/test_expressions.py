@@ -12,8 +12,8 @@ from tests.conformance.random_expressions import random_expressions, random_rows
 from wayang_airflow import Record, col, count
 from wayang_airflow.core.errors import DataError, PlanError
 from wayang_airflow.expressions.binder import bind
+from wayang_airflow.expressions.values import Unsupported
 from wayang_airflow.plan.operators import Count
-from wayang_airflow.sql.dialect import Unsupported
 from wayang_airflow.sql.dialects.duckdb import DUCKDB
 from wayang_airflow.sql.dialects.spark import SPARK
 from wayang_airflow.sql.relation import table
@@ -32,7 +32,7 @@ def alike(ours, theirs):
 def has_sql(expression, rows, engine):
     type = records_of(rows.schema)
     try:
-        Renderer(table("t", type), Count(None), DIALECTS[engine]).render(bind(expression.expr, type, ""))
+        Renderer(table("t", type), [bind(expression.expr, type, "")], Count(None), DIALECTS[engine])
     except Unsupported:
         return False
     return True

@@ -18,14 +18,14 @@ from unittest import mock
 from tests.translate import generator
 from tests.translate.comparing import elements_of, ran_in_engine, spelled
 from wayang_airflow import Configuration, PlanBuilder, WayangContext, WayangError
+from wayang_airflow.expressions.values import Unsupported
 from wayang_airflow.plan.functions import Udf
+from wayang_airflow.plan.operators import Count
 from wayang_airflow.plan.translation import Translation
-from wayang_airflow.sql.dialect import Unsupported
 from wayang_airflow.sql.dialects.duckdb import DUCKDB
 from wayang_airflow.sql.dialects.spark import SPARK
 from wayang_airflow.sql.relation import table
-from wayang_airflow.sql.translated import primitives_of
-from wayang_airflow.sql.translated_terms import Writer
+from wayang_airflow.sql.rendering import Renderer
 from wayang_airflow.translate import operators, terms
 from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.types.elements import Scalar, records_of, tuple_of
@@ -56,9 +56,7 @@ def compare(functions, rows, load, dialect, tally):
 def _translation(function, dialect):
     try:
         found = operators.translate_map(Udf(function), ROW_TYPE)
-        Writer(
-            table("t", ROW_TYPE), [*found.values, found.guard or terms.FALSE], primitives_of(dialect), dialect
-        )
+        Renderer(table("t", ROW_TYPE), [*found.values, found.guard or terms.FALSE], Count(None), dialect)
     except (Raises, Refusal, Unsupported):
         return None
     return found

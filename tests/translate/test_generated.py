@@ -3,7 +3,7 @@ import pytest
 from tests.translate import campaign, generator
 from tests.translate.comparing import as_bag, elements_of
 from wayang_airflow import WayangError
-from wayang_airflow.sql import translated_duckdb
+from wayang_airflow.sql.dialects.duckdb import DUCKDB
 
 
 def tally_of(plan, engine, functions, rows):
@@ -27,7 +27,7 @@ def test_a_wrong_primitive_is_noticed(duckdb_plan, monkeypatch):
         return round(r.x)
 
     rounded.source, rounded.digits = "round(r.x)", None
-    monkeypatch.setitem(translated_duckdb.PRIMITIVES.table, "rint", "round({0})")
+    monkeypatch.setitem(DUCKDB.functions, "rint", "round({0})")
     [difference] = tally_of(
         duckdb_plan, "local.arrow", [rounded], generator.rows(1, 200)
     ).differences.values()

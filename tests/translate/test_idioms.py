@@ -23,11 +23,12 @@ def outcome(function, row):
 
 @pytest.mark.parametrize("name", idioms.CASES)
 @pytest.mark.slow
-def test_ordinary_rows_stay_in_the_engine(sql_plan, name):
+def test_ordinary_rows_stay_in_the_engine(sql_plan, sql_engine, name):
     function = idioms.CASES[name]
     found = sql_plan.load_collection(ORDINARY).map(function).collect()
     assert as_bag(found) == as_bag(map(function, elements_of(ORDINARY)))
-    assert ran_in_engine(sql_plan), entries_with_functions(sql_plan)
+    overflows_java = sql_engine == "spark.dataset" and name.endswith("repeated group")
+    assert ran_in_engine(sql_plan) != overflows_java, entries_with_functions(sql_plan)
 
 
 @pytest.mark.parametrize("name", idioms.CASES)

@@ -43,7 +43,7 @@ def test_the_corpus_of_orders_runs_in_the_database(stored):
         else:
             expected = in_python(case.kind, elements_of(case.data), case.function, case.key)
             assert as_bag(found) == as_bag(expected), case.name
-    assert refused == {"unit_share", "problems"}
+    assert refused == {"unit_share"}
 
 
 def test_reducers_order_text_as_python_does(stored):

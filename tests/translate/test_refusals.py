@@ -7,7 +7,7 @@ import pytest
 
 from tests.translate.comparing import entries_with_functions, ran_in_engine
 from wayang_airflow import ExtendedFunction
-from wayang_airflow.sql import translated_duckdb
+from wayang_airflow.sql.dialects.duckdb import DUCKDB
 from wayang_airflow.translate.library import integers
 
 SECRET = "hunter2-token"
@@ -112,7 +112,7 @@ def test_a_fault_in_the_translator_leaves_the_function_to_python(duckdb_plan, mo
 
 
 def test_a_query_that_the_engine_refuses_is_left_to_python(duckdb_plan, monkeypatch):
-    monkeypatch.setitem(translated_duckdb.PRIMITIVES.table, "try_add", "upper({0}, {1})")
+    monkeypatch.setitem(DUCKDB.functions, "try_add", "upper({0}, {1})")
     assert duckdb_plan.load_collection([1]).map(lambda n: n + 1).collect() == [2]
     [warning] = duckdb_plan.explanations[-1].to_dict()["warnings"]
     assert "Binder Error" in warning

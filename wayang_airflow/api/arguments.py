@@ -82,7 +82,7 @@ def key(value: Any, method: str, descending: bool = False) -> Key:
     parts = listed([value])
     if not parts:
         raise refuse(method, "needs at least one key.")
-    directions = tuple(descending or (isinstance(part, Column) and part.descending) for part in parts)
+    directions = tuple(descending or (isinstance(part, Column) and bool(part.descending)) for part in parts)
     return ColumnKey(columns(parts, method), directions)
 
 

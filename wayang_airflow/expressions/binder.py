@@ -2,32 +2,20 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 
 import pyarrow as pa
 
 from wayang_airflow.core.errors import PlanError, suggest
-from wayang_airflow.expressions.binding import formats, numbers, text, time
-from wayang_airflow.expressions.casts import cast, expect, make, option, unify
-from wayang_airflow.expressions.nodes import (
-    AGGREGATES,
-    Call,
-    Col,
-    Expr,
-    Lit,
-    describe,
-    fold,
-    operands,
-    walk,
-    with_args,
-)
-from wayang_airflow.expressions.values import BOOLEAN, Mismatch, kind, literal, type_of
+from wayang_airflow.expressions.casts import cast, unify
+from wayang_airflow.expressions.functions.registry import FUNCTIONS, TYPE_RULES
+from wayang_airflow.expressions.functions.time import time_zone
+from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit, describe, fold, operands, walk, with_args
+from wayang_airflow.expressions.values import BOOLEAN, Mismatch, kind, literal
 from wayang_airflow.types.elements import ElementType
 from wayang_airflow.types.record_type import arrow_type_of
 
-_FLIPPED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "same": "same"}
 # Their second argument names a type, and is no value.
 _TYPED = ("cast", "try_cast", "strptime")
 
@@ -48,8 +36,8 @@ def bind(expr: Expr, input_type: ElementType, place: str, aggregates: bool = Fal
                 raise Mismatch(f'No column "{node.name}"', column_remedy(node.name, input_type))
             return Col(node.name, input_type.leaves[node.name].arrow)
         if node.function in _TYPED:
-            return _RULES[node.function](args[0], _target(node.args[1]), *args[1:])
-        return _RULES[node.function](*args)
+            return TYPE_RULES[node.function](args[0], _target(node.args[1]), *args[1:])
+        return TYPE_RULES[node.function](*args)
 
     try:
         _check_aggregates(expr, aggregates)
@@ -132,7 +120,7 @@ def _target(declared: Expr) -> pa.DataType:
     except PlanError as error:
         raise Mismatch("Cannot cast", str(error)) from None
     if getattr(target, "tz", None):
-        time.time_zone(literal(target.tz))
+        time_zone(literal(target.tz))
     return target
 
 
@@ -140,7 +128,7 @@ def _check_aggregates(expr: Expr, wanted: bool) -> None:
     def visit(node: Expr, inner: Sequence[tuple[Expr | None, bool]]) -> tuple[Expr | None, bool]:
         """A column that no aggregate covers, and whether there is an aggregate."""
         has_aggregate = any(found for _, found in inner)
-        if not (isinstance(node, Call) and node.function in AGGREGATES):
+        if not _is_aggregate(node):
             bare = node if isinstance(node, Col) else next((col for col, _ in inner if col), None)
             return bare, has_aggregate
         if not wanted:
@@ -158,91 +146,18 @@ def _check_aggregates(expr: Expr, wanted: bool) -> None:
         )
 
 
-def _compare(function: str, left: Expr, right: Expr) -> Expr:
-    if isinstance(left, Lit) and not isinstance(right, Lit):
-        function, left, right = _FLIPPED[function], right, left
-    return make(function, BOOLEAN, *_comparable([left, right]))
+def split_aggregates(exprs: Sequence[Expr]) -> tuple[list[Expr], list[Expr]]:
+    """The distinct aggregate calls in bound `exprs`, and `exprs` over their results "a0", "a1" and so on."""
+    calls: dict[Expr, Col] = {}
+
+    def visit(node: Expr, args: Sequence[Expr]) -> Expr:
+        if _is_aggregate(node):
+            return calls.setdefault(node, Col(f"a{len(calls)}", node.type))
+        return with_args(node, args)
+
+    results = [fold(expr, visit) for expr in exprs]
+    return list(calls), results
 
 
-def _comparable(values: Sequence[Expr]) -> list[Expr]:
-    values = unify(values, "A comparison", comparing=True)
-    if kind(values[0]) == "map":
-        raise Mismatch("Maps cannot be compared", "Compare them in a function.")
-    return [Lit(None, BOOLEAN) for _ in values] if kind(values[0]) == "null" else values
-
-
-def _is_in(value: Expr, *choices: Expr) -> Expr:
-    if not choices:
-        return literal(False)
-    if all(isinstance(choice, Lit) for choice in choices):
-        return make("is_in", BOOLEAN, *_comparable([value, *choices]))
-    return balanced("or", *(_compare("eq", value, choice) for choice in choices))
-
-
-def _condition(expr: Expr, what: str) -> Expr:
-    if kind(expr) not in ("boolean", "null"):
-        raise Mismatch(
-            f"{what} needs a condition, but {describe(expr)} is {expr.type}",
-            "Put each comparison in brackets, as in (a > 1) & (b < 2).",
-        )
-    return expect(expr, ["boolean"], what, BOOLEAN)
-
-
-def balanced(function: str, *parts: Expr) -> Expr:
-    """Balanced, so that a thousand alternatives are ten levels deep."""
-    level = [_condition(part, "&" if function == "and" else "|") for part in parts]
-    while len(level) > 1:
-        pairs = [level[index : index + 2] for index in range(0, len(level), 2)]
-        level = [make(function, BOOLEAN, *pair) if len(pair) == 2 else pair[0] for pair in pairs]
-    return level[0]
-
-
-def _case(*args: Expr) -> Expr:
-    *values, otherwise = unify([*args[1::2], args[-1]], "when")
-    conditions = [_condition(condition, "when") for condition in args[:-1:2]]
-    return make(
-        "case", otherwise.type, *(part for pair in zip(conditions, values) for part in pair), otherwise
-    )
-
-
-def _coalesce(*args: Expr) -> Expr:
-    values = unify(args, "coalesce")
-    return make("coalesce", values[0].type, *values) if len(values) > 1 else values[0]
-
-
-def _field(struct: Expr, name: Expr) -> Expr:
-    wanted = option(name, str, "The name of a field")
-    if kind(struct) == "null":  # no row has shown what fields there are
-        return literal(None)
-    if kind(struct) != "struct":
-        raise Mismatch(
-            f".struct.field needs a struct, but {describe(struct)} is {struct.type}",
-            "Take a list's item first, with .list.get, or use a function.",
-        )
-    fields = {field.name: field.type for field in type_of(struct)}
-    if wanted not in fields:
-        raise Mismatch(f'No field "{wanted}" in {describe(struct)}', suggest(wanted, fields))
-    if pa.types.is_null(fields[wanted]):
-        return literal(None)
-    return make("struct_field", fields[wanted], struct, wanted)
-
-
-_RULES: dict[str, Callable[..., Expr]] = {
-    **numbers.RULES,
-    **text.RULES,
-    **time.RULES,
-    **{name: functools.partial(_compare, name) for name in _FLIPPED},
-    **{name: functools.partial(balanced, name) for name in ("and", "or")},
-    "xor": lambda left, right: make("ne", BOOLEAN, _condition(left, "^"), _condition(right, "^")),
-    "not": lambda value: make("not", BOOLEAN, _condition(value, "~")),
-    "is_null": lambda value: make("is_null", BOOLEAN, value),
-    "is_in": _is_in,
-    "case": _case,
-    "coalesce": _coalesce,
-    "struct_field": _field,
-    "alias": lambda value, name: value,
-    "cast": cast,
-    "try_cast": functools.partial(cast, strict=False),
-    "strftime": formats.strftime,
-    "strptime": formats.strptime,
-}
+def _is_aggregate(node: Expr) -> bool:
+    return isinstance(node, Call) and FUNCTIONS[node.function].is_aggregate

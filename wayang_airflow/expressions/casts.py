@@ -16,6 +16,7 @@ from wayang_airflow.expressions.values import (
     FLOAT64,
     INSTANT,
     INT64,
+    LONGEST,
     MOMENTS,
     NANOSECONDS,
     NUMBERS,
@@ -32,6 +33,7 @@ from wayang_airflow.expressions.values import (
     kind_of,
     literal,
     parse_moment,
+    to_float32,
     type_of,
 )
 from wayang_airflow.types.widening import common_type
@@ -50,7 +52,7 @@ UTC_NAMES = ("UTC", "+00:00", "Etc/UTC", "Z")
 
 def make(function: str, result: pa.DataType, *args: Any) -> Call:
     """A bound call. Plain Python values among `args` become literals."""
-    return Call(function, tuple(arg if hasattr(arg, "type") else literal(arg) for arg in args), result)
+    return Call(function, tuple(arg if isinstance(arg, Expr) else literal(arg) for arg in args), result)
 
 
 def expect(expr: Expr, kinds: Sequence[str], what: str, null_as: pa.DataType) -> Expr:
@@ -66,11 +68,25 @@ def expect(expr: Expr, kinds: Sequence[str], what: str, null_as: pa.DataType) ->
     return expr
 
 
+def number(expr: Expr, what: str) -> Expr:
+    return expect(expr, NUMBERS, what, INT64)
+
+
+def textual(expr: Expr) -> Expr:
+    return expect(expr, ["string"], "A .str method", STRING)
+
+
 def option(expr: Expr, cls: type, what: str, optional: bool = False) -> Any:
     """The value of an argument that must be a plain `cls`."""
     if isinstance(expr, Lit) and (type(expr.value) is cls or (optional and expr.value is None)):
         return expr.value
     raise Mismatch(f"{what} cannot be {describe(expr)}", f"Pass a plain {cls.__name__}.")
+
+
+def position(expr: Expr, what: str, optional: bool = False) -> int:
+    """An option that counts characters or items. None stands for the end."""
+    value = option(expr, int, what, optional)
+    return LONGEST if value is None else max(-LONGEST, min(int(value), LONGEST))
 
 
 def cast(expr: Expr, target: pa.DataType, strict: bool = True) -> Expr:
@@ -94,7 +110,7 @@ def cast(expr: Expr, target: pa.DataType, strict: bool = True) -> Expr:
     if (source, wanted) == ("date", "instant"):
         return cast(cast(expr, TIMESTAMP), target, strict)
     if (source, wanted) == ("instant", "string"):
-        return make("concat", STRING, cast(cast(expr, TIMESTAMP), STRING), "+00:00")
+        return make("concat", STRING, cast(local_time(expr), STRING), _offset_text(expr))
     if source == wanted == "duration":
         return cast(rescale(cast(expr, INT64), type_of(expr).unit, target.unit), target)
     if (source, wanted) == ("integer", "date"):
@@ -143,6 +159,26 @@ def rescale(count: Expr, unit: str, wanted: str) -> Expr:
     )
 
 
+def has_clock_changes(zone: str | None) -> bool:
+    return zone is not None and zone not in UTC_NAMES and zone[0] not in "+-"
+
+
+def _offset_text(instant: Expr) -> Expr:
+    """As `isoformat` ends: "+09:00", with seconds only where a zone's early history has them."""
+    zone = type_of(instant).tz
+    if not has_clock_changes(zone):
+        minutes = 0 if zone in UTC_NAMES else _offset_us(zone) // 60_000_000
+        return literal("{}{:02}:{:02}".format("-" if minutes < 0 else "+", *divmod(abs(minutes), 60)))
+    local, utc = (make("epoch_us", INT64, each) for each in (local_time(instant), cast(instant, TIMESTAMP)))
+    offset = make("sub", INT64, local, utc)
+    size = make("abs", INT64, offset)
+    # The time of day at that many microseconds after 1970 began.
+    clock = cast(make("from_epoch_us", TIMESTAMP, size), STRING)
+    length = make("case", INT64, make("eq", BOOLEAN, make("mod", INT64, size, 60_000_000), 0), 5, 8)
+    sign = make("case", STRING, make("lt", BOOLEAN, offset, 0), "-", "+")
+    return make("concat", STRING, sign, make("substring", STRING, clock, 11, length))
+
+
 def local_time(expr: Expr) -> Expr:
     """What the clocks of a timestamp's own zone show, in microseconds."""
     zone = type_of(expr).tz if kind(expr) == "instant" else None
@@ -187,6 +223,8 @@ def unify(exprs: Sequence[Expr], what: str, comparing: bool = False) -> list[Exp
     if any(kind(expr) in MOMENTS for expr in exprs):
         exprs = [_as_moment(expr) for expr in exprs]
     target = functools.reduce(lambda found, expr: _shared(found, expr, exprs, what), columns, pa.null())
+    if comparing and target == pa.float32():
+        exprs = [_as_float32(expr) for expr in exprs]
     for expr in exprs:
         if isinstance(expr, Lit) and not (columns and _adapts(expr, target, comparing)):
             target = _shared(target, expr, exprs, what)
@@ -200,6 +238,12 @@ def _as_moment(expr: Expr) -> Expr:
     if (moment := parse_moment(expr.value)) is None:
         raise Mismatch(f"{expr.value!r} is not a date", 'Write it as "2013-01-31" or "2013-01-31 17:45:00".')
     return literal(moment)
+
+
+def _as_float32(expr: Expr) -> Expr:
+    """As in Polars, 0.1 beside a float32 column means what that column holds for 0.1."""
+    is_within = isinstance(expr, Lit) and isinstance(expr.value, float) and 1e-37 < abs(expr.value) < 3e38
+    return Lit(to_float32(expr.value), pa.float32()) if is_within else expr
 
 
 def _adapts(lit: Lit, target: pa.DataType, comparing: bool) -> bool:

@@ -1,4 +1,4 @@
-"""Expressions as data. `binding.bind` fills in their types; engines compile bound expressions.
+"""Expressions as data, for columns, translated functions and queries alike. `binder.bind` gives them types.
 
 DAG files import this module, so it imports no engine. Expressions may be thousands of levels deep and
 share their parts, so nothing here recurses or visits a part twice.
@@ -6,8 +6,8 @@ share their parts, so nothing here recurses or visits a part twice.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -15,70 +15,67 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-
-@dataclass(frozen=True)
-class Col:
-    """A leaf of the input element: for Records, a column."""
-
-    name: str
-    type: pa.DataType | None = None
+#: `is_in` holds more choices than this as one literal.
+LONGEST_CHOICES = 1000
+_FACTS = ("in_domain", "nullable", "low", "high", "variables")
 
 
-@dataclass(frozen=True)
-class Lit:
-    value: Any = field(compare=False)
-    type: pa.DataType | None = None
-    # Python takes 1, 1.0 and True, or 0.0 and -0.0, for equal; as literals they are not.
-    _spelling: str = field(init=False, repr=False)
+class Expr:
+    """A node, which never changes. Two are equal when all their parts are.
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "_spelling", repr(self.value))
-
-
-@dataclass(frozen=True, eq=False)
-class Call:
-    """A function or aggregate by name. Options, such as the digits of `round`, are literal arguments.
-
-    These are the conditions that sources prune by: `eq`, `ne`, `lt`, `le`, `gt`, `ge`, `and` and `or`
-    (two arguments each), `not`, `is_null`, `is_in` (a value, then one literal a choice),
-    `starts_with` and `cast` (to the call's type).
+    `type` is None until it is bound. The facts are what the translator of Python functions has proved.
     """
 
-    function: str
-    args: tuple[Expr, ...] = ()
-    type: pa.DataType | None = None
-    _hash: int = field(init=False)
+    #: Whether a call's arguments are in its domain, or NULL, on every row. Then it needs no check and never
+    #: fails, so an engine may compute it early, or for a branch that is not taken.
+    in_domain = False
+    #: Whether it can stand for Python's None.
+    nullable = False
+    #: Bounds of an integer, on every row.
+    low, high = -(2**63), 2**63 - 1
+    #: The names of the variables that it uses and does not bind.
+    variables: frozenset[str] = frozenset()
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "_hash", hash((self.function, self.args)))
+    def __init__(self, function: str, args: tuple[Expr, ...], type: pa.DataType, value: Any, **facts: Any):
+        self.function, self.args, self.type, self.value = function, args, type, value
+        # Python takes 1, 1.0 and True, or 0.0 and -0.0, for equal; as literals they are not.
+        self._spelling = repr(value)
+        self._hash = hash((function, args, self._spelling))
+        vars(self).update(facts)
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _FACTS}
+
+    @functools.cached_property
+    def derived(self) -> dict[str, Expr]:
+        """Where the translator keeps what it has made from this node, such as its negation."""
+        return {}
 
     def __hash__(self) -> int:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        pending: list[tuple[object, object]] = [(self, other)]
-        seen = set()
+        if not isinstance(other, Expr) or self._hash != other._hash:
+            return False
+        pending, seen = [(self, other)], set()
         while pending:
             ours, theirs = pending.pop()
-            if ours is theirs or (id(ours), id(theirs)) in seen:
-                continue
-            seen.add((id(ours), id(theirs)))
-            if isinstance(ours, Call):
-                if not isinstance(theirs, Call) or ours._outline() != theirs._outline():
+            if ours is not theirs and (id(ours), id(theirs)) not in seen:
+                if ours._outline() != theirs._outline():
                     return False
+                seen.add((id(ours), id(theirs)))
                 pending.extend(zip(ours.args, theirs.args))
-            elif ours != theirs:
-                return False
         return True
 
     def _outline(self) -> tuple[Any, ...]:
-        return self._hash, self.function, len(self.args), self.type
+        return self._hash, self.function, self._spelling, len(self.args), self.type, self.facts
 
     def __reduce__(self) -> tuple[Any, ...]:
         nodes: list[Any] = []
 
         def number(node: Expr, args: Sequence[int]) -> int:
-            nodes.append((node.function, args, node.type) if isinstance(node, Call) else node)
+            nodes.append((node.function, args, node.type, node.value, node.facts))
             return len(nodes) - 1
 
         fold(self, number)
@@ -88,11 +85,45 @@ class Call:
         return describe(self)
 
 
-Expr = Col | Lit | Call
+class Col(Expr):
+    """A leaf of the input element: for Records, a column."""
 
-AGGREGATES = frozenset(
-    {"count_rows", "count", "n_unique", "sum", "mean", "min", "max", "var", "median", "any", "all"}
-)
+    __match_args__ = ("name", "type")
+
+    def __init__(self, name: str, type: pa.DataType = None, **facts: Any) -> None:
+        super().__init__("col", (), type, name, **facts)
+        self.name = name
+
+
+class Lit(Expr):
+    __match_args__ = ("value", "type")
+
+    def __init__(self, value: Any, type: pa.DataType = None, **facts: Any) -> None:
+        super().__init__("lit", (), type, value, **facts)
+
+
+class Var(Expr):
+    """The current item of a list, inside a call that goes through it."""
+
+    def __init__(self, name: str, type: pa.DataType, **facts: Any) -> None:
+        super().__init__("variable", (), type, name, **facts)
+
+
+class Call(Expr):
+    """A function of `functions.registry`. Options, such as the digits of `round`, are literal arguments.
+
+    These are the conditions that sources prune by: `eq`, `ne`, `lt`, `le`, `gt`, `ge`, `and` and `or`
+    (two arguments each), `not`, `is_null`, `is_in` (a value, then one literal a choice), `in_list` (a value
+    and a literal list), `starts_with` and `cast` (to the call's type).
+    """
+
+    __match_args__ = ("function", "args", "type")
+
+    def __init__(self, function: str, args: tuple[Expr, ...] = (), type: pa.DataType = None, **facts: Any):
+        super().__init__(function, args, type, None, **facts)
+
+
+LEAVES: dict[str, Callable[..., Expr]] = {"col": Col, "lit": Lit, "variable": Var}
 _SIGNS = {
     "add": "+",
     "sub": "-",
@@ -113,12 +144,16 @@ _SIGNS = {
 _LONGEST_DESCRIPTION = 200
 
 
+def node_of(function: str, args: tuple[Expr, ...], type: pa.DataType, value: Any, **facts: Any) -> Expr:
+    """A call, or the leaf that `function` names."""
+    leaf = LEAVES.get(function)
+    return leaf(value, type, **facts) if leaf else Call(function, args, type, **facts)
+
+
 def _rebuild(nodes: list[Any]) -> Expr:
     built: list[Expr] = []
-    for node in nodes:
-        if isinstance(node, tuple):
-            node = Call(node[0], tuple(built[index] for index in node[1]), node[2])
-        built.append(node)
+    for function, args, type, value, facts in nodes:
+        built.append(node_of(function, tuple(built[index] for index in args), type, value, **facts))
     return built[-1]
 
 
@@ -151,8 +186,21 @@ def walk(*exprs: Expr) -> Iterator[Expr]:
         if id(node) not in seen:
             seen.add(id(node))
             yield node
-            if isinstance(node, Call):
-                pending.extend(reversed(node.args))
+            pending.extend(reversed(node.args))
+
+
+def postorder(*roots: Expr) -> Iterator[Expr]:
+    """Each node after its arguments. Equal ones come once."""
+    seen: set[Expr] = set()
+    pending = [(root, False) for root in reversed(roots)]
+    while pending:
+        node, is_ready = pending.pop()
+        if is_ready:
+            yield node
+        elif node not in seen:
+            seen.add(node)
+            pending.append((node, True))
+            pending.extend((arg, False) for arg in reversed(node.args))
 
 
 def columns_of(*exprs: Expr) -> set[str]:
@@ -160,9 +208,9 @@ def columns_of(*exprs: Expr) -> set[str]:
 
 
 def with_args(node: Expr, args: Sequence[Expr]) -> Expr:
-    if not isinstance(node, Call) or all(new is old for new, old in zip(args, node.args)):
+    if all(new is old for new, old in zip(args, node.args)):
         return node
-    return Call(node.function, tuple(args), node.type)
+    return Call(node.function, tuple(args), node.type, **node.facts)
 
 
 def substitute(expr: Expr, columns: Mapping[str, Expr]) -> Expr:
@@ -182,7 +230,7 @@ def operands(expr: Expr, function: str) -> list[Expr]:
         if id(node) in seen:
             continue
         seen.add(id(node))
-        if isinstance(node, Call) and node.function == function:
+        if node.function == function:
             pending.extend(reversed(node.args))
         else:
             parts.append(node)
@@ -194,19 +242,6 @@ def conjuncts(expr: Expr) -> list[Expr]:
     return operands(expr, "and")
 
 
-def split_aggregates(exprs: Sequence[Expr]) -> tuple[list[Call], list[Expr]]:
-    """The distinct aggregate calls in bound `exprs`, and `exprs` over their results "a0", "a1" and so on."""
-    calls: dict[Call, Col] = {}
-
-    def visit(node: Expr, args: Sequence[Expr]) -> Expr:
-        if isinstance(node, Call) and node.function in AGGREGATES:
-            return calls.setdefault(node, Col(f"a{len(calls)}", node.type))
-        return with_args(node, args)
-
-    results = [fold(expr, visit) for expr in exprs]
-    return list(calls), results
-
-
 def describe(expr: Expr) -> str:
     """Short text for messages and explanations."""
 
@@ -215,6 +250,8 @@ def describe(expr: Expr) -> str:
             text = f'col("{node.name}")'
         elif isinstance(node, Lit):
             text = repr(node.value)
+        elif isinstance(node, Var):
+            text = node.value
         elif node.function in _SIGNS and len(args) == 2:
             text = f"({args[0]} {_SIGNS[node.function]} {args[1]})"
         else:

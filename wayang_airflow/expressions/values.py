@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+import functools
 import math
 import re
 import struct
@@ -27,6 +28,14 @@ NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9}
 EXACT = Context(prec=400)
 EPOCH = dt.datetime(1970, 1, 1)
 UTC = dt.UTC
+MICROSECOND = dt.timedelta(microseconds=1)
+#: No position in a text or a list is further from its ends.
+LONGEST = 2**30
+#: What Python's `str.strip` removes.
+WHITE_SPACE = (
+    "\t\n\x0b\x0c\r\x1c\x1d\x1e\x1f \x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007"
+    "\u2008\u2009\u200a\u2028\u2029\u202f\u205f\u3000"
+)
 
 _DAY = "([0-9]{4})-([0-9]{1,2})-([0-9]{1,2})"
 _CLOCK = r"([01]?[0-9]|2[0-3]):([0-5]?[0-9])(?::([0-5]?[0-9])(?:\.([0-9]{1,9}))?)?"
@@ -60,6 +69,11 @@ _KINDS = (
     ("struct", types.is_struct),
     ("map", types.is_map),
 )
+KINDS = frozenset(kind for kind, _ in _KINDS)
+
+
+class Unsupported(Exception):
+    """The engine cannot keep a meaning. The message is the reason for refusing the operator."""
 
 
 class Mismatch(Exception):
@@ -69,6 +83,7 @@ class Mismatch(Exception):
         self.cause, self.remedy = cause, remedy
 
 
+@functools.lru_cache(maxsize=1024)
 def kind_of(arrow: pa.DataType) -> str:
     """A family of types that behave alike. An "instant" is a timestamp with a time zone."""
     return next((kind for kind, test in _KINDS if test(arrow)), "other")
@@ -196,9 +211,7 @@ def fitted(lit: Lit, target: pa.DataType) -> Lit | None:
     elif source in MOMENTS and wanted in MOMENTS:
         value = _fitted_moment(value, target)
     elif source == wanted == "duration":
-        value = (
-            value if value // dt.timedelta(microseconds=1) * 1000 % NANOSECONDS[target.unit] == 0 else None
-        )
+        value = value if value // MICROSECOND * 1000 % NANOSECONDS[target.unit] == 0 else None
     elif source == wanted == "time":
         value = value if value.microsecond * 1000 % NANOSECONDS[target.unit] == 0 else None
     else:
@@ -231,7 +244,7 @@ def _fitted_moment(value: Any, target: pa.DataType) -> Any:
     )
     if types.is_date(target):
         return moment.date() if moment.time() == dt.time() else None
-    nanoseconds = (moment - EPOCH) // dt.timedelta(microseconds=1) * 1000
+    nanoseconds = (moment - EPOCH) // MICROSECOND * 1000
     if nanoseconds % NANOSECONDS[target.unit] or abs(nanoseconds // NANOSECONDS[target.unit]) >= 2**63:
         return None
     return moment.replace(tzinfo=UTC) if target.tz else moment

@@ -61,6 +61,9 @@ def _share(part: Expr, statistics: Statistics, depth: int) -> Interval:
             return _about(statistics[name].null_share or 0)
         case Call("ne", arguments):
             return _complement(_share(Call("eq", arguments), statistics, depth))
+        case Call("is_in" | "in_list", (Col(name), Lit(tuple(choices)))):
+            count = distinct_values(statistics.get(name))
+            return _UNKNOWN if count is None else _about(min(len(choices) / count, 1))
         case Call("eq" | "is_in", (Col(name), *values)) if all(isinstance(value, Lit) for value in values):
             count = distinct_values(statistics.get(name))
             return _UNKNOWN_EQUALITY if count is None else _about(min(len(values) / count, 1))

@@ -2,62 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import pyarrow as pa
 
 from wayang_airflow.core.errors import PlatformError, WayangError
-from wayang_airflow.expressions.nodes import Expr
+from wayang_airflow.expressions.nodes import Expr, Lit, postorder
 from wayang_airflow.types.arrays import array_of
 from wayang_airflow.types.codec import exact_type, item_columns, python_values
 from wayang_airflow.types.elements import Composite, ElementType, Scalar
 
-
-@dataclass(eq=False, repr=False)
-class Term:
-    """A primitive applied to terms, or a leaf: "col", "lit" or "var" (the current item of a list).
-
-    Unlike an expression, a term never fails: outside its domain it is NULL. So an engine may compute
-    it early, or for a branch that is not taken. Equal terms are one object, and may be shared widely.
-    """
-
-    op: str
-    args: tuple[Term, ...]
-    type: pa.DataType
-    #: A literal's value, or the name of a column or variable.
-    value: Any = None
-    #: Whether it can stand for None.
-    nullable: bool = False
-    #: Bounds of an integer, on every row.
-    low: int = -(2**63)
-    high: int = 2**63 - 1
-    #: The names of the variables that it uses and does not bind.
-    variables: frozenset[str] = frozenset()
-    #: Terms derived from this one, such as its negation.
-    derived: dict[str, Term] = field(default_factory=dict)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Term, (self.op, self.args, self.type, self.value, self.nullable, self.low, self.high)
-
-
-def postorder(*roots: Term) -> Iterator[Term]:
-    """Each term once, after its arguments."""
-    seen: set[Term] = set()
-    pending = [(root, False) for root in reversed(roots)]
-    while pending:
-        term, is_ready = pending.pop()
-        if is_ready:
-            yield term
-        elif term not in seen:
-            seen.add(term)
-            pending.append((term, True))
-            pending.extend((arg, False) for arg in reversed(term.args))
-
-
-def columns_read(*roots: Term) -> set[str]:
-    return {term.value for term in postorder(*roots) if term.op == "col"}
+#: A bound expression whose calls are all `in_domain`, so that it never fails. `translate.terms` makes them.
+Term = Expr
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +50,7 @@ class Translation:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Operators reach workers, which call the real function. Terms may be too deep to pickle.
-        return Translation, (self.type, (), self.guard and Term("lit", (), pa.bool_(), False))
+        return Translation, (self.type, (), self.guard and Lit(False, pa.bool_()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +60,7 @@ class Formula:
     condition: Term
 
     def over(self, type: ElementType, place: str) -> Translation:
-        columns = [term for term in postorder(self.condition) if term.op == "col"]
+        columns = [term for term in postorder(self.condition) if term.function == "col"]
         if any(type.leaves.get(column.value) != Scalar(column.type) for column in columns):
             raise PlatformError(
                 f"The input of {place} changed its type while the job ran. "

@@ -8,12 +8,12 @@ from dataclasses import replace
 from wayang_airflow.expressions.binder import bind, bind_condition, bind_keys
 from wayang_airflow.expressions.casts import cast
 from wayang_airflow.expressions.nodes import Call, Expr
-from wayang_airflow.expressions.values import INT64
+from wayang_airflow.expressions.values import INT64, Unsupported
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import ColumnKey, Udf
 from wayang_airflow.plan.joins import joined_columns
 from wayang_airflow.sql import steps
-from wayang_airflow.sql.dialect import Dialect, Unsupported
+from wayang_airflow.sql.dialects.base import Dialect
 from wayang_airflow.sql.relation import Relation, new_name, table
 from wayang_airflow.types.elements import Composite, ElementType, Pending
 from wayang_airflow.types.equality import compares_by_leaves

@@ -13,9 +13,10 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from wayang_airflow.expressions.nodes import columns_of, postorder
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.operators import Operator
-from wayang_airflow.plan.translation import Term, columns_read, postorder
+from wayang_airflow.plan.translation import Term
 from wayang_airflow.types.elements import Composite, ElementType
 
 ASK = "wayang_ask"
@@ -60,13 +61,13 @@ def callback_for(op: Operator, udf: Udf, type: ElementType) -> PythonCallback | 
             return None
         computed.append(translation.explosion.items)
         answers = (translation.explosion.items.type, TICKETS)
-    if not type.leaves or len(type.leaves.keys() - columns_read(*computed)) > _MOST_IDLE_COLUMNS:
+    if not type.leaves or len(type.leaves.keys() - columns_of(*computed)) > _MOST_IDLE_COLUMNS:
         return None
     return PythonCallback(op, udf, type, translation.type, answers)
 
 
 def _only_finds_none(guard: Term) -> bool:
-    return all(term.op in ("col", "cast", "is_null", "or") for term in postorder(guard))
+    return all(term.function in ("col", "cast", "is_null", "or") for term in postorder(guard))
 
 
 @functools.cache

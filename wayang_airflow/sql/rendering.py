@@ -3,28 +3,35 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit, fold
-from wayang_airflow.expressions.values import type_of
+from wayang_airflow.expressions.functions.registry import FUNCTIONS
+from wayang_airflow.expressions.functions.site import Site
+from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit, postorder
+from wayang_airflow.expressions.values import Unsupported, type_of
 from wayang_airflow.plan.operators import Operator
-from wayang_airflow.sql.dialect import Dialect, Site, Unsupported
-from wayang_airflow.sql.functions import may_fail
+from wayang_airflow.sql.dialects.base import Dialect
 from wayang_airflow.sql.relation import Derived, Relation, new_name
 from wayang_airflow.types.elements import ElementType
 
-# A part that is longer or deeper than this is computed in a step of its own, and then named.
-_LONG, _DEEP = 1500, 24
-# A part that may fail cannot leave the branch that protects it, so it has a hard limit.
-_LONGEST, _DEEPEST = 500_000, 150
-_COLUMN = re.compile(r"\bc\d+\b")
-_BRANCHING = ("case", "coalesce", "and", "or")
+#: Engines write a column's expression out wherever it is used. Past this size, that must be stopped.
+LARGEST_INLINED = 4000
+# A part that is used twice is computed in a step of its own, and then named: a cheap one only past _SHORT,
+# and only past _LONG if it may fail or there are _MANY_STEPS already. So is any part deeper than _DEEP.
+_SHORT, _LONG, _DEEP, _MANY_STEPS = 40, 1500, 24, 40
+# A part that cannot leave its branch or its loop has hard limits.
+_LONGEST, _DEEPEST, _MOST_STEPS = 500_000, 150, 400
+# Stands for an argument in a call's SQL. No text that reaches a query holds a lone surrogate.
+_SLOT = re.compile("\ud800([0-9]+)\ud801")
 
 
 @dataclass(frozen=True)
 class Sql:
     text: str
+    #: Its length once an engine has written out the columns that it reads.
+    size: int = 0
     #: Whether computing it may fail for some rows, also through the columns that it reads.
     fallible: bool = False
     depth: int = 0
@@ -32,50 +39,52 @@ class Sql:
     level: int = 0
     is_constant: bool = False
 
+    @property
+    def derived(self) -> Derived:
+        return Derived(self.size, self.fallible)
+
 
 class Renderer:
-    """Writes expressions over one relation. Afterwards, select them from `source()`."""
+    """Writes `roots` over one relation: look each up, and select it from `source()`.
 
-    def __init__(self, relation: Relation, op: Operator, dialect: Dialect) -> None:
+    The caller puts the roots from `in_branch_from` on in a branch, which not every row takes. Without
+    `adds_steps`, as in a join's condition, every part is written where it is used.
+    """
+
+    def __init__(
+        self,
+        relation: Relation,
+        roots: Sequence[Expr],
+        op: Operator,
+        dialect: Dialect,
+        in_branch_from: int | None = None,
+        adds_steps: bool = True,
+    ) -> None:
         self._relation, self._op, self._dialect = relation, op, dialect
+        self._adds_steps = adds_steps
         self._columns = dict(zip(relation.type.leaves, relation.columns))
-        self._named: list[dict[str, str]] = []
-        self.risks: set[str] = set()
+        self._certain = _always_computed(roots[:in_branch_from])
+        #: The calls that may fail, by themselves or by a call within them.
+        self._failing: set[Expr] = set()
+        self._risks: set[str] = set()
+        self._named: list[list[str]] = []
+        self._written: dict[Expr, Sql] = {}
+        templates = {node: self._template(node) for node in postorder(*roots) if isinstance(node, Call)}
+        uses = Counter(roots)
+        for call, template in templates.items():
+            uses.update(call.args[int(slot)] for slot in _SLOT.findall(template))
+        for call, template in templates.items():
+            self._written[call] = self._placed(call, self._filled(call, template), uses[call] > 1)
 
-    def render(self, expr: Expr, for_every_row: bool = True) -> Sql:
-        """Without `for_every_row`, the caller puts the result in a branch."""
-        certain = _always_computed(expr) if for_every_row else set()
-
-        def visit(node: Expr, args: Sequence[Sql]) -> Sql:
-            if node is not expr or not isinstance(node, Col):
-                self._dialect.check(node)
-            sql = self._write(node, args)
-            is_big = len(sql.text) > _LONG or sql.depth > _DEEP
-            if (
-                is_big
-                and node is not expr
-                and isinstance(node, Call)
-                and (id(node) in certain or not sql.fallible)
-            ):
-                return self._name(sql)
-            if sql.depth > _DEEPEST or (sql.fallible and node is not expr and len(sql.text) > _LONGEST):
-                raise Unsupported("the expression is too large for SQL")
-            return sql
-
-        return fold(expr, visit)
-
-    def derived(self, sql: Sql) -> Derived:
-        below = self._relation.derived
-        inlined = sum(below[name].size for name in _COLUMN.findall(sql.text) if name in below)
-        return Derived(inlined + (0 if _COLUMN.fullmatch(sql.text) else len(sql.text)), sql.fallible)
+    def __getitem__(self, node: Expr) -> Sql:
+        if node not in self._written:
+            self._written[node] = self._leaf(node)
+        return self._written[node]
 
     def source(self) -> Relation:
         relation = self._relation
-        for parts in self._named:
-            items = ", ".join(
-                f"{self._dialect.pinned.format(text)} AS {name}" for text, name in parts.items()
-            )
-            body = f"SELECT *, {items} FROM {relation.name}"
+        for items in self._named:
+            body = f"SELECT *, {', '.join(items)} FROM {relation.name}"
             relation = Relation(
                 new_name(), relation.type, body, (relation,), relation.order, relation.derived
             )
@@ -87,41 +96,83 @@ class Renderer:
         source: Relation,
         type: ElementType,
         order: tuple[bool, ...],
-        derived: dict[str, Derived],
+        derived: Mapping[str, Derived],
     ) -> Relation:
         """A step that computes what was rendered."""
-        return Relation(new_name(), type, body, (source,), order, derived, self._op, frozenset(self.risks))
+        return Relation(new_name(), type, body, (source,), order, derived, self._op, frozenset(self._risks))
 
-    def _write(self, node: Expr, args: Sequence[Sql]) -> Sql:
-        if isinstance(node, Lit):
-            return Sql(self._dialect.literal(node.value, type_of(node)), is_constant=True)
+    def _leaf(self, node: Expr) -> Sql:
         if isinstance(node, Col):
             name = self._columns[node.name]
-            return Sql(name, self._relation.derived.get(name, Derived()).fallible)
-        site = Site(self._dialect, node, [a.text for a in args], self._op, [a.fallible for a in args])
-        text = site.fill(self._dialect.rule(node))
-        if fails := may_fail(node):
-            self.risks.add(node.function)
+            origin = self._relation.derived.get(name, Derived())
+            return Sql(name, origin.size, origin.fallible)
+        text = self._dialect.literal(node.value, type_of(node)) if isinstance(node, Lit) else node.value
+        return Sql(text, len(text), is_constant=isinstance(node, Lit))
+
+    def _template(self, call: Expr) -> str:
+        """With a slot for each use of an argument, so that the uses can be counted."""
+        self._dialect.check(call)
+        fallible = frozenset(at for at, arg in enumerate(call.args) if arg in self._failing)
+        if FUNCTIONS[call.function].may_fail(call):
+            self._risks.add(call.function)
+            self._failing.add(call)
+        elif fallible:
+            self._failing.add(call)
+        slots = [f"\ud800{at}\ud801" for at in range(len(call.args))]
+        site = Site(self._dialect, call, slots, self._op.id, fallible, call not in self._certain)
+        return self._dialect.write(site)
+
+    def _filled(self, call: Expr, template: str) -> Sql:
+        pieces = _SLOT.split(template)
+        args = [self[call.args[int(slot)]] for slot in pieces[1::2]]
+        own_size, depths = sum(map(len, pieces[::2])), [arg.depth + 1 for arg in args]
+        pieces[1::2] = [arg.text for arg in args]
+        if call.function == "case" == call.args[-1].function and args[-1].depth:
+            # A chain of choices is one CASE, however long.
+            pieces[-3:] = " ", args[-1].text.removeprefix("CASE ")
+            depths[-1] -= 1
         return Sql(
-            text,
-            fails or any(site.fallible),
-            1 + max((arg.depth for arg in args), default=0),
+            "".join(pieces),
+            own_size + sum(arg.size for arg in args),
+            call in self._failing or any(arg.fallible for arg in args),
+            max(depths, default=1),
             max((arg.level for arg in args), default=0),
             bool(args) and all(arg.is_constant for arg in args),
         )
 
-    def _name(self, sql: Sql) -> Sql:
+    def _placed(self, call: Expr, sql: Sql, is_shared: bool) -> Sql:
+        """The call's SQL where it is used, or the name of a column that holds it."""
+        function, may_fail = FUNCTIONS[call.function], call in self._failing
+        if may_fail or sql.is_constant or sql.level >= _MANY_STEPS:
+            longest = _LONG
+        else:
+            longest = _SHORT if function.is_cheap else 0
+        is_fixed = call.variables or function.is_aggregate or (may_fail and call not in self._certain)
+        wants_name = sql.depth > _DEEP or (is_shared and len(sql.text) > longest)
+        if wants_name and self._adds_steps and not is_fixed:
+            is_large = sql.size > LARGEST_INLINED and (self._dialect.merges_steps or len(sql.text) > _LONG)
+            sql = self._name(sql, pinned=may_fail or is_large or sql.depth > _DEEP)
+        if sql.depth > _DEEPEST or sql.level > _MOST_STEPS or (is_shared and len(sql.text) > _LONGEST):
+            raise Unsupported("it is too large for SQL")
+        return sql
+
+    def _name(self, sql: Sql, pinned: bool) -> Sql:
+        name = new_name("h")
         if sql.level == len(self._named):
-            self._named.append({})
-        return Sql(self._named[sql.level].setdefault(sql.text, new_name("h")), level=sql.level + 1)
+            self._named.append([])
+        text = self._dialect.pinned.format(sql.text) if pinned else sql.text
+        self._named[sql.level].append(f"{text} AS {name}")
+        if pinned:
+            return Sql(name, level=sql.level + 1)
+        return Sql(name, sql.size, sql.fallible, level=sql.level + 1)
 
 
-def _always_computed(expr: Expr) -> set[int]:
-    """The ids of the parts that are in no branch."""
-    pending, found = [expr], set()
+def _always_computed(roots: Sequence[Expr]) -> set[Expr]:
+    """The calls that are in no branch."""
+    pending, found = list(roots), set[Expr]()
     while pending:
         node = pending.pop()
-        if id(node) not in found and isinstance(node, Call):
-            found.add(id(node))
-            pending.extend(node.args[:1] if node.function in _BRANCHING else node.args)
+        if isinstance(node, Call) and node not in found:
+            found.add(node)
+            pending.extend(node.args[:1] if FUNCTIONS[node.function].branches else node.args)
     return found

@@ -9,16 +9,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit, conjuncts, split_aggregates
+from wayang_airflow.expressions.binder import split_aggregates
+from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit, conjuncts, with_args
 from wayang_airflow.expressions.values import INT64, type_of
 from wayang_airflow.plan.operators import Operator
-from wayang_airflow.sql.dialect import Dialect
+from wayang_airflow.sql.dialects.base import Dialect
 from wayang_airflow.sql.relation import Derived, Relation, new_name
-from wayang_airflow.sql.rendering import Renderer
+from wayang_airflow.sql.rendering import LARGEST_INLINED, Renderer
 from wayang_airflow.types.elements import Composite, ElementType, records_of
-
-# Engines write a column's expression out wherever it is used, which a long chain makes exponential.
-_LARGEST_INLINED = 4000
 
 
 def leaves(type: ElementType) -> list[Expr]:
@@ -39,12 +37,12 @@ def project(
     pin_from: int | None = None,
 ) -> Relation:
     """One expression for each leaf of `type`. Order is kept. From `pin_from` on, what may fail is pinned."""
-    renderer = Renderer(source, op, dialect)
+    renderer = Renderer(source, exprs, op, dialect)
     items, derived = [], {}
     for index, expr in enumerate(exprs):
-        sql = renderer.render(expr)
-        text, origin = sql.text, renderer.derived(sql)
-        if origin.size > _LARGEST_INLINED or (sql.fallible and pin_from is not None and index >= pin_from):
+        sql = renderer[expr]
+        text, origin = sql.text, sql.derived
+        if origin.size > LARGEST_INLINED or (sql.fallible and pin_from is not None and index >= pin_from):
             text = dialect.pinned.format(text)
         elif origin != Derived():
             derived[f"c{index}"] = origin
@@ -56,16 +54,19 @@ def project(
 
 def keep_rows(source: Relation, condition: Expr, op: Operator, dialect: Dialect) -> Relation:
     """The rows for which `condition` is true. No part of it fails on a row that an earlier part drops."""
-    renderer = Renderer(source, op, dialect)
+    parts = conjuncts(condition)
+    renderer = Renderer(source, parts, op, dialect, in_branch_from=1)
     safe: list[str] = []
     risky: list[str] = []
-    for position, part in enumerate(conjuncts(condition)):
-        sql = renderer.render(part, for_every_row=position == 0)
-        (risky if sql.fallible and not sql.is_constant else safe).append(sql.text)
+    for part in parts:
+        sql = renderer[part]
+        # What an engine would write out at too great a length must stay where it is too.
+        stays = (sql.fallible and not sql.is_constant) or sql.size - len(sql.text) > LARGEST_INLINED
+        (risky if stays else safe).append(sql.text)
     relation, passed = renderer.source(), ", ".join(source.columns + source.order_columns)
 
     def then(body: str) -> Relation:
-        return renderer.step(body, relation, source.type, source.order, dict(source.derived))
+        return renderer.step(body, relation, source.type, source.order, source.derived)
 
     if safe:
         relation = then(f"SELECT {'*' if risky else passed} FROM {relation.name} WHERE {_all_of(safe)}")
@@ -92,10 +93,11 @@ def aggregate(
     needed = [*keys, *inputs] or [Lit(1, INT64)]
     rows = project(replace(source, order=()), needed, row_type(needed), op, dialect)
     names = dict(zip(inputs, leaves(rows.type)[len(keys) :]))
-    renderer = Renderer(rows, op, dialect)
+    totals = [with_args(call, [names[arg] for arg in call.args]) for call in calls]
+    renderer = Renderer(rows, totals, op, dialect)
     groups = [dialect.key(column, type_of(key)) for column, key in zip(rows.columns, keys)]
-    totals = [renderer.render(Call(c.function, tuple(names[a] for a in c.args), c.type)).text for c in calls]
-    items = ", ".join(f"{text} AS c{index}" for index, text in enumerate(groups + totals))
+    texts = groups + [renderer[total].text for total in totals]
+    items = ", ".join(f"{text} AS c{index}" for index, text in enumerate(texts))
     # By position, since an engine may otherwise take "c0" for the result of that name.
     grouping = f" GROUP BY {', '.join(str(index + 1) for index in range(len(keys)))}" if keys else ""
     grouped_type = records_of(

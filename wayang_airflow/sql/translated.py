@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -11,33 +10,33 @@ from dataclasses import replace
 import pyarrow as pa
 
 from wayang_airflow.expressions.binder import bind
-from wayang_airflow.expressions.nodes import Col, Expr, conjuncts, walk
-from wayang_airflow.expressions.values import type_of
+from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit, conjuncts, walk
+from wayang_airflow.expressions.values import BOOLEAN, INT64, Unsupported, type_of
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import ColumnKey, Key, Udf
 from wayang_airflow.plan.translation import GuardTripped, Term, Translation, TranslationFailed
 from wayang_airflow.sql import steps
-from wayang_airflow.sql.dialect import Dialect, Unsupported
+from wayang_airflow.sql.dialects.base import Dialect
 from wayang_airflow.sql.python_callback import TICKETS, PythonCallback
 from wayang_airflow.sql.relation import Relation, new_name
+from wayang_airflow.sql.rendering import LARGEST_INLINED
 from wayang_airflow.sql.translated_guards import GuardedSteps, translation_of
-from wayang_airflow.sql.translated_terms import LARGEST_INLINED, Primitives
-from wayang_airflow.translate import terms
 from wayang_airflow.types.elements import Composite, ElementType, records_of
 from wayang_airflow.types.record import Record
 
-_MODULES = {"DuckDB": "duckdb", "Spark": "spark", "PostgreSQL": "postgres"}
 _FAULT = re.compile(
     "(?:Binder|Parser|Conversion|Out of Range|INTERNAL) Error|pattern too large|StackOverflowError"
     "|DATATYPE_MISMATCH|ARITHMETIC_OVERFLOW|PARSE_SYNTAX_ERROR"
 )
+_FOLDS = {"sum": "try_sum", "least": "min_by", "greatest": "max_by"}
+_TRUE = Lit(True, BOOLEAN)
 _MARK = re.compile(r"\[wayang:guard:(\d+):wayang\]")
 
 
 def lower(op: ops.Operator, inputs: Sequence[Relation], dialect: Dialect) -> Relation:
     if op.calls_python:
         raise Unsupported("it met rows that only Python can judge")
-    lowering = _Lowering(op, dialect, primitives_of(dialect))
+    lowering = _Lowering(op, dialect)
     match op:
         case ops.Map():
             return lowering.map(inputs[0], op.udf)
@@ -54,13 +53,6 @@ def lower(op: ops.Operator, inputs: Sequence[Relation], dialect: Dialect) -> Rel
         case ops.Join(left_key=Udf() as ours, right_key=Udf() as theirs):
             return lowering.join(inputs, [ours, theirs])
     raise Unsupported(f"{op.kind} has no form in SQL")
-
-
-def primitives_of(dialect: Dialect) -> Primitives:
-    if dialect.name not in _MODULES:
-        raise Unsupported(f"{dialect.name} runs no translated functions")
-    primitives: Primitives = importlib.import_module(f"{__name__}_{_MODULES[dialect.name]}").PRIMITIVES
-    return primitives
 
 
 def failure(text: str, relation: Relation) -> GuardTripped | None:
@@ -85,10 +77,10 @@ class _Lowering(GuardedSteps):
         self, source: Relation, translation: Translation, callback: PythonCallback | None = None
     ) -> Relation:
         [holds], guard = translation.values, self._needed(translation.guard)
-        writer = self._writer(source, [holds], guard)
-        verdict, derived, rows = writer[holds].text, writer[holds].derived, writer.source
+        renderer = self._renderer(source, [holds], guard)
+        verdict, derived, rows = renderer[holds].text, renderer[holds].derived, renderer.source()
         if guard is not None:
-            rows, verdict = self._with_verdict(rows, writer[guard].text, verdict, callback)
+            rows, verdict = self._with_verdict(rows, renderer[guard].text, verdict, callback)
         elif derived.fallible or derived.size > LARGEST_INLINED or self.op.calls_python is False:
             name = new_name("keep")
             rows, verdict = self._with(rows, f"{self.dialect.pinned.format(verdict)} AS {name}"), name
@@ -111,17 +103,19 @@ class _Lowering(GuardedSteps):
         assert explosion is not None
         if source.order:
             raise Unsupported("an exploded list has no order in SQL")
-        carried = sorted(terms.columns_in(explosion.keep, *translation.values) - {explosion.item}, key=_name)
+        read = {node for node in walk(explosion.keep, *translation.values) if isinstance(node, Col)}
+        carried = sorted(read - {explosion.item}, key=lambda column: (column.name, column.nullable))
         items, lists, keep = [explosion.item], [explosion.items], explosion.keep
         if callback is not None:
             # A row has items or tickets, never both, and the two lists are exploded side by side.
-            items.append(terms.make("col", terms.INT, value="\x1fticket", nullable=True))
-            lists.append(terms.lit(None, TICKETS))
-            keep = terms.either(terms.negate(terms.is_none(items[-1])), keep)
+            items.append(Col("\x1fticket", INT64))
+            lists.append(Lit(None, TICKETS))
+            has_ticket = _term("not", BOOLEAN, _term("is_null", BOOLEAN, items[-1]))
+            keep = keep if keep == _TRUE else _term("or", BOOLEAN, has_ticket, keep)
         values, trusted = [*carried, *lists], [callback is not None] * len(carried)
         rows = self._project(source, values, _row(values), translation.guard, trusted, callback)
         rows = self._exploded(rows, carried, items)
-        if keep is not terms.TRUE:
+        if keep != _TRUE:
             rows = self.filter(rows, Translation(rows.type, (keep,)))
         if callback is None:
             return self._project(rows, translation.values, translation.type)
@@ -132,10 +126,10 @@ class _Lowering(GuardedSteps):
         """The columns after the carried ones are lists of these items."""
         count = len(carried)
         lists = [
-            Term("explode", (each,), item.type) for each, item in zip(_columns(rows.type)[count:], items)
+            _term("explode", item.type, each) for each, item in zip(steps.leaves(rows.type)[count:], items)
         ]
-        writer = self._writer(rows, lists)
-        exploded = [f"{writer[each].text} AS {name}" for each, name in zip(lists, rows.columns[count:])]
+        renderer = self._renderer(rows, lists)
+        exploded = [f"{renderer[each].text} AS {name}" for each, name in zip(lists, rows.columns[count:])]
         body = f"SELECT {', '.join(rows.columns[:count] + exploded)} FROM {rows.name}"
         type = records_of((term.value, term.type) for term in (*carried, *items))
         return Relation(new_name(), type, body, (rows,), (), rows.derived)
@@ -165,27 +159,28 @@ class _Lowering(GuardedSteps):
             added = [(f"\x1fkey{index}", type_of(expr)) for index, expr in enumerate(exprs)]
             type = _beside(source.type, added)
             source = steps.project(source, [*steps.leaves(source.type), *exprs], type, self.op, self.dialect)
-            keys = _columns(type)[-len(added) :]
+            keys = steps.leaves(type)[-len(added) :]
         elif key is not None and self.callback(key, source):
             count, rows = len(source.columns), self._with_key(source, key)
             added = [(f"\x1fkey{index}", arrow) for index, arrow in enumerate(rows.type.schema.types[count:])]
             source = replace(rows, type=_beside(source.type, added))
-            keys = _columns(source.type)[count:]
+            keys = steps.leaves(source.type)[count:]
         elif key is not None:
             keys = list(dict.fromkeys(translation_of(key).values))
             guard = _either(translation_of(key).guard, guard)
         needed = list(dict.fromkeys([*keys, *reducer.values, *reducer.score]))
-        trusted = [term.op == "col" or term not in keys for term in needed]
+        trusted = [term.function == "col" or term not in keys for term in needed]
         rows = self._project(replace(source, order=()), needed, _row(needed), guard, trusted)
-        column = dict(zip(needed, _columns(rows.type)))
+        column = dict(zip(needed, steps.leaves(rows.type)))
         results = [
             # Equal floats may differ in sign, and a group keeps neither.
             column[value]
             if value in keys and fold != "sum" and not pa.types.is_floating(value.type)
-            else Term(
-                f"fold_{fold}",
-                (column[value], *(column[term] for term in reducer.score if fold in ("least", "greatest"))),
+            else _term(
+                _FOLDS.get(fold, fold),
                 field.type,
+                column[value],
+                *(column[term] for term in reducer.score if fold in ("least", "greatest")),
             )
             for value, fold, field in zip(reducer.values, reducer.folds, reducer.type.schema)
         ]
@@ -195,10 +190,10 @@ class _Lowering(GuardedSteps):
         groups = [
             self.dialect.key(name, field.type) for name, field in zip(rows.columns[:count], rows.type.schema)
         ]
-        by_name, items = dict(zip(rows.columns, groups)), []
+        by_name, items, renderer = dict(zip(rows.columns, groups)), [], self._renderer(rows, results)
         for index, result in enumerate(results):
-            text = self._writer(rows, [result])[result].text
-            if result.op == "fold_sum" and not pa.types.is_floating(result.type):
+            text = renderer[result].text
+            if result.function == "try_sum" and not pa.types.is_floating(result.type):
                 text = f"coalesce({text}, {self._trip(result.type)})"
                 # Spark computes the one group of no rows before HAVING drops it.
                 text = text if groups else f"CASE WHEN count(*) > 0 THEN {text} END"
@@ -210,7 +205,7 @@ class _Lowering(GuardedSteps):
 
     def _with_key(self, source: Relation, udf: Udf) -> Relation:
         key = translation_of(udf)
-        values = [*_columns(source.type), *key.values]
+        values = [*steps.leaves(source.type), *key.values]
         trusted = [*(True for _ in source.columns), *(name in key.copied for name in key.type.leaves)]
         return self._project(source, values, _row(values), key.guard, trusted, self.callback(udf, source))
 
@@ -222,15 +217,11 @@ def _is_for_a_reader(condition: Expr) -> bool:
 
 
 def _either(ours: Term | None, theirs: Term | None) -> Term | None:
-    return terms.either(ours, theirs) if ours and theirs else ours or theirs
+    return _term("or", BOOLEAN, ours, theirs) if ours and theirs else ours or theirs
 
 
-def _name(column: Term) -> str:
-    return str(column.value)
-
-
-def _columns(type: ElementType) -> list[Term]:
-    return [Term("col", (), field.type, field.name) for field in type.schema]
+def _term(function: str, type: pa.DataType, *args: Term) -> Term:
+    return Call(function, args, type, in_domain=True)
 
 
 def _row(values: Iterable[Term]) -> Composite:

@@ -12,14 +12,14 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from wayang_airflow.expressions.values import BOOLEAN, INT64
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.translation import Term, Translation
-from wayang_airflow.sql.dialect import Dialect
+from wayang_airflow.sql.dialects.base import Dialect
 from wayang_airflow.sql.python_callback import YES, PythonCallback, callback_for
 from wayang_airflow.sql.relation import Derived, Relation, new_name
-from wayang_airflow.sql.translated_terms import LARGEST_INLINED, Primitives, Writer
-from wayang_airflow.translate import terms
+from wayang_airflow.sql.rendering import LARGEST_INLINED, Renderer
 from wayang_airflow.types.elements import ElementType
 
 
@@ -27,7 +27,6 @@ from wayang_airflow.types.elements import ElementType
 class GuardedSteps:
     op: ops.Operator
     dialect: Dialect
-    primitives: Primitives
 
     def callback(self, udf: Udf, source: Relation) -> PythonCallback | None:
         is_possible = self.dialect.calls_python and self._needed(translation_of(udf).guard) is not None
@@ -61,15 +60,15 @@ class GuardedSteps:
         The last of the values are those that a `callback` answers for.
         """
         guard = self._needed(guard)
-        writer = self._writer(source, values, guard)
-        rows, verdict, ticket, items, derived = writer.source, None, "", [], {}
+        renderer = self._renderer(source, values, guard)
+        rows, verdict, ticket, items, derived = renderer.source(), None, "", [], {}
         if guard is not None and callback is not None:
-            rows, ticket = self._with_ticket(rows, writer[guard].text, callback)
+            rows, ticket = self._with_ticket(rows, renderer[guard].text, callback)
             verdict = f"{ticket} >= 0"
         elif guard is not None:
-            rows, verdict = self._with_verdict(rows, writer[guard].text, "TRUE")
+            rows, verdict = self._with_verdict(rows, renderer[guard].text, "TRUE")
         for index, value in enumerate(values):
-            text, origin = writer[value].text, writer[value].derived
+            text, origin = renderer[value].text, renderer[value].derived
             if verdict and not (index < len(trusted) and trusted[index]):
                 branches = f"{verdict} THEN {text}"
                 if callback is not None:
@@ -89,9 +88,9 @@ class GuardedSteps:
     def _with_verdict(
         self, rows: Relation, guard: str, otherwise: str, callback: PythonCallback | None = None
     ) -> tuple[Relation, str]:
-        odd = f"{self._asked(rows, callback)} = {YES}" if callback else self._trip(terms.BOOL)
+        odd = f"{self._asked(rows, callback)} = {YES}" if callback else self._trip(BOOLEAN)
         text, name = f"CASE WHEN {guard} THEN {odd} ELSE {otherwise} END", new_name("keep")
-        text = text if self.primitives.failure_is_pinned else self.dialect.pinned.format(text)
+        text = text if self.dialect.failure_is_pinned else self.dialect.pinned.format(text)
         return self._with(rows, f"{text} AS {name}", callback), name
 
     def _with_ticket(self, rows: Relation, guard: str, callback: PythonCallback) -> tuple[Relation, str]:
@@ -100,7 +99,7 @@ class GuardedSteps:
         return self._with(rows, item, callback), name
 
     def _asked(self, rows: Relation, callback: PythonCallback) -> str:
-        return f"coalesce({callback.ticket(rows.type)}, {self._trip(terms.INT)})"
+        return f"coalesce({callback.ticket(rows.type)}, {self._trip(INT64)})"
 
     def _with(self, rows: Relation, item: str, callback: PythonCallback | None = None) -> Relation:
         body = f"SELECT *, {item} FROM {rows.name}"
@@ -117,8 +116,8 @@ class GuardedSteps:
         source = self.op.inputs[0]
         return None if isinstance(source, ops.Filter) and source.calls_python is False else guard
 
-    def _writer(self, source: Relation, values: Sequence[Term], guard: Term | None = None) -> Writer:
-        return Writer(source, [*values, guard] if guard else values, self.primitives, self.dialect)
+    def _renderer(self, source: Relation, values: Sequence[Term], guard: Term | None = None) -> Renderer:
+        return Renderer(source, [*values, guard] if guard else values, self.op, self.dialect)
 
 
 def translation_of(udf: Udf) -> Translation:

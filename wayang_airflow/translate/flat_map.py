@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import pyarrow as pa
 
+from wayang_airflow.expressions.nodes import postorder
 from wayang_airflow.plan.functions import Udf
-from wayang_airflow.plan.translation import Explosion, Term, Translation, postorder
+from wayang_airflow.plan.translation import Explosion, Term, Translation
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.interpreter import elements
 from wayang_airflow.translate.interpreter.calls import Interpreter
@@ -50,7 +51,7 @@ def _bound(roots: list[Term], variable: Term, column: Term) -> list[Term]:
     done = {variable: column}
     for term in postorder(*roots):
         if term is not variable and variable.value in term.variables:
-            if term.op in terms.BINDERS and term.args[1] is variable:
+            if term.function in terms.BINDERS and term.args[1] is variable:
                 raise Refusal("a loop over a list within a loop over the same list")
             done[term] = terms.rebuilt(term, [done.get(arg, arg) for arg in term.args])
     return [done.get(root, root) for root in roots]

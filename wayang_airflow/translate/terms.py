@@ -12,7 +12,10 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import types
 
-from wayang_airflow.plan.translation import Term, postorder
+from wayang_airflow.expressions.functions.nested import BINDERS
+from wayang_airflow.expressions.functions.registry import FUNCTIONS
+from wayang_airflow.expressions.nodes import node_of, postorder
+from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate.refusal import Refusal
 
 BOOL, INT, FLOAT, TEXT, DATE = pa.bool_(), pa.int64(), pa.float64(), pa.string(), pa.date32()
@@ -21,15 +24,16 @@ NAIVE, INSTANT = pa.timestamp("us"), pa.timestamp("us", "UTC")
 SPAN = pa.duration("us")
 INT_MIN, INT_MAX = -(2**63), 2**63 - 1
 MICROSECOND = datetime.timedelta(microseconds=1)
-#: The primitives that bind their second argument, a variable, to each item of their first.
-BINDERS = ("transform", "filter", "exists")
 
 _SIMPLE_TYPES = {bool: BOOL, float: FLOAT, datetime.date: DATE}
 _made: weakref.WeakValueDictionary[Any, Term] = weakref.WeakValueDictionary()
 
 
 def make(op: str, type: pa.DataType, *operands: Any, value: Any = None, **facts: Any) -> Term:
-    """The one term with these parts. Operands that are not terms become literals."""
+    """The one term with these parts. Operands that are not terms become literals.
+
+    They must be in the function's domain, or NULL, on every row: see `mask` and `Trace.within`.
+    """
     args = tuple(map(lit, operands))
     key = (
         op,
@@ -37,14 +41,15 @@ def make(op: str, type: pa.DataType, *operands: Any, value: Any = None, **facts:
         args,
         repr(value),
         facts.get("nullable", False),
-        facts.get("low") if op == "var" else None,
+        facts.get("low") if op == "variable" else None,
     )
     term = _made.get(key)
     if term is None:
-        variables = frozenset([value] if op == "var" else ()).union(*(arg.variables for arg in args))
+        variables = frozenset([value] if op == "variable" else ()).union(*(arg.variables for arg in args))
         if op in BINDERS:
             variables = args[0].variables | (args[2].variables - args[1].variables)
-        term = _made[key] = Term(op, args, type, value, variables=variables, **facts)
+        assert not args or op in FUNCTIONS, f"There is no function {op}."
+        term = _made[key] = node_of(op, args, type, value, in_domain=bool(args), variables=variables, **facts)
     return term
 
 
@@ -95,7 +100,7 @@ def cast(term: Term, arrow: pa.DataType) -> Term:
     """A conversion that loses nothing."""
     if term.type == arrow:
         return term
-    if term.op == "lit" and types.is_decimal(arrow):
+    if term.function == "lit" and types.is_decimal(arrow):
         return lit(term.value if term.value is None else rescaled(term.value, arrow.scale), arrow)
     return make("cast", arrow, term, nullable=term.nullable, low=term.low, high=term.high)
 
@@ -107,9 +112,9 @@ def rescaled(number: int | Decimal, scale: int) -> Decimal:
 
 
 def is_none(term: Term) -> Term:
-    if term.op == "lit":
+    if term.function == "lit":
         return lit(term.value is None)
-    if term.op == "cast" and term.nullable:
+    if term.function == "cast" and term.nullable:
         return is_none(term.args[0])
     return test("is_null", term) if term.nullable else FALSE
 
@@ -123,16 +128,16 @@ def mask(term: Term, condition: Term) -> Term:
     """NULL where the condition fails, which keeps a primitive within its domain."""
     if condition is TRUE:
         return term
-    return make("if", term.type, condition, term, lit(None, term.type), low=term.low, high=term.high)
+    return make("case", term.type, condition, term, lit(None, term.type), low=term.low, high=term.high)
 
 
 def negate(condition: Term) -> Term:
-    if condition.op == "lit":
+    if condition.function == "lit":
         return lit(not condition.value)
-    if condition.op == "not":
+    if condition.function == "not":
         return condition.args[0]
     if "not" not in condition.derived:
-        opposite = {"and": either, "or": both}.get(condition.op)
+        opposite = {"and": either, "or": both}.get(condition.function)
         result = opposite(*map(negate, condition.args)) if opposite else test("not", condition)
         condition.derived["not"] = result
     return condition.derived["not"]
@@ -147,16 +152,16 @@ def either(*conditions: Term) -> Term:
 
 
 def parts(condition: Term, op: str = "and") -> tuple[Term, ...]:
-    if condition.op == op:
+    if condition.function == op:
         return condition.args
     return () if condition is (TRUE if op == "and" else FALSE) else (condition,)
 
 
 def _connect(op: str, dual: str, neutral: Term, decisive: Term, conditions: Iterable[Term]) -> Term:
     found = dict.fromkeys(part for condition in conditions for part in parts(condition, op))
-    if decisive in found or any(part.op == "not" and part.args[0] in found for part in found):
+    if decisive in found or any(part.function == "not" and part.args[0] in found for part in found):
         return decisive
-    kept = [p for p in found if p.op != dual or not any(inner in found for inner in p.args)]
+    kept = [p for p in found if p.function != dual or not any(inner in found for inner in p.args)]
     return neutral if not kept else kept[0] if len(kept) == 1 else test(op, *kept)
 
 
@@ -178,7 +183,7 @@ def choose(condition: Term, then: Any, otherwise: Any) -> Term:
             return either(negate(condition), then)
     nullable = _may_be_none(then, condition) or _may_be_none(otherwise, negate(condition))
     low, high = min(then.low, otherwise.low), max(then.high, otherwise.high)
-    return make("if", then.type, condition, then, otherwise, nullable=nullable, low=low, high=high)
+    return make("case", then.type, condition, then, otherwise, nullable=nullable, low=low, high=high)
 
 
 def _may_be_none(term: Term, condition: Term) -> bool:
@@ -188,7 +193,7 @@ def _may_be_none(term: Term, condition: Term) -> bool:
 def less(left: Any, right: Any, or_equal: bool = False) -> Term:
     """Python's order of two values of one type, neither of them None."""
     left, right = lit(left), lit(right)
-    if left.op == right.op == "lit" and None not in (left.value, right.value):
+    if left.function == right.function == "lit" and None not in (left.value, right.value):
         return lit(left.value <= right.value if or_equal else left.value < right.value)
     if left.type == INT:
         if left.high < right.low + or_equal:
@@ -202,7 +207,7 @@ def less(left: Any, right: Any, or_equal: bool = False) -> Term:
 def equal(left: Any, right: Any) -> Term:
     """Python's equality of two values of one type, neither of them None."""
     left, right = lit(left), lit(right)
-    if left.op == right.op == "lit":
+    if left.function == right.function == "lit":
         return lit(left.value == right.value)
     if left.type == INT and (left.high < right.low or right.high < left.low):
         return FALSE
@@ -211,12 +216,12 @@ def equal(left: Any, right: Any) -> Term:
 
 
 def is_nan(term: Term) -> Term:
-    if term.type != FLOAT or (term.op == "cast" and not types.is_floating(term.args[0].type)):
+    if term.type != FLOAT or (term.function == "cast" and not types.is_floating(term.args[0].type)):
         return FALSE
-    if term.op == "lit":
+    if term.function == "lit":
         return lit(term.value is not None and math.isnan(term.value))
     if "nan" not in term.derived:
-        term.derived["nan"] = (_choice_is_nan(*term.args) if term.op == "if" else None) or test(
+        term.derived["nan"] = (_choice_is_nan(*term.args) if term.function == "case" else None) or test(
             "is_nan", term
         )
     return term.derived["nan"]
@@ -226,32 +231,34 @@ def _choice_is_nan(condition: Term, then: Term, otherwise: Term) -> Term | None:
     """A running minimum or maximum never takes a NaN and never drops one."""
     found = parts(condition)
     for part in found:
-        is_between_them = part.op in ("lt", "le") and set(part.args) == {then, otherwise}
+        is_between_them = part.function in ("lt", "le") and set(part.args) == {then, otherwise}
         if is_between_them and set(parts(negate(is_nan(part.args[1])))) <= set(found):
             return is_nan(otherwise)
     return FALSE if is_nan(then) is FALSE and is_nan(otherwise) is FALSE else None
 
 
 def columns_in(*roots: Term) -> set[Term]:
-    return {term for term in postorder(*roots) if term.op == "col"}
+    return {term for term in postorder(*roots) if term.function == "col"}
 
 
 def replace_columns(root: Term, replacement: Callable[[Term], Term]) -> Term:
     done: dict[Term, Term] = {}
     for term in postorder(root):
-        done[term] = replacement(term) if term.op == "col" else rebuilt(term, [done[a] for a in term.args])
+        done[term] = (
+            replacement(term) if term.function == "col" else rebuilt(term, [done[a] for a in term.args])
+        )
     return done[root]
 
 
 def rebuilt(term: Term, args: Sequence[Term]) -> Term:
     """The same primitive over other terms, which have the same bounds."""
     facts = {"nullable": term.nullable, "low": term.low, "high": term.high}
-    return make(term.op, term.type, *args, value=term.value, **facts) if args else term
+    return make(term.function, term.type, *args, value=term.value, **facts) if args else term
 
 
 def size(sequence: Term) -> Term:
     """The length of a text or a list."""
-    return integer("length" if sequence.type == TEXT else "size", sequence, low=0, high=2**31 - 1)
+    return integer("len_chars" if sequence.type == TEXT else "list_len", sequence, low=0, high=2**31 - 1)
 
 
 def text(op: str, *operands: Any) -> Term:
@@ -261,9 +268,9 @@ def text(op: str, *operands: Any) -> Term:
 def concat(*pieces: Any) -> Term:
     flat: list[Term] = []
     for piece in (
-        part for whole in map(lit, pieces) for part in (whole.args if whole.op == "concat" else [whole])
+        part for whole in map(lit, pieces) for part in (whole.args if whole.function == "concat" else [whole])
     ):
-        if flat and flat[-1].op == piece.op == "lit":
+        if flat and flat[-1].function == piece.function == "lit":
             flat[-1] = lit(flat[-1].value + piece.value)
         elif piece is not lit(""):
             flat.append(piece)

@@ -168,7 +168,7 @@ class Trace(ABC):
 
     def variable(self, arrow: pa.DataType, **facts: Any) -> Term:
         self._variables += 1
-        return terms.make("var", arrow, value=f"x{self._variables}", **facts)
+        return terms.make("variable", arrow, value=f"x{self._variables}", **facts)
 
     @contextmanager
     def looping(self, loop: Loop | None) -> Iterator[None]:

@@ -268,7 +268,7 @@ def constant(value: Any) -> Any:
         )
     if isinstance(value, Items) and value.kind == "list" and is_fixed(value.entries):
         return [constant(entry.value) for entry in value.entries]
-    if isinstance(value, Term) and value.op == "lit" and not types.is_list(value.type):
+    if isinstance(value, Term) and value.function == "lit" and not types.is_list(value.type):
         return value.value
     if is_symbolic(value) or not is_data(value):
         raise NotConstant
@@ -382,4 +382,4 @@ def _merge_alike(condition: Term, then: Any, otherwise: Any) -> Any:
         widest = max(then.type, otherwise.type, key=lambda arrow: arrow.precision)
         then, otherwise = terms.cast(then, widest), terms.cast(otherwise, widest)
     result = choose(condition, then, otherwise)
-    return result.value if result.op == "lit" else result
+    return result.value if result.function == "lit" else result

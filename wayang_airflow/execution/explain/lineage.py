@@ -10,7 +10,6 @@ from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.graph import topological
 from wayang_airflow.plan.joins import joined_columns
 from wayang_airflow.plan.operators import Operator
-from wayang_airflow.plan.translation import columns_read
 from wayang_airflow.types.elements import PENDING
 
 #: For each column whose origin is known, the targets and columns that it comes from.
@@ -36,7 +35,7 @@ def _origins(op: Operator, inputs: list[Origins]) -> Origins:
             return {name: frozenset([(opened.target, name)]) for name in op.type.leaves}
         case ops.Map(udf=Udf(translation=translation)) if translation is not None:
             leaves = zip(translation.type.leaves, translation.values)
-            return _traced({name: columns_read(term) for name, term in leaves}, inputs[0])
+            return _traced({name: columns_of(term) for name, term in leaves}, inputs[0])
         case ops.JoinRecords():
             found = {}
             for column in joined_columns(op, list(op.left.type.leaves), list(op.right.type.leaves)):

@@ -14,7 +14,7 @@ from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import ColumnKey, Udf
 from wayang_airflow.plan.graph import readers, rebuild, replaced, topological
 from wayang_airflow.plan.operators import Held, Hints, Operator
-from wayang_airflow.plan.translation import Formula, GuardTripped, TranslationFailed, columns_read
+from wayang_airflow.plan.translation import Formula, GuardTripped, TranslationFailed
 from wayang_airflow.translate import terms
 
 
@@ -132,7 +132,7 @@ def _keeps_its_key(op: ops.Reduce) -> bool:
         needed = columns_of(*op.key.exprs)
     else:
         key = op.key and op.key.translation
-        needed = columns_read(*key.values) if key else set()
+        needed = columns_of(*key.values) if key else set()
     assert op.udf.translation is not None
     folds = {fold for name, fold in zip(op.type.leaves, op.udf.translation.folds) if name in needed}
     return len(folds) <= 1 and folds <= {"first", "last", "least", "greatest"}

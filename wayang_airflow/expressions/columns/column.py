@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from wayang_airflow.core.errors import PlanError, explains_misuse, suggest
-from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit, describe
+from wayang_airflow.expressions.nodes import LONGEST_CHOICES, Call, Col, Expr, Lit, describe
 
 if TYPE_CHECKING:
     from wayang_airflow.expressions.columns.lists import ListMethods
@@ -23,10 +23,14 @@ def to_expr(value: Any) -> Expr:
         return value.expr
     if isinstance(value, When):
         raise PlanError("when(...) has no value yet. Add .then(value).")
-    return value if isinstance(value, Col | Lit | Call) else Lit(value)
+    return value if isinstance(value, Expr) else Lit(value)
 
 
 def call(function: str, *args: Any) -> Column:
+    if any(isinstance(arg, Column) and arg.descending for arg in args):
+        raise PlanError(
+            f"The order of .desc() would be lost in {function}. Put it last: col(...).abs().desc()."
+        )
     return Column(Call(function, tuple(to_expr(arg) for arg in args)))
 
 
@@ -46,7 +50,7 @@ class Column:
     (((col("price") * 2) > 10) & starts_with(col("name"), 'A'))
     """
 
-    def __init__(self, expr: Expr, descending: bool = False) -> None:
+    def __init__(self, expr: Expr, descending: bool | None = None) -> None:
         self.expr = expr
         self.descending = descending
 
@@ -65,6 +69,9 @@ class Column:
     __hash__ = object.__hash__
     # Makes NumPy's scalars leave `np.int64(2) * column` to us.
     __array_ufunc__ = None
+
+    #: For the groups of methods, such as `.str`, which this module imports.
+    _call = staticmethod(call)
 
     def __neg__(self) -> Column:
         return call("neg", self)
@@ -98,7 +105,7 @@ class Column:
 
     def asc(self) -> Column:
         """Sort from the least up, as by default: `sort(col("a").asc())`."""
-        return Column(self.expr)
+        return Column(self.expr, descending=False)
 
     def is_null(self) -> Column:
         """True for NULL, and false for NaN: `col("a").is_null()`."""
@@ -138,7 +145,11 @@ class Column:
 
     def is_in(self, *choices: Any) -> Column:
         """SQL's IN: `col("carrier").is_in(["UA", "AA"])`."""
-        return call("is_in", self, *_spread(choices))
+        values = _spread(choices)
+        is_many = len(values) > LONGEST_CHOICES and not any(
+            issubclass(cls, Column | When | Expr) for cls in set(map(type, values))
+        )
+        return call("is_in", self, tuple(values)) if is_many else call("is_in", self, *values)
 
     def between(self, lower: Any, upper: Any, closed: str = "both") -> Column:
         """`closed` is "both", "left", "right" or "none": `col("a").between(1, 5)`."""
@@ -301,8 +312,7 @@ class Then(Column):
     def otherwise(self, value: Any) -> Column:
         """The value where no condition holds: `when(a).then(1).otherwise(0)`."""
         rest = to_expr(value)
-        is_chain = isinstance(rest, Call) and rest.function == "case"
-        return call("case", *self._branches, *(rest.args if is_chain else (rest,)))  # type: ignore[union-attr]
+        return call("case", *self._branches, *(rest.args if rest.function == "case" else (rest,)))
 
 
 @explains_misuse

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from wayang_airflow.core.errors import explains_misuse
-from wayang_airflow.expressions.columns.column import Column, call
+
+if TYPE_CHECKING:
+    from wayang_airflow.expressions.columns.column import Column
 
 
 @explains_misuse
 class ListMethods:
     def __init__(self, column: Column) -> None:
-        self._items = column
+        self._items, self._call = column, column._call
 
     def len(self) -> Column:
         """The number of items: `col("tags").list.len()`."""
-        return call("list_len", self._items)
+        return self._call("list_len", self._items)
 
     def get(self, index: int) -> Column:
         """Counted from 0, or from the end when negative; NULL past the end: `col("tags").list.get(1)`."""
-        return call("list_get", self._items, index)
+        return self._call("list_get", self._items, index)
 
     def first(self) -> Column:
         """`col("tags").list.first()`."""

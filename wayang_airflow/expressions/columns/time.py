@@ -5,46 +5,50 @@ A timestamp's fields are those of its column's time zone.
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from wayang_airflow.core.errors import explains_misuse
-from wayang_airflow.expressions.columns.column import Column, call
+
+if TYPE_CHECKING:
+    from wayang_airflow.expressions.columns.column import Column
 
 
 @explains_misuse
 class TimeMethods:
     def __init__(self, column: Column) -> None:
-        self._moment = column
+        self._moment, self._call = column, column._call
 
     def year(self) -> Column:
         """`col("t").dt.year()`."""
-        return call("year", self._moment)
+        return self._call("year", self._moment)
 
     def iso_year(self) -> Column:
         """The year that the ISO week belongs to: `col("t").dt.iso_year()`."""
-        return call("iso_year", self._moment)
+        return self._call("iso_year", self._moment)
 
     def quarter(self) -> Column:
         """1 to 4: `col("t").dt.quarter()`."""
-        return call("quarter", self._moment)
+        return self._call("quarter", self._moment)
 
     def month(self) -> Column:
         """1 to 12: `col("t").dt.month()`."""
-        return call("month", self._moment)
+        return self._call("month", self._moment)
 
     def week(self) -> Column:
         """The ISO week, 1 to 53: `col("t").dt.week()`."""
-        return call("week", self._moment)
+        return self._call("week", self._moment)
 
     def day(self) -> Column:
         """The day of the month: `col("t").dt.day()`."""
-        return call("day", self._moment)
+        return self._call("day", self._moment)
 
     def weekday(self) -> Column:
         """Monday is 1 and Sunday 7: `col("t").dt.weekday()`."""
-        return call("weekday", self._moment)
+        return self._call("weekday", self._moment)
 
     def ordinal_day(self) -> Column:
         """The day of the year, from 1: `col("t").dt.ordinal_day()`."""
-        return call("ordinal_day", self._moment)
+        return self._call("ordinal_day", self._moment)
 
     def is_leap_year(self) -> Column:
         """`col("t").dt.is_leap_year()`."""
@@ -57,15 +61,15 @@ class TimeMethods:
 
     def hour(self) -> Column:
         """0 to 23: `col("t").dt.hour()`."""
-        return call("hour", self._moment)
+        return self._call("hour", self._moment)
 
     def minute(self) -> Column:
         """0 to 59: `col("t").dt.minute()`."""
-        return call("minute", self._moment)
+        return self._call("minute", self._moment)
 
     def second(self) -> Column:
         """Whole seconds, 0 to 59: `col("t").dt.second()`."""
-        return call("second", self._moment)
+        return self._call("second", self._moment)
 
     def millisecond(self) -> Column:
         """Milliseconds within the second: `col("t").dt.millisecond()`."""
@@ -73,23 +77,23 @@ class TimeMethods:
 
     def microsecond(self) -> Column:
         """Microseconds within the second: `col("t").dt.microsecond()`."""
-        return call("microsecond", self._moment)
+        return self._call("microsecond", self._moment)
 
     def date(self) -> Column:
         """The date alone: `col("t").dt.date()`."""
-        return call("date", self._moment)
+        return self._call("date", self._moment)
 
     def truncate(self, every: str) -> Column:
         """Round down to "1y", "1q", "1mo", "1w", or a span such as "15m": `col("t").dt.truncate("1d")`."""
-        return call("truncate", self._moment, every)
+        return self._call("truncate", self._moment, every)
 
     def round(self, every: str) -> Column:
         """To the nearest multiple of a span under a day; halves go up: `col("t").dt.round("15m")`."""
-        return call("round_time", self._moment, every)
+        return self._call("round_time", self._moment, every)
 
     def month_start(self) -> Column:
         """The first day of the month, at the same time of day: `col("t").dt.month_start()`."""
-        return call("month_start", self._moment)
+        return self._call("month_start", self._moment)
 
     def month_end(self) -> Column:
         """The last day of the month, at the same time of day: `col("t").dt.month_end()`."""
@@ -97,11 +101,11 @@ class TimeMethods:
 
     def offset_by(self, by: str) -> Column:
         """Move by a span such as "3mo" or "-1d12h": `col("t").dt.offset_by("1y")`."""
-        return call("offset_by", self._moment, by)
+        return self._call("offset_by", self._moment, by)
 
     def strftime(self, format: str) -> Column:
         """Text in this format: `col("t").dt.strftime("%Y-%m")`."""
-        return call("strftime", self._moment, format)
+        return self._call("strftime", self._moment, format)
 
     def to_string(self, format: str | None = None) -> Column:
         """Like `strftime`, and ISO by default: `col("t").dt.to_string()`."""
@@ -109,38 +113,38 @@ class TimeMethods:
 
     def epoch(self, time_unit: str = "us") -> Column:
         """Whole "d", "s", "ms" or "us" since 1970: `col("t").dt.epoch("s")`."""
-        return call("epoch", self._moment, time_unit)
+        return self._call("epoch", self._moment, time_unit)
 
     timestamp = epoch
 
     def convert_time_zone(self, time_zone: str) -> Column:
         """The same instant in another zone: `col("t").dt.convert_time_zone("Europe/Paris")`."""
-        return call("convert_time_zone", self._moment, time_zone)
+        return self._call("convert_time_zone", self._moment, time_zone)
 
     def replace_time_zone(self, time_zone: str | None) -> Column:
         """The same clock time in another zone, or in none: `col("t").dt.replace_time_zone("UTC")`."""
-        return call("replace_time_zone", self._moment, time_zone)
+        return self._call("replace_time_zone", self._moment, time_zone)
 
     def total_days(self) -> Column:
         """A duration's whole days: `(col("end") - col("start")).dt.total_days()`."""
-        return call("total", self._moment, "d")
+        return self._call("total", self._moment, "d")
 
     def total_hours(self) -> Column:
         """A duration's whole hours: `col("wait").dt.total_hours()`."""
-        return call("total", self._moment, "h")
+        return self._call("total", self._moment, "h")
 
     def total_minutes(self) -> Column:
         """A duration's whole minutes: `col("wait").dt.total_minutes()`."""
-        return call("total", self._moment, "m")
+        return self._call("total", self._moment, "m")
 
     def total_seconds(self) -> Column:
         """A duration's whole seconds: `col("wait").dt.total_seconds()`."""
-        return call("total", self._moment, "s")
+        return self._call("total", self._moment, "s")
 
     def total_milliseconds(self) -> Column:
         """A duration's whole milliseconds: `col("wait").dt.total_milliseconds()`."""
-        return call("total", self._moment, "ms")
+        return self._call("total", self._moment, "ms")
 
     def total_microseconds(self) -> Column:
         """A duration's microseconds: `col("wait").dt.total_microseconds()`."""
-        return call("total", self._moment, "us")
+        return self._call("total", self._moment, "us")

@@ -11,12 +11,12 @@ import pyarrow as pa
 
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import DataError, PlanError, PlatformError, StorageError, WayangError
+from wayang_airflow.expressions.values import Unsupported
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.platforms.base import SQL_QUERY, Data, Executor
 from wayang_airflow.platforms.postgres import queries
 from wayang_airflow.platforms.postgres.queries import Query
 from wayang_airflow.sql import lowering
-from wayang_airflow.sql.dialect import Unsupported
 from wayang_airflow.sql.failures import explain_failure
 from wayang_airflow.sql.relation import Relation, new_name, table
 from wayang_airflow.storage.databases.postgres.columns import received

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.sql.dialect import Dialect
+from wayang_airflow.sql.dialects.base import Dialect
 from wayang_airflow.sql.dialects.postgres import POSTGRES, POSTGRES_WITHOUT_ICU
 from wayang_airflow.sql.relation import Relation, from_select, new_name
 from wayang_airflow.storage.databases.names import as_subquery, quote

@@ -8,9 +8,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from wayang_airflow.expressions.functions.reference import Failure
+from wayang_airflow.expressions.functions.registry import FUNCTIONS
 from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit, fold
 from wayang_airflow.expressions.values import kind
-from wayang_airflow.platforms.rows.evaluation_functions import NULL_AWARE, Failure, function_for
 from wayang_airflow.sql.failures import data_error
 
 
@@ -36,11 +37,12 @@ def compile_expression(
         if isinstance(node, Call):
             args = args[:1] if node.function == "is_in" else args
             getter = itemgetter(*args) if len(args) > 1 else itemgetter(slice(args[0], args[0] + 1))
-            program.append((slot, function_for(node), getter, node.function not in NULL_AWARE))
+            function = FUNCTIONS[node.function]
+            program.append((slot, function.reference(node), getter, not function.takes_nulls))
         return slot
 
     top = fold(expr, visit)
-    zone = pa.lib.string_to_tzinfo(expr.type.tz) if kind(expr) == "instant" else None  # type: ignore[union-attr]
+    zone = pa.lib.string_to_tzinfo(expr.type.tz) if kind(expr) == "instant" else None
 
     def evaluate(row: tuple[Any, ...]) -> Any:
         slots, has_failed = [*row, *blank], False

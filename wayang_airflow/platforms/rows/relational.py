@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from wayang_airflow.expressions.binder import bind, bind_keys
+from wayang_airflow.expressions.binder import bind, bind_keys, split_aggregates
 from wayang_airflow.expressions.casts import cast
-from wayang_airflow.expressions.nodes import Call, Col, Expr, split_aggregates
+from wayang_airflow.expressions.functions.reference import Failure, order_key
+from wayang_airflow.expressions.functions.registry import FUNCTIONS
+from wayang_airflow.expressions.nodes import Call, Col, Expr
 from wayang_airflow.expressions.values import literal
 from wayang_airflow.plan.joins import joined_columns
 from wayang_airflow.plan.operators import Aggregate, DropDuplicates, JoinRecords, Operator
 from wayang_airflow.platforms.rows.evaluation import compile_expression
-from wayang_airflow.platforms.rows.evaluation_aggregates import total_for
-from wayang_airflow.platforms.rows.evaluation_functions import Failure, order_key
 from wayang_airflow.sql.failures import data_error
 from wayang_airflow.types.codec import builder, item_rows
 from wayang_airflow.types.elements import Composite, ElementType
@@ -35,7 +35,7 @@ def aggregate(op: Aggregate, input_type: ElementType, batches: Iterable[Batch]) 
     inputs = [
         compile_expression(call.args[0] if call.args else literal(1), names, op.place) for call in calls
     ]
-    totals = [total_for(call) for call in calls]
+    totals = [FUNCTIONS[call.function].reference(call) for call in calls]
     groups: dict[Row, tuple[Row, list[Any]]] = {} if op.keys else {(): ((), [None] * len(calls))}
     for batch in batches:
         members = defaultdict(list)

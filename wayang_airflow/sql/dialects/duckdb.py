@@ -3,15 +3,28 @@
 from __future__ import annotations
 
 import functools
+import json
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import pyarrow as pa
 
-from wayang_airflow.expressions.values import DIGITS, NANOSECONDS, NUMBERS, kind_of, type_of
-from wayang_airflow.sql import casts, functions
-from wayang_airflow.sql.dialect import Dialect, Rule, Site, Unsupported
-from wayang_airflow.sql.patterns import pattern_sql
+from wayang_airflow.expressions.functions.aggregates import best_by
+from wayang_airflow.expressions.functions.conversions import PLAIN
+from wayang_airflow.expressions.functions.logic import choices_as_text, listed_sql
+from wayang_airflow.expressions.functions.site import Rule, Site
+from wayang_airflow.expressions.functions.text import long_capitals
+from wayang_airflow.expressions.values import (
+    DIGITS,
+    INSTANT,
+    NANOSECONDS,
+    NUMBERS,
+    WHITE_SPACE,
+    Unsupported,
+    kind_of,
+    type_of,
+)
+from wayang_airflow.sql.dialects.base import Dialect
 
 TYPES = {
     pa.int8(): "TINYINT",
@@ -43,6 +56,9 @@ SETTINGS: dict[str, Any] = {
 #: Decimals of up to this many digits are 64-bit integers, and arithmetic on two of them stays so.
 _NARROW = 18
 _TRY = "TRY_CAST({0} AS {type})"
+# Nine searches for one byte are four times quicker than one for a pattern.
+_CONTROLS = " OR ".join(f"contains({{0}}, chr({ord(space)}))" for space in WHITE_SPACE if space < " ")
+_MAY_HOLD_OTHER_SPACES = f"strlen({{0}}) > length({{0}}) OR {_CONTROLS}"
 
 
 def held_as(arrow: pa.DataType) -> pa.DataType:
@@ -100,7 +116,7 @@ def _replace(options: str) -> Callable[[Site], str]:
         if any(isinstance(piece, int) and piece > 9 for piece in pieces):
             raise Unsupported("a replacement in DuckDB can name only nine groups")
         text = "".join(f"\\{p}" if isinstance(p, int) else p.replace("\\", "\\\\") for p in pieces)
-        pattern = pattern_sql(site, every_match=bool(options))
+        pattern = site.fill("{repeated_pattern}" if options else "{pattern}")
         return f"regexp_replace({site.args[0]}, {pattern}, {site.dialect.text(text)}{options})"
 
     return write
@@ -121,18 +137,65 @@ def _change_moment(site: Site) -> str:
 
 
 def _read_moment(site: Site) -> str:
-    target = type_of(site.call)
-    if target.unit == "ns":
-        return site.fill(_TRY)
     instant = site.fill("TRY_CAST({0} AS TIMESTAMPTZ)")
-    return site.apply("try_cast", target, (instant, pa.timestamp("us", "UTC")))
+    if type_of(site.call).unit != "ns":
+        return site.apply("try_cast", type_of(site.call), (instant, INSTANT))
+    # This cast drops the text's offset.
+    clock, offset = (
+        site.fill(_TRY),
+        f"epoch_us({site.fill('TRY_CAST({0} AS TIMESTAMP)')}) - epoch_us({instant})",
+    )
+    return f"TRY(make_timestamp_ns(epoch_ns({clock}) - ({offset}) * 1000))"
 
 
 def _decimal_text(site: Site) -> str:
     """With no digit before the point in its type, DuckDB writes ".5"."""
     if site.arg_type().precision > site.arg_type().scale:
-        return site.fill(casts.PLAIN)
+        return site.fill(PLAIN)
     return site.fill(r"regexp_replace(CAST({0} AS VARCHAR), '^(-?)\.', '\10.')")
+
+
+def _in_list(site: Site) -> str:
+    """A long IN becomes a join, which a lambda cannot hold, and which computes its value for every row."""
+    texts = choices_as_text(site)
+    if texts is None:
+        return site.fill("list_contains({1}, {0})" if site.call.variables else listed_sql)
+    listed = f"""from_json({site.dialect.text(json.dumps(texts))}, '["VARCHAR"]')"""
+    choices = f"CAST({listed} AS {site.dialect.type_name(site.arg_type(1))})"
+    if site.call.variables or (site.fallible and site.in_branch):
+        return f"list_contains({choices}, {site.args[0]})"
+    return f"({site.args[0]} IN (SELECT unnest({choices})))"
+
+
+def _can_repeat(site: Site) -> bool:
+    """Whether the first argument is computed once, however often it is written."""
+    return not (site.call.variables or site.fallible)
+
+
+def _strip(function: str) -> Callable[[Site], str]:
+    """DuckDB builds the set of characters anew for each row."""
+    exact = f"{function}({{0}}, {{1}})"
+    quick = f"CASE WHEN {_MAY_HOLD_OTHER_SPACES} THEN {exact} ELSE {function}({{0}}) END"
+    return lambda site: site.fill(quick if site.value(1) == WHITE_SPACE and _can_repeat(site) else exact)
+
+
+def _split_at_spaces(site: Site) -> str:
+    """Splitting by a pattern takes three times as long."""
+    text, space = site.args[0], site.dialect.text(site.dialect.pattern(r"\s"))
+    if not _can_repeat(site):
+        return f"string_split_regex({text}, {space})"
+    plain = f"regexp_replace({text}, {space}, ' ', 'g')"
+    return f"string_split(CASE WHEN {site.fill(_MAY_HOLD_OTHER_SPACES)} THEN {plain} ELSE {text} END, ' ')"
+
+
+def _join(site: Site) -> str:
+    if site.value(1) is None:
+        raise Unsupported("DuckDB joins texts only with a constant separator")
+    return site.fill("coalesce(list_aggregate({0}, 'string_agg', {1}), '')")
+
+
+def _case(macro: str, in_domain: str) -> Callable[[Site], str]:
+    return lambda site: site.fill(in_domain if site.call.in_domain else f"{macro}({{0}})")
 
 
 class DuckDbDialect(Dialect):
@@ -140,71 +203,86 @@ class DuckDbDialect(Dialect):
     types = TYPES
     patterns = "re2"
     calls_python = True
+    failure_is_pinned = True
     joins: ClassVar[Mapping[str, str]] = {**Dialect.joins, "semi": "SEMI JOIN", "anti": "ANTI JOIN"}
     hashed = "((hash(hash({0})) >> 11) / 9007199254740992)"
     functions: ClassVar[Mapping[str, Rule | None]] = {
-        **functions.STANDARD,
+        "in_list": _in_list,
+        "hex_int": "CAST('0x' || {0} AS BIGINT)",
+        "grouped_text": "format('{{:,}}', {0})",
         "add:decimal": _decimal_sum("+"),
         "sub:decimal": _decimal_sum("-"),
         "mul:decimal": _decimal_product,
+        "try_add": lambda site: f"TRY({site.instead('add')})",
+        "try_sub": lambda site: f"TRY({site.instead('sub')})",
+        "try_mul": lambda site: f"TRY({site.instead('mul')})",
         "quotient": _quotient,
-        "round": _round_decimal,
-        "round_half_away": "round({0})",
-        "floor": "CAST(floor({0}) AS {type})",
-        "ceil": "CAST(ceil({0}) AS {type})",
-        "exp": "exp({0})",
-        "power": "pow({0}, {1})",
+        "bit_xor": "xor({0}, {1})",
+        "round:decimal": _round_decimal,
+        "rint": "CASE WHEN abs({0} - round({0})) = 0.5 THEN 2 * round({0} / 2) ELSE round({0}) END",
+        "log2": "log2({0})",
+        # Scaling by the rounding error of 1 + x keeps the digits of a small x.
+        "log1p": "CASE WHEN 1 + {0} = 1 THEN {0} ELSE ln(1 + {0}) * ({0} / ((1 + {0}) - 1)) END",
         "is_nan": "isnan({0})",
         "is_finite": "isfinite({0})",
-        "len_chars": "length({0})",
+        "is_negative_zero": "(abs({0}) = 0 AND signbit({0}))",
+        "median": "median({0})",
+        "min_by": best_by("arg_min_null", "row"),
+        "max_by": best_by("arg_max_null", "row"),
         "len_bytes": "strlen({0})",
-        "upper": "wayang_upper({0})",
-        "lower": "wayang_lower({0})",
-        "strip": "trim({0}, {1})",
-        "lstrip": "ltrim({0}, {1})",
-        "rstrip": "rtrim({0}, {1})",
-        "starts_with": "starts_with({0}, {1})",
-        "ends_with": "ends_with({0}, {1})",
-        "contains": "contains({0}, {1})",
-        "substring": "substring({0}, {1} + 1, {2})",
-        "split": "string_split({0}, {1})",
+        "is_ascii": "(strlen({0}) = length({0}))",
+        "is_alpha": r"regexp_full_match({0}, '\pL+')",
+        "upper": _case("wayang_upper", "upper(replace({0}, 'ß', 'SS'))"),
+        "lower": _case("wayang_lower", "lower({0})"),
         # DuckDB's own keeps a letter and its accents together.
         "reverse": "array_to_string(list_reverse(string_split({0}, '')), '')",
-        "list_len": "len({0})",
-        "list_get": "list_extract({0}, {1})",
-        "struct_field": lambda site: f"struct_extract({site.args[0]}, {site.dialect.text(site.value(1))})",
-        "regex_contains": lambda site: f"regexp_matches({site.args[0]}, {pattern_sql(site)})",
-        "regex_count": lambda site: f"len(regexp_extract_all({site.args[0]}, {pattern_sql(site, True)}))",
+        "strip": _strip("trim"),
+        "lstrip": _strip("ltrim"),
+        "rstrip": _strip("rtrim"),
+        "substring": "substring({0}, {1} + 1, {2})",
+        "split": "string_split({0}, {1})",
+        "split_at_spaces": _split_at_spaces,
+        "regex_contains": "regexp_matches({0}, {pattern})",
+        "regex_count": "len(regexp_extract_all({0}, {repeated_pattern}))",
         # regexp_extract gives empty text where there is no match.
-        "regex_extract": lambda s: f"(regexp_extract_all({s.args[0]}, {pattern_sql(s)}, {s.value(2)})[1])",
+        "regex_extract": "(regexp_extract_all({0}, {pattern}, CAST({2} AS INTEGER))[1])",
+        "regex_split": "string_split_regex({0}, {repeated_pattern})",
         "regex_replace": _replace(""),
         "regex_replace_all": _replace(", 'g'"),
-        "iso_year": "isoyear({0})",
-        "week": "week({0})",
-        "ordinal_day": "dayofyear({0})",
-        "weekday": "isodow({0})",
+        "struct_field": "struct_extract({0}, {1})",
+        "list": "[{args}]",
+        "list_len": "len({0})",
+        "list_get": "list_extract({0}, {1})",
+        "item": "list_extract({0}, {1} + 1)",
+        "list_slice": "list_slice({0}, {1} + 1, {1} + {2})",
+        "range": "range({0})",
+        "join": _join,
+        **{
+            f"list_{name}": f"list_{name}({{args}})"
+            for name in ("concat", "min", "max", "sort", "reverse", "distinct")
+        },
+        "list_sort_down": "list_reverse_sort({0})",
+        "list_sum": "coalesce(CAST(list_sum({0}) AS BIGINT), 0)",
+        "transform": "list_transform({0}, lambda {1}: {2})",
+        "filter": "list_filter({0}, lambda {1}: {2})",
+        "exists": "(len(list_filter({0}, lambda {1}: {2})) > 0)",
         "second": "second({0})",
         "microsecond": "(microsecond({0}) % 1000000)",
-        "epoch_days": "({0} - DATE '1970-01-01')",
         "epoch_us": "epoch_us({0})",
         "from_epoch_us": "make_timestamp({0})",
-        "add_days": "({0} + CAST({1} AS INTEGER))",
         "add_months": "CAST({0} + to_months(CAST({1} AS INTEGER)) AS DATE)",
-        "to_local": "timezone({1}, {0})",
-        "from_local": "timezone({1}, {0})",
-        "median": "median({0})",
     }
     casts: ClassVar[Mapping[tuple[str, str], Rule | None]] = {
-        **{(source, target): _TRY for source in (*NUMBERS, "string") for target in NUMBERS},
-        **casts.STANDARD,
+        **{(a, b): _TRY for a in ("integer", "decimal") for b in ("integer", "decimal")},
+        **{("string", target): _TRY for target in (*NUMBERS, "date")},
+        ("float", "float"): _TRY,
         ("float", "integer"): "TRY_CAST(trunc({0}) AS {type})",
         ("decimal", "integer"): "TRY_CAST(trunc({0}) AS {type})",
         ("float", "decimal"): "TRY_CAST(CAST({0} AS VARCHAR) AS {type})",
         ("float", "string"): "replace(CAST({0} AS VARCHAR), '-nan', 'nan')",
         ("decimal", "string"): _decimal_text,
-        ("timestamp", "string"): casts.PLAIN,
+        ("timestamp", "string"): PLAIN,
         ("date", "timestamp"): _TRY,
-        ("string", "date"): _TRY,
         ("string", "timestamp"): _read_moment,
         ("string", "instant"): _read_moment,
         **{(a, b): _change_moment for a in ("timestamp", "instant") for b in ("timestamp", "instant")},
@@ -262,11 +340,10 @@ def macros(sql: str) -> dict[str, str]:
 @functools.cache
 def _upper_macro() -> str:
     """DuckDB maps one character to one, and "ß" to a capital that Python never gives."""
-    points = [*range(0x80, 0x600), *range(0x1E00, 0x2000), *range(0xFB00, 0xFB18)]
-    special = [character for character in map(chr, points) if len(character.upper()) > 1]
-    table = f"[{', '.join(DUCKDB.text(c.upper()) for c in special)}][strpos('{''.join(special)}', c)]"
+    special = long_capitals()
+    table = f"[{', '.join(DUCKDB.text(c.upper()) for c in special)}][strpos('{special}', c)]"
     exact = f"array_to_string(list_transform(string_split(s, ''), lambda c: coalesce({table}, upper(c))), '')"
-    is_special = f"strlen(s) > length(s) AND regexp_matches(s, '[{''.join(special)}]')"
+    is_special = f"strlen(s) > length(s) AND regexp_matches(s, '[{special}]')"
     return f"(s) AS CASE WHEN {is_special} THEN {exact} ELSE upper(s) END"
 
 

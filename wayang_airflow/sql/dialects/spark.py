@@ -3,18 +3,33 @@
 from __future__ import annotations
 
 import datetime as dt
+import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import pyarrow as pa
 
-from wayang_airflow.expressions.nodes import Call, Expr
-from wayang_airflow.expressions.values import EPOCH, NANOSECONDS, kind_of, type_of
-from wayang_airflow.sql import functions, patterns
-from wayang_airflow.sql.dialect import Dialect, Rule, Site, Unsupported, median
-from wayang_airflow.sql.patterns import pattern_sql
-from wayang_airflow.sql.spark_casts import CASTS, INFINITY, micros
+from wayang_airflow.expressions import regex
+from wayang_airflow.expressions.functions.aggregates import best_by, median_sql
+from wayang_airflow.expressions.functions.conversions import PLAIN
+from wayang_airflow.expressions.functions.logic import choices_as_text, listed_sql
+from wayang_airflow.expressions.functions.site import Rule, Site
+from wayang_airflow.expressions.nodes import Expr
+from wayang_airflow.expressions.values import (
+    BOOLEAN,
+    EPOCH,
+    NANOSECONDS,
+    NUMBERS,
+    STRING,
+    TIMESTAMP,
+    Unsupported,
+    integer_range,
+    kind_of,
+    literal,
+    type_of,
+)
+from wayang_airflow.sql.dialects.base import Dialect
 from wayang_airflow.sql.spark_types import carrier, holds
 
 TYPES = {
@@ -39,7 +54,85 @@ _CHOOSING = ("case", "coalesce", "is_null", "count")
 _LONG_DIGITS = 18
 # Spark's own floor gives a BIGINT, and its round goes through decimal text.
 _FLOOR = "CASE WHEN rint({0}) > {0} THEN rint({0}) - 1 ELSE rint({0}) END"
+_CEILING = f"(- {_FLOOR.format('(- {0})')})"
 _EXACT_SUM = "sum(CAST({0} AS DECIMAL(20, 0)))"
+_INFINITY = "CAST('Infinity' AS DOUBLE)"
+_TRY = "TRY_CAST({0} AS {type})"
+#: Up to here, the extra digit that Java prints for a few doubles is rounded away.
+_SAFE_DIGITS = 18
+_LOWER, _UPPER = "v[(size(v) - 1) div 2]", "v[size(v) div 2]"
+_MIDDLE = f"CASE WHEN size(v) > 0 THEN IF({_LOWER} = {_UPPER}, {_LOWER}, {_LOWER} / 2 + {_UPPER} / 2) END"
+
+
+def _micros(moment: str) -> str:
+    """The session's zone is UTC, so this serves timestamps with and without a zone."""
+    return f"unix_micros(CAST({moment} AS TIMESTAMP))"
+
+
+def _to_integer(site: Site) -> str:
+    source, target = kind_of(site.arg_type()), type_of(site.call)
+    if target == pa.uint64() and source in ("float", "decimal"):
+        raise Unsupported("Spark would round on the way to an unsigned 64-bit integer")
+    value = site.fill(_TRY)
+    if pa.types.is_unsigned_integer(target):
+        return f"CASE WHEN {value} BETWEEN 0 AND {integer_range(target)[-1]} THEN {value} END"
+    if source == "float":  # Spark takes 2**63 for the largest BIGINT
+        return f"CASE WHEN {site.args[0]} < {2**63}D THEN {value} END"
+    return value
+
+
+def _to_float(site: Site) -> str:
+    value = site.fill(_TRY)
+    if type_of(site.call) == pa.float64():
+        return value
+    wide = site.fill("TRY_CAST({0} AS DOUBLE)")
+    narrow = f"CAST({wide} AS FLOAT)"
+    return f"CASE WHEN abs({narrow}) <> {_INFINITY} OR abs({wide}) = {_INFINITY} THEN {narrow} END"
+
+
+def _float_to_decimal(site: Site) -> str:
+    if type_of(site.call).precision > _SAFE_DIGITS or site.arg_type() != pa.float64():
+        raise Unsupported("Spark does not always find a float's shortest digits")
+    return site.fill(_TRY)
+
+
+def _from_micros(count: str, site: Site) -> str:
+    target = type_of(site.call)
+    if target.unit == "ns":
+        return f"try_multiply({count}, 1000)"
+    if (step := NANOSECONDS[target.unit] // 1000) > 1:
+        count = f"{count} - pmod({count}, {step})"
+    return f"CAST(timestamp_micros({count}) AS {site.type})"
+
+
+def _to_moment(site: Site) -> str:
+    value, target = site.args[0], type_of(site.call)
+    unit = getattr(site.arg_type(), "unit", "s")
+    if unit == "ns":
+        # Rounds down; subtracting the remainder first could overflow.
+        count = f"({value} div 1000 - IF({value} % 1000 < 0, 1, 0))"
+        return value if target.unit == "ns" else _from_micros(count, site)
+    if target.unit != "ns" and NANOSECONDS[target.unit] <= NANOSECONDS[unit]:
+        return site.fill(PLAIN)
+    return _from_micros(_micros(value), site)
+
+
+def _from_moment(site: Site) -> str:
+    if site.arg_type().unit != "ns":
+        return site.fill(PLAIN)
+    if kind_of(type_of(site.call)) == "string":
+        raise Unsupported("Spark cannot print nanoseconds")
+    moment = site.instead("try_cast", TIMESTAMP)
+    return f"CAST({moment} AS {site.type})"
+
+
+def _read_moment(site: Site) -> str:
+    if type_of(site.call).unit == "ns":
+        raise Unsupported("Spark cannot read nanoseconds from text")
+    # Spark reads a zone only after seconds.
+    no_seconds = site.dialect.text(r"([ T][0-9]+:[0-9]+)(?=[Z+-])")
+    text = f"regexp_replace({site.args[0]}, {no_seconds}, {site.dialect.text('$1:00')})"
+    return _from_micros(f"unix_micros(TRY_CAST({text} AS TIMESTAMP))", site)
 
 
 def _quotient(site: Site) -> str:
@@ -58,21 +151,30 @@ def _mean(total: Callable[[Site], str]) -> Callable[[Site], str]:
     return lambda site: f"(CAST({total(site)} AS DOUBLE) / nullif(count({site.args[0]}), 0))"
 
 
+def _in_list(site: Site) -> str:
+    """Spark parses a long list slowly. It looks a constant map's keys up by their hash."""
+    if (texts := choices_as_text(site)) is None or kind_of(site.arg_type()) == "float":
+        return listed_sql(site)
+    listed = f"from_json({site.dialect.text(json.dumps(texts))}, 'ARRAY<STRING>')"
+    choices = f"CAST({listed} AS {site.dialect.type_name(site.arg_type(1))})"
+    return f"array_contains({choices}, {site.args[0]})"
+
+
 def _split(site: Site) -> str:
-    separator = patterns.portable(re.escape(site.value(1)), "java")
-    return f"split({site.args[0]}, {site.dialect.text(separator)}, -1)"
+    text, separator = site.args
+    if site.value(1) is not None:
+        return site.apply("regex_split", site.call.type, (text, STRING), literal(re.escape(site.value(1))))
+    punctuation, escaped = site.dialect.text(r"(\p{Punct})"), site.dialect.text(r"\\$1")
+    return f"split({text}, regexp_replace({separator}, {punctuation}, {escaped}), -1)"
 
 
 def _extract(site: Site) -> str:
     """Spark gives empty text both where there is no match and for a group that took no part."""
-    text, pattern, group = site.args[0], pattern_sql(site), site.value(2)
-    parsed = patterns.parser.parse(site.value(1))
-    found = f"regexp_extract({text}, {pattern}, {group})"
-    if group == 0 or any(str(code) == "SUBPATTERN" and value[0] == group for code, value in parsed):
-        return f"CASE WHEN regexp_like({text}, {pattern}) THEN {found} END"
-    if parsed.state.groupwidths[group][0] == 0:
+    is_matched, found = site.instead("regex_contains", BOOLEAN), site.instead("regex_group")
+    can_be_empty = regex.rewrite(site.value(1), "java").optional_groups.get(site.value(2))
+    if can_be_empty:
         raise Unsupported("Spark cannot tell an empty group from an unused one")
-    return f"nullif({found}, '')"
+    return f"CASE WHEN {is_matched} THEN {found} END" if can_be_empty is None else f"nullif({found}, '')"
 
 
 def _replacement(site: Site, shift: int) -> str:
@@ -86,13 +188,27 @@ def _replacement(site: Site, shift: int) -> str:
 
 def _replace_all(site: Site) -> str:
     replacement = site.dialect.text(_replacement(site, 0))
-    return f"regexp_replace({site.args[0]}, {pattern_sql(site, every_match=True)}, {replacement})"
+    return f"regexp_replace({site.args[0]}, {site.fill('{repeated_pattern}')}, {replacement})"
 
 
 def _replace_first(site: Site) -> str:
     """Spark replaces every match, so the pattern is made to match only once."""
-    once = site.dialect.text(rf"\A((?s:.*?))({patterns.portable(site.value(1), 'java')})")
+    once = site.dialect.text(rf"\A((?s:.*?))({site.dialect.pattern(site.value(1))})")
     return f"regexp_replace({site.args[0]}, {once}, {site.dialect.text('$1' + _replacement(site, 2))})"
+
+
+def _like(site: Site) -> str:
+    """Spark's own backtracks. The first place of each part between two % is as good as any later one."""
+    parts = [""]
+    for piece in re.findall(r"\\?.", site.value(1), re.DOTALL):
+        if piece == "%":
+            parts.append("")
+        else:
+            parts[-1] += "." if piece == "_" else re.escape(piece[-1])
+    first, *rest = (site.dialect.pattern(f"(?s){part}") for part in parts)
+    between = "".join(f"(?>(?s:.*?){part})" for part in rest[:-1])
+    pattern = rf"\A{first}{between}" + (f"(?s:.*){rest[-1]}" if rest else "") + r"\z"
+    return f"regexp_like({site.args[0]}, {site.dialect.text(pattern)})"
 
 
 def _whole(expression: str) -> str:
@@ -106,76 +222,119 @@ class SparkDialect(Dialect):
     joins: ClassVar[Mapping[str, str]] = {**Dialect.joins, "semi": "LEFT SEMI JOIN", "anti": "LEFT ANTI JOIN"}
     pinned = "CASE WHEN monotonically_increasing_id() >= 0 THEN {0} END"
     deepest = 40
-    casts = CASTS
     functions: ClassVar[Mapping[str, Rule | None]] = {
-        **functions.STANDARD,
         # A long list becomes a set, in which -0.0 is not 0.0.
         "is_in:float": lambda s: (
             f"(({s.args[0]} + 0D) IN ({', '.join(f'{arg} + 0D' for arg in s.args[1:])}))"
         ),
+        "in_list": _in_list,
+        "hex_int": "CAST(conv({0}, 16, 10) AS BIGINT)",
+        "grouped_text": "format_number({0}, 0)",
+        "try_add": "try_add({0}, {1})",
+        "try_sub": "try_subtract({0}, {1})",
+        "try_mul": "try_multiply({0}, {1})",
+        # The exact result has at most 38 digits, so only the cast can fail.
+        "try_add:decimal": "try_cast({0} + {1} AS {type})",
+        "try_sub:decimal": "try_cast({0} - {1} AS {type})",
+        "try_mul:decimal": "try_cast({0} * {1} AS {type})",
         "quotient": _quotient,
+        "pow": f"CASE WHEN ({{0}} = 1 AND {{1}} IS NOT NULL) OR ({{0}} = -1 AND abs({{1}}) = {_INFINITY}) "
+        "THEN 1D ELSE pow({0}, {1}) END",
+        "floor:float": _FLOOR,
+        "ceil:float": _CEILING,
+        "trunc": f"CASE WHEN {{0}} < 0 THEN {_CEILING} ELSE {_FLOOR} END",
         "round_half_away": "CASE WHEN abs({0} - rint({0})) = 0.5D THEN {0} + signum({0}) / 2 "
         "ELSE rint({0}) END",
-        "floor:float": _FLOOR,
-        "ceil:float": f"(- {_FLOOR.format('(- {0})')})",
-        "floor": "CAST(floor({0}) AS {type})",
-        "ceil": "CAST(ceil({0}) AS {type})",
-        "exp": "exp({0})",
-        "power": f"CASE WHEN ({{0}} = 1 AND {{1}} IS NOT NULL) OR ({{0}} = -1 AND abs({{1}}) = {INFINITY}) "
-        "THEN 1D ELSE pow({0}, {1}) END",
-        "is_nan": "({0} = CAST('NaN' AS DOUBLE))",
-        "is_finite": f"(abs({{0}}) < {INFINITY})",
-        "len_chars": _whole("length({0})"),
-        "len_bytes": _whole("octet_length({0})"),
-        "upper": "upper({0})",
-        "lower": "lower({0})",
-        "strip": "trim(BOTH {1} FROM {0})",
-        "lstrip": "trim(LEADING {1} FROM {0})",
-        "rstrip": "trim(TRAILING {1} FROM {0})",
+        "log1p": "log1p({0})",
+        "is_negative_zero": "(abs({0}) = 0 AND power({0}, -1) < 0)",
+        "sum:integer": lambda site: f"CAST({_integer_sum(site)} AS {site.type})",
+        "try_sum:integer": "try_sum({0})",
+        "mean:integer": _mean(_integer_sum),
+        "mean:decimal": _mean(lambda site: f"sum({site.args[0]})"),
+        "min_by": best_by("min_by", "struct"),
+        "max_by": best_by("max_by", "struct"),
+        "is_alpha": r"regexp_like({0}, '\\A\\pL+\\z')",
         "starts_with": "startswith({0}, {1})",
         "ends_with": "endswith({0}, {1})",
-        "contains": "contains({0}, {1})",
-        "substring": "substring({0}, CAST({1} + 1 AS INT), CAST({2} AS INT))",
         "split": _split,
-        "list_len": _whole("array_size({0})"),
-        "list_get": "try_element_at({0}, CAST({1} AS INT))",
-        "struct_field": lambda site: f"({site.args[0]})[{site.dialect.text(site.value(1))}]",
-        "regex_contains": lambda site: f"regexp_like({site.args[0]}, {pattern_sql(site)})",
-        "regex_count": lambda site: _whole(f"regexp_count({site.args[0]}, {pattern_sql(site, True)})"),
+        "sha256": "sha2({0}, 256)",
+        "regex_contains": "regexp_like({0}, {pattern})",
+        "regex_count": _whole("regexp_count({0}, {repeated_pattern})"),
         "regex_extract": _extract,
+        "regex_split": "split({0}, {repeated_pattern}, -1)",
         "regex_replace": _replace_first,
         "regex_replace_all": _replace_all,
+        "like": _like,
+        "struct_field": "({0})[{1}]",
+        "list": "array({args})",
+        "list_len": _whole("array_size({0})"),
+        "list_get": "try_element_at({0}, CAST({1} AS INT))",
+        "item": "get({0}, CAST({1} AS INT))",
+        "list_slice": "slice({0}, CAST({1} + 1 AS INT), CAST({2} AS INT))",
+        "range": "CASE WHEN {0} > 0 THEN sequence(0L, {0} - 1) ELSE CAST(array() AS {type}) END",
+        "join": "array_join({0}, {1})",
+        "list_concat": "concat({0}, {1})",
+        "list_min": "array_min({0})",
+        "list_max": "array_max({0})",
+        "list_sort": "sort_array({0})",
+        "list_sort_down": "sort_array({0}, FALSE)",
+        "list_reverse": "reverse({0})",
+        "list_distinct": "array_distinct({0})",
+        "list_sum": "aggregate({0}, 0L, (total, item) -> total + item)",
+        "transform": "transform({0}, {1} -> {2})",
+        "filter": "filter({0}, {1} -> {2})",
+        "exists": "exists({0}, {1} -> coalesce({2}, FALSE))",
+        "explode": "explode({0})",
         "iso_year": _whole("EXTRACT(YEAROFWEEK FROM {0})"),
-        "week": _whole("weekofyear({0})"),
-        "ordinal_day": _whole("dayofyear({0})"),
         "weekday": _whole("weekday({0}) + 1"),
         "second": _whole("second({0})"),
-        "microsecond": f"pmod({micros('{0}')}, 1000000)",
+        "microsecond": f"pmod({_micros('{0}')}, 1000000)",
         "epoch_days": _whole("unix_date({0})"),
-        "epoch_us": micros("{0}"),
+        "epoch_us": _micros("{0}"),
         "from_epoch_us": "CAST(timestamp_micros({0}) AS TIMESTAMP_NTZ)",
-        "add_days": "date_add({0}, CAST({1} AS INT))",
         "add_months": "add_months({0}, CAST({1} AS INT))",
         "to_local": "convert_timezone('UTC', {1}, CAST({0} AS TIMESTAMP_NTZ))",
         # Java takes the earlier instant where a clock time comes twice.
         "from_local": None,
-        "sum:integer": lambda site: f"CAST({_integer_sum(site)} AS {site.type})",
-        "mean:integer": _mean(_integer_sum),
-        "mean:decimal": _mean(lambda site: f"sum({site.args[0]})"),
-        "median": median("{0}"),
+    }
+    # There is none of a float to text, since Java prints 1e20 as 1.0E20.
+    casts: ClassVar[Mapping[tuple[str, str], Rule | None]] = {
+        **{(source, "integer"): _to_integer for source in (*NUMBERS, "string", "duration")},
+        **{(source, "decimal"): _TRY for source in ("integer", "decimal", "string")},
+        **{(source, "float"): _to_float for source in ("float", "string")},
+        ("float", "decimal"): _float_to_decimal,
+        ("decimal", "string"): PLAIN,
+        ("timestamp", "string"): _from_moment,
+        ("timestamp", "date"): _from_moment,
+        ("date", "timestamp"): _to_moment,
+        ("string", "date"): _TRY,
+        ("string", "timestamp"): _read_moment,
+        ("string", "instant"): _read_moment,
+        **{(a, b): _to_moment for a in ("timestamp", "instant") for b in ("timestamp", "instant")},
+        ("integer", "duration"): _TRY,
+    }
+    aggregates: ClassVar[Mapping[str, str]] = {
+        "ignore_nulls": "{0} IGNORE NULLS",
+        "first_not_null": "first_value({0}) IGNORE NULLS{over}",
+        "count_distinct": "size(collect_set({0}){over})",
+        "min_by": "min_by({0}, {1}){over}",
+        "max_by": "max_by({0}, {1}){over}",
+        "median": median_sql("{0}", "{over}"),
+        # Spark's percentiles take a window only if it has no order.
+        "moving_median": f"transform(array(array_sort(collect_list({{0}}){{over}})), v -> {_MIDDLE})[0]",
     }
 
-    def check(self, node: Expr) -> None:
-        if not isinstance(node, Call) or node.function in _CHOOSING:
+    def check(self, call: Expr) -> None:
+        if call.function in _CHOOSING:
             return
-        if node.type == pa.uint64() and node.function not in ("cast", "try_cast", "min", "max"):
+        if call.type == pa.uint64() and call.function not in ("cast", "try_cast", "min", "max"):
             raise Unsupported("Spark has no unsigned 64-bit arithmetic")
-        for arrow in map(type_of, node.args):
+        for arrow in map(type_of, call.args):
             # Spark puts NULL first within a list or a struct, and cannot compare maps.
             if holds(arrow, pa.types.is_map) or (
-                pa.types.is_nested(arrow) and node.function in ("lt", "le", "gt", "ge", "min", "max")
+                pa.types.is_nested(arrow) and call.function in ("lt", "le", "gt", "ge", "min", "max")
             ):
-                raise Unsupported(f"Spark has no exact {node.function} for {arrow}")
+                raise Unsupported(f"Spark has no exact {call.function} for {arrow}")
 
     def type_name(self, arrow: pa.DataType) -> str:
         held = carrier(arrow)
@@ -214,6 +373,19 @@ class SparkDialect(Dialect):
         if holds(arrow, pa.types.is_map):
             raise Unsupported("Spark cannot compare maps")
         return sql
+
+    def joined_text(self, text: str, separator: str, keys: Sequence[tuple[str, bool]], distinct: bool) -> str:
+        """Spark's own listagg breaks its optimizer when it stands beside a DISTINCT aggregate."""
+        fields = "".join(f", {key} AS k{at}" for at, (key, _) in enumerate(keys))
+        tests = " ".join(
+            f"WHEN {one}.k{at} {'>' if descends else '<'} {other}.k{at} "
+            f"OR ({one}.k{at} IS NOT NULL AND {other}.k{at} IS NULL) THEN {verdict}"
+            for at, (_, descends) in enumerate(keys)
+            for one, other, verdict in (("a", "b", -1), ("b", "a", 1))
+        )
+        gathered = f"collect_{'set' if distinct else 'list'}(struct({text} AS v{fields}))"
+        texts = f"transform(array_sort({gathered}, (a, b) -> CASE {tests} ELSE 0 END), e -> e.v)"
+        return f"CASE WHEN count({text}) > 0 THEN array_join({texts}, {separator}) END"
 
 
 def quoted(name: str) -> str:

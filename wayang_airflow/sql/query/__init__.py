@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.operators import Query
-from wayang_airflow.sql.dialect import Dialect
+from wayang_airflow.sql.dialects.base import Dialect
 from wayang_airflow.sql.dialects.duckdb import DUCKDB
 from wayang_airflow.sql.query import scans
 from wayang_airflow.sql.query.analysis import analyse

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from wayang_airflow.expressions.casts import as_decimal, cast, make
+from wayang_airflow.expressions.functions.aggregates import median_sql
 from wayang_airflow.expressions.nodes import Expr, Lit
 from wayang_airflow.expressions.values import (
     BOOLEAN,
@@ -16,11 +17,11 @@ from wayang_airflow.expressions.values import (
     INT64,
     NUMBERS,
     STRING,
+    Unsupported,
     kind,
     literal,
     type_of,
 )
-from wayang_airflow.sql.dialect import Unsupported, median
 from wayang_airflow.sql.query.functions import divide
 from wayang_airflow.sql.query.rows import Rows, union
 from wayang_airflow.sql.query.scalars import name_of, scalar
@@ -76,6 +77,11 @@ class Step:
         index = list(self.calls).index(entry)
         return lambda results: results[index]
 
+    def own(self, name: str, type: pa.DataType, over: str, *columns: str) -> Finish | None:
+        """One of the dialect's `aggregates`; None if it lacks that one."""
+        form = self.rows.dialect.aggregates.get(name)
+        return None if form is None else self.call(form.format(*columns, over=over), type)
+
     def order_by(self, orders: Sequence[Node]) -> str:
         keys = zip(*self.rows.sort_keys(orders))
         return "ORDER BY " + ", ".join(
@@ -129,28 +135,29 @@ def call(node: Node, step: Step, over: str = "") -> Finish:
     orders = node.get("order_bys", {}).get("orders") or node.get("arg_orders")
     if name in ("string_agg", "group_concat", "listagg") and orders and not over:
         return _joined_text(args[0], node["function_data"]["separator"], distinct, orders, step)
-    is_on_spark = step.rows.dialect.name == "Spark"
-    if distinct and over and is_on_spark and name == "count" and kind(args[0]) != "float":
-        return step.call(f"size(collect_set({step.column(args[0], True)}){over})", INT64)
-    finish = None if (distinct and over) or orders else _plain(name, args, distinct, step, over)
-    if finish is None and name in _BEST_ROWS and is_on_spark and len(args) == 2 and not orders:
-        rank = make("case", args[1].type, make("is_null", BOOLEAN, args[0]), Lit(None, args[1].type), args[1])
-        finish = step.call(
-            f"{_BEST_ROWS[name]}({step.column(args[0])}, {step.column(rank, True)}){over}", result
-        )
-    if (
-        finish is None
-        and name in ("median", "quantile_cont")
-        and result == FLOAT64
-        and not distinct
-        and (is_on_spark or not over)
-    ):
+    finish = None if orders else _in_its_own_way(name, args, distinct, step, over)
+    if not (finish or orders or (distinct and over) or (name == "any_value" and "ORDER BY" in over)):
+        finish = _plain(name, args, distinct, step, over)
+    if finish is None and name in ("median", "quantile_cont") and result == FLOAT64 and not distinct:
         finish = _quantile(args[0], node["function_data"], step, over)
     if finish is None:
         raise Unsupported(
             f"only DuckDB has {name}({distinct}{', '.join(str(a.type) for a in args)}) in this form"
         )
     return lambda results: cast(finish(results), result)
+
+
+def _in_its_own_way(name: str, args: Sequence[Expr], distinct: str, step: Step, over: str) -> Finish | None:
+    """Those that standard SQL lacks, if the dialect has them."""
+    value = args[0]
+    if name == "count" and distinct and over and kind(value) != "float":
+        return step.own("count_distinct", INT64, over, step.column(value, True))
+    if name == "any_value" and "ORDER BY" in over and not distinct and kind(value) != "list":
+        return step.own("first_not_null", value.type, over, step.column(value))
+    if name in _BEST_ROWS and len(args) == 2:
+        rank = make("case", args[1].type, make("is_null", BOOLEAN, value), Lit(None, args[1].type), args[1])
+        return step.own(_BEST_ROWS[name], value.type, over, step.column(value), step.column(rank, True))
+    return None
 
 
 def _plain(name: str, args: Sequence[Expr], distinct: str, step: Step, over: str) -> Finish | None:
@@ -199,38 +206,19 @@ def _quantile(value: Expr, details: Node, step: Step, over: str) -> Finish | Non
         return None
     share = float(constant(scalar({"type": "VALUE_CONSTANT", "value": share}, [])))
     column, written = step.column(cast(value, FLOAT64)), step.rows.dialect.literal(share, FLOAT64)
+    if share == 0.5 and over:
+        return step.own("moving_median" if "ORDER BY" in over else "median", FLOAT64, over, column)
     if share == 0.5:
-        return step.call(_median_over(column, over) if over else median(column), FLOAT64)
+        return step.call(median_sql(column), FLOAT64)
     if over:
         return None  # DuckDB interpolates with a fused multiply-add, which Spark lacks
     return step.call(f"percentile_cont({written}) WITHIN GROUP (ORDER BY {column})", FLOAT64)
 
 
-def _median_over(column: str, over: str) -> str:
-    """Spark's percentiles take a window only if it has no order."""
-    if "ORDER BY" not in over:
-        return median(column, over)
-    lower, upper = "v[(size(v) - 1) div 2]", "v[size(v) div 2]"
-    middle = f"CASE WHEN size(v) > 0 THEN IF({lower} = {upper}, {lower}, {lower} / 2 + {upper} / 2) END"
-    return f"transform(array(array_sort(collect_list({column}){over})), v -> {middle})[0]"
-
-
 def _joined_text(value: Expr, separator: str, distinct: str, orders: Sequence[Node], step: Step) -> Finish:
-    dialect = step.rows.dialect
-    if distinct and step.rows.sort_keys(orders)[0] != [value]:
+    dialect, (keys, descending) = step.rows.dialect, step.rows.sort_keys(orders)
+    if distinct and keys != [value]:
         raise Unsupported("only DuckDB sorts distinct texts by another value")
-    text, between = step.column(value, True), dialect.text(separator)
-    if dialect.name != "Spark":
-        return step.call(f"string_agg({distinct}{text}, {between} {step.order_by(orders)})", STRING)
-    # Spark's own listagg breaks its optimizer when it stands beside a DISTINCT aggregate.
-    keys, descending = step.rows.sort_keys(orders)
-    fields = "".join(f", {step.column(key)} AS k{at}" for at, key in enumerate(keys))
-    tests = " ".join(
-        f"WHEN {one}.k{at} {'>' if down else '<'} {other}.k{at} "
-        f"OR ({one}.k{at} IS NOT NULL AND {other}.k{at} IS NULL) THEN {verdict}"
-        for at, down in enumerate(descending)
-        for one, other, verdict in (("a", "b", -1), ("b", "a", 1))
-    )
-    gathered = f"collect_{'set' if distinct else 'list'}(struct({text} AS v{fields}))"
-    texts = f"transform(array_sort({gathered}, (a, b) -> CASE {tests} ELSE 0 END), e -> e.v)"
-    return step.call(f"CASE WHEN count({text}) > 0 THEN array_join({texts}, {between}) END", STRING)
+    text = step.column(value, True)
+    order = [(step.column(key, True), descends) for key, descends in zip(keys, descending)]
+    return step.call(dialect.joined_text(text, dialect.text(separator), order, bool(distinct)), STRING)

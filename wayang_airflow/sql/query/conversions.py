@@ -17,13 +17,13 @@ from wayang_airflow.expressions.values import (
     NUMBERS,
     STRING,
     TEXT_FORMS,
+    Unsupported,
     decimal_type,
     kind,
     kind_of,
     literal,
     type_of,
 )
-from wayang_airflow.sql.dialect import Unsupported
 
 _LIKE_OURS = {
     *((a, b) for a in ("integer", "decimal", "boolean") for b in ("float", "decimal", "string", "boolean")),
@@ -54,7 +54,7 @@ def converted(value: Expr, target: pa.DataType, strict: bool) -> Expr:
         whole = decimal_type(source.precision - source.scale + 1, 0)
         return cast(make("round", whole, value, 0) if source.scale else value, target, strict)
     if kinds == ("float", "integer"):
-        return cast(make("sql_round_half_even", FLOAT64, cast(value, FLOAT64)), target, strict)
+        return cast(make("rint", FLOAT64, cast(value, FLOAT64)), target, strict)
     if kinds == ("float", "decimal") and source == FLOAT64 and target.precision <= _PLAIN_DIGITS:
         scaled = make("round_half_away", FLOAT64, make("mul", FLOAT64, value, math.pow(10, target.scale)))
         digits = cast(cast(scaled, INT64, strict), decimal_type(19, 0))

@@ -11,10 +11,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from wayang_airflow.expressions.binder import balanced
-from wayang_airflow.expressions.binding import numbers, text as binding_text
 from wayang_airflow.expressions.casts import cast, make
-from wayang_airflow.expressions.nodes import Expr, Lit
+from wayang_airflow.expressions.functions.logic import balanced
+from wayang_airflow.expressions.functions.registry import TYPE_RULES
+from wayang_airflow.expressions.nodes import Call, Expr, Lit
 from wayang_airflow.expressions.values import (
     BOOLEAN,
     EXACT_PLACES,
@@ -22,18 +22,17 @@ from wayang_airflow.expressions.values import (
     INT64,
     NUMBERS,
     STRING,
+    Unsupported,
     kind,
     literal,
     type_of,
 )
-from wayang_airflow.sql.dialect import Unsupported
 from wayang_airflow.sql.query import times
 from wayang_airflow.sql.query.times import constant
 from wayang_airflow.sql.query.types import HUGE
 
 _ARITHMETIC = {"+": "add", "-": "sub", "*": "mul"}
 _SPACES = " \xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a\u202f\u205f\u3000"
-_TEXT, _NUMBER = binding_text.RULES, numbers.RULES
 
 
 def function(name: str, args: Sequence[Expr], result: pa.DataType) -> Expr:
@@ -74,11 +73,17 @@ def divide(left: Expr, right: Expr) -> Expr:
     if kind(left) not in NUMBERS:
         raise Unsupported("only DuckDB divides an interval")
     left, right = cast(left, FLOAT64), cast(right, FLOAT64)
-    plain = make("sql_divide", FLOAT64, left, right)
     if isinstance(right, Lit) and right.value:
-        return plain
-    infinity = make("case", FLOAT64, make("sql_has_minus", BOOLEAN, right), -math.inf, math.inf)
-    return make("case", FLOAT64, make("eq", BOOLEAN, right, 0.0), make("mul", FLOAT64, left, infinity), plain)
+        return _unchecked("div", left, right)
+    is_zero = make("eq", BOOLEAN, right, 0.0)
+    plain = _unchecked("div", left, make("case", FLOAT64, is_zero, Lit(None, FLOAT64), right))
+    infinity = make("case", FLOAT64, make("is_negative_zero", BOOLEAN, right), -math.inf, math.inf)
+    return make("case", FLOAT64, is_zero, make("mul", FLOAT64, left, infinity), plain)
+
+
+def _unchecked(name: str, *args: Expr) -> Expr:
+    """Of doubles that are in the function's domain on every row."""
+    return Call(name, args, FLOAT64, in_domain=True)
 
 
 def _towards_zero(name: str, left: Expr, right: Expr) -> Expr:
@@ -88,7 +93,7 @@ def _towards_zero(name: str, left: Expr, right: Expr) -> Expr:
         left, right = cast(left, FLOAT64), cast(right, FLOAT64)
     elif left.type == HUGE or kind(left) == "integer":
         left, right = cast(left, INT64), cast(right, INT64)
-    return make(f"sql_{name}", left.type, left, right)
+    return make(name, left.type, left, right)
 
 
 def _extreme(test: str, *values: Expr) -> Expr:
@@ -109,7 +114,7 @@ def _sign(value: Expr) -> Expr:
 
 
 def _truncate(value: Expr) -> Expr:
-    up, down = _NUMBER["ceil"](value), _NUMBER["floor"](value)
+    up, down = TYPE_RULES["ceil"](value), TYPE_RULES["floor"](value)
     return make("case", up.type, make("lt", BOOLEAN, cast(value, FLOAT64), 0.0), up, down)
 
 
@@ -117,19 +122,18 @@ def _round(value: Expr, decimals: Expr | None = None) -> Expr:
     places = constant(decimals) if decimals else 0
     if kind(value) == "float" and places and places not in EXACT_PLACES:
         raise Unsupported(f"only DuckDB rounds a float to {places} places in its way")
-    return _NUMBER["round"](value, literal(places))
+    return TYPE_RULES["round"](value, literal(places))
 
 
 def _power(base: Expr, exponent: Expr) -> Expr:
     """Outside its domain it is NaN or infinite, where PostgreSQL's would fail."""
     if isinstance(exponent, Lit) and exponent.value in range(100):
-        return make("power", FLOAT64, base, exponent)
-    is_broken = make("ne", BOOLEAN, exponent, _NUMBER["floor"](exponent))
-    is_complex = balanced("and", make("lt", BOOLEAN, base, 0.0), _NUMBER["is_finite"](base), is_broken)
+        return _unchecked("pow", base, exponent)
+    is_broken = make("ne", BOOLEAN, exponent, TYPE_RULES["floor"](exponent))
+    is_complex = balanced("and", make("lt", BOOLEAN, base, 0.0), TYPE_RULES["is_finite"](base), is_broken)
     is_pole = make("and", BOOLEAN, make("eq", BOOLEAN, base, 0.0), make("lt", BOOLEAN, exponent, 0.0))
-    power = make(
-        "power",
-        FLOAT64,
+    power = _unchecked(
+        "pow",
         make("case", FLOAT64, is_complex, math.nan, base),
         make("case", FLOAT64, is_pole, make("neg", FLOAT64, exponent), exponent),
     )
@@ -147,7 +151,7 @@ def _concat(*parts: Expr) -> Expr:
 
 def _concat_with(separator: Expr, *parts: Expr) -> Expr:
     led = _concat(*(make("concat", STRING, separator, _text(part)) for part in parts))
-    return _TEXT["slice"](led, literal(len(constant(separator))), literal(None))
+    return TYPE_RULES["slice"](led, literal(len(constant(separator))), literal(None))
 
 
 def _text(value: Expr) -> Expr:
@@ -159,40 +163,45 @@ def _text(value: Expr) -> Expr:
 def _substring(text: Expr, start: Expr, length: Expr | None = None) -> Expr:
     size: Expr = literal(2**30) if length is None else length
     if isinstance(start, Lit) and start.value is not None and start.value < 0 and length is None:
-        return _TEXT["tail"](text, literal(-start.value))
+        return TYPE_RULES["tail"](text, literal(-start.value))
     # Positions from 1. A negative one counts from the end, and a negative length goes backwards.
     count = make("len_chars", INT64, text)
     from_end = make("add", INT64, count, start)
     first = make("case", INT64, make("lt", BOOLEAN, start, 0), from_end, make("sub", INT64, start, 1))
     if isinstance(start, Lit) and isinstance(size, Lit) and (start.value or 0) > 0 <= (size.value or -1):
-        return _TEXT["slice"](text, literal(start.value - 1), size)
+        return TYPE_RULES["slice"](text, literal(start.value - 1), size)
     last = make("add", INT64, first, size)
     low, high = (_extreme("gt", _extreme(test, first, last), literal(0)) for test in ("lt", "gt"))
     return _constant_or_null(make("substring", STRING, text, low, make("sub", INT64, high, low)), start, size)
 
 
 def _strip(name: str, text: Expr, characters: Expr | None = None) -> Expr:
-    return _TEXT[name](text, literal(_SPACES if characters is None else constant(characters)))
+    return TYPE_RULES[name](text, literal(_SPACES if characters is None else constant(characters)))
 
 
 def _pad(name: str, text: Expr, width: Expr, fill: Expr) -> Expr:
     size = literal(constant(width))
-    return _TEXT[name](_TEXT["head"](text, size), size, fill)
+    return TYPE_RULES[name](TYPE_RULES["head"](text, size), size, fill)
 
 
 def _item(items: Expr, place: Expr) -> Expr:
     if constant(place) == 0:
         return Lit(None, type_of(items).value_type)
-    return _TEXT["list_get"](items, literal(constant(place) - (constant(place) > 0)))
+    return TYPE_RULES["list_get"](items, literal(constant(place) - (constant(place) > 0)))
 
 
 def _like(text: Expr, pattern: Expr, escape: Expr | None = None, fold: bool = False) -> Expr:
     written, sign = constant(pattern), constant(escape) if escape else ""
     if fold:
-        text, written = make("sql_lower", STRING, text), written.replace("İ", "i").replace("Σ", "σ").lower()
+        text, written = (
+            make("simple_lower", STRING, text),
+            written.replace("İ", "i").replace("Σ", "σ").lower(),
+        )
     pieces = re.findall(f"{re.escape(sign)}.|." if sign else ".", written, re.DOTALL)
-    regex = "".join({"%": ".*", "_": "."}.get(piece) or re.escape(piece[-1]) for piece in pieces)
-    return make("regex_contains", BOOLEAN, text, rf"(?s)\A{regex}\Z")
+    if sign and pieces[-1:] == [sign]:
+        raise Unsupported("only DuckDB has a LIKE pattern that ends with its escape character")
+    escaped = (piece if piece in ("%", "_") else re.sub(r"[%_\\]", r"\\\g<0>", piece[-1]) for piece in pieces)
+    return make("like", BOOLEAN, text, "".join(escaped))
 
 
 def _pattern(pattern: Expr, around: str = "{}") -> Lit:
@@ -211,7 +220,7 @@ def _pattern(pattern: Expr, around: str = "{}") -> Lit:
 
 
 def _regexp_extract(text: Expr, pattern: Expr, group: Expr | None = None) -> Expr:
-    found = _TEXT["regex_extract"](text, _pattern(pattern), group or literal(0))
+    found = TYPE_RULES["regex_extract"](text, _pattern(pattern), group or literal(0))
     return _constant_or_null(make("coalesce", STRING, found, ""), text)
 
 
@@ -220,7 +229,7 @@ def _regexp_replace(text: Expr, pattern: Expr, value: Expr, options: Expr | None
     if flags not in ("", "g") or re.search(r"\\(?![0-9])", written):
         raise Unsupported("only DuckDB has these options of regexp_replace")
     replacement = literal(re.sub(r"\\([0-9])", r"${\1}", written.replace("$", "$$")))
-    return _TEXT["regex_replace_all" if flags else "regex_replace"](text, _pattern(pattern), replacement)
+    return TYPE_RULES["regex_replace_all" if flags else "regex_replace"](text, _pattern(pattern), replacement)
 
 
 def _negated(rule: Callable[..., Expr]) -> Callable[..., Expr]:
@@ -236,51 +245,51 @@ _SPELLINGS: dict[str, Callable[..., Any]] = {
     "/": divide,
     "// divide": functools.partial(_towards_zero, "quotient"),
     "% mod": functools.partial(_towards_zero, "remainder"),
-    "abs @": _NUMBER["abs"],
+    "abs @": TYPE_RULES["abs"],
     "round": _round,
-    "floor": _NUMBER["floor"],
-    "ceil ceiling": _NUMBER["ceil"],
+    "floor": TYPE_RULES["floor"],
+    "ceil ceiling": TYPE_RULES["ceil"],
     "trunc": _truncate,
     "sign": _sign,
-    "sqrt": _NUMBER["sqrt"],
-    "exp": _NUMBER["exp"],
-    "ln": _NUMBER["ln"],
-    "log log10": _NUMBER["log10"],
-    "log2": lambda value: make("div", FLOAT64, _NUMBER["ln"](value), math.log(2)),
+    "sqrt": TYPE_RULES["sqrt"],
+    "exp": TYPE_RULES["exp"],
+    "ln": TYPE_RULES["ln"],
+    "log log10": TYPE_RULES["log10"],
+    "log2": TYPE_RULES["log2"],
     "pow power ** ^": _power,
-    "isnan": _NUMBER["is_nan"],
-    "isfinite": _NUMBER["is_finite"],
+    "isnan": TYPE_RULES["is_nan"],
+    "isfinite": TYPE_RULES["is_finite"],
     "greatest": functools.partial(_extreme, "gt"),
     "least": functools.partial(_extreme, "lt"),
     "constant_or_null": _constant_or_null,
     "||": _of_text("concat", STRING),
     "concat": _concat,
     "concat_ws": _concat_with,
-    "length len char_length character_length": _TEXT["len_chars"],
-    "strlen": _TEXT["len_bytes"],
-    "upper ucase": _of_text("sql_upper", STRING),
-    "lower lcase": _of_text("sql_lower", STRING),
-    "md5": _of_text("sql_md5", STRING),
-    "strpos instr position": _of_text("sql_position", INT64),
+    "length len char_length character_length": TYPE_RULES["len_chars"],
+    "strlen": TYPE_RULES["len_bytes"],
+    "upper ucase": _of_text("simple_upper", STRING),
+    "lower lcase": _of_text("simple_lower", STRING),
+    "md5": _of_text("md5", STRING),
+    "strpos instr position": lambda text, part: make("add", INT64, make("position", INT64, text, part), 1),
     "trim": functools.partial(_strip, "strip"),
     "ltrim": functools.partial(_strip, "lstrip"),
     "rtrim": functools.partial(_strip, "rstrip"),
     "lpad": functools.partial(_pad, "pad_start"),
     "rpad": functools.partial(_pad, "pad_end"),
-    "left": _TEXT["head"],
-    "right": _TEXT["tail"],
+    "left": TYPE_RULES["head"],
+    "right": TYPE_RULES["tail"],
     "substring substr": _substring,
-    "replace": _TEXT["replace_all"],
-    "string_split str_split split string_to_array": _TEXT["split"],
-    "prefix starts_with ^@": _TEXT["starts_with"],
-    "suffix ends_with": _TEXT["ends_with"],
-    "contains": _TEXT["contains"],
+    "replace": TYPE_RULES["replace_all"],
+    "string_split str_split split string_to_array": TYPE_RULES["split"],
+    "prefix starts_with ^@": TYPE_RULES["starts_with"],
+    "suffix ends_with": TYPE_RULES["ends_with"],
+    "contains": TYPE_RULES["contains"],
     "~~ like_escape": _like,
     "!~~ not_like_escape": _negated(_like),
     "~~* ilike_escape": _ILIKE,
     "!~~* not_ilike_escape": _negated(_ILIKE),
-    "regexp_matches": lambda text, pattern: _TEXT["regex_contains"](text, _pattern(pattern)),
-    "regexp_full_match": lambda text, pattern: _TEXT["regex_contains"](
+    "regexp_matches": lambda text, pattern: TYPE_RULES["regex_contains"](text, _pattern(pattern)),
+    "regexp_full_match": lambda text, pattern: TYPE_RULES["regex_contains"](
         text, _pattern(pattern, r"\A(?:{})\Z")
     ),
     "regexp_extract": _regexp_extract,
@@ -289,5 +298,5 @@ _SPELLINGS: dict[str, Callable[..., Any]] = {
 _FUNCTIONS = {name: rule for names, rule in _SPELLINGS.items() for name in names.split()}
 _OF_LISTS: dict[str, Callable[..., Expr]] = {
     **dict.fromkeys(("array_extract", "list_extract", "list_element"), _item),
-    **dict.fromkeys(("len", "length", "array_length"), _TEXT["list_len"]),
+    **dict.fromkeys(("len", "length", "array_length"), TYPE_RULES["list_len"]),
 }

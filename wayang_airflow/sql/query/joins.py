@@ -6,12 +6,11 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from wayang_airflow.expressions.binder import balanced
 from wayang_airflow.expressions.casts import cast, make
+from wayang_airflow.expressions.functions.logic import balanced
 from wayang_airflow.expressions.nodes import Call, Col, Expr, columns_of, conjuncts, substitute
-from wayang_airflow.expressions.values import BOOLEAN, INT64, type_of
+from wayang_airflow.expressions.values import BOOLEAN, INT64, Unsupported, type_of
 from wayang_airflow.sql import steps
-from wayang_airflow.sql.dialect import Unsupported
 from wayang_airflow.sql.query.rows import Rows
 from wayang_airflow.sql.query.scalars import operator, scalar
 from wayang_airflow.sql.query.statement import Node
@@ -132,7 +131,7 @@ def _single(node: Node, left: Rows, right: Rows) -> Rows:
             "case",
             value.type,
             make("gt", BOOLEAN, count, 1),
-            make("sql_error", value.type, _MANY_ROWS),
+            make("error", value.type, _MANY_ROWS),
             value,
         )
         for value in _kept(node, "right", theirs)
@@ -199,13 +198,13 @@ class _Pair:
 
     def _all(self, conditions: Sequence[Expr]) -> str:
         dialect = self._left.dialect
-        renderer, texts = Renderer(self._both, self._left.op, dialect), []
-        for condition in conditions:
-            if isinstance(condition, Call) and condition.function == "same":
-                keys = (dialect.key(renderer.render(side).text, type_of(side)) for side in condition.args)
+        sides = [each.args if each.function == "same" else (each,) for each in conditions]
+        roots = [root for pair in sides for root in pair]
+        renderer, texts = Renderer(self._both, roots, self._left.op, dialect, adds_steps=False), []
+        for pair in sides:
+            if len(pair) == 2:
+                keys = (dialect.key(renderer[side].text, type_of(side)) for side in pair)
                 texts.append(dialect.same_key.format(*keys))
             else:
-                texts.append(renderer.render(condition).text)
-        if renderer.source() is not self._both:
-            raise Unsupported("a join's condition is too large")
+                texts.append(renderer[pair[0]].text)
         return " AND ".join(texts) or "TRUE"

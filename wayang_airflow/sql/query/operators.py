@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from wayang_airflow.expressions.binder import balanced
 from wayang_airflow.expressions.casts import cast
-from wayang_airflow.expressions.nodes import Expr, Lit, substitute
-from wayang_airflow.expressions.values import BOOLEAN, Mismatch, kind, literal, type_of
+from wayang_airflow.expressions.functions.logic import balanced
+from wayang_airflow.expressions.functions.site import Site
+from wayang_airflow.expressions.nodes import Call, Expr, Lit, substitute
+from wayang_airflow.expressions.values import BOOLEAN, Mismatch, Unsupported, kind, literal, type_of
 from wayang_airflow.plan.operators import Query
 from wayang_airflow.sql import steps
-from wayang_airflow.sql.dialect import Dialect, Unsupported
-from wayang_airflow.sql.query import joins, scans, spellings
+from wayang_airflow.sql.dialects.base import Dialect
+from wayang_airflow.sql.query import joins, scans
 from wayang_airflow.sql.query.aggregates import aggregate
 from wayang_airflow.sql.query.analysis import Analysis
 from wayang_airflow.sql.query.rows import Rows, union
@@ -32,7 +33,7 @@ def rewritten(analysis: Analysis, inputs: Sequence[Relation], op: Query, dialect
     if unrepeatable := analysis.statement.functions & {"first", "arbitrary"}:
         raise Unsupported(f"{min(unrepeatable)} depends on the order in which DuckDB reads rows")
     try:
-        rows = _Rewriter(analysis, inputs, op, spellings.extended(dialect)).rows(analysis.plan)
+        rows = _Rewriter(analysis, inputs, op, dialect).rows(analysis.plan)
         rows = rows if analysis.statement.is_ordered else rows.unordered()
         results = [cast(value, type) for value, type in zip(rows.values, op.type.schema.types)]
         return steps.project(rows.relation, results, op.type, op, rows.dialect)
@@ -84,7 +85,7 @@ class _Rewriter:
             isinstance(v, Lit) for line in lines for v in line
         ):
             return union([rows.giving(line) for line in lines])
-        texts = (", ".join(rows.dialect.literal(v.value, type_of(v)) for v in line) for line in lines)  # type: ignore[union-attr]
+        texts = (", ".join(rows.dialect.literal(v.value, type_of(v)) for v in line) for line in lines)
         names = ", ".join(f"c{index}" for index in range(len(types)))
         return rows.then(f"SELECT * FROM (VALUES ({'), ('.join(texts)})) t({names})", types)
 
@@ -185,7 +186,8 @@ class _Rewriter:
         if kind(rows.values[-1]) != "list":
             raise Unsupported("only DuckDB unnests what is not a list")
         *passed, last = rows.relation.columns
-        spread = f"{'explode' if rows.dialect.name == 'Spark' else 'unnest'}({last}) AS {last}"
+        explode = Call("explode", (rows.values[-1],), rows.types[-1].value_type)
+        spread = f"{rows.dialect.write(Site(rows.dialect, explode, [last]))} AS {last}"
         body = f"SELECT {', '.join([*passed, spread])} FROM {rows.relation.name}"
         return rows.then(body, [*rows.types[:-1], rows.types[-1].value_type])
 

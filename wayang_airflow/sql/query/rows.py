@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from wayang_airflow.expressions.casts import make
 from wayang_airflow.expressions.nodes import Col, Expr, Lit
-from wayang_airflow.expressions.values import BOOLEAN, type_of
+from wayang_airflow.expressions.values import BOOLEAN, Unsupported, type_of
 from wayang_airflow.plan.operators import Operator
 from wayang_airflow.sql import steps
-from wayang_airflow.sql.dialect import Dialect, Unsupported
+from wayang_airflow.sql.dialects.base import Dialect
 from wayang_airflow.sql.query.scalars import scalar
 from wayang_airflow.sql.query.statement import Node
 from wayang_airflow.sql.relation import Relation, new_name

@@ -9,8 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from wayang_airflow.expressions.binder import balanced
 from wayang_airflow.expressions.casts import cast, make
+from wayang_airflow.expressions.functions.logic import balanced
 from wayang_airflow.expressions.nodes import Call, Expr, Lit
 from wayang_airflow.expressions.values import (
     BOOLEAN,
@@ -19,13 +19,13 @@ from wayang_airflow.expressions.values import (
     FLOAT64,
     UTC,
     Mismatch,
+    Unsupported,
     kind,
     kind_of,
     literal,
     to_float32,
     type_of,
 )
-from wayang_airflow.sql.dialect import Unsupported
 from wayang_airflow.sql.query.conversions import converted
 from wayang_airflow.sql.query.statement import Node
 from wayang_airflow.sql.query.types import has_bare_times, plan_type
@@ -110,7 +110,7 @@ def field_of(struct: Expr, name: str, seen_as: Node) -> Expr:
 def _as(node: Node, row: Sequence[Expr], type: pa.DataType) -> Expr:
     """DuckDB leaves a NULL, and its own `error`, with no type."""
     if node["type"] == "BOUND_FUNCTION" and name_of(node) == "error":
-        return make("sql_error", type, _scalar(node["children"][0], row))
+        return make("error", type, _scalar(node["children"][0], row))
     return cast(_scalar(node, row), type)
 
 
@@ -158,12 +158,11 @@ def _constant(value: Node) -> Expr:
             return Lit(moment.replace(tzinfo=UTC) if type.tz else moment, type)
         case "duration":
             span = Lit(dt.timedelta(days=raw["days"], microseconds=raw["micros"]), type)
-            # No dialect can write this: only date arithmetic takes it apart.
-            return Call("sql_months", (literal(raw["months"]), span), type) if raw["months"] else span
+            return Call("interval", (literal(raw["months"]), span), type) if raw["months"] else span
         case "list":
             items = [
                 _constant({"type": value["type"]["type_info"]["child_type"], **v}) for v in raw["children"]
             ]
             if all(isinstance(item, Lit) for item in items):
-                return Lit([item.value for item in items], type)  # type: ignore[union-attr]
+                return Lit([item.value for item in items], type)
     raise Unsupported(f"only DuckDB has constants of {value['type']['id']}")

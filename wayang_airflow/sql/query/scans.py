@@ -16,11 +16,11 @@ from wayang_airflow.expressions.values import (
     DURATION,
     INSTANT,
     TIMESTAMP,
+    Unsupported,
     kind,
     kind_of,
     type_of,
 )
-from wayang_airflow.sql.dialect import Unsupported
 from wayang_airflow.sql.query.scalars import field_of, name_of, scalar
 from wayang_airflow.sql.query.statement import Node, nodes
 from wayang_airflow.sql.query.types import has_bare_times
@@ -96,7 +96,7 @@ def _entering(column: Col) -> Expr:
     if wanted == TIMESTAMP:
         return column
     coarse = cast(column, wanted)
-    failure = make("sql_error", wanted, lost_nanoseconds(column.name))
+    failure = make("error", wanted, lost_nanoseconds(column.name))
     return make("case", wanted, make("ne", BOOLEAN, cast(coarse, arrow), column), failure, coarse)
 
 

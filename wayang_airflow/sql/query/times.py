@@ -7,9 +7,10 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from wayang_airflow.expressions.binding import formats, time
-from wayang_airflow.expressions.binding.time import field
 from wayang_airflow.expressions.casts import cast, make, shifted
+from wayang_airflow.expressions.functions import formats, time
+from wayang_airflow.expressions.functions.calendar import field
+from wayang_airflow.expressions.functions.registry import TYPE_RULES
 from wayang_airflow.expressions.nodes import Call, Expr, Lit
 from wayang_airflow.expressions.values import (
     DATE,
@@ -19,12 +20,11 @@ from wayang_airflow.expressions.values import (
     MOMENTS,
     STRING,
     TIMESTAMP,
+    Unsupported,
     kind,
     literal,
 )
-from wayang_airflow.sql.dialect import Unsupported
 
-_TIME = time.RULES
 _DAY_US = 86_400_000_000
 _FIELDS = {
     **{name: name for name in ("year", "quarter", "month", "week", "day", "hour", "minute", "second")},
@@ -60,7 +60,7 @@ def _part(name: Expr) -> str:
 
 
 def _microseconds(value: Expr) -> Expr:
-    return cast(value, INT64) if kind(value) == "duration" else _TIME["epoch"](value, literal("us"))
+    return cast(value, INT64) if kind(value) == "duration" else TYPE_RULES["epoch"](value, literal("us"))
 
 
 def _is_elapsed(value: Expr) -> bool:
@@ -71,7 +71,7 @@ def _is_elapsed(value: Expr) -> bool:
 
 
 def _from_seconds(seconds: Expr) -> Expr:
-    count = make("sql_round_half_even", FLOAT64, make("mul", FLOAT64, seconds, 1e6))
+    count = make("rint", FLOAT64, make("mul", FLOAT64, seconds, 1e6))
     return make("from_epoch_us", TIMESTAMP, cast(count, INT64))
 
 
@@ -79,15 +79,15 @@ def _in_zone(zone: Expr, value: Expr) -> Expr:
     if "/" not in constant(zone) and constant(zone) != "UTC":
         raise Unsupported(f"only DuckDB reads the time zone {constant(zone)} in its way")
     if kind(value) == "instant":
-        return _TIME["replace_time_zone"](_TIME["convert_time_zone"](value, zone), literal(None))
-    return _TIME["replace_time_zone"](value, zone)
+        return TYPE_RULES["replace_time_zone"](TYPE_RULES["convert_time_zone"](value, zone), literal(None))
+    return TYPE_RULES["replace_time_zone"](value, zone)
 
 
 def _extract(part: str, value: Expr) -> Expr:
     if part == "epoch":
         return make("div", FLOAT64, cast(_microseconds(value), FLOAT64), 1e6)
     if part == "day" and _is_elapsed(value):
-        return _TIME["total"](value, literal("d"))
+        return TYPE_RULES["total"](value, literal("d"))
     if part in _FROM_SUNDAY:
         return make("mod", INT64, field("weekday", value), 7)
     if part not in _FIELDS or kind(value) not in MOMENTS:
@@ -98,7 +98,7 @@ def _extract(part: str, value: Expr) -> Expr:
 def _truncate(part: Expr, value: Expr) -> Expr:
     if _part(part) not in _SPANS:
         raise Unsupported(f"only DuckDB truncates to a {_part(part)}")
-    return _TIME["truncate"](value, literal(f"1{_SPANS[_part(part)]}"))
+    return TYPE_RULES["truncate"](value, literal(f"1{_SPANS[_part(part)]}"))
 
 
 def _difference(part: Expr, start: Expr, end: Expr) -> Expr:
@@ -112,7 +112,7 @@ def _difference(part: Expr, start: Expr, end: Expr) -> Expr:
         return make("add", INT64, in_a_year, field(name, value))
 
     if name == "week" and kind(start) != "instant":
-        return make("sql_quotient", INT64, _difference(literal("day"), start, end), 7)
+        return make("quotient", INT64, _difference(literal("day"), start, end), 7)
     if name not in (*_MICROSECONDS, "year", "quarter", "month"):
         raise Unsupported(f"only DuckDB counts in {name}s")
     return make("sub", INT64, number(end), number(start))
@@ -123,7 +123,7 @@ def _arithmetic(name: str, left: Expr, right: Expr) -> Expr:
         return make("sub", INT64, *(make("epoch_days", INT64, day) for day in (left, right)))
     if name == "add" and kind(right) in MOMENTS:
         left, right = right, left
-    if kind(left) in MOMENTS and isinstance(right, Call) and right.function == "sql_months":
+    if kind(left) in MOMENTS and isinstance(right, Call) and right.function == "interval":
         months, right = right.args
         months = make("neg", INT64, months) if name == "sub" else months
         clock = make("mod", INT64, _microseconds(left), _DAY_US)
@@ -136,7 +136,7 @@ def _span(microseconds: int, count: Expr) -> Expr:
 
 
 def _months(each: int, count: Expr) -> Expr:
-    return make("sql_months", DURATION, make("mul", INT64, cast(count, INT64), each), dt.timedelta())
+    return make("interval", DURATION, make("mul", INT64, cast(count, INT64), each), dt.timedelta())
 
 
 def _format(value: Expr, format: Expr) -> Expr:
@@ -165,8 +165,8 @@ FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "epoch_us": _microseconds,
     "to_timestamp": _from_seconds,
     "timezone": _in_zone,
-    "last_day": lambda day: _TIME["offset_by"](
-        _TIME["offset_by"](_TIME["month_start"](cast(day, DATE)), literal("1mo")), literal("-1d")
+    "last_day": lambda day: TYPE_RULES["offset_by"](
+        TYPE_RULES["offset_by"](TYPE_RULES["month_start"](cast(day, DATE)), literal("1mo")), literal("-1d")
     ),
     "dayname": lambda value: _format(value, literal("%A")),
     "monthname": lambda value: _format(value, literal("%B")),

@@ -13,9 +13,9 @@ from wayang_airflow.expressions.values import (
     INT64,
     STRING,
     TIMESTAMP,
+    Unsupported,
     kind_of,
 )
-from wayang_airflow.sql.dialect import Unsupported
 from wayang_airflow.sql.dialects.duckdb import DUCKDB, TYPES, quoted
 from wayang_airflow.sql.query.statement import Node
 

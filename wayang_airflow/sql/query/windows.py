@@ -6,8 +6,7 @@ import datetime as dt
 
 from wayang_airflow.expressions.casts import cast, make
 from wayang_airflow.expressions.nodes import Expr, Lit
-from wayang_airflow.expressions.values import INT64, MOMENTS, TIMESTAMP, kind, type_of
-from wayang_airflow.sql.dialect import Unsupported
+from wayang_airflow.expressions.values import INT64, MOMENTS, TIMESTAMP, Unsupported, kind, type_of
 from wayang_airflow.sql.query import aggregates
 from wayang_airflow.sql.query.aggregates import Finish, Step
 from wayang_airflow.sql.query.rows import Rows
@@ -44,9 +43,6 @@ def _call(node: Node, step: Step) -> Finish:
     if not node.get("orders"):
         raise Unsupported(f"{name} with no ORDER BY depends on the order in which DuckDB reads rows")
     args = [scalar(child, step.rows.values) for child in node.get("children", ())]
-    nulls = " IGNORE NULLS" * node["ignore_nulls"]
-    if nulls and step.rows.dialect.name != "Spark":
-        raise Unsupported(f"{step.rows.dialect.name} has no IGNORE NULLS")
     if name in _RANKS:
         sql = f"{_RANKS[name]}({', '.join(_count(arg, least=1) for arg in args)})"
     elif name in _PICKS:
@@ -56,9 +52,11 @@ def _call(node: Node, step: Step) -> Finish:
         sql = f"{name}({', '.join([step.column(args[0]), *map(_count, args[1:2]), *default])})"
     else:
         raise Unsupported(f"only DuckDB has the window function {name}")
-    return step.call(
-        sql + nulls + _over(node, step, has_frame=name in _PICKS), plan_type(node["return_type"])
-    )
+    if node["ignore_nulls"]:
+        if (form := step.rows.dialect.aggregates.get("ignore_nulls")) is None:
+            raise Unsupported(f"{step.rows.dialect.name} has no IGNORE NULLS")
+        sql = form.format(sql)
+    return step.call(sql + _over(node, step, has_frame=name in _PICKS), plan_type(node["return_type"]))
 
 
 def _written(value: Expr, step: Step) -> str:

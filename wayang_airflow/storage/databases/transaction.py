@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
 
-from wayang_airflow.storage.databases.conditions import Conditions
+from wayang_airflow.sql.pushdown import Conditions
 from wayang_airflow.storage.databases.names import quote
 
 #: A database's own description of a column. Two that hold the same values are equal.

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
 import datetime
 import decimal
+import functools
 import struct
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -75,11 +77,28 @@ def _outcomes(expr: Expr, ranges: Mapping[str, ColumnRange]) -> Outcomes:
             column = _range(inner, ranges)
             trues, falses = zip(*(_compare("eq", column, _constant(choice)) for choice in choices))
             return any(trues), all(falses)
+        case Call("in_list", (inner, listed)):
+            column = _range(inner, ranges)
+            return _compare("eq", column, _nearest(listed, column.minimum))[0], True
         case Call("starts_with", (inner, Lit(str(start)))):
             column = _range(inner, ranges)
             low, high = (v[: len(start)] if isinstance(v, str) else None for v in _bounds(column))
             return _compare("eq", replace(column, minimum=low, maximum=high), start)
     return _ANY
+
+
+def _nearest(choices: Expr, minimum: Any) -> Any:
+    """The first choice that is not below `minimum`, or else the last. None if that cannot be told."""
+    ordered = _ordered(choices)
+    if not ordered or not _comparable(minimum, ordered[0]):
+        return None
+    return ordered[min(bisect.bisect_left(ordered, minimum), len(ordered) - 1)]
+
+
+@functools.lru_cache(maxsize=4)
+def _ordered(choices: Expr) -> list[Any]:
+    """Empty if NaN is among them, which has no place in an order."""
+    return sorted(choices.value) if all(choice == choice for choice in choices.value) else []
 
 
 def _operands(chain: Call) -> Iterator[Expr]:

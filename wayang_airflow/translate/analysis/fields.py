@@ -14,8 +14,9 @@ from dataclasses import dataclass
 from types import FunctionType, MethodType
 from typing import Any
 
+from wayang_airflow.expressions.nodes import columns_of
 from wayang_airflow.plan.functions import is_extended
-from wayang_airflow.plan.translation import Term, columns_read
+from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate.interpreter.scopes import captured
 from wayang_airflow.translate.refusal import Refusal
 from wayang_airflow.translate.source import Definition, definition_of
@@ -50,7 +51,7 @@ def read_by(function: Any, type: ElementType) -> frozenset[str] | None:
 
 
 def used_by(values: Iterable[Term], type: ElementType) -> frozenset[str] | None:
-    return frozenset(columns_read(*values)) if type.is_table else None
+    return frozenset(columns_of(*values)) if type.is_table else None
 
 
 def _read(function: Any, position: int, depth: int) -> frozenset[str]:

@@ -32,40 +32,45 @@ def copied_columns(outputs: Mapping[str, Term]) -> dict[str, Expr]:
 
 def _weakened(term: Term, depth: int = 0) -> Expr | None:
     """A bound condition that holds wherever the term does. None stands for one that always holds."""
-    if term.op == "not":
+    if term.function == "not":
         inner = _exact(term.args[0])
         return inner and Call("not", (inner,), terms.BOOL)
-    if term.op not in ("and", "or"):
+    if term.function not in ("and", "or"):
         return _exact(term)
-    if depth == _DEEPEST or (term.op == "or" and len(term.args) > _MOST_PARTS):
+    if depth == _DEEPEST or (term.function == "or" and len(term.args) > _MOST_PARTS):
         return None
     found = [_weakened(arg, depth + 1) for arg in term.args[:_MOST_PARTS]]
     known = [expr for expr in found if expr is not None]
-    return _joined(term.op, known) if known and (term.op == "and" or len(known) == len(found)) else None
+    return (
+        _joined(term.function, known)
+        if known and (term.function == "and" or len(known) == len(found))
+        else None
+    )
 
 
 def _exact(term: Term) -> Expr | None:
-    if term.op == "col":
+    if term.function == "col":
         return Call("eq", (Col(term.value, term.type), Lit(True, terms.BOOL)), terms.BOOL)
-    if term.op not in ("is_null", "is_in", "starts_with", *_MIRRORED):
+    if term.function not in ("is_null", "in_list", "starts_with", *_MIRRORED):
         return None
-    function, (subject, *others) = term.op, term.args
-    if subject.op == "lit" and function in _MIRRORED:
+    function, (subject, *others) = term.function, term.args
+    if subject.function == "lit" and function in _MIRRORED:
         function, subject, others = _MIRRORED[function], others[0], [subject]
     column = _column(subject)
-    if column is None or any(other.op != "lit" or other.value is None for other in others):
+    if column is None or any(other.function != "lit" or other.value is None for other in others):
         return None
-    values = others[0].value if function == "is_in" else [other.value for other in others]
+    values = others[0].value if function == "in_list" else [other.value for other in others]
     if len(values) > _MOST_CHOICES or any(value != value for value in values):
         return None
+    function = "is_in" if function == "in_list" else function
     return Call(function, (column, *(Lit(value, subject.type) for value in values)), terms.BOOL)
 
 
 def _column(term: Term) -> Expr | None:
-    if term.op == "cast" and term.args[0].op == "col":
+    if term.function == "cast" and term.args[0].function == "col":
         is_widened = types.is_integer(term.type) or types.is_floating(term.args[0].type)
         return Call("cast", (Col(term.args[0].value, term.args[0].type),), term.type) if is_widened else None
-    return Col(term.value, term.type) if term.op == "col" else None
+    return Col(term.value, term.type) if term.function == "col" else None
 
 
 def _joined(function: str, parts: Sequence[Expr]) -> Expr:

@@ -10,20 +10,14 @@ from typing import Any, Literal
 import pyarrow as pa
 from pyarrow import types
 
-from wayang_airflow.plan.translation import Term, postorder
+from wayang_airflow.expressions.nodes import postorder
+from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.interpreter import mixed_types
 from wayang_airflow.translate.library import lists, sequences
 from wayang_airflow.translate.refusal import Refusal
 from wayang_airflow.translate.trace import Trace
-from wayang_airflow.translate.values import (
-    Mixed,
-    Struct,
-    is_simple_class,
-    kind_of,
-    options_of,
-    structure,
-)
+from wayang_airflow.translate.values import Mixed, Struct, is_simple_class, kind_of, options_of, structure
 from wayang_airflow.types.elements import Composite, ElementType, Scalar, leaf_name
 from wayang_airflow.types.record import Record, positional_names
 
@@ -65,7 +59,7 @@ def _widened(arrow: pa.DataType) -> pa.DataType:
 
 def settled(t: Trace, term: Term) -> Any:
     """A term as an expression's value: a literal is a constant again."""
-    if term.op == "lit" and not types.is_list(term.type):
+    if term.function == "lit" and not types.is_list(term.type):
         return term.value
     if term.type == pa.uint64():
         signed = terms.make("try_cast", terms.INT, term, nullable=term.nullable, low=0)

@@ -14,7 +14,7 @@ from wayang_airflow.translate.values import Mixed, kind_of, merge_all
 
 def in_one_type(t: Trace, value: Mixed, is_key: bool) -> Any:
     """A key is only compared, so an equal number will do. In a result, the default makes its row odd."""
-    options = [(c, v.value if isinstance(v, Term) and v.op == "lit" else v) for c, v in value.options]
+    options = [(c, v.value if isinstance(v, Term) and v.function == "lit" else v) for c, v in value.options]
     columns = [one for _, one in options if isinstance(one, Term)]
     if len(columns) != 1 or kind_of(columns[0]) not in ("float", "decimal"):
         return value

@@ -102,7 +102,10 @@ def equals(t: Trace, left: Any, right: Any) -> Term:
 
 def _is_mistyped(column: Any, other: Any) -> bool:
     """The refusal tells the planner which type a text file's column is meant to have."""
-    if not isinstance(column, Term) or (column.args[0] if column.op == "cast" else column).op != "col":
+    if (
+        not isinstance(column, Term)
+        or (column.args[0] if column.function == "cast" else column).function != "col"
+    ):
         return False
     kinds = {kind_of(column), kind_of(other)}
     is_blank = type(other) in (str, int) and not other  # as in `value in (None, "", 0)`, for any column
@@ -126,7 +129,7 @@ def _equals(t: Trace, left: Any, right: Any) -> Term:
         pass
     if left is None or right is None:
         other = right if left is None else left
-        if is_hand_written(type(other).__eq__) and not isinstance(other, Record):
+        if is_hand_written(type(other).__eq__) and not isinstance(other, Record | Term):
             raise Refusal(f"comparing a {kind_of(other)}")
         return is_none(other)
     kinds = kind_of(left), kind_of(right)
@@ -231,7 +234,7 @@ def _apply(op: str, left: Any, right: Any) -> Term:
 
 def _compare(t: Trace, op: str, left: Any, right: Any) -> Term:
     """Of two comparable scalars. The result means nothing where one is None."""
-    left, right = (v.value if isinstance(v, Term) and v.op == "lit" else v for v in (left, right))
+    left, right = (v.value if isinstance(v, Term) and v.function == "lit" else v for v in (left, right))
     kinds = kind_of(left), kind_of(right)
     if kinds[0] not in NUMBERS:
         return _apply(op, *(_in_utc(v) if kinds[0] == "instant" else v for v in (left, right)))

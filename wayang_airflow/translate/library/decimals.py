@@ -50,7 +50,7 @@ def exact(t: Trace, value: Any) -> Term:
     if kind_of(value) == "decimal":
         return lit(t.present(value))
     number = integers.whole(t, value)
-    if number.op == "lit":
+    if number.function == "lit":
         return lit(Decimal(number.value))
     return make("cast", pa.decimal128(len(str(max(-number.low, number.high))), 0), number)
 

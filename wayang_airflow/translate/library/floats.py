@@ -8,7 +8,8 @@ from typing import Any
 
 from pyarrow import types
 
-from wayang_airflow.plan.translation import Term, postorder
+from wayang_airflow.expressions.nodes import postorder
+from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate.library import decimals, integers
 from wayang_airflow.translate.refusal import Refusal
 from wayang_airflow.translate.terms import (
@@ -45,7 +46,7 @@ def real(t: Trace, value: Any) -> Term:
     kind = kind_of(t.present(value))
     if kind not in NUMBERS:
         raise Refusal(f"a {kind} where a number is needed")
-    if not isinstance(value, Term) or value.op == "lit":
+    if not isinstance(value, Term) or value.function == "lit":
         number = getattr(value, "value", value)
         if kind != "float" and not (number == number and abs(number) < 1e300):
             raise Refusal("a constant too large for a float")
@@ -117,7 +118,7 @@ def floor_divide(t: Trace, dividend: Term, divisor: Term) -> tuple[Term, Term]:
     safe = t.within(divisor, both(less(1e-100, op("abs", divisor)), less(op("abs", divisor), 1e100)))
     dividend = t.within(dividend, less(op("abs", dividend), 1e100))
     _guard_steps(t, op("div", dividend, safe))
-    rest = op("fmod", dividend, safe)
+    rest = op("remainder", dividend, safe)
     is_short = either(both(less(rest, 0.0), less(0.0, divisor)), both(less(0.0, rest), less(divisor, 0.0)))
     zero = op("mul", divisor, 0.0)
     remainder = choose(equal(rest, 0.0), zero, choose(is_short, op("add", rest, divisor), rest))
@@ -134,7 +135,7 @@ def power(t: Trace, base: Term, exponent: Term) -> Term:
         return square
     size, reach = op("abs", base), op("abs", exponent)
     is_whole = equal(op("floor", exponent), exponent)
-    if exponent.op == "lit":
+    if exponent.function == "lit":
         is_whole = lit(exponent.value.is_integer())
     is_signed_well = either(less(0.0, base), both(is_whole, less(base, 0.0)))
     logarithm = op("ln", choose(less(0.0, size), size, 1.0))
@@ -149,18 +150,18 @@ def _overflows(root: Term) -> Term:
     inputs = []
     for term in postorder(root):
         operands = [bounds.get(arg, math.inf) for arg in term.args]
-        if term.op == "col" and types.is_floating(term.type):
+        if term.function == "col" and types.is_floating(term.type):
             bounds[term] = _TAME
             inputs.append(less(_TAME, op("abs", term if term.type == FLOAT else make("cast", FLOAT, term))))
         elif term.type != FLOAT:
             continue
-        elif term.op == "lit" and term.value is not None:
+        elif term.function == "lit" and term.value is not None:
             bounds[term] = abs(term.value)
-        elif term.op == "cast":
+        elif term.function == "cast":
             bounds[term] = 1e38
-        elif term.op in ("add", "sub", "neg", "abs"):
+        elif term.function in ("add", "sub", "neg", "abs"):
             bounds[term] = sum(operands)
-        elif term.op == "mul":
+        elif term.function == "mul":
             bounds[term] = math.prod(operands)
     return either(*inputs) if bounds.get(root, math.inf) < 1e300 else is_infinite(root)
 

@@ -131,7 +131,7 @@ def _fixed_point(t: Trace, value: Term, digits: int, sign: str, has_commas: bool
 
 
 def format_method(t: Trace, template: Term, /, *args: Any, **named: Any) -> Term:
-    if template.op != "lit":
+    if template.function != "lit":
         raise Refusal("format() of a text that is not a constant")
     try:
         fields = list(string.Formatter().parse(template.value))

@@ -71,7 +71,7 @@ def least(left: Any, right: Any) -> Term:
     if left.high <= right.low or right.high <= left.low:
         return left if left.high <= right.low else right
     # Engines skip a NULL operand, so only a constant is sure to bound the result.
-    high = right.high if right.op == "lit" else max(left.high, right.high)
+    high = right.high if right.function == "lit" else max(left.high, right.high)
     return integer("least", left, right, low=min(left.low, right.low), high=high)
 
 
@@ -79,7 +79,7 @@ def greatest(left: Any, right: Any) -> Term:
     left, right = lit(left), lit(right)
     if left.high <= right.low or right.high <= left.low:
         return right if left.high <= right.low else left
-    low = right.low if right.op == "lit" else min(left.low, right.low)
+    low = right.low if right.function == "lit" else min(left.low, right.low)
     return integer("greatest", left, right, low=low, high=max(left.high, right.high))
 
 
@@ -108,7 +108,7 @@ def divide(t: Trace, dividend: Any, divisor: Any) -> tuple[Term, Term]:
 
 
 def power(t: Trace, base: Term, exponent: Term) -> Term:
-    if exponent.op != "lit" or not 0 <= exponent.value <= _HIGHEST_POWER:
+    if exponent.function != "lit" or not 0 <= exponent.value <= _HIGHEST_POWER:
         raise Refusal("an int to a power that is not a small constant")
     result = lit(1)
     for _ in range(exponent.value):
@@ -117,7 +117,7 @@ def power(t: Trace, base: Term, exponent: Term) -> Term:
 
 
 def shift(t: Trace, op: str, value: Term, bits: Term) -> Term:
-    if bits.op != "lit" or not 0 <= bits.value < 63:
+    if bits.function != "lit" or not 0 <= bits.value < 63:
         raise Refusal("a shift that is not by a small constant")
     return mul(t, value, 1 << bits.value) if op == "lshift" else divide(t, value, 1 << bits.value)[0]
 

@@ -14,19 +14,19 @@ from wayang_airflow.translate.terms import TRUE, choose, lit, make
 from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import Entry, Loop, kind_of
 
-_NEVER_NONE = ("split", "split_at_spaces", "regex_split", "extract_all", "range", "list_distinct")
+_NEVER_NONE = ("split", "split_at_spaces", "regex_split", "regex_groups", "range", "list_distinct")
 
 
 def holds_none(items: Term) -> bool:
-    if items.op in _NEVER_NONE:
+    if items.function in _NEVER_NONE:
         return False
-    if items.op == "lit":
+    if items.function == "lit":
         return None in (items.value or ())
-    if items.op in ("filter", "slice", "list_reverse", "list_concat", "if", "coalesce"):
+    if items.function in ("filter", "list_slice", "list_reverse", "list_concat", "case", "coalesce"):
         return any(holds_none(arg) for arg in items.args if arg.type == items.type)
-    if items.op == "list":
+    if items.function == "list":
         return any(arg.nullable for arg in items.args)
-    return items.args[2].nullable if items.op == "transform" else True
+    return items.args[2].nullable if items.function == "transform" else True
 
 
 def item(items: Term, position: Any) -> Term:
@@ -35,16 +35,16 @@ def item(items: Term, position: Any) -> Term:
 
 
 def last(items: Term) -> Term:
-    return make("last", items.type.value_type, items, nullable=holds_none(items))
+    return make("last_item", items.type.value_type, items, nullable=holds_none(items))
 
 
 def part(items: Term, start: Any, count: Any) -> Term:
     """Neither number is negative."""
-    return make("slice", items.type, items, start, count)
+    return make("list_slice", items.type, items, start, count)
 
 
 def entry_of(t: Trace, items: Term) -> Entry:
-    if items.op == "filter":
+    if items.function == "filter":
         source, variable, condition = items.args
         return Entry(variable, condition, Loop(source, variable))
     variable = t.variable(items.type.value_type, nullable=holds_none(items))
@@ -69,7 +69,7 @@ def is_there(entry: Entry) -> Term:
 
 def _or_empty(items: Term) -> Term:
     """An entry's condition may name a branch. Where that is not taken its list may be NULL, with no guard."""
-    return items if items.op == "coalesce" else make("coalesce", items.type, items, lit((), items.type))
+    return items if items.function == "coalesce" else make("coalesce", items.type, items, lit((), items.type))
 
 
 def as_term(entries: Sequence[Entry]) -> Term:
@@ -88,7 +88,7 @@ def as_term(entries: Sequence[Entry]) -> Term:
             piece = kept(entry)
         else:
             piece = make("transform", pa.list_(arrow), kept(entry), entry.loop.item, value)
-        if pieces and pieces[-1].op == piece.op == "list":
+        if pieces and pieces[-1].function == piece.function == "list":
             piece = make("list", piece.type, *pieces.pop().args, value)
         pieces.append(piece)
     result = pieces[0]

@@ -66,7 +66,7 @@ def _contains(t: Trace, container: Any, value: Any) -> Term:
             raise Refusal(f"`in` with more than {_LARGEST_SET:,} choices")
         choices = lit(tuple(sorted({m for m in members if m is not None})), pa.list_(value.type))
         is_missing = terms.is_none(value)
-        is_listed = both(negate(is_missing), terms.test("is_in", value, choices))
+        is_listed = both(negate(is_missing), terms.test("in_list", value, choices))
         return either(is_listed, is_missing if None in members else FALSE)
     found = (
         container.entries

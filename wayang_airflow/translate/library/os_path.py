@@ -22,7 +22,7 @@ def _split_extension(t: Trace, /, p: Any) -> Struct:
     path = text.string_of(t, p)
     stem, dot, ending = text.METHODS["rpartition"](t, path, ".").items
     # Dots that start a name do not count.
-    has_none = negate(text.matches(path, "[^/.][^/]*[.][^/.]*\\z"))
+    has_none = negate(text.matches(path, "[^/.][^/]*[.][^/.]*\\Z"))
     return tuple_of([choose(has_none, path, stem), choose(has_none, "", concat(dot, ending))])
 
 

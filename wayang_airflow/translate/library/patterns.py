@@ -7,10 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from wayang_airflow.expressions.regex import SETTLED, Regex, rewrite
+from wayang_airflow.expressions.values import Unsupported
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate.library.text import TEXTS, guard_outside, matches, string_of
 from wayang_airflow.translate.refusal import Raises, Refusal
-from wayang_airflow.translate.regex_syntax import SETTLED, Regex, rewrite
 from wayang_airflow.translate.terms import choose, equal, lit, make, test, text
 from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import Struct, Symbolic, is_symbolic, merge, tuple_of
@@ -29,8 +30,17 @@ class Match(Symbolic):
     kind = "match"
 
 
+def _rewritten(pattern: re.Pattern[str]) -> Regex:
+    if not isinstance(pattern.pattern, str):
+        raise Raises
+    try:
+        return rewrite(pattern.pattern, "python", pattern.flags)
+    except Unsupported as error:
+        raise Refusal(str(error)) from None
+
+
 def _prepare(t: Trace, pattern: re.Pattern[str], subject: Any) -> tuple[Regex, Term]:
-    regex, value = rewrite(pattern), string_of(t, subject)
+    regex, value = _rewritten(pattern), string_of(t, subject)
     if pattern.groups > _MOST_GROUPS:
         raise Refusal("a pattern with more than 9 groups")
     if regex.needs_ascii or regex.needs_settled:
@@ -60,29 +70,24 @@ def _findall(t: Trace, pattern: re.Pattern[str], /, string: Any) -> Term:
     regex, value = _repeated(t, pattern, string)
     if pattern.groups > 1 or regex.optional_groups or regex.repeated_groups:
         raise Refusal("findall() with several groups, or an optional or repeated one")
-    return make("extract_all", TEXTS, value, regex.source, pattern.groups)
+    return make("regex_groups", TEXTS, value, regex.source, pattern.groups)
 
 
 def _split(t: Trace, pattern: re.Pattern[str], /, string: Any) -> Term:
     regex, value = _repeated(t, pattern, string)
-    if pattern.groups or "^" in regex.source.replace("[^", "") or "\\b" in regex.source:
+    if pattern.groups or regex.looks_behind:
         raise Refusal("split() by a pattern with groups or anchors")
     return make("regex_split", TEXTS, value, regex.source)
 
 
 def _sub(t: Trace, pattern: re.Pattern[str], /, repl: Any, string: Any) -> Term:
-    """In the replacement that the primitive gets, a backslash is always followed by a group's number."""
     regex, value = _repeated(t, pattern, string)
     if type(repl) is not str or "\\" in _REFERENCE.sub("", repl):
         raise Refusal("sub() with a replacement that is computed, or has escapes")
-
-    def numbered(reference: re.Match[str]) -> str:
-        name = reference[1] or reference[2]
-        if repl[reference.end() :][:1].isdigit():
-            raise Refusal("sub() with a digit right after a group")
-        return f"\\{_group_number(pattern, int(name) if name.isdecimal() else name)}"
-
-    return text("regex_replace", value, regex.source, _REFERENCE.sub(numbered, repl))
+    # Texts, with the name or number of a group between each two.
+    pieces: list[Any] = _REFERENCE.sub(lambda found: f"\\{found[1] or found[2]}\\", repl).split("\\")
+    pieces[1::2] = [_group_number(pattern, int(name) if name.isdecimal() else name) for name in pieces[1::2]]
+    return text("regex_replace_all", value, regex.source, *pieces)
 
 
 def _group_number(pattern: re.Pattern[str], group: Any) -> int:
@@ -91,7 +96,7 @@ def _group_number(pattern: re.Pattern[str], group: Any) -> int:
     number = pattern.groupindex.get(group) if type(group) is str else group
     if type(number) is not int or not 0 <= number <= pattern.groups:
         raise Raises
-    if number in rewrite(pattern).repeated_groups:
+    if number in _rewritten(pattern).repeated_groups:
         raise Refusal("the text of a group that repeats")
     return number
 
@@ -100,8 +105,8 @@ def group(t: Trace, match: Match, name: Any = 0, /, *more: Any) -> Any:
     if more:
         return tuple_of([group(t, match, one) for one in (name, *more)])
     number = _group_number(match.pattern, name)
-    found = text("extract", match.subject, match.source, number)
-    can_be_empty = rewrite(match.pattern).optional_groups.get(number)
+    found = text("regex_group", match.subject, match.source, number)
+    can_be_empty = _rewritten(match.pattern).optional_groups.get(number)
     if can_be_empty:
         raise Refusal("an optional group that can also be empty")
     return found if can_be_empty is None else choose(equal(found, ""), lit(None, found.type), found)
@@ -119,7 +124,7 @@ def compiled(pattern: Any, flags: Any) -> re.Pattern[str]:
 PATTERN_METHODS: dict[str, Callable[..., Any]] = {
     "search": _finder("{}"),
     "match": _finder("^(?:{})"),
-    "fullmatch": _finder("^(?:{})\\z"),
+    "fullmatch": _finder("^(?:{})\\Z"),
     "findall": _findall,
     "split": _split,
     "sub": _sub,

@@ -41,7 +41,7 @@ def entries(t: Trace, value: Any) -> list[Entry]:
     kind = kind_of(t.present(value))
     if isinstance(value, Term) and kind in ("list", "str"):
         characters = (
-            terms.make("extract_all", text.TEXTS, value, "[^\\x0a]|\\x0a", 0) if kind == "str" else None
+            terms.make("regex_groups", text.TEXTS, value, "[^\\x0a]|\\x0a", 0) if kind == "str" else None
         )
         return [lists.entry_of(t, characters or value)]
     if type(value) in (list, str, set, frozenset, range, *DICTS) or isinstance(value, tuple):
@@ -155,7 +155,7 @@ def length(t: Trace, value: Any, /) -> Any:
     if type(value) in (list, tuple, set, frozenset, *DICTS):
         return len(value)
     if isinstance(value, text.Encoded):
-        return terms.integer("byte_length", value.text, low=0, high=2**33)
+        return terms.integer("len_bytes", value.text, low=0, high=2**33)
     if not isinstance(value, Items) or kind not in ("list", "view", "set"):
         raise Refusal(f"len() of a {kind}")
     total = lit(0)

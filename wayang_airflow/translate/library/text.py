@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import string
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,12 +10,13 @@ from typing import Any
 
 import pyarrow as pa
 
+from wayang_airflow.expressions.regex import SETTLED
+from wayang_airflow.expressions.values import WHITE_SPACE
 from wayang_airflow.plan.translation import Term
-from wayang_airflow.translate import regex_syntax, terms
+from wayang_airflow.translate import terms
 from wayang_airflow.translate.library import integers, lists
 from wayang_airflow.translate.library.comparisons import truth
 from wayang_airflow.translate.refusal import Raises, Refusal
-from wayang_airflow.translate.regex_syntax import SPACES, class_of
 from wayang_airflow.translate.terms import (
     FLOAT,
     TEXT,
@@ -68,7 +70,7 @@ def string_of(t: Trace, value: Any) -> Term:
 
 
 def matches(value: Term, pattern: str) -> Term:
-    return test("matches", value, pattern)
+    return test("regex_contains", value, pattern)
 
 
 def guard_outside(t: Trace, value: Term, characters: str) -> None:
@@ -113,7 +115,7 @@ def _capitalize(t: Trace, value: Term, /) -> Term:
 def _title(t: Trace, value: Term, /) -> Term:
     guard_outside(t, value, _LATIN)
     run = t.variable(TEXT)
-    runs = make("extract_all", TEXTS, value, f"[{_LATIN}]+|[^{_LATIN}]+", 0)
+    runs = make("regex_groups", TEXTS, value, f"[{_LATIN}]+|[^{_LATIN}]+", 0)
     return text("join", make("transform", TEXTS, runs, run, _capitalized(run)), "")
 
 
@@ -124,7 +126,7 @@ def _casefold(t: Trace, value: Term, /) -> Term:
 
 def _strip(name: str) -> Callable[..., Term]:
     def apply(t: Trace, value: Term, characters: Any = None, /) -> Term:
-        chosen = SPACES if characters is None else _constant(characters, "a set of characters to strip")
+        chosen = WHITE_SPACE if characters is None else _constant(characters, "a set of characters to strip")
         return text(name, value, chosen) if chosen else value
 
     return apply
@@ -158,7 +160,7 @@ def _replace(t: Trace, value: Term, old: Any, new: Any, count: Any = -1, /) -> T
     if old == "" or type(count) is not int or count not in (-1, 1):
         raise Refusal("replace() of an empty text, or with a count above 1")
     if count == -1:
-        return text("replace", value, _separator(t, old), string_of(t, new))
+        return text("replace_all", value, _separator(t, old), string_of(t, new))
     before, _, after = _partition(t, value, old).items
     return choose(test("contains", value, old), concat(before, string_of(t, new), after), value)
 
@@ -232,8 +234,7 @@ def _words(t: Trace, value: Term, maxsplit: int) -> Term:
     words = make("filter", TEXTS, make("split_at_spaces", TEXTS, value), word, negate(equal(word, "")))
     if maxsplit < 0:
         return words
-    spaces = class_of(SPACES)
-    rest = text("regex_replace", value, f"^[{spaces}]*(?:[^{spaces}]+[{spaces}]+){{{maxsplit}}}", "")
+    rest = text("regex_replace_all", value, r"^\s*" + r"\S+\s+" * maxsplit, "")
     limited = make("list_concat", TEXTS, lists.part(words, 0, maxsplit), make("list", TEXTS, rest))
     return choose(less(maxsplit, size(words)), limited, words)
 
@@ -264,13 +265,20 @@ def _zfill(t: Trace, value: Term, width: Any, /) -> Term:
     )
 
 
-def _made_of(characters: str, known: str | None) -> Callable[..., Term]:
+def _without(outsider: str, known: str | None) -> Callable[..., Term]:
+    """Whether a text is not empty, and has no character that `outsider` matches."""
+
     def apply(t: Trace, value: Term, /) -> Term:
         if known is not None:
             guard_outside(t, value, known)
-        return both(truth(t, value), negate(matches(value, f"[^{characters}]")))
+        return both(truth(t, value), negate(matches(value, outsider)))
 
     return apply
+
+
+def _is_alpha(t: Trace, value: Term, /) -> Term:
+    guard_outside(t, value, SETTLED)
+    return test("is_alpha", value)
 
 
 def _is_cased(wanted: str, other: str) -> Callable[..., Term]:
@@ -288,9 +296,9 @@ def _translate(t: Trace, value: Term, table: Any, /) -> Term:
     if set("".join(changes.values())) & set(changes):
         raise Refusal("translate() with a table that maps to its own keys")
     if removed := "".join(old for old, new in changes.items() if not new):
-        value = text("regex_replace", value, f"[{class_of(removed)}]", "")
+        value = text("regex_replace_all", value, f"[{re.escape(removed)}]", "")
     for old, new in changes.items():
-        value = text("replace", value, old, new) if new else value
+        value = text("replace_all", value, old, new) if new else value
     return value
 
 
@@ -301,22 +309,22 @@ def _encode(t: Trace, value: Term, /, encoding: Any = "utf-8") -> Encoded:
 
 
 def parse_int(t: Trace, value: Term) -> Term:
-    plain = text("trim", value, string.whitespace)
-    safe = t.within(plain, matches(plain, "^[+-]?[0-9]{1,18}\\z"))
+    plain = text("strip", value, string.whitespace)
+    safe = t.within(plain, matches(plain, "^[+-]?[0-9]{1,18}\\Z"))
     return terms.integer("text_int", safe, low=-(10**18), high=10**18)
 
 
 def parse_hex(t: Trace, value: Term) -> Term:
-    count = value.args[2] if value.op == "substring" else None
-    if value.op in ("md5", "sha1", "sha256") or (count is not None and count.low > 15):
+    count = value.args[2] if value.function == "substring" else None
+    if value.function in ("md5", "sha1", "sha256") or (count is not None and count.low > 15):
         raise Refusal("int() of more than 15 hexadecimal digits, which 64 bits may not hold")
-    safe = t.within(value, matches(value, "^[0-9A-Fa-f]{1,15}\\z"))
+    safe = t.within(value, matches(value, "^[0-9A-Fa-f]{1,15}\\Z"))
     return terms.integer("hex_int", safe, low=0, high=16**15)
 
 
 def parse_float(t: Trace, value: Term) -> Term:
-    plain = text("trim", value, string.whitespace)
-    number = "^[+-]?(?:[0-9]{1,30}(?:[.][0-9]{0,30})?|[.][0-9]{1,30})(?:[eE][+-]?[0-9]{1,2})?\\z"
+    plain = text("strip", value, string.whitespace)
+    number = "^[+-]?(?:[0-9]{1,30}(?:[.][0-9]{0,30})?|[.][0-9]{1,30})(?:[eE][+-]?[0-9]{1,2})?\\Z"
     return make("text_float", FLOAT, t.within(plain, matches(plain, number)))
 
 
@@ -328,9 +336,9 @@ METHODS: dict[str, Callable[..., Any]] = {
     "casefold": _casefold,
     "capitalize": _capitalize,
     "title": _title,
-    "strip": _strip("trim"),
-    "lstrip": _strip("ltrim"),
-    "rstrip": _strip("rtrim"),
+    "strip": _strip("strip"),
+    "lstrip": _strip("lstrip"),
+    "rstrip": _strip("rstrip"),
     "startswith": _affix("starts_with"),
     "endswith": _affix("ends_with"),
     "removeprefix": _remove_prefix,
@@ -348,12 +356,12 @@ METHODS: dict[str, Callable[..., Any]] = {
     "ljust": _justify("<"),
     "rjust": _justify(">"),
     "zfill": _zfill,
-    "isdigit": _made_of("0-9", _LATIN),
-    "isdecimal": _made_of("0-9", _LATIN),
-    "isnumeric": _made_of("0-9", _LATIN),
-    "isalpha": _made_of("\\p{L}", regex_syntax.SETTLED),
-    "isalnum": _made_of("\\p{L}\\p{N}", regex_syntax.SETTLED),
-    "isspace": _made_of(class_of(SPACES), None),
+    "isdigit": _without("[^0-9]", _LATIN),
+    "isdecimal": _without("[^0-9]", _LATIN),
+    "isnumeric": _without("[^0-9]", _LATIN),
+    "isalpha": _is_alpha,
+    "isalnum": _without(r"[\W_]", SETTLED),
+    "isspace": _without(r"\S", None),
     "isupper": _is_cased(_UPPER, _LOWER),
     "islower": _is_cased(_LOWER, _UPPER),
     "isascii": lambda t, value, /: test("is_ascii", value),

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from wayang_airflow.plan.translation import Term
-from wayang_airflow.translate import regex_syntax, terms
+from wayang_airflow.translate import terms
 from wayang_airflow.translate.library import calendars, integers, text, times
 from wayang_airflow.translate.refusal import Refusal
 from wayang_airflow.translate.terms import DATE, INSTANT, choose, concat, equal, integer, less, lit
@@ -129,12 +129,12 @@ def _parse(t: Trace, value: Any, format: Any, pattern: str | None = None) -> dic
         if name:
             spots[name] = start, width
         if is_named:
-            written += f"(?:{'|'.join(map(regex_syntax.escape, months))})"
+            written += f"(?:{'|'.join(map(re.escape, months))})"
         else:
-            written += f"[0-9]{{{width}}}" if name else regex_syntax.escape(piece)
+            written += f"[0-9]{{{width}}}" if name else re.escape(piece)
         start += width
     source = text.string_of(t, value)
-    safe = t.within(source, text.matches(source, f"^{pattern or written}\\z"))
+    safe = t.within(source, text.matches(source, f"^{pattern or written}\\Z"))
     numbers: dict[str, Any] = {"year": 1900, "month": 1, "day": 1}
     for name, (start, width) in spots.items():
         found = text.part(safe, start, width)

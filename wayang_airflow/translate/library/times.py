@@ -52,9 +52,9 @@ _UNITS = {
 def ticks(value: Any) -> Term:
     """Days since 1970 for a date; microseconds for a datetime or a timedelta."""
     term = lit(value)
-    if term.op == "of_ticks":
+    if term.function == "of_ticks":
         return term.args[0]
-    if term.op == "lit":
+    if term.function == "lit":
         start = {DATE: datetime.date(1970, 1, 1), SPAN: datetime.timedelta(0)}.get(term.type)
         if start is None:
             start = datetime.datetime(1970, 1, 1, tzinfo=term.value.tzinfo)

@@ -12,8 +12,9 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
+from wayang_airflow.expressions.nodes import postorder
 from wayang_airflow.plan.functions import Udf
-from wayang_airflow.plan.translation import Fold, Term, Translation, postorder
+from wayang_airflow.plan.translation import Fold, Term, Translation
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.interpreter.calls import Interpreter
 from wayang_airflow.translate.library import arithmetic, comparisons
@@ -209,7 +210,7 @@ def _never_none(pair: Pair) -> Pair:
 
 
 def _with_nullable(term: Term, nullable: bool) -> Term:
-    if term.op == "cast" and term.args[0].op == "col":
+    if term.function == "cast" and term.args[0].function == "col":
         return terms.cast(_with_nullable(term.args[0], nullable), term.type)
     return terms.replace_columns(
         term, lambda c: terms.make("col", c.type, value=c.value, nullable=nullable, low=c.low, high=c.high)

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from wayang_airflow.core.errors import PlanError
+from wayang_airflow.sql.dialects.postgres import can_spell, text_literal
 from wayang_airflow.storage.databases.names import check_distinct, quote, split_table_name
 from wayang_airflow.storage.databases.postgres.columns import DECIMAL_DIGITS, Column, item_of
-from wayang_airflow.storage.databases.postgres.literals import can_spell, text_literal, type_name
+from wayang_airflow.storage.databases.postgres.literals import type_name
 from wayang_airflow.storage.databases.postgres.session import Session
 
 _LONGEST_NAME = 63

@@ -8,11 +8,11 @@ from typing import Any
 import pyarrow as pa
 
 from wayang_airflow.core.environment import JobEnvironment
+from wayang_airflow.sql.dialects.postgres import text_literal
 from wayang_airflow.storage.databases.ledger import NAME as LEDGER
 from wayang_airflow.storage.databases.names import quote
 from wayang_airflow.storage.databases.postgres import catalog
 from wayang_airflow.storage.databases.postgres.columns import Column, for_transfer, received
-from wayang_airflow.storage.databases.postgres.literals import text_literal
 from wayang_airflow.storage.databases.postgres.session import Session
 from wayang_airflow.storage.databases.transaction import ROW_ID, SeenRows, Transaction
 from wayang_airflow.storage.write import reads

@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from wayang_airflow.core.cancellation import Cancellation
 from wayang_airflow.core.environment import JobEnvironment
+from wayang_airflow.sql.dialects.postgres import text_literal
 from wayang_airflow.storage.databases.postgres.address import Address
-from wayang_airflow.storage.databases.postgres.literals import text_literal
 from wayang_airflow.storage.databases.postgres.session import Session
 
 BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ"

@@ -14,12 +14,12 @@ from wayang_airflow.core.errors import NotFoundError, PlanError, suggest
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.sources import ColumnStatistics, OpenSource, Scan, Split
+from wayang_airflow.sql.dialects.postgres import text_literal
 from wayang_airflow.storage.databases.names import as_subquery, check_columns, quote
 from wayang_airflow.storage.databases.postgres import catalog
 from wayang_airflow.storage.databases.postgres.address import Address
 from wayang_airflow.storage.databases.postgres.columns import for_transfer, received
 from wayang_airflow.storage.databases.postgres.conditions import PostgresConditions
-from wayang_airflow.storage.databases.postgres.literals import text_literal
 from wayang_airflow.storage.databases.postgres.rows import note_reads
 from wayang_airflow.storage.databases.postgres.snapshot import Snapshot, reading_of
 from wayang_airflow.types.elements import Composite, records_of
@@ -117,7 +117,7 @@ class PostgresRows(OpenSource):
 
     def values(self, type: Composite) -> list[str]:
         """These columns as SQL, over the rows that `from_clause` gives."""
-        return [self._conditions.column(name) for name in type.names]
+        return [self._conditions.value(name) for name in type.names]
 
     def from_clause(self, conditions: Sequence[Expr], sql_conditions: Sequence[str] = ()) -> str:
         """Its alias is `t`. `conditions` are hints, as for `scan`; the user's `sql_conditions` are not."""

@@ -12,12 +12,13 @@ from pyarrow import types
 
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import DataError, PlanError, StorageError
+from wayang_airflow.sql.dialects.postgres import text_literal
 from wayang_airflow.storage.databases.names import quote
 from wayang_airflow.storage.databases.postgres import catalog
 from wayang_airflow.storage.databases.postgres.address import Address
 from wayang_airflow.storage.databases.postgres.columns import Column, for_transfer, item_of, received
 from wayang_airflow.storage.databases.postgres.conditions import PostgresConditions
-from wayang_airflow.storage.databases.postgres.literals import text_literal, type_name
+from wayang_airflow.storage.databases.postgres.literals import type_name
 from wayang_airflow.storage.databases.postgres.rows import read_rows, table_key
 from wayang_airflow.storage.databases.postgres.session import Session
 from wayang_airflow.storage.databases.postgres.snapshot import MAY_IDLE

@@ -13,8 +13,9 @@ import pyarrow as pa
 from pyarrow import types
 
 from wayang_airflow.core.errors import DataError
+from wayang_airflow.sql.dialects.sqlite import text_literal
 from wayang_airflow.storage.databases.names import quote
-from wayang_airflow.storage.databases.sqlite.session import Session, text_literal
+from wayang_airflow.storage.databases.sqlite.session import Session
 
 _CLASSES = {"integer": pa.int64(), "real": pa.float64(), "text": pa.string(), "blob": pa.binary()}
 _PYTHON_CLASSES = {int: "integer", float: "real", str: "text", bytes: "blob"}

@@ -50,10 +50,6 @@ def table_name(table: str) -> str:
     return ".".join(parts[1:] if len(parts) > 1 and parts[0].lower() == "main" else parts)
 
 
-def text_literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
-
-
 class Session:
     """`doing` ends the sentence "SQLite failed while ...", and may be changed between statements."""
 

@@ -11,12 +11,13 @@ import pyarrow as pa
 
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import PlanError
+from wayang_airflow.sql.dialects.sqlite import text_literal
 from wayang_airflow.storage.databases.names import quote
 from wayang_airflow.storage.databases.sqlite import columns as sqlite_columns
 from wayang_airflow.storage.databases.sqlite.columns import Column, Contents
 from wayang_airflow.storage.databases.sqlite.conditions import SqliteConditions
 from wayang_airflow.storage.databases.sqlite.rows import as_batch, read_rows, table_key
-from wayang_airflow.storage.databases.sqlite.session import Session, table_name, text_literal
+from wayang_airflow.storage.databases.sqlite.session import Session, table_name
 from wayang_airflow.storage.databases.sqlite.values import declaration, fitted, is_verbatim, to_python
 from wayang_airflow.storage.databases.transaction import ROW_ID, Selector, Table, Transaction
 

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from wayang_airflow.core.errors import suggest
-from wayang_airflow.expressions.binding.time import field, moment
-from wayang_airflow.expressions.casts import cast, expect, make, option
+from wayang_airflow.expressions.casts import cast, make, option, textual
+from wayang_airflow.expressions.functions.calendar import field, moment
+from wayang_airflow.expressions.functions.entry import Function
 from wayang_airflow.expressions.nodes import Expr, Lit
 from wayang_airflow.expressions.values import (
     BOOLEAN,
@@ -25,7 +26,7 @@ from wayang_airflow.expressions.values import (
 
 _MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
 _WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
-_SHORTHANDS = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%R": "%H:%M", "%D": "%m/%d/%y", "%.f": ".%f"}
+_SHORTHANDS = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%R": "%H:%M", "%D": "%m/%d/%y"}
 _NUMBERED = {
     "Y": ("year", 4),
     "m": ("month", 2),
@@ -50,6 +51,7 @@ _READ = {
     "M": "[0-5]?[0-9]",
     "S": "[0-5]?[0-9]",
     "f": "[0-9]{1,9}",
+    ".f": r"\.[0-9]{1,9}|",
     "p": "[AaPp][Mm]",
     "z": "Z|[+-][0-9]{2}(?::?[0-9]{2})?",
     "b": "[A-Za-z]{3}",
@@ -62,9 +64,9 @@ _READ = {
 def _pieces(format: Expr, known: Sequence[str]) -> list[tuple[str, str]]:
     """Each piece is a code or plain text, with "" for the other."""
     text = option(format, str, "A date format")
-    text = re.sub(r"%\.?.", lambda found: _SHORTHANDS.get(found[0], found[0]), text)
+    text = re.sub(r"%.", lambda found: _SHORTHANDS.get(found[0], found[0]), text)
     pieces = []
-    for code, plain in re.findall(r"(%-?.?)|([^%]+)", text, re.DOTALL):
+    for code, plain in re.findall(r"(%\.f|%-?.?)|([^%]+)", text, re.DOTALL):
         if code and code != "%%" and code.lstrip("%-") not in known:
             choices = [f"%{letter}" for letter in known]
             raise Mismatch(f"The date format {text!r} cannot hold {code}", suggest("", choices))
@@ -77,7 +79,18 @@ def _by_number(number: Expr, names: Sequence[str]) -> Expr:
     return make("case", STRING, *(part for branch in branches for part in branch), Lit(None, STRING))
 
 
+def _fraction(value: Expr) -> Expr:
+    """Nothing, or a point and three or six digits: the shortest that loses nothing."""
+    count = field("microsecond", value)
+    digits = make("concat", STRING, ".", _written("f", value))
+    is_short = make("eq", BOOLEAN, make("mod", INT64, count, 1000), 0)
+    length = make("case", INT64, make("eq", BOOLEAN, count, 0), 0, is_short, 4, 7)
+    return make("substring", STRING, digits, 0, length)
+
+
 def _written(code: str, value: Expr) -> Expr:
+    if code == ".f":
+        return _fraction(value)
     letter = code[-1]
     if letter.upper() in _NAMED:
         name, words = _NAMED[letter.upper()]
@@ -98,7 +111,7 @@ def _written(code: str, value: Expr) -> Expr:
 
 def strftime(value: Expr, format: Expr) -> Expr:
     value = moment(value)
-    pieces = _pieces(format, [*_NUMBERED, *"yIpaAbB"])
+    pieces = _pieces(format, [*_NUMBERED, ".f", *"yIpaAbB"])
     text = make(
         "concat", STRING, "", "", *(_written(code, value) if code else plain for code, plain in pieces)
     )
@@ -109,10 +122,10 @@ def strptime(text: Expr, target: pa.DataType, format: Expr, strict: Expr) -> Exp
     """Rearranges the text as ISO, and casts that."""
     if kind_of(target) not in MOMENTS:
         raise Mismatch(f"strptime cannot give {target}", "Ask for a date or a timestamp.")
-    text = expect(text, ["string"], "A .str method", STRING)
+    text = textual(text)
     pieces = _pieces(format, list(_READ))
-    groups = [code[-1] for code, _ in pieces if code]
-    pattern = "".join(f"({_READ[code[-1]]})" if code else re.escape(plain) for code, plain in pieces)
+    groups = [code.lstrip("-") for code, _ in pieces if code]
+    pattern = "".join(f"({_READ[code.lstrip('-')]})" if code else re.escape(plain) for code, plain in pieces)
     pattern = rf"\A *{pattern} *\Z"
 
     def part(letter: str, default: str = "") -> Expr:
@@ -124,7 +137,7 @@ def strptime(text: Expr, target: pa.DataType, format: Expr, strict: Expr) -> Exp
     if "y" in groups:
         century = make("case", STRING, make("lt", BOOLEAN, part("y"), "69"), "20", "19")
         year = make("concat", STRING, century, part("y"))
-    for letter in {"b", "B"}.intersection(groups):
+    for letter in sorted({"b", "B"}.intersection(groups)):
         name = make("lower", STRING, part(letter))
         words = [word.lower()[: 3 if letter == "b" else None] for word in _MONTHS]
         tests = [(make("eq", BOOLEAN, name, word), str(index)) for index, word in enumerate(words, 1)]
@@ -133,8 +146,12 @@ def strptime(text: Expr, target: pa.DataType, format: Expr, strict: Expr) -> Exp
         is_late = make("eq", BOOLEAN, make("lower", STRING, part("p", "am")), "pm")
         early = make("mod", INT64, cast(part("I"), INT64, strict=False), 12)
         hour = cast(make("add", INT64, early, make("case", INT64, is_late, 12, 0)), STRING)
-    clock = [" ", hour, ":", part("M", "0"), ":", part("S", "0"), ".", part("f", "0"), part("z")]
+    fraction = [part(".f")] if ".f" in groups else [".", part("f", "0")]
+    clock = [" ", hour, ":", part("M", "0"), ":", part("S", "0"), *fraction, part("z")]
     iso = make("concat", STRING, year, "-", month, "-", part("d", "1"), *clock)
     iso = make("case", STRING, make("regex_contains", BOOLEAN, text, pattern), iso, Lit(None, STRING))
     parsed = cast(iso, INSTANT if "z" in groups and target == TIMESTAMP else target, strict=False)
     return make("required", parsed.type, parsed, text) if option(strict, bool, "strict") else parsed
+
+
+FUNCTIONS = [Function("strftime", bind=strftime), Function("strptime", bind=strptime)]

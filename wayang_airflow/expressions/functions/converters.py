@@ -1,4 +1,4 @@
-"""What each cast means."""
+"""What each cast means, in Python."""
 
 from __future__ import annotations
 
@@ -12,30 +12,20 @@ from typing import Any
 
 import pyarrow as pa
 
+from wayang_airflow.expressions.functions.reference import fits
 from wayang_airflow.expressions.values import (
     EPOCH,
+    MICROSECOND,
     NANOSECONDS,
     TEXT_FORMS,
     UTC,
-    integer_range,
     kind_of,
     parse_moment,
     to_float32,
     with_scale,
 )
 
-MICROSECOND = dt.timedelta(microseconds=1)
-
 Converter = Callable[[Any], Any]
-
-
-@functools.cache
-def fits(arrow: pa.DataType) -> Callable[[Any], bool]:
-    """Whether an integer or decimal type has room for a value."""
-    if pa.types.is_integer(arrow):
-        return integer_range(arrow).__contains__
-    limit = 10 ** (arrow.precision - arrow.scale)
-    return lambda value: bool(-limit < value < limit)
 
 
 def converter(source: pa.DataType, target: pa.DataType) -> Converter:

@@ -1,9 +1,8 @@
-"""Binds `Column.dt` and arithmetic on time, down to fields, day counts and microsecond counts."""
+"""`Column.dt` and arithmetic on time. Each method is bound down to the functions of `calendar`."""
 
 from __future__ import annotations
 
 import datetime as dt
-import functools
 import re
 from collections.abc import Callable
 
@@ -14,6 +13,7 @@ from wayang_airflow.expressions.casts import (
     UTC_NAMES,
     cast,
     expect,
+    has_clock_changes,
     in_zone,
     local_time,
     make,
@@ -22,6 +22,8 @@ from wayang_airflow.expressions.casts import (
     shifted,
     unify,
 )
+from wayang_airflow.expressions.functions.calendar import field, moment
+from wayang_airflow.expressions.functions.entry import Function
 from wayang_airflow.expressions.nodes import Call, Expr, Lit, describe
 from wayang_airflow.expressions.values import (
     BOOLEAN,
@@ -38,22 +40,11 @@ from wayang_airflow.expressions.values import (
     type_of,
 )
 
-DATE_FIELDS = ("year", "iso_year", "quarter", "month", "week", "day", "weekday", "ordinal_day")
-CLOCK_FIELDS = ("hour", "minute", "second", "microsecond")
 _DAY_US = 86_400_000_000
 _MICROSECONDS = {"us": 1, "ms": 1000, "s": 10**6, "m": 60 * 10**6, "h": 3600 * 10**6, "d": _DAY_US}
 _MONTHS = {"mo": 1, "q": 3, "y": 12}
 _DAYS = {"d": 1, "w": 7}
 _SPAN = r"([0-9]{1,9})(us|ms|mo|s|m|h|d|w|q|y)"
-
-
-def moment(expr: Expr) -> Expr:
-    return expect(expr, MOMENTS, "A .dt method", TIMESTAMP)
-
-
-def field(name: str, expr: Expr) -> Expr:
-    expr = moment(expr)
-    return make(name, INT64, expr if kind(expr) == "date" and name in DATE_FIELDS else local_time(expr))
 
 
 def _epoch_us(expr: Expr) -> Expr:
@@ -87,7 +78,7 @@ def arithmetic(function: str, sign: str, left: Expr, right: Expr) -> Expr:
         amount = _duration_us(right) if theirs == "duration" else cast(right, INT64)
         if function == "sub":
             is_known = isinstance(amount, Lit) and amount.value is not None
-            amount = literal(-amount.value) if is_known else make("neg", INT64, amount)  # type: ignore[union-attr]
+            amount = literal(-amount.value) if is_known else make("neg", INT64, amount)
         if ours == "date" and theirs == "integer":
             return make("add_days", DATE, left, amount)
         if (
@@ -153,8 +144,19 @@ def _truncate(expr: Expr, every: Expr) -> Expr:
 
     if unit in _MONTHS or unit in _DAYS:
         return _on_calendar(expr, months if unit in _MONTHS else days, keep_clock=False)
-    excess = make("mod", INT64, _epoch_us(local_time(expr)), count * _MICROSECONDS[unit])
-    return cast(_later(expr, make("neg", INT64, excess)), DATE if kind(expr) == "date" else _us_type(expr))
+    return _to_multiple(expr, count * _MICROSECONDS[unit])
+
+
+def _to_multiple(expr: Expr, span: int) -> Expr:
+    """Back to where the clocks of its zone showed a multiple of `span` microseconds."""
+    clock = _epoch_us(local_time(expr))
+    excess = make("mod", INT64, clock, span)
+    start = _later(expr, make("neg", INT64, excess))
+    if has_clock_changes(_zone(expr)):
+        # If the clocks were changed since `start`, they showed another time then.
+        wanted = make("sub", INT64, clock, excess)
+        start = _later(start, make("sub", INT64, wanted, _epoch_us(local_time(start))))
+    return cast(start, DATE if kind(expr) == "date" else _us_type(expr))
 
 
 def _round(expr: Expr, every: Expr) -> Expr:
@@ -228,7 +230,8 @@ def _convert_time_zone(expr: Expr, zone: Expr) -> Expr:
 
 
 def _replace_time_zone(expr: Expr, zone: Expr) -> Expr:
-    return in_zone(local_time(moment(expr)), None if kind(zone) == "null" else time_zone(zone))
+    expr, name = moment(expr), None if kind(zone) == "null" else time_zone(zone)
+    return cast(expr, _us_type(expr)) if name == _zone(expr) else in_zone(local_time(expr), name)
 
 
 def _parsed_in_zone(parsed: Expr, text: Expr, zone: Expr) -> Expr:
@@ -241,16 +244,15 @@ def _parsed_in_zone(parsed: Expr, text: Expr, zone: Expr) -> Expr:
     return make("case", local.type, has_offset, _convert_time_zone(parsed, zone), local)
 
 
-RULES: dict[str, Callable[..., Expr]] = {
-    **{name: functools.partial(field, name) for name in (*DATE_FIELDS, *CLOCK_FIELDS)},
-    "date": lambda expr: cast(moment(expr), DATE),
-    "truncate": _truncate,
-    "round_time": _round,
-    "month_start": lambda expr: _on_calendar(moment(expr), _first_of_month, keep_clock=True),
-    "offset_by": _offset_by,
-    "epoch": _epoch,
-    "total": _total,
-    "convert_time_zone": _convert_time_zone,
-    "replace_time_zone": _replace_time_zone,
-    "parsed_in_zone": _parsed_in_zone,
-}
+FUNCTIONS = [
+    Function("date", bind=lambda expr: cast(moment(expr), DATE)),
+    Function("truncate", bind=_truncate),
+    Function("round_time", bind=_round),
+    Function("month_start", bind=lambda expr: _on_calendar(moment(expr), _first_of_month, keep_clock=True)),
+    Function("offset_by", bind=_offset_by),
+    Function("epoch", bind=_epoch),
+    Function("total", bind=_total),
+    Function("convert_time_zone", bind=_convert_time_zone),
+    Function("replace_time_zone", bind=_replace_time_zone),
+    Function("parsed_in_zone", bind=_parsed_in_zone),
+]

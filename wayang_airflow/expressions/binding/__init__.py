@@ -1,1 +1,0 @@
-"""Gives expressions their types."""

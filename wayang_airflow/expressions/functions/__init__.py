@@ -1,0 +1,1 @@
+"""One entry for each function, by subject. `entry.Function` says what an entry holds."""
