@@ -22,7 +22,7 @@ class Candidates:
         self._favoured = favoured
         #: For each platform, the first reason found why it cannot run the whole plan.
         self.obstacles = {p.name: p.unavailable for p in platforms if p.unavailable is not None}
-        #: By an operator's id, the platforms that turned out to be unfit for it, and why.
+        #: By an operator's id, the platforms or channels that turned out to be unfit for it, and why.
         self.barred: dict[int, dict[str, str]] = {}
 
     def of(self, op: Operator) -> list[Engine]:
@@ -46,6 +46,14 @@ class Candidates:
         self.barred.setdefault(op.id, {})[platform] = reason
         return True
 
+    def bar_engine(self, op: Operator, engine: Engine, reason: str) -> bool:
+        """Likewise for one engine, if its platform has another that can run the operator."""
+        [platform] = (p for p in self._platforms if p.name == platform_of(engine.channel))
+        if not (op.id and any(other.channel != engine.channel for other in self._on(platform, op)[0])):
+            return False
+        self.barred.setdefault(op.id, {})[engine.channel] = reason
+        return True
+
     def _on(self, platform: Description, op: Operator) -> tuple[list[Engine], str]:
         if platform.unavailable is not None:
             return [], platform.unavailable
@@ -53,7 +61,7 @@ class Candidates:
             return [], f"it is restricted to {', '.join(allowed)}"
         if reason := self.barred.get(op.id, {}).get(platform.name):
             return [], reason
-        engines = list(platform.engines)
+        engines = [engine for engine in platform.engines if engine.channel not in self.barred.get(op.id, ())]
         if isinstance(op, ops.Custom):
             for channel in map(base_channel, op.operator.input_channels):
                 if platform_of(channel) == platform.name and all(e.channel != channel for e in engines):

@@ -17,12 +17,11 @@ from pyarrow import types
 
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.types.arrays import array_of
+from wayang_airflow.types.batches import sliced
 from wayang_airflow.types.elements import OBJECT, Composite, ElementType, Scalar
 from wayang_airflow.types.record import Record, names_of, positional_names, record_class
 from wayang_airflow.types.record_type import arrow_type_of
 
-#: Python elements travel in lists of at most this many.
-BATCH_ROWS = 8192
 DECIMAL_DIGITS = 38
 INT64_RANGE = range(-(2**63), 2**63)
 
@@ -45,9 +44,7 @@ def decode(batch: pa.RecordBatch, type: ElementType) -> list[Any]:
 
 def decoded(batches: Iterable[pa.RecordBatch], type: ElementType) -> Iterator[list[Any]]:
     """In slices, since Python objects take many times the memory of their columns."""
-    for batch in batches:
-        for start in range(0, batch.num_rows, BATCH_ROWS):
-            yield decode(batch.slice(start, BATCH_ROWS), type)
+    return (decode(part, type) for batch in batches for part in sliced(batch))
 
 
 def exact_type(elements: Sequence[Any], depth: int = 0) -> ElementType:

@@ -91,13 +91,19 @@ class Replanning:
         return decision
 
     def move_away(self, plan: PlanImplementation, root: Operator, error: BaseException) -> Decision | None:
-        """Plan a stage that outgrew this machine for another platform. None if no other can run any of it."""
+        """Plan a stage that outgrew this machine for another platform or engine. None if there is none."""
         here = next((platform.name for platform in self._planner.platforms if platform.is_in_process), None)
         if here is None or getattr(error, "platform", here) != here:
             return None
         local = [op for op, engine in plan.engines.items() if platform_of(engine.channel) == here]
-        bar = self._planner.candidates.bar
-        moved = [op for op in local if bar(op, here, "it ran out of memory or disk there")]
+        candidates, reason = self._planner.candidates, "it ran out of memory or disk there"
+        moved = [op for op in local if candidates.bar(op, here, reason)]
+        in_columns = [op for op in local if not plan.engines[op].calls_python]
+        if not moved and all(
+            op.traits.is_streamed or isinstance(op, ops.Sort) or not op.inputs for op in in_columns
+        ):
+            # Then the rows are too large: an engine of columns takes thousands at a time.
+            moved = [op for op in in_columns if candidates.bar_engine(op, plan.engines[op], reason)]
         if not moved:
             return None
         decision = self._planner.plan_stage([root])

@@ -17,6 +17,7 @@ from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.operators import Operator
 from wayang_airflow.platforms.base import LOCAL_ARROW, LOCAL_ROWS, Data, Executor, Measurements
 from wayang_airflow.platforms.rows.calls import Function
+from wayang_airflow.types.batches import batched
 from wayang_airflow.types.codec import decoded, encode
 from wayang_airflow.types.elements import OBJECT, records_of
 from wayang_airflow.types.widening import conform, normalized_table
@@ -55,7 +56,9 @@ class LocalExecutor(Executor):
         from wayang_airflow.plan.tabulation import RowLayout, Tabulator
         from wayang_airflow.platforms.rows.spill import ObjectSpool
 
-        tabulator, spool = Tabulator(op), ObjectSpool(self._rows.budget)
+        # DuckDB takes a copy, in its own share of the memory, while these are still held.
+        budget = replace(self._rows.budget, memory=self._rows.budget.memory // 4)
+        tabulator, spool = Tabulator(op), ObjectSpool(budget)
         layouts: dict[RowLayout, None] = {}
         for elements in self.elements(data):
             batch, layout = tabulator.tabulate(elements)
@@ -102,8 +105,6 @@ class LocalExecutor(Executor):
             self._columns.close()
 
     def _run_custom(self, op: ops.Custom, channel: str, inputs: Sequence[Data]) -> Data:
-        from wayang_airflow.platforms.rows.steps import batched
-
         native = [
             chain.from_iterable(self.elements(data))
             if data.channel == LOCAL_ROWS

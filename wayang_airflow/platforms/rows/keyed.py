@@ -24,7 +24,8 @@ from wayang_airflow.platforms.rows.spill import (
     scatter,
     take_within,
 )
-from wayang_airflow.platforms.rows.steps import TypeCheck, batched
+from wayang_airflow.platforms.rows.steps import TypeCheck
+from wayang_airflow.types.batches import batched
 from wayang_airflow.types.record import Tuple2
 
 KEYED_OPERATORS = (ops.Reduce, ops.Group, ops.Sort, ops.Join, ops.CoGroup, ops.Distinct, ops.Intersect)
@@ -152,7 +153,7 @@ def _fold(
     else:
         yield from folded.values()
         return
-    so_far = zip(batched(folded), batched(folded.values()))
+    so_far = (([key for key, _ in part], [value for _, value in part]) for part in batched(folded.items()))
     del folded
     for spool in scatter(chain(so_far, batches), budget, depth):
         yield from _fold(iter(spool), absorb, budget, depth + 1)
@@ -207,8 +208,8 @@ def _sort(op: ops.Sort, batches: Iterator[Keyed], budget: Budget) -> Iterator[An
         size += keyed_size((batch_keys, batch))
         if size > budget.memory:
             runs.append(ObjectSpool(Budget(0, budget.directory)))
-            for indices in batched(in_order(), _RUN_ROWS):
-                runs[-1].add([(keys[index], elements[index]) for index in indices])
+            for part in batched(((keys[index], elements[index]) for index in in_order()), _RUN_ROWS):
+                runs[-1].add(part)
             keys, elements, size = [], [], 0
     if not runs:
         yield from map(elements.__getitem__, in_order())

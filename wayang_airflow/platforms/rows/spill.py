@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import pickle
-import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.storage.spool import Spool, Ticket
+from wayang_airflow.types.batches import estimate_size
 from wayang_airflow.types.codec import dump_object
 
 Batch = list[Any]
@@ -18,7 +18,6 @@ Batch = list[Any]
 Keyed = tuple[list[Any], Batch]
 
 _PARTS = 64
-_SAMPLED = 8
 # A key's share of the dict or list that it will stand in.
 _ENTRY_BYTES = 100
 
@@ -31,24 +30,8 @@ class Budget:
     directory: str | None = None
 
 
-def estimate_size(values: Sequence[Any]) -> int:
-    """The bytes that these objects take, going by a few of them."""
-    sample = values[:: max(len(values) // _SAMPLED, 1)]
-    return sum(_size(value, 4) + 8 for value in sample) * len(values) // max(len(sample), 1)
-
-
 def keyed_size(keyed: Keyed) -> int:
     return estimate_size(keyed[0]) + estimate_size(keyed[1]) + _ENTRY_BYTES * len(keyed[0])
-
-
-def _size(value: Any, depth: int) -> int:
-    own = sys.getsizeof(value)
-    if not depth:
-        return own
-    if isinstance(value, dict | list | tuple | set | frozenset):
-        items = list(islice(value.values() if isinstance(value, dict) else value, 32))
-        return own + sum(_size(item, depth - 1) for item in items) * len(value) // max(len(items), 1)
-    return own + (_size(vars(value), depth) if type(getattr(value, "__dict__", None)) is dict else 0)
 
 
 class ObjectSpool:

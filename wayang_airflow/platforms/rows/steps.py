@@ -15,7 +15,8 @@ from wayang_airflow.plan.tabulation import Tabulator
 from wayang_airflow.plan.translation import GuardTripped, fits
 from wayang_airflow.platforms.rows.calls import Function
 from wayang_airflow.platforms.rows.columns import ColumnValues
-from wayang_airflow.types.codec import BATCH_ROWS, builder, decode
+from wayang_airflow.types.batches import Pace, batched, estimate_size
+from wayang_airflow.types.codec import builder, decode
 from wayang_airflow.types.elements import Composite
 from wayang_airflow.types.widening import conform
 
@@ -26,10 +27,21 @@ Transform = Callable[[Batch], Batch | Iterator[Batch]]
 STEP_OPERATORS = (Map, FlatMap, Filter, MapPartitions, Project, AsRecords)
 
 
-def batched(elements: Iterable[Any], size: int = BATCH_ROWS) -> Iterator[Batch]:
-    remaining = iter(elements)
-    while batch := list(islice(remaining, size)):
-        yield batch
+def _paced(transform: Callable[[Batch], Batch]) -> Transform:
+    """For a step whose results may be far larger than its input: it takes as many as make one batch."""
+    pace = Pace()
+
+    def measured(batch: Batch) -> Batch:
+        results = transform(batch)
+        pace.saw(len(results), estimate_size(results))
+        return results
+
+    def in_parts(batch: Batch) -> Iterator[Batch]:
+        remaining = iter(batch)
+        while part := list(islice(remaining, pace.rows)):
+            yield measured(part)
+
+    return lambda batch: measured(batch) if len(batch) <= pace.rows else in_parts(batch)
 
 
 class TypeCheck:
@@ -77,7 +89,7 @@ class _Map(_FunctionStep):
             with self.function.over(batch) as elements:
                 return self.checked([call(element) for element in elements])
 
-        return transform
+        return _paced(transform)
 
 
 class _Filter(_FunctionStep):
@@ -145,7 +157,7 @@ class _Project(RowStep):
 
     def open(self) -> Transform:
         build = builder(self._type)
-        return lambda batch: list(map(build, zip(*self._values(batch))))
+        return _paced(lambda batch: list(map(build, zip(*self._values(batch)))))
 
 
 class _AsRecords(RowStep):

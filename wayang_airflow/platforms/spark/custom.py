@@ -14,13 +14,13 @@ from wayang_airflow.plan.custom import is_columnar
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.operators import Custom
 from wayang_airflow.platforms.rows.calls import Function
-from wayang_airflow.platforms.rows.steps import batched
 from wayang_airflow.platforms.spark import spark_types
 from wayang_airflow.platforms.spark.job import SparkJob
 from wayang_airflow.platforms.spark.streams import Form, Stream
 from wayang_airflow.platforms.spark.tables import SparkTable, as_stream
 from wayang_airflow.platforms.spark.transport import RddObjects, SerializedRdd
 from wayang_airflow.sql.spark_types import carrier
+from wayang_airflow.types.batches import batched
 from wayang_airflow.types.elements import OBJECT, records_of
 from wayang_airflow.types.widening import normalize
 

@@ -13,11 +13,11 @@ from wayang_airflow.platforms.rows import keyed as rows
 from wayang_airflow.platforms.rows.calls import Function
 from wayang_airflow.platforms.rows.keys import NO_MATCH, portable_hash
 from wayang_airflow.platforms.rows.spill import Budget
-from wayang_airflow.platforms.rows.steps import batched
 from wayang_airflow.platforms.spark.exchange import Batches, Gather, Pair, Scatter
 from wayang_airflow.platforms.spark.serialized_batches import SerializedBatch, partition_index, to_blob
 from wayang_airflow.platforms.spark.streams import Form, Stream, each
 from wayang_airflow.platforms.spark.transport import SerializedPartitions
+from wayang_airflow.types.batches import batched
 from wayang_airflow.types.record import Tuple2
 
 #: Partial results that a task holds before it sends them on.

@@ -23,7 +23,6 @@ from wayang_airflow.platforms.spark.transport import (
 )
 from wayang_airflow.platforms.spark.worker import Code
 from wayang_airflow.types import codec
-from wayang_airflow.types.codec import BATCH_ROWS
 from wayang_airflow.types.elements import ElementType
 
 _ROWS_PER_CORE = 100
@@ -142,6 +141,4 @@ def _each(function: Callable[[Any], Any], batches: Iterable[Any]) -> Iterator[An
 
 
 def _decode(type: ElementType, batches: Iterable[pa.RecordBatch]) -> Iterator[list[Any]]:
-    for batch in batches:
-        for start in range(0, batch.num_rows, BATCH_ROWS):
-            yield codec.decode(batch.slice(start, BATCH_ROWS), type)
+    return codec.decoded(batches, type)

@@ -23,6 +23,7 @@ from wayang_airflow.plan.operators import AsRecords, Hints, Read
 from wayang_airflow.plan.sources import OpenSource, Scan, Split
 from wayang_airflow.plan.tabulation import Tabulator
 from wayang_airflow.storage.databases.names import check_columns, check_distinct, split_table_name
+from wayang_airflow.types.batches import Pace, estimate_size
 from wayang_airflow.types.elements import Composite, records_of
 from wayang_airflow.types.record_type import RecordType
 from wayang_airflow.types.widening import conform
@@ -97,7 +98,9 @@ class HookRows(OpenSource):
             AsRecords(source=Read(source=source), record_type=RecordType(*wanted), hints=hints)
         )
         layouts = []
-        while rows := cursor.fetchmany(_ROWS_AT_ONCE):
+        pace = Pace(_ROWS_AT_ONCE)
+        while rows := cursor.fetchmany(pace.rows):
+            pace.saw(len(rows), estimate_size(rows))
             self._env.cancellation.check()
             values = (list(row.values()) if isinstance(row, dict) else row for row in rows)
             batch, layout = tabulator.tabulate(

@@ -19,10 +19,11 @@ from wayang_airflow.storage.files.parquet_columns import PLAIN_LOGICAL_TYPES, Pa
 from wayang_airflow.storage.files.pruning import ColumnRange, may_match
 from wayang_airflow.storage.stores import File
 from wayang_airflow.storage.stores.ranged import SharedReader
+from wayang_airflow.types.batches import BATCH_BYTES, Pace
 from wayang_airflow.types.widening import conform
 
 _BATCH_ROWS = 65_536
-BATCH_BYTES = 16 << 20
+_FIRST_ROWS = 512
 _BUFFER_BYTES = 1 << 20
 _GROUPS_SAMPLED = 32
 _EPOCH = datetime.datetime(1970, 1, 1)
@@ -149,20 +150,26 @@ class ParquetFile:
         unpacked = sum(described.column(leaf).total_uncompressed_size for leaf in leaves)
         rows = max(1, min(_BATCH_ROWS, described.num_rows * BATCH_BYTES // max(unpacked, 1)))
 
+        # A dictionary holds a repeated text once, so the footer does not tell how large the rows are.
+        pace = Pace(rows, first=max(_FIRST_ROWS, BATCH_BYTES // max(unpacked, 1)))
+
         def read(unit: str, columns: list[str]) -> Iterator[pa.RecordBatch]:
             reader = _reader(stream, self.metadata, unit)
             # Arrow's threads must not call back into Python: that can hang a process as it ends.
-            return reader.iter_batches(rows, [group], self._leaves_of(columns), not self.file.store.remote)
+            threaded = not self.file.store.remote
+            for batch in reader.iter_batches(pace.rows, [group], self._leaves_of(columns), threaded):
+                yield batch
+                reader.set_batch_size(pace.rows)
 
+        batches = read(self._int96_unit, names)
         if int96 := self.int96_columns(names):
             from wayang_airflow.storage.files.int96 import exact_timestamps
 
-            for batch, nanos, seconds in zip(
-                read(self._int96_unit, names), read("ns", int96), read("s", int96)
-            ):
-                yield exact_timestamps(batch, nanos, seconds, self.file.url)
-        else:
-            yield from read(self._int96_unit, names)
+            readings = zip(batches, read("ns", int96), read("s", int96))
+            batches = (exact_timestamps(*reading, self.file.url) for reading in readings)
+        for batch in batches:
+            pace.saw(batch.num_rows, batch.get_total_buffer_size())
+            yield batch
 
     def _groups(self, row_groups: Iterable[int] | None) -> Iterable[int]:
         return range(self.metadata.num_row_groups) if row_groups is None else row_groups

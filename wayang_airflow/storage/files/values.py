@@ -34,6 +34,8 @@ class Spelling:
     or_commas: bool = False
 
 
+_FRACTION_DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
+
 PLAIN = Spelling()
 COMMAS = Spelling(",", ".")
 #: Checks the values of a column declared as Decimal, whose digits are not yet known.
@@ -53,13 +55,13 @@ def to_text(values: pa.Array) -> pa.Array:
     arrow = values.type
     if types.is_timestamp(arrow):
         spelled = values.cast(pa.timestamp(arrow.unit)).cast(pa.string())
-        spelled = pc.replace_substring_regex(spelled, r"\.0+$", "")
+        spelled = pc.replace_substring(spelled, "." + "0" * _FRACTION_DIGITS[arrow.unit], "")
         return spelled if arrow.tz is None else pc.binary_join_element_wise(spelled, text("Z"), text(""))
     spelled = (values.cast(pa.int64()) if types.is_duration(arrow) else values).cast(pa.string())
     if types.is_floating(arrow):
         whole = pc.ascii_is_decimal(pc.ascii_ltrim(spelled, "-"))
         return pc.binary_join_element_wise(spelled, pc.if_else(whole, text(".0"), text("")), text(""))
-    if types.is_decimal(arrow) and pc.any(pc.match_substring(spelled, "E")).as_py():
+    if types.is_decimal(arrow) and b"E" in joined_bytes(spelled).to_pybytes():
         return texts([None if value is None else f"{value:f}" for value in values.to_pylist()])
     return spelled
 

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit
 from wayang_airflow.plan.sinks import Writer
+from wayang_airflow.storage.files.arrays import text
 from wayang_airflow.storage.files.folders.names import portable
 from wayang_airflow.storage.files.writing.parquet import (
     ParquetEncoder,
@@ -116,7 +117,7 @@ class TableWriter(Writer):
     def _partition_values(self, partition: Partition, rows: pa.Table) -> pa.ChunkedArray:
         values = partition.values(rows)
         unwritable = not self.layout.partitions_in_files and pa.types.is_string(values.type)
-        if unwritable and pc.any(pc.equal(values, "")).as_py():
+        if unwritable and pc.any(pc.equal(values, text(""))).as_py():
             raise DataError(
                 f'The partition column "{partition.name}" of {self.target} holds empty text, which Delta '
                 "would read back as NULL. Replace it with NULL or with a word."

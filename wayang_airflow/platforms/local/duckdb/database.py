@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from wayang_airflow.platforms.local.duckdb.python_callback import CallbackServer
 
 # The rest of the cap is for the batches on their way in and out, which DuckDB does not count.
-_MEMORY_SHARE = 0.8
+_MEMORY_SHARE = 0.7
 # DuckDB binds a query twice, and with its cache parses each footer once. Many footers would crowd out data.
 _MOST_CACHED_FOOTERS = 32
 _ABOUT_A_VALUE = ("Conversion Error", "Out of Range Error", "Not implemented Error: Unknown TimeZone")

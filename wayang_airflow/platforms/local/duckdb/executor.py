@@ -19,12 +19,17 @@ from wayang_airflow.platforms.local.duckdb.parquet import native_select
 from wayang_airflow.sql.dialects.duckdb import DUCKDB
 from wayang_airflow.sql.lowering import lower
 from wayang_airflow.sql.relation import Relation, from_select, new_name, table
+from wayang_airflow.types.batches import batched
 from wayang_airflow.types.codec import encode
 
 if TYPE_CHECKING:
     from wayang_airflow.platforms.local.duckdb.database import Database
 
-_RESULT_ROWS = 65_536
+_FEWEST_RESULT_ROWS, _RESULT_ROWS = 256, 65_536
+_RESULT_VALUES = 4 << 20
+_LARGE_ROW_BYTES = 128 << 10
+# Of one column's text.
+_MOST_ARROW_BYTES = 2 << 30
 # Of the job's memory, for one input that waits for its query.
 _SPOOL_SHARE = 0.08
 
@@ -77,9 +82,10 @@ class ColumnExecutor(Executor):
     def batches(self, data: Data) -> Iterator[pa.RecordBatch]:
         relation: Relation = data.handle
         sql, feeds, rows = relation.select(), self._take_feeds(relation), 0
+        batch_rows = _result_rows(data.type.schema, job_memory(self._env.configuration))
         with self._database.cursor_for(sql, relation, list(feeds.values())) as cursor:
             # `execute` would compute the whole result first.
-            with cursor.sql(sql).to_arrow_reader(_RESULT_ROWS) as reader:
+            with cursor.sql(sql).to_arrow_reader(batch_rows) as reader:
                 for batch in reader:
                     rows += batch.num_rows
                     yield with_schema(batch, data.type.schema)
@@ -158,5 +164,13 @@ def _collection_batches(op: ops.Collection) -> Iterator[pa.RecordBatch]:
     if isinstance(op.elements, pa.Table):
         yield from op.elements.to_batches()
         return
-    for start in range(0, len(op.elements), BATCH_ROWS):
-        yield encode(op.elements[start : start + BATCH_ROWS], op.type)
+    yield from (encode(elements, op.type) for elements in batched(op.elements, BATCH_ROWS))
+
+
+def _result_rows(schema: pa.Schema, memory: int) -> int:
+    """DuckDB cuts a result by rows, before their size is known, so there must be room for large ones."""
+    fixed = [arrow for arrow in schema.types if pa.types.is_primitive(arrow) or pa.types.is_decimal(arrow)]
+    rows = min(_RESULT_ROWS, _RESULT_VALUES // len(schema))
+    if len(fixed) < len(schema):
+        rows = min(rows, min(memory // 8, _MOST_ARROW_BYTES) // _LARGE_ROW_BYTES)
+    return max(rows, _FEWEST_RESULT_ROWS)

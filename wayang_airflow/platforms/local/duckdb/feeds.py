@@ -13,6 +13,7 @@ from wayang_airflow.platforms.base import Data
 from wayang_airflow.sql.dialects.duckdb import held_as
 from wayang_airflow.sql.relation import new_name
 from wayang_airflow.storage.spool import Spool
+from wayang_airflow.types.batches import sliced
 from wayang_airflow.types.widening import cast_exactly
 
 #: DuckDB gives one batch to one thread, and works in groups of this many rows.
@@ -62,9 +63,7 @@ class Feed:
         for batch in self._batches():
             self._env.cancellation.check()
             rows += batch.num_rows
-            batch = with_schema(batch, self._schema)
-            for start in range(0, batch.num_rows, BATCH_ROWS):
-                yield batch.slice(start, BATCH_ROWS)
+            yield from sliced(with_schema(batch, self._schema), BATCH_ROWS)
         self.rows = rows
 
 
