@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -256,3 +258,23 @@ def test_a_wrong_hint_of_the_last_checkpoint_does_no_harm(local, table, hint):
             table.load().create_checkpoint()
     (table.folder / "_delta_log/_last_checkpoint").write_bytes(hint)
     assert table.collect(local) == [(n,) for n in range(5)]
+
+
+def test_a_partitioned_table_is_read_without_importing_pandas(local, table):
+    moment = datetime(2024, 1, 1)
+    columns = {
+        "n": [1],
+        "small": pa.array([1], pa.int32()),
+        "day": [moment.date()],
+        "p": ["a"],
+        "at": [moment],
+    }
+    table.write(rows(local, **columns), partition_by=["small", "day", "p"])
+    program = f"""
+import datetime, sys
+from wayang_airflow import PlanBuilder, col
+read = PlanBuilder().read_delta_table({table.target!r})
+assert len(read.filter(col("at") >= {moment!r}).collect()) == 1
+assert "pandas" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from wayang_airflow.storage.files.pruning import ColumnRange
     from wayang_airflow.storage.stores import File, Location
     from wayang_airflow.storage.tables.fields import Field
+    from wayang_airflow.storage.tables.history import Bookmark
     from wayang_airflow.storage.tables.layout import Layout
     from wayang_airflow.storage.tables.staging import StagedFile
     from wayang_airflow.storage.write.modes import WriteMode
@@ -47,13 +48,16 @@ class DataFile:
     #: Its raw partition values. None when it was written under another partitioning than today's.
     partition: tuple[Any, ...] | None = field(default=(), compare=False)
     deletes: tuple[Deletes, ...] = ()
+    #: If there are any, just the rows that these would delete count. For reading what was deleted.
+    only: tuple[Deletes, ...] = field(default=(), kw_only=True)
 
     @property
     def name(self) -> str:
         return self.path.rpartition("/")[2]
 
-    def load_deletes(self) -> Sequence[pa.Table]:
-        return self.file.store.each(lambda deletes: deletes.load(), self.deletes)
+    @property
+    def all_deletes(self) -> tuple[Deletes, ...]:
+        return self.deletes + self.only
 
 
 @dataclass(frozen=True)
@@ -82,21 +86,10 @@ class Change:
     rewrites: bool = False
 
 
-class TableVersion(ABC):
-    """A table as it was at one moment."""
+class TableRows(ABC):
+    """What a scan needs: columns, and files."""
 
     fields: tuple[Field, ...]
-    #: False for a table that the next commit creates.
-    exists: bool = True
-    #: Whether the next commit has work to do even with no rows: it creates the table, or adds columns.
-    is_altered: bool = False
-    #: The same for every version of a table, however it was reached.
-    table_id: str
-
-    @property
-    def key(self) -> str:
-        """Among the places that an attempt reads and writes."""
-        return f"table:{self.table_id}"
 
     @abstractmethod
     def files(self, conditions: Sequence[Expr] = ()) -> Sequence[DataFile]:
@@ -113,6 +106,37 @@ class TableVersion(ABC):
     @abstractmethod
     def details(self) -> dict[str, Any]:
         """Names this version in an explanation."""
+
+
+class TableVersion(TableRows):
+    """A table as it was at one moment."""
+
+    #: False for a table that the next commit creates.
+    exists: bool = True
+    #: Whether the next commit has work to do even with no rows: it creates the table, or adds columns.
+    is_altered: bool = False
+    #: The same for every version of a table, however it was reached.
+    table_id: str
+
+    @property
+    def key(self) -> str:
+        """Among the places that an attempt reads and writes."""
+        return f"table:{self.table_id}"
+
+    @property
+    @abstractmethod
+    def bookmark(self) -> Bookmark: ...
+
+    @abstractmethod
+    def file_changes(self, since: int) -> tuple[Sequence[DataFile], Sequence[DataFile]]:
+        """The files that came and that went after a version, other than in compactions.
+
+        A file whose deletes changed went with the old ones and came with the new. Raises BrokenHistory.
+        """
+
+    def has_files(self, files: Sequence[DataFile]) -> bool:
+        """Whether these of `file_changes` can still be read."""
+        return True
 
     @property
     @abstractmethod
@@ -142,7 +166,7 @@ class TableVersion(ABC):
     def former_files(self, write_id: str) -> Sequence[DataFile]:
         """At least those files of a write that only earlier versions hold, as far as they are recorded."""
 
-    def check_change(self, change: Change) -> None:  # noqa: B027 (most tables take any)
+    def check_change(self, change: Change) -> None:
         """Raise if the table's own rules forbid it."""
 
     @abstractmethod

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from wayang_airflow.storage.files.parquet_file import ParquetFile
 from wayang_airflow.storage.stores import Store
 from wayang_airflow.storage.tables.fields import Field, constant, find_stored, reshape, schema_of
 from wayang_airflow.storage.tables.matching import KeyIndex
-from wayang_airflow.storage.tables.model import DataFile
+from wayang_airflow.storage.tables.model import DataFile, Deletes
 from wayang_airflow.types.widening import conform
 
 
@@ -36,18 +37,27 @@ def read_rows(
 ) -> Iterator[pa.RecordBatch]:
     """In the file's order, so that two reads of other columns give the same rows."""
     parquet = ParquetFile(file.file)
-    deleted_by = [field for deletes in file.deletes for field in deletes.fields]
+    deleted_by = [field for deletes in file.all_deletes for field in deletes.fields]
     needed = list(dict.fromkeys([*fields, *deleted_by]))
-    with closing(_LiveRows(file, needed, parquet.rows())) as live:
+    with ExitStack() as stack:
+        dropped, chosen = (
+            _DeletedRows(file.file.store, deletes, needed, parquet.rows(), stack)
+            for deletes in (file.deletes, file.only)
+        )
         first = 0
         for group in range(parquet.metadata.num_row_groups):
-            if row_groups is None or group in row_groups:
-                position = first
-                for batch in _table_rows(file, parquet, needed, group):
-                    if (kept := live.of(batch, position)).num_rows:
-                        yield kept.select(range(len(fields)))
-                    position += batch.num_rows
-            first += parquet.rows([group])
+            position, first = first, first + parquet.rows([group])
+            if row_groups is not None and group not in row_groups:
+                continue
+            if file.only and not chosen.may_be_within(position, first):
+                continue
+            for batch in _table_rows(file, parquet, needed, group):
+                masks = [pc.invert(dropped.mask(batch, position))] if file.deletes else []
+                masks += [chosen.mask(batch, position)] if file.only else []
+                position += batch.num_rows
+                kept = batch.select(range(len(fields)))
+                if (kept := kept.filter(functools.reduce(pc.and_, masks)) if masks else kept).num_rows:
+                    yield kept
 
 
 def load_once(store: Store, key: Hashable, read: Callable[[], pa.Table]) -> pa.Table:
@@ -85,33 +95,36 @@ def _table_rows(
         yield conform(pa.RecordBatch.from_arrays(columns, schema.names), schema, file.file.url)
 
 
-class _LiveRows:
-    def __init__(self, file: DataFile, fields: Sequence[Field], rows: int) -> None:
+class _DeletedRows:
+    """Tells which rows of one data file some deletes name."""
+
+    def __init__(
+        self, store: Store, deletes: Sequence[Deletes], fields: Sequence[Field], rows: int, stack: ExitStack
+    ) -> None:
         positions: list[pa.Array] = []
         values: dict[tuple[Field, ...], list[pa.Table]] = {}
-        for deletes, loaded in zip(file.deletes, file.load_deletes()):
-            if deletes.fields:
-                values.setdefault(deletes.fields, []).append(loaded)
+        for each, loaded in zip(deletes, store.each(lambda each: each.load(), deletes)):
+            if each.fields:
+                values.setdefault(each.fields, []).append(loaded)
             else:
-                positions += loaded.column(0).chunks
-        self._kept = None
+                positions += [pa.nulls(0, pa.int64()), *loaded.column(0).chunks]
+        self._by_position = None
         if positions:
-            self._kept = pc.invert(pc.is_in(pa.arange(0, rows), value_set=pa.concat_arrays(positions)))
-        self._open = ExitStack()
+            self._by_position = pc.is_in(pa.arange(0, rows), value_set=pa.concat_arrays(positions))
         self._indexes = [
             (
                 [fields.index(key) for key in keys],
-                self._open.enter_context(closing(KeyIndex(schema_of(keys), [pa.concat_tables(tables)]))),
+                stack.enter_context(closing(KeyIndex(schema_of(keys), [pa.concat_tables(tables)]))),
             )
             for keys, tables in values.items()
         ]
 
-    def of(self, batch: pa.RecordBatch, position: int) -> pa.RecordBatch:
-        if self._kept is not None:
-            batch = batch.filter(self._kept.slice(position, batch.num_rows))
-        for columns, index in self._indexes:
-            batch = batch.filter(pc.invert(index.contains(pa.Table.from_batches([batch.select(columns)]))))
-        return batch
+    def may_be_within(self, start: int, end: int) -> bool:
+        return bool(self._indexes or (self._by_position and self._by_position[start:end].true_count))
 
-    def close(self) -> None:
-        self._open.close()
+    def mask(self, batch: pa.RecordBatch, position: int) -> pa.Array:
+        """For a batch that starts at `position` in the file."""
+        masks = [index.contains(pa.table(batch.select(columns))) for columns, index in self._indexes]
+        if self._by_position is not None:
+            masks.append(self._by_position.slice(position, batch.num_rows))
+        return functools.reduce(pc.or_, masks)

@@ -16,8 +16,9 @@ from wayang_airflow.storage.files.pruning import ColumnRange
 from wayang_airflow.storage.stores import File
 from wayang_airflow.storage.stores.read_ahead import read_ahead
 from wayang_airflow.storage.tables.fields import Field, check_supported, python_value, schema_of
-from wayang_airflow.storage.tables.model import DataFile, TableVersion
+from wayang_airflow.storage.tables.model import DataFile, TableRows
 from wayang_airflow.storage.tables.reading import TableSplit, stored_columns
+from wayang_airflow.types.arrays import array_of
 from wayang_airflow.types.elements import records_of
 
 _FILES_SAMPLED = 64
@@ -27,7 +28,7 @@ class _TablePlanner(ParquetPlanner[DataFile]):
     # Only a file's own footer tells that no column was renamed or widened since, so more are worth reading.
     MOST_REMOTE_FOOTERS = 2000
 
-    def __init__(self, version: TableVersion, cancellation: Cancellation | None) -> None:
+    def __init__(self, version: TableRows, cancellation: Cancellation | None) -> None:
         super().__init__(cancellation)
         self._version = version
         self.fields = {field.name: field for field in version.fields}
@@ -55,7 +56,7 @@ class _TablePlanner(ParquetPlanner[DataFile]):
 
 
 class OpenTable(OpenSource):
-    def __init__(self, target: str, version: TableVersion, cancellation: Cancellation | None = None) -> None:
+    def __init__(self, target: str, version: TableRows, cancellation: Cancellation | None = None) -> None:
         self.target = target
         self.type = records_of(schema_of(version.fields))
         self._version = version
@@ -66,10 +67,15 @@ class OpenTable(OpenSource):
         fields = tuple(self._planner.fields[name] for name in names)
         needed = (self._planner.fields[name] for name in (*names, *columns_of(*conditions)))
         check_supported(needed, self.target, "Select the other columns.")
-        plan = self._planner.plan(list(self._version.files(conditions)), names, conditions)
-        files, rows = list(plan.slices), plan.rows
+        listed = list(self._version.files(conditions))
+        plan = self._planner.plan(listed, names, conditions)
+        files, rows = [file for file in listed if file in plan.slices], plan.rows
+        if repeats := len(files) - len(plan.slices):  # a file that was added twice counts twice
+            rows *= Interval(1, 1 + repeats, 0.9)
         splits = [TableSplit(f, fields, part.row_groups, part.size) for f in files for part in plan.slices[f]]
-        if deleted_from := sum(bool(file.deletes) for file in files):
+        if any(file.only for file in files):
+            rows *= Interval(0, 1, 0.9)
+        elif deleted_from := sum(bool(file.all_deletes) for file in files):
             rows *= Interval(1 - deleted_from / len(files) / 2, 1, 0.9)
         remote = any(file.file.store.remote for file in files)
         return Scan(
@@ -82,7 +88,7 @@ class OpenTable(OpenSource):
             remote=remote,
             local_files=any(not file.file.store.remote for file in files),
             statistics=self._statistics(files, {field.name for field in fields} | columns_of(*conditions)),
-            native=self._native(files, fields),
+            native=None if repeats else self._native(files, fields),
             details=self._version.details(),
             read_all=(lambda: read_ahead(splits, _stored_bytes)) if remote else None,
         )
@@ -107,11 +113,11 @@ class OpenTable(OpenSource):
 
     def _native(self, files: Sequence[DataFile], fields: Sequence[Field]) -> NativeParquet | None:
         footers = [self._planner.footers[file] for file in files if file in self._planner.footers]
-        if not files or len(footers) < len(files) or any(file.deletes for file in files):
+        if not files or len(footers) < len(files) or any(file.all_deletes for file in files):
             return None
         in_files = {name.lower() for columns in {f.columns for f in footers} for name in columns.leaves}
         constants = {
-            field.name: pa.array([file.constants[field.name] for file in files], field.type)
+            field.name: array_of([file.constants[field.name] for file in files], field.type)
             for field in fields
             if all(field.name in file.constants for file in files) and field.name.lower() not in in_files
         }
@@ -122,7 +128,7 @@ class OpenTable(OpenSource):
 
 
 def _stored_bytes(split: TableSplit) -> int:
-    return split.size + sum(deletes.size for deletes in split.file.deletes)
+    return split.size + sum(deletes.size for deletes in split.file.all_deletes)
 
 
 def range_between(

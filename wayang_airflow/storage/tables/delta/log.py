@@ -115,6 +115,11 @@ class Log:
         self._fetch(list(found.values()))
         return {version: self._parsed[file] for version, file in found.items()}
 
+    def can_replay(self, version: int) -> bool:
+        commits, checkpoints = self._listing(version)
+        start = max((number for number in checkpoints if number <= version), default=-1)
+        return all(number in commits for number in range(start + 1, version + 1))
+
     def _listing(self, version: int | None) -> _Listing:
         """From a checkpoint before `version`, if one is soon found; else of the whole log."""
         first = self._last_checkpoint() if version is None else version - _CHECKPOINT_SEARCH

@@ -7,6 +7,7 @@ import itertools
 import json
 import time
 import uuid
+from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -21,10 +22,12 @@ from wayang_airflow.storage.stores import Location
 from wayang_airflow.storage.tables.delta import ledger, protocol, values
 from wayang_airflow.storage.tables.delta.checkpoints import write_checkpoint
 from wayang_airflow.storage.tables.delta.deletion_vectors import DeletionVector
+from wayang_airflow.storage.tables.delta.history import data_changes
 from wayang_airflow.storage.tables.delta.log import Action, LogState
 from wayang_airflow.storage.tables.delta.metrics import metrics_of
 from wayang_airflow.storage.tables.delta.schemas import all_members, fields_of, grown_map, with_members
 from wayang_airflow.storage.tables.fields import check_supported, schema_of
+from wayang_airflow.storage.tables.history import Bookmark
 from wayang_airflow.storage.tables.layout import Layout, Partition, check_partitions
 from wayang_airflow.storage.tables.model import Change, DataFile, RunRecord, TableVersion
 from wayang_airflow.storage.tables.scanning import range_of_value
@@ -59,6 +62,8 @@ class DeltaVersion(TableVersion):
         self._by_name = {field.name: field for field in self.fields}
         self._partitions = [self._by_name[name] for name in state.metadata.get("partitionColumns") or ()]
         self._adds = {add["path"]: add for add in state.files.values()}
+        #: The action with the statistics of each file, past ones included.
+        self._described = ChainMap({}, self._adds)
 
     def files(self, conditions: Sequence[Expr] = ()) -> Sequence[DataFile]:
         columns = sorted(columns_of(*conditions))
@@ -89,7 +94,7 @@ class DeltaVersion(TableVersion):
 
     def ranges(self, file: DataFile, columns: Sequence[str]) -> Mapping[str, ColumnRange]:
         needed = any(name not in file.constants for name in columns)
-        statistics = values.statistics_of(self._adds[file.path]) if needed else {}
+        statistics = values.statistics_of(self._described[file.path]) if needed else {}
         return {
             name: range_of_value(file.constants[name], self._by_name[name].type)
             if name in file.constants
@@ -99,6 +104,22 @@ class DeltaVersion(TableVersion):
 
     def details(self) -> dict[str, Any]:
         return {"version": self._state.version}
+
+    @property
+    def bookmark(self) -> Bookmark:
+        return Bookmark(self.table_id, self._state.version)
+
+    def file_changes(self, since: int) -> tuple[Sequence[DataFile], Sequence[DataFile]]:
+        adds, removes = data_changes(self._table.log, since, self._state, self._target)
+        for action in (*removes, *adds):
+            # Statistics beside a deletion vector may leave out the deleted rows.
+            self._described[action["path"]] = {} if action.get("deletionVector") else action
+        return [*map(self._data_file, adds)], [*map(self._data_file, removes)]
+
+    def has_files(self, files: Sequence[DataFile]) -> bool:
+        """VACUUM deletes past files, and leaves their commits."""
+        past = [file.file for file in files if file.path not in self._adds]
+        return all(self._table.root.store.each(lambda file: file.store.stat(file.key), past))
 
     @functools.cached_property
     def layout(self) -> Layout:

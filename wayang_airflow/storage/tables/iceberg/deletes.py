@@ -38,12 +38,12 @@ class PositionDeletes(Deletes):
 
     def load(self) -> pa.Table:
         rows = load_once(self.source.file.store, self.source.path, self._read)
-        positions = [pa.nulls(0, pa.int64())]
+        positions = []
         for batch in rows.to_batches():
             paths = batch["file_path"]
             if (own := paths.dictionary.index(text(self.data_path))).as_py() >= 0:
                 positions.append(batch["pos"].filter(pc.equal(paths.indices, own)))
-        return pa.table([pa.chunked_array(positions)], ["pos"])
+        return pa.table([pa.chunked_array(positions, pa.int64())], ["pos"])
 
     def _read(self) -> pa.Table:
         """Spelled out, the paths would take many times the memory of the positions."""

@@ -26,7 +26,8 @@ from wayang_airflow.storage.files.pruning import ColumnRange
 from wayang_airflow.storage.stores import File, Location
 from wayang_airflow.storage.stores.failures import cause_of
 from wayang_airflow.storage.tables.fields import Field
-from wayang_airflow.storage.tables.iceberg import internals, ledger, recent_writes, retries
+from wayang_airflow.storage.tables.history import Bookmark
+from wayang_airflow.storage.tables.iceberg import history, internals, ledger, recent_writes, retries
 from wayang_airflow.storage.tables.iceberg.catalogs import catalog_errors
 from wayang_airflow.storage.tables.iceberg.deletes import DeleteIndex, check_format
 from wayang_airflow.storage.tables.iceberg.file_io import StoreFileIO
@@ -80,7 +81,7 @@ class IcebergVersion(TableVersion):
         # Together with those of the deletes, which the first file will need.
         found = self._entries_of([*manifests, *self._delete_manifests] if manifests else [])
         entries = itertools.chain.from_iterable(found[: len(manifests)])
-        return [self._data_file(entry) for entry in entries if pruner.keeps_file(entry.data_file)]
+        return [self._data_file(e, self._deletes) for e in entries if pruner.keeps_file(e.data_file)]
 
     @property
     def file_count(self) -> int:
@@ -94,6 +95,39 @@ class IcebergVersion(TableVersion):
 
     def details(self) -> dict[str, Any]:
         return {"snapshot_id": self._snapshot and self._snapshot.snapshot_id}
+
+    @property
+    def bookmark(self) -> Bookmark:
+        return Bookmark(self.table_id, self._snapshot.snapshot_id if self._snapshot else None)
+
+    def file_changes(self, since: int) -> tuple[Sequence[DataFile], Sequence[DataFile]]:
+        chain = history.lineage(self._base, since, self._snapshot, self._target)
+        came = [] if chain[0].snapshot_id == since else self._appended_by(chain[0])
+        went: list[DataFile] = []
+        for ends in history.spans_between_compactions(chain):
+            old, new = self._io.locate(ends[0].manifest_list).store.each(self._manifests_of, ends)
+            # While the deletes are the same, a manifest of both snapshots tells of no change.
+            differing = set(old) ^ set(new)
+            if all(manifest.content == ManifestContent.DATA for manifest in differing):
+                old, new = (
+                    [m for m in side if m in differing or m.content != ManifestContent.DATA]
+                    for side in (old, new)
+                )
+            self._entries_of([*old, *new])
+            went += self._files_in(old)
+            came += self._files_in(new)
+        return came, went
+
+    def _appended_by(self, snapshot: Snapshot) -> list[DataFile]:
+        if history.is_compaction(snapshot):
+            return []
+        own = [m for m in self._manifests_of(snapshot) if m.added_snapshot_id == snapshot.snapshot_id]
+        return [f for f in self._files_in(own) if self._entries[f.path].snapshot_id == snapshot.snapshot_id]
+
+    def _files_in(self, manifests: Sequence[ManifestFile]) -> list[DataFile]:
+        deletes = self._delete_index([m for m in manifests if m.content != ManifestContent.DATA])
+        data = self._entries_of([m for m in reversed(manifests) if m.content == ManifestContent.DATA])
+        return [self._data_file(entry, deletes) for entries in data for entry in entries]
 
     @functools.cached_property
     def _manifests(self) -> list[ManifestFile]:
@@ -117,13 +151,16 @@ class IcebergVersion(TableVersion):
             with catalog_errors(f"read {manifest.manifest_path} of {self._target}"):
                 self._known[manifest.manifest_path] = internals.live_entries(manifest, self._io)
 
-        if unread := [manifest for manifest in manifests if manifest.manifest_path not in self._known]:
+        if unread := [m for m in dict.fromkeys(manifests) if m.manifest_path not in self._known]:
             self._io.locate(unread[0].manifest_path).store.each(read, unread)
         return [self._known[manifest.manifest_path] for manifest in manifests]
 
     @functools.cached_property
     def _deletes(self) -> DeleteIndex:
-        entries = self._entries_of(self._delete_manifests)
+        return self._delete_index(self._delete_manifests)
+
+    def _delete_index(self, manifests: Sequence[ManifestFile]) -> DeleteIndex:
+        entries = self._entries_of(manifests)
         unpartitioned = {
             spec.spec_id
             for spec in self._metadata.partition_specs
@@ -133,7 +170,7 @@ class IcebergVersion(TableVersion):
             itertools.chain.from_iterable(entries), unpartitioned, self._find_file, self._equality_field
         )
 
-    def _data_file(self, entry: ManifestEntry) -> DataFile:
+    def _data_file(self, entry: ManifestEntry, deletes: DeleteIndex) -> DataFile:
         check_format(entry)
         file = entry.data_file
         self._entries[file.file_path] = entry
@@ -143,7 +180,7 @@ class IcebergVersion(TableVersion):
             file.record_count,
             self._ranges.constants(file),
             raw_partition(file) if file.spec_id == self._metadata.default_spec_id else None,
-            self._deletes.deletes_of(entry),
+            deletes.deletes_of(entry),
         )
 
     def _find_file(self, path: str, size: int) -> File:

@@ -1,0 +1,82 @@
+"""What changed in a table between two versions, as rows that can be scanned like a table's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from wayang_airflow.expressions.nodes import Expr, columns_of
+from wayang_airflow.storage.files.pruning import ColumnRange, may_match
+from wayang_airflow.storage.tables.history import Bookmark, BrokenHistory
+from wayang_airflow.storage.tables.model import DataFile, TableRows, TableVersion
+
+
+class ChangedRows(TableRows):
+    """Some rows of past and present files, under the columns of `version`."""
+
+    def __init__(self, version: TableVersion, files: Sequence[DataFile]) -> None:
+        self.fields, self._version, self._files = version.fields, version, files
+
+    def files(self, conditions: Sequence[Expr] = ()) -> Sequence[DataFile]:
+        columns = sorted(columns_of(*conditions))
+        return [file for file in self._files if may_match(conditions, self.ranges(file, columns))]
+
+    @property
+    def file_count(self) -> int:
+        return len(self._files)
+
+    def ranges(self, file: DataFile, columns: Sequence[str]) -> Mapping[str, ColumnRange]:
+        return self._version.ranges(file, columns)
+
+    def details(self) -> dict[str, Any]:
+        return self._version.details()
+
+
+@dataclass(frozen=True)
+class TableChanges:
+    """The earlier rows, with `inserted` and without `deleted`, are the later ones, each as often.
+
+    A row may be on both sides: a writer that rewrites a file to change one row carries over the others.
+    """
+
+    inserted: ChangedRows
+    deleted: ChangedRows
+
+
+def changes_since(version: TableVersion, since: Bookmark, target: str) -> TableChanges:
+    """It opens no data file. A compaction is no change. Raises BrokenHistory."""
+    if since.table_id != version.table_id:
+        raise BrokenHistory.of(target, since.version, "replaced")
+    came, went = (version.files(), ()) if since.version is None else version.file_changes(since.version)
+    inserted, deleted = _net(came, went)
+    if not version.has_files([*inserted, *deleted]):
+        raise BrokenHistory.of(target, since.version, "expired")
+    return TableChanges(ChangedRows(version, inserted), ChangedRows(version, deleted))
+
+
+def _net(came: Iterable[DataFile], went: Iterable[DataFile]) -> tuple[list[DataFile], list[DataFile]]:
+    """A file on both sides has only changed its deletes, so only the rows in which they differ count."""
+    gone: dict[str, list[DataFile]] = {}
+    for file in went:
+        gone.setdefault(file.file.url, []).append(file)
+    inserted, deleted, unmatched = [], [], []
+    for file in came:
+        same = gone.get(file.file.url, [])
+        if twin := next((other for other in same if set(other.deletes) == set(file.deletes)), None):
+            same.remove(twin)
+        else:
+            unmatched.append(file)
+    for file in unmatched:
+        if same := gone.get(file.file.url, []):
+            before = same.pop()
+            inserted += _live_only_in(file, before)
+            deleted += _live_only_in(before, file)
+        else:
+            inserted.append(file)
+    return inserted, [*deleted, *(file for same in gone.values() for file in same)]
+
+
+def _live_only_in(file: DataFile, other: DataFile) -> list[DataFile]:
+    more = tuple(deletes for deletes in other.deletes if deletes not in file.deletes)
+    return [replace(file, only=more)] if more else []

@@ -1,0 +1,40 @@
+"""A place in a table's history, and the ways in which the path from there to today can be lost."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from wayang_airflow.core.errors import StorageError
+
+BreakReason = Literal["expired", "rolled back", "replaced"]
+
+_CAUSES = {
+    "expired": "the history since then has expired",
+    "rolled back": "the table was rolled back to before then",
+    "replaced": "the table was replaced by another",
+}
+
+
+@dataclass(frozen=True)
+class Bookmark:
+    """Names one version of one table, in values that JSON holds."""
+
+    table_id: str
+    #: Delta's version, or Iceberg's snapshot id. None before the first snapshot.
+    version: int | None
+
+
+class BrokenHistory(StorageError):
+    """What changed since a bookmark can no longer be told."""
+
+    reason: BreakReason
+
+    @classmethod
+    def of(cls, target: str, since: int | None, reason: BreakReason) -> BrokenHistory:
+        error = cls(
+            f"Cannot tell what changed in {target} since version {since}: {_CAUSES[reason]}. "
+            "Read the whole table again."
+        )
+        error.reason = reason
+        return error

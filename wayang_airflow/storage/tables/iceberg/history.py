@@ -1,0 +1,60 @@
+"""The snapshots that lead from an earlier one to a later."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from pyiceberg.table.metadata import TableMetadata
+from pyiceberg.table.snapshots import Operation, Snapshot, ancestors_of
+
+from wayang_airflow.storage.tables.history import BreakReason, BrokenHistory
+
+
+def lineage(metadata: TableMetadata, since: int, last: Snapshot | None, target: str) -> list[Snapshot]:
+    """Oldest first. It starts at `since` or, if that has just expired, at a child that removed no row."""
+    chain: list[Snapshot] = []
+    for snapshot in ancestors_of(last, metadata):
+        chain.append(snapshot)
+        if snapshot.snapshot_id == since:
+            return chain[::-1]
+    if chain and chain[-1].parent_snapshot_id == since and _keeps_every_row(chain[-1]):
+        return chain[::-1]
+    raise BrokenHistory.of(target, since, _reason(metadata, metadata.snapshot_by_id(since), chain))
+
+
+def spans_between_compactions(chain: Sequence[Snapshot]) -> Iterator[tuple[Snapshot, Snapshot]]:
+    """The first and last snapshot of each stretch in which rows may have changed."""
+    starts = [n for n, snapshot in enumerate(chain) if not n or is_compaction(snapshot)]
+    for start, end in zip(starts, [*starts[1:], len(chain)]):
+        if end - 1 > start:
+            yield chain[start], chain[end - 1]
+
+
+def is_compaction(snapshot: Snapshot) -> bool:
+    return snapshot.summary is not None and snapshot.summary.operation == Operation.REPLACE
+
+
+def _keeps_every_row(snapshot: Snapshot) -> bool:
+    return snapshot.summary is not None and snapshot.summary.operation in (
+        Operation.APPEND,
+        Operation.REPLACE,
+    )
+
+
+def _reason(metadata: TableMetadata, since: Snapshot | None, chain: Sequence[Snapshot]) -> BreakReason:
+    if since is None:
+        return "expired"
+    if not chain:
+        return "replaced"
+    if _age(chain[-1]) < _age(since):
+        return "rolled back"
+    # Expiry leaves a gap in the numbers. REPLACE TABLE keeps the id and the snapshots, and starts afresh.
+    kept = {snapshot.sequence_number for snapshot in metadata.snapshots}
+    first, last = _age(since)[0], _age(chain[-1])[0]
+    is_afresh = chain[-1].parent_snapshot_id is None and first < last and kept.issuperset(range(first, last))
+    return "replaced" if is_afresh else "expired"
+
+
+def _age(snapshot: Snapshot) -> tuple[int, int]:
+    """Format 1 has no sequence numbers."""
+    return snapshot.sequence_number or 0, snapshot.timestamp_ms
