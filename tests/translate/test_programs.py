@@ -13,6 +13,7 @@ from tests.translate import campaign, program_campaign, programs
 from tests.translate.comparing import as_bag, elements_of, entries_with_functions, ran_in_engine
 from wayang_airflow import ExtendedFunction, FunctionError
 from wayang_airflow.translate.interpreter.calls import Interpreter
+from wayang_airflow.translate.library import sums
 
 LINES = ["a,b,a,c,b", "b", "", "c,c"]
 
@@ -219,6 +220,15 @@ def test_what_cannot_be_proved_equal_stays_python(duckdb_plan, function, reason)
 def test_the_engine_gives_pythons_answer(sql_plan):
     check(sql_plan, lambda line: tuple(function(line) for function in TRANSLATE))
     assert ran_in_engine(sql_plan)
+
+
+@pytest.mark.parametrize(
+    ("is_compensated", "expected"), [(True, (1.0, 0.1)), (False, (0.9999999999999999, 0.0))]
+)
+def test_floats_are_summed_as_each_version_of_python_does(duckdb_plan, monkeypatch, is_compensated, expected):
+    monkeypatch.setattr(sums, "_IS_COMPENSATED", is_compensated)
+    totals = duckdb_plan.load_collection([0.1]).map(lambda x: (sum([x] * 10), sum((1e16, x, -1e16))))
+    assert totals.collect() == [expected]
 
 
 class Counter(ExtendedFunction):
