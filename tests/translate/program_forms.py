@@ -37,7 +37,7 @@ LEAVES = {
     "numbers": ["(1, 2)", "range(3)", "range(r.k % 4)", "(r.k, 2, r.k)"],
     "dict": ["{'a': 1, 'b': r.k, 'tags': []}"],
     "function": ["abs", "(lambda v: v + 1)"],
-    "iterator": ["iter(range(100))", "iter((r.k, 2, 3))"],
+    "iterator": ["iter(range(8))", "iter((r.k, 2, 3))"],
     "box": ["Box(1, [])"],
     "point": ["Point(1, r.k)"],
     "time": ["r.at", "datetime(2024, 11, 3, 1, 30, fold=1)"],

@@ -174,7 +174,17 @@ def comes_to_share_its_keys(line):
     return either.get("b")
 
 
+def doubles(value):
+    for _ in range(100):
+        value += value
+    return len(value)
+
+
 STAY_PYTHON = [
+    *(
+        (lambda line, make=make: line == "never" and doubles(make(line)), "too much work")
+        for make in (str, lambda line: "a", lambda line: [line], lambda line: (line,))
+    ),
     (copies_its_own_list, "within a loop over the same list"),
     (comes_to_share_its_keys, "gets the fields of another"),
     (unique_tags, "reads the list which it fills"),

@@ -68,6 +68,8 @@ def _binary(t: Trace, op: str, left: Any, right: Any) -> Any:
     ):
         return left | right
     kinds = kind_of(left), kind_of(right)
+    if op == "add":  # as in `text += text`, which doubles with each turn of a loop
+        t.step(min(_pieces(left), _pieces(right)))
     if "list" not in kinds and "dict" not in kinds:  # those give a new object, which may be changed
         try:
             return folded(_fold(op, constant(left), constant(right)), left, right)
@@ -100,6 +102,15 @@ def _binary(t: Trace, op: str, left: Any, right: Any) -> Any:
     if op in ("add", "sub", "truediv") and "str" in kinds and {*kinds} <= {"str", *NUMBERS}:
         raise Raises
     raise Refusal(f"`{SYMBOLS[op]}` between a {kinds[0]} and a {kinds[1]}")
+
+
+def _pieces(value: Any) -> int:
+    """About how much work it is to copy the value."""
+    if isinstance(value, Term):
+        return len(value.args) if value.function == "concat" else 0
+    if isinstance(value, Items | Struct):
+        return len(value.entries if isinstance(value, Items) else value.fields)
+    return len(value) // 100 if isinstance(value, str | tuple) else 0
 
 
 def _implemented(result: Any) -> Any:

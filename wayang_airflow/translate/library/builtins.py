@@ -297,7 +297,9 @@ def join(t: Trace, separator: Term, values: Any, /) -> Term:
 
 def extend(t: Trace, target: Any, values: Any, /) -> None:
     condition, loop = t.change(target)
-    target.add(entries(t, values), condition, loop)
+    new = entries(t, values)
+    t.step(len(new))
+    target.add(new, condition, loop)
 
 
 def _count(t: Trace, values: Any, wanted: Any, /) -> Any:
