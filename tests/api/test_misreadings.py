@@ -5,7 +5,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from wayang_airflow import FunctionError, PlanBuilder, PlanError, Record
+from wayang_airflow import FunctionError, PlanBuilder, PlanError, Record, col
 
 ROWS = [Record(k=1, v=5), Record(k=1, v=3)]
 AS_VALUES = {
@@ -53,6 +53,31 @@ def test_a_returned_table_is_not_taken_for_its_columns(method, table):
 def test_a_partitions_one_result_is_not_taken_apart(plan, element):
     with pytest.raises(PlanError, match=r"return \[it\]"):
         plan.load_collection(ROWS).map_partitions(lambda _: element).collect()
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda data: data.drop_duplicates("k", keep_max=col("v").asc()),
+        lambda data: data.drop_duplicates("k", keep_max=["k", col("v").asc()]),
+        lambda data: data.drop_duplicates(["k", col("v").desc()]),
+        lambda data: data.select(col("v").desc()),
+        lambda data: data.with_columns(w=col("v").asc()),
+        lambda data: data.group_by(col("k").desc()),
+        lambda data: data.agg(col("v").max().desc()),
+        lambda data: data.group_by_key(col("k").desc()),
+        lambda data: data.join_records(data, on=col("k").asc()),
+    ],
+)
+def test_a_direction_that_would_be_ignored_is_refused(use):
+    with pytest.raises(PlanError, match=r"takes no asc\(\)"):
+        use(PlanBuilder().load_collection(ROWS))
+
+
+def test_a_direction_that_can_be_followed_is():
+    data = PlanBuilder().load_collection([*ROWS, Record(k=2, v=4)])
+    assert [row.v for row in data.sort(["k", col("v").asc()], descending=True).collect()] == [4, 3, 5]
+    assert {row.v for row in data.drop_duplicates("k", keep_max=col("v").desc()).collect()} == {4, 5}
 
 
 def test_a_dict_of_columns_is_not_taken_for_its_keys():

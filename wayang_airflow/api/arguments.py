@@ -76,14 +76,47 @@ def condition(value: Any, method: str) -> Udf | Expr:
     return value.expr if isinstance(value, Column) else plain_function(value, method)
 
 
-def key(value: Any, method: str, descending: bool = False) -> Key:
+def key(value: Any, method: str) -> Key:
     if not isinstance(value, str | Column | list | tuple):
         return function(value, method)
-    parts = listed([value])
-    if not parts:
+    if not (exprs := columns(value, method)):
         raise refuse(method, "needs at least one key.")
-    directions = tuple(descending or (isinstance(part, Column) and bool(part.descending)) for part in parts)
-    return ColumnKey(columns(parts, method), directions)
+    return ColumnKey(exprs, (False,) * len(exprs))
+
+
+def sort_key(value: Any, descending: bool) -> Key:
+    """`descending` is for the keys that have no direction of their own."""
+    if not isinstance(value, str | Column | list | tuple):
+        return function(value, "sort")
+    parts, directions = _directed(value)
+    by = key(parts, "sort")
+    assert isinstance(by, ColumnKey)
+    return ColumnKey(by.exprs, tuple(descending if own is None else own for own in directions))
+
+
+def greatest(value: Any, method: str) -> tuple[Expr, ...]:
+    """The columns of `keep_max`. With desc() the first row is the greatest, so that means the same."""
+    parts, directions = _directed(value)
+    if False in directions:
+        raise refuse(
+            method,
+            "keeps the greatest keep_max, so it takes no asc(). For the least, negate a number, as in "
+            '-col("v"), or join_records with group_by(keys).agg(col("v").min()).',
+        )
+    return columns(parts, method)
+
+
+def _directed(value: Any) -> tuple[list[Any], list[bool | None]]:
+    """Names and expressions without their directions, and whether each descends, where it says."""
+    parts = listed([] if value is None else [value])
+    bare = [Column(part.expr) if isinstance(part, Column) else part for part in parts]
+    return bare, [part.descending if isinstance(part, Column) else None for part in parts]
+
+
+def _undirected(column: Any, method: str) -> Expr:
+    if isinstance(column, Column) and column.descending is not None:
+        raise refuse(method, "does not order rows, so it takes no asc() or desc(). Put those in a sort.")
+    return Col(column) if isinstance(column, str) else to_expr(column)
 
 
 def key_pair(left: Any, right: Any, method: str) -> tuple[Key, Key]:
@@ -117,7 +150,7 @@ def columns(values: Any, method: str) -> tuple[Expr, ...]:
     for part in parts:
         if not isinstance(part, str | Column):
             raise refuse(method, f"takes column names and expressions, not {type(part).__name__}.")
-    return tuple(Col(part) if isinstance(part, str) else part.expr for part in parts)
+    return tuple(_undirected(part, method) for part in parts)
 
 
 def names(values: Iterable[Any], method: str) -> tuple[str, ...]:
@@ -135,7 +168,7 @@ def named_columns(unnamed: Iterable[Any], named: Mapping[str, Any], method: str)
     for name, value in named.items():
         if callable(value) and not isinstance(value, Column):
             raise refuse(method, f'got a function for "{name}". Give it a column expression, or use map.')
-        found.append((name, Col(value) if isinstance(value, str) else to_expr(value)))
+        found.append((name, _undirected(value, method)))
     if not found:
         raise refuse(method, "needs at least one column.")
     seen: set[str] = set()

@@ -118,7 +118,7 @@ class ElementOperators(QuantaBase):
         """
         if descending not in (True, False):
             raise arguments.refuse("sort", 'takes several keys as one list: sort(["a", col("b").desc()]).')
-        by = key(key_udf, "sort", descending)
+        by = arguments.sort_key(key_udf, descending)
         return self._then(
             ops.Sort(self._op, by, descending and isinstance(by, Udf), hints=hints(udf_load=udf_load))
         )

@@ -124,7 +124,8 @@ class RecordOperators(QuantaBase):
         >>> orders.drop_duplicates("city", keep_max="amount").collect()
         [Record(id=2, city='Oslo', amount=7)]
         """
-        by, greatest = (arguments.columns(value, "drop_duplicates") for value in (keys, keep_max))
+        by = arguments.columns(keys, "drop_duplicates")
+        greatest = arguments.greatest(keep_max, "drop_duplicates")
         if not by:
             raise arguments.refuse("drop_duplicates", "needs at least one key. For whole rows, use distinct.")
         return self._then(ops.DropDuplicates(self._op, by, greatest, hints=hints()))
