@@ -19,9 +19,9 @@ def sql_plan(make_plan, sql_engine):
 @pytest.fixture
 def python_calls(monkeypatch):
     """The arguments of every call that this process makes to a user's real function."""
-    from wayang_airflow.platforms.rows.calls import Function
+    from wayang_airflow.platforms.rows.calls import UserFunction
 
-    calls, open_function = [], Function.open
+    calls, open_function = [], UserFunction.open
 
     def open_counted(self):
         function = open_function(self)
@@ -29,5 +29,5 @@ def python_calls(monkeypatch):
             return function
         return lambda *args: (calls.append(args), function(*args))[1]
 
-    monkeypatch.setattr(Function, "open", open_counted)
+    monkeypatch.setattr(UserFunction, "open", open_counted)
     return calls

@@ -15,7 +15,7 @@ from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import ColumnKey, Udf
 from wayang_airflow.plan.operators import Operator, RowCount
 from wayang_airflow.plan.sources import ColumnStatistics
-from wayang_airflow.platforms.rows.calls import Function
+from wayang_airflow.platforms.rows.calls import UserFunction
 
 #: Gives an operator's rows from its inputs' rows where past runs have taught them, else None.
 LearnedRows = Callable[[Operator, Sequence[Interval]], Interval | None]
@@ -54,7 +54,7 @@ def _hinted(op: Operator, inputs: Sequence[Interval]) -> Interval | None:
         return None
     if op.hints.cardinality_estimator is None:
         return inputs[0] * op.hints.selectivity if op.hints.selectivity else None
-    function = Function(
+    function = UserFunction(
         Udf(op.hints.cardinality_estimator), f"the cardinality estimator of {op.place}", op.id
     )
     with function.blame():

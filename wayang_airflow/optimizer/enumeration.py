@@ -27,7 +27,7 @@ def enumerate_plans(
     costs: Costs,
 ) -> list[PlanImplementation]:
     """The best plan of each set of platforms, cheapest first. Solving each apart charges start-up once."""
-    search = Search(order, candidates, platforms, costs)
+    search = PlanSearch(order, candidates, platforms, costs)
     plans: dict[tuple[str, ...], PlanImplementation] = {}
     names = [platform.name for platform in platforms]
     solved: list[tuple[set[str], set[str]]] = []
@@ -52,7 +52,7 @@ def input_channel(reader: Operator, position: int, own_channel: str) -> str:
     return own_channel
 
 
-class Search:
+class PlanSearch:
     def __init__(
         self,
         order: Sequence[Operator],

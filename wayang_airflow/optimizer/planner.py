@@ -12,7 +12,7 @@ from wayang_airflow.optimizer.candidates import Candidates, pinned
 from wayang_airflow.optimizer.cardinality import LearnedRows, estimate_rows
 from wayang_airflow.optimizer.cost_model import EstimatableCost, FormulaCost
 from wayang_airflow.optimizer.costs import Costs, Prices
-from wayang_airflow.optimizer.enumeration import Search, enumerate_plans
+from wayang_airflow.optimizer.enumeration import PlanSearch, enumerate_plans
 from wayang_airflow.optimizer.implementation import PlanImplementation
 from wayang_airflow.optimizer.inference import Inference
 from wayang_airflow.optimizer.portability import keep_unportable_local
@@ -24,7 +24,7 @@ from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.graph import rebuild, topological
 from wayang_airflow.plan.operators import Operator
 from wayang_airflow.platforms.base import Description, platform_of
-from wayang_airflow.platforms.rows.calls import Function
+from wayang_airflow.platforms.rows.calls import UserFunction
 from wayang_airflow.types.elements import PENDING
 
 RULES = (push_conditions, prune_columns, mark_columnar_results)
@@ -92,7 +92,7 @@ class Planner:
     ) -> tuple[PlanImplementation, list[PlanImplementation]]:
         plans = self._enumerate(roots, follow=False)
         held = {channel for op in plans[0].order if isinstance(op, ops.Held) for channel in op.copies}
-        with Function(Udf(self.model), f"the cost model {type(self.model).__name__}").blame():
+        with UserFunction(Udf(self.model), f"the cost model {type(self.model).__name__}").blame():
             chosen = self.model.pick_best_execution_plan(list(plans), self._whole, held, executed_stages)
         if not any(chosen is plan for plan in plans):
             name = type(self.model).__name__
@@ -103,7 +103,7 @@ class Planner:
 
     def estimate(self, plan: PlanImplementation) -> float:
         """In milliseconds, by the job's cost model."""
-        with Function(Udf(self.model), f"the cost model {type(self.model).__name__}").blame():
+        with UserFunction(Udf(self.model), f"the cost model {type(self.model).__name__}").blame():
             return self.model.get_squashed_estimate(plan, True)
 
     def leaning_on(self, platform: str, chosen: PlanImplementation) -> PlanImplementation | None:
@@ -115,7 +115,9 @@ class Planner:
         own = {op: [e for e in able if platform_of(e.channel) == platform] for op, able in engines.items()}
         if not any(own.values()):
             return None
-        search = Search(chosen.order, {op: own[op] or engines[op] for op in engines}, usable, chosen.costs)
+        search = PlanSearch(
+            chosen.order, {op: own[op] or engines[op] for op in engines}, usable, chosen.costs
+        )
         return search.best_within((*chosen.platforms, platform))
 
     def plan_stage(self, roots: Sequence[Operator], reuse: int = 1) -> Decision:

@@ -12,7 +12,7 @@ from wayang_airflow.translate.interpreter import elements
 from wayang_airflow.translate.interpreter.calls import Interpreter
 from wayang_airflow.translate.library import lists, sequences
 from wayang_airflow.translate.refusal import Refusal
-from wayang_airflow.translate.values import Entry, Loop, merge_all
+from wayang_airflow.translate.values import ConditionalItem, ListLoop, merge_all
 from wayang_airflow.types.elements import ElementType
 
 # No leaf has this name, since a path in a name is never empty.
@@ -31,7 +31,7 @@ def translate_flat_map(udf: Udf, type: ElementType) -> Translation:
     return Translation(result_type, tuple(values), t.final_guard, Explosion(loop.items, item, keep))
 
 
-def _as_one(t: Interpreter, found: list[Entry]) -> Entry:
+def _as_one(t: Interpreter, found: list[ConditionalItem]) -> ConditionalItem:
     if not found:
         raise Refusal("a function that gives nothing")
     if any(entry.loop for entry in found):
@@ -39,10 +39,10 @@ def _as_one(t: Interpreter, found: list[Entry]) -> Entry:
     position = t.variable(terms.INT)
     spots = [terms.equal(position, index) for index in range(len(found))]
     is_there = terms.either(*(terms.both(spot, entry.condition) for spot, entry in zip(spots, found)))
-    return Entry(
+    return ConditionalItem(
         merge_all([(spot, entry.value) for spot, entry in zip(spots, found)]),
         terms.TRUE if all(entry.condition is terms.TRUE for entry in found) else is_there,
-        Loop(terms.lit(tuple(range(len(found))), pa.list_(terms.INT)), position),
+        ListLoop(terms.lit(tuple(range(len(found))), pa.list_(terms.INT)), position),
     )
 
 

@@ -17,7 +17,7 @@ from wayang_airflow.translate.terms import FALSE, TRUE, both, either, negate, pa
 from wayang_airflow.translate.values import (
     Birth,
     Items,
-    Loop,
+    ListLoop,
     Mixed,
     Struct,
     Symbolic,
@@ -37,7 +37,7 @@ _MOST_STEPS = 50_000
 class _Repeat:
     """One reading that stands for every turn of a loop, so no turn may see what an earlier one did."""
 
-    loop: Loop
+    loop: ListLoop
     began_at: int
     #: The lists from before the loop that it adds to.
     filled: list[Items] = field(default_factory=list)
@@ -171,7 +171,7 @@ class Trace(ABC):
         return terms.make("variable", arrow, value=f"x{self._variables}", **facts)
 
     @contextmanager
-    def looping(self, loop: Loop | None) -> Iterator[None]:
+    def looping(self, loop: ListLoop | None) -> Iterator[None]:
         """Read code that runs for each item of a list. A row is odd when one of its items is."""
         if loop is None:
             yield
@@ -247,7 +247,7 @@ class Trace(ABC):
     def birth(self) -> Birth:
         return Birth(self.path, self._repeats[-1].loop if self._repeats else None, tick())
 
-    def change(self, target: Any) -> tuple[Term, Loop | None]:
+    def change(self, target: Any) -> tuple[Term, ListLoop | None]:
         """On which rows, and in which loop, an object is being changed."""
         birth = target.birth if isinstance(target, Struct | Items) else None
         if birth is None or birth.at < self.opened_at:

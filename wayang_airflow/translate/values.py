@@ -67,7 +67,7 @@ class Symbolic:
 
 
 @dataclass(frozen=True, eq=False)
-class Loop:
+class ListLoop:
     """`item` takes each value of the list `items`, whose length differs from row to row."""
 
     items: Term
@@ -79,7 +79,7 @@ class Birth:
     """Where the function made an object. Only such objects may be changed."""
 
     path: tuple[Term, ...]
-    loop: Loop | None
+    loop: ListLoop | None
     at: int
 
 
@@ -101,24 +101,26 @@ class Struct(Symbolic):
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class ConditionalItem:
     """An item that is there when `condition` holds; with a loop, one for each of its turns."""
 
     value: Any
     condition: Term = TRUE
-    loop: Loop | None = None
+    loop: ListLoop | None = None
 
-    def where(self, condition: Term, loop: Loop | None = None) -> Entry:
+    def where(self, condition: Term, loop: ListLoop | None = None) -> ConditionalItem:
         """The same item under one more condition, and perhaps for each turn of a loop."""
         if self.loop and self.loop.item.variables & condition.variables:
             raise Refusal("a loop over a list within a loop over the same list")
-        return Entry(self.value, both(condition, self.condition), loop or self.loop)
+        return ConditionalItem(self.value, both(condition, self.condition), loop or self.loop)
 
 
 class Items(Symbolic):
     """A list, a set that is only searched, a view of a dict, or an iterator."""
 
-    def __init__(self, entries: list[Entry], kind: str = "list", birth: Birth | None = None) -> None:
+    def __init__(
+        self, entries: list[ConditionalItem], kind: str = "list", birth: Birth | None = None
+    ) -> None:
         self._entries, self.kind, self.birth = entries, kind, birth
         self.made_at = self.read_at = tick()
         self.is_spent = False
@@ -126,12 +128,12 @@ class Items(Symbolic):
         self.reads: set[Any] = set()
 
     @property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[ConditionalItem]:
         """Every look is noted, since a loop may not read the list that it fills."""
         self.read_at = tick()
         return self._entries
 
-    def add(self, new: list[Entry], condition: Term, loop: Loop | None) -> None:
+    def add(self, new: list[ConditionalItem], condition: Term, loop: ListLoop | None) -> None:
         if loop and (len(new) > 1 or any(e.loop for e in new) or any(e.loop is loop for e in self._entries)):
             raise Refusal("several items for each turn of a loop over a list of unknown length")
         self._entries += [entry.where(condition, loop) for entry in new]
@@ -275,7 +277,7 @@ def constant(value: Any) -> Any:
     return value
 
 
-def is_fixed(entries: Sequence[Entry]) -> bool:
+def is_fixed(entries: Sequence[ConditionalItem]) -> bool:
     return all(entry.condition is TRUE and entry.loop is None for entry in entries)
 
 

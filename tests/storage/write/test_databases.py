@@ -136,9 +136,9 @@ def test_a_name_is_folded_as_postgres_folds_it(postgres, make_plan):
 
 def test_sqlite_faults_name_their_remedy(sqlite):
     from wayang_airflow.core.cancellation import Cancellation
-    from wayang_airflow.storage.databases.sqlite.session import Session
+    from wayang_airflow.storage.databases.sqlite.session import SqliteSession
 
-    session = Session(str(sqlite.path), Cancellation(), "writing t", create=True)
+    session = SqliteSession(str(sqlite.path), Cancellation(), "writing t", create=True)
     session.execute("PRAGMA max_page_count = 1")
     with pytest.raises(WayangError, match=r"disk is full.*free space.*SQLITE_TMPDIR"):
         session.execute("CREATE TABLE t (n)")

@@ -15,7 +15,7 @@ T = TypeVar("T")
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?(b?)", re.IGNORECASE)
 
 
-class Settings(Protocol):
+class PropertyValues(Protocol):
     def get_property(self, key: str, default: Any = None) -> Any: ...
 
 
@@ -28,7 +28,7 @@ class Property(Generic[T]):
     default: T
     meaning: str
 
-    def read(self, settings: Settings) -> T:
+    def read(self, settings: PropertyValues) -> T:
         value = settings.get_property(self.key)
         if value is None or value == "":
             return self.default

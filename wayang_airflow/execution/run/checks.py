@@ -14,7 +14,7 @@ from wayang_airflow.expressions.nodes import Call, Expr, Lit
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.operators import Held
-from wayang_airflow.platforms.rows.calls import Function
+from wayang_airflow.platforms.rows.calls import UserFunction
 
 
 def run_check(check: ops.Check, hold: Hold, executors: Executors, report: Report) -> Held:
@@ -41,5 +41,5 @@ def _negated(check: ops.Check) -> Udf | Expr:
     """A row passes only when its condition is true, as in a filter: NULL breaks it."""
     if not isinstance(check.condition, Udf):
         return Call("not", (Call("coalesce", (check.condition, Lit(False))),))
-    holds = Function(check.condition, check.place, check.id).open()
+    holds = UserFunction(check.condition, check.place, check.id).open()
     return Udf(lambda row: not holds(row))

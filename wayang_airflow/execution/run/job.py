@@ -36,7 +36,7 @@ from wayang_airflow.plan.operators import Held, Operator
 from wayang_airflow.plan.sources import WrongGuess
 from wayang_airflow.platforms.base import Data, Executor
 from wayang_airflow.platforms.local.evaluation import evaluate
-from wayang_airflow.platforms.rows.calls import Function
+from wayang_airflow.platforms.rows.calls import UserFunction
 
 T = TypeVar("T")
 
@@ -176,7 +176,7 @@ class Job:
 
     def _for_each(self, op: ops.Collect, held: Held, executors: Executors) -> None:
         """On the calling thread, and only once all is computed, so that no stage's retry repeats a call."""
-        function = Function(Udf(op.each), op.place, op.id)
+        function = UserFunction(Udf(op.each), op.place, op.id)
         call, data = function.open(), next(iter(held.copies.values()))
         self._report.passed_on(op, held)
         for batch in executors.of(data.channel).elements(data):

@@ -12,7 +12,7 @@ from wayang_airflow.execution.run.executors import Executors, check_limit
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.graph import replaced
 from wayang_airflow.plan.operators import Held, Loop, Operator
-from wayang_airflow.platforms.rows.calls import Function
+from wayang_airflow.platforms.rows.calls import UserFunction
 
 #: Computes and keeps the results of a loop's body, in the round of this number.
 RunRound = Callable[[Sequence[Operator], int], list[Held]]
@@ -42,6 +42,6 @@ def run_loop(
 
 def _is_done(loop: Loop, convergence: Held, executors: Executors) -> bool:
     elements = executors.list_of(convergence, job.COLLECT_ROWS, f"The convergence data of {loop.place}")
-    function = Function(Udf(loop.is_done), loop.place, loop.id)
+    function = UserFunction(Udf(loop.is_done), loop.place, loop.id)
     with function.blame():
         return bool(function.open()(list(elements)))

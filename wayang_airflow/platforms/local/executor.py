@@ -16,7 +16,7 @@ from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.operators import Operator
 from wayang_airflow.platforms.base import LOCAL_ARROW, LOCAL_ROWS, Data, Executor, Measurements
-from wayang_airflow.platforms.rows.calls import Function
+from wayang_airflow.platforms.rows.calls import UserFunction
 from wayang_airflow.types.batches import batched
 from wayang_airflow.types.codec import decoded, encode
 from wayang_airflow.types.elements import OBJECT, records_of
@@ -111,7 +111,7 @@ class LocalExecutor(Executor):
             else self._columns.table(data)
             for data in inputs
         ]
-        function = Function(Udf(op.operator), op.place, op.id)
+        function = UserFunction(Udf(op.operator), op.place, op.id)
 
         def elements(result: Iterable[Any]) -> Iterator[list[Any]]:
             with function.blame():

@@ -10,7 +10,7 @@ from wayang_airflow.plan.operators import Holds, Operator, Role
 from wayang_airflow.platforms.base import LOCAL_ARROW, SQL_QUERY, Conversion, Cost, Description, Engine
 from wayang_airflow.platforms.postgres.queries import dialect_of
 from wayang_airflow.sql import lowering
-from wayang_airflow.storage.databases.postgres.snapshot import Reading
+from wayang_airflow.storage.databases.postgres.snapshot import SharedSnapshot
 from wayang_airflow.storage.databases.postgres.source import (
     NS_PER_BYTE,
     NS_PER_ROW,
@@ -61,7 +61,7 @@ class PostgresEngine(Engine):
 
     def __init__(self) -> None:
         #: The database that each operator would run in, or why it can run in none.
-        self._homes: WeakKeyDictionary[Operator, Reading | str] = WeakKeyDictionary()
+        self._homes: WeakKeyDictionary[Operator, SharedSnapshot | str] = WeakKeyDictionary()
 
     def refusal(self, op: Operator) -> str | None:
         if op not in self._homes:
@@ -79,13 +79,13 @@ class PostgresEngine(Engine):
             return _KEEP
         return _COSTS.get(type(op), _USUAL_COSTS[op.traits.holds])
 
-    def _home(self, op: Operator) -> Reading | str:
+    def _home(self, op: Operator) -> SharedSnapshot | str:
         if isinstance(op, ops.Read) and isinstance(op.opened, PostgresRows):
             return op.opened.reading
         if isinstance(op, ops.Held) and SQL_QUERY in op.copies:
             return op.copies[SQL_QUERY].handle.reading
         homes = [self._homes[source] for source in op.inputs]
-        readings = [home for home in homes if isinstance(home, Reading)]
+        readings = [home for home in homes if isinstance(home, SharedSnapshot)]
         if not homes or len(readings) < len(homes):
             return "its data is not in a PostgreSQL database"
         if len(set(readings)) > 1:
@@ -93,7 +93,7 @@ class PostgresEngine(Engine):
         return _refusal(op, readings[0]) or readings[0]
 
 
-def _refusal(op: Operator, reading: Reading) -> str | None:
+def _refusal(op: Operator, reading: SharedSnapshot) -> str | None:
     if op.traits.role is not Role.TRANSFORM or (isinstance(op, ops.Filter) and op.sql_udf is not None):
         return None
     if reading.version < _OLDEST_VERSION * 10_000 or not reading.is_utf8:

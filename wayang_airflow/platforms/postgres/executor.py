@@ -15,13 +15,13 @@ from wayang_airflow.expressions.values import Unsupported
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.platforms.base import SQL_QUERY, Data, Executor
 from wayang_airflow.platforms.postgres import queries
-from wayang_airflow.platforms.postgres.queries import Query
+from wayang_airflow.platforms.postgres.queries import PostgresQuery
 from wayang_airflow.sql import lowering
 from wayang_airflow.sql.failures import explain_failure
 from wayang_airflow.sql.relation import Relation, new_name, table
 from wayang_airflow.storage.databases.postgres.columns import received
-from wayang_airflow.storage.databases.postgres.session import Session
-from wayang_airflow.storage.databases.postgres.snapshot import Reading
+from wayang_airflow.storage.databases.postgres.session import PostgresSession
+from wayang_airflow.storage.databases.postgres.snapshot import SharedSnapshot
 from wayang_airflow.storage.spool import spooled
 
 _CHECKING = "checking a query"
@@ -32,11 +32,11 @@ class PostgresExecutor(Executor):
         self._env = env
         self._doing = f"running {env.job_name}"
         #: For each database, the one connection that can see the job's temporary tables.
-        self._keepers: dict[Reading, Session] = {}
+        self._keepers: dict[SharedSnapshot, PostgresSession] = {}
         self._keeper_lock = threading.RLock()
 
     def run(self, op: ops.Operator, channel: str, inputs: Sequence[Data]) -> Data:
-        sources: list[Query] = [data.handle for data in inputs]
+        sources: list[PostgresQuery] = [data.handle for data in inputs]
         if isinstance(op, ops.Read):
             query = queries.read(op)
         elif isinstance(op, ops.Filter) and op.sql_udf is not None:
@@ -51,10 +51,10 @@ class PostgresExecutor(Executor):
             except Unsupported as error:
                 raise PlatformError(f"PostgreSQL cannot run {op.place}: {error}. Run it on local.") from None
             is_arbitrary = op.traits.is_arbitrary or any(source.is_arbitrary for source in sources)
-            query = Query(reading, relation, is_arbitrary=is_arbitrary)
+            query = PostgresQuery(reading, relation, is_arbitrary=is_arbitrary)
         return Data(SQL_QUERY, op.type, query, op.ordered)
 
-    def _check_sql_udf(self, op: ops.Filter, query: Query, source: Query) -> None:
+    def _check_sql_udf(self, op: ops.Filter, query: PostgresQuery, source: PostgresQuery) -> None:
         """Once it is part of a larger query, the server's complaint could be about any operator."""
         try:
             self._prepare(query)
@@ -68,7 +68,7 @@ class PostgresExecutor(Executor):
             failure.operator_id = op.id
             raise failure from error
 
-    def _prepare(self, query: Query) -> None:
+    def _prepare(self, query: PostgresQuery) -> None:
         """Have the server check the query, and run nothing."""
         reading = query.reading
         with self._keeper(reading) if query.needs_temporary_tables else _undoing(reading.session) as session:
@@ -79,7 +79,7 @@ class PostgresExecutor(Executor):
                 session.doing = doing
 
     def keep(self, data: Data) -> Data:
-        query: Query = data.handle
+        query: PostgresQuery = data.handle
         relation = query.relation
         if not query.reading.has_temporary_tables:
             if query.is_arbitrary:
@@ -96,27 +96,29 @@ class PostgresExecutor(Executor):
         with self._keeper(query.reading) as session, _explaining(relation):
             rows = session.execute(f"CREATE TEMPORARY TABLE {name} AS {relation.select_to_keep()}")
             session.execute(f"ANALYZE {name}")
-        return replace(data, handle=Query(query.reading, table(name, data.type, relation.order)), rows=rows)
+        return replace(
+            data, handle=PostgresQuery(query.reading, table(name, data.type, relation.order)), rows=rows
+        )
 
     def release(self, data: Data) -> None:
-        query: Query = data.handle
+        query: PostgresQuery = data.handle
         if query.relation.body is None:
             with self._keeper(query.reading) as session:
                 session.execute(f"DROP TABLE IF EXISTS {query.relation.name}")
 
     def batches(self, data: Data) -> Iterator[pa.RecordBatch]:
-        query: Query = data.handle
+        query: PostgresQuery = data.handle
         if query.needs_temporary_tables:
             # Fetched in one go, since the next reader needs the same connection.
             return spooled(self._fetch_kept(query), self._env.scratch_directory())
         return _fetch(query, query.reading.snapshot.batches(query.select(), self._doing))
 
-    def _fetch_kept(self, query: Query) -> Iterator[pa.RecordBatch]:
+    def _fetch_kept(self, query: PostgresQuery) -> Iterator[pa.RecordBatch]:
         with self._keeper(query.reading) as session:
             yield from _fetch(query, session.batches(query.select()))
 
     @contextmanager
-    def _keeper(self, reading: Reading) -> Iterator[Session]:
+    def _keeper(self, reading: SharedSnapshot) -> Iterator[PostgresSession]:
         with self._keeper_lock:
             if reading not in self._keepers:
                 self._keepers[reading] = reading.snapshot.session(self._doing, read_only=False)
@@ -132,7 +134,7 @@ class PostgresExecutor(Executor):
 
 
 @contextmanager
-def _undoing(session: Session) -> Iterator[Session]:
+def _undoing(session: PostgresSession) -> Iterator[PostgresSession]:
     """The job goes on after some failures, and still needs its snapshot and what it has kept."""
     session.execute("SAVEPOINT step")
     try:
@@ -144,7 +146,7 @@ def _undoing(session: Session) -> Iterator[Session]:
     session.execute("RELEASE step")
 
 
-def _fetch(query: Query, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _fetch(query: PostgresQuery, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     with _explaining(query.relation):
         for batch in batches:
             yield received(batch, query.relation.type.schema, "a result from PostgreSQL")

@@ -12,14 +12,14 @@ from wayang_airflow.sql.dialects.postgres import POSTGRES, POSTGRES_WITHOUT_ICU
 from wayang_airflow.sql.relation import Relation, from_select, new_name
 from wayang_airflow.storage.databases.names import as_subquery, quote
 from wayang_airflow.storage.databases.postgres.columns import for_transfer, item_of
-from wayang_airflow.storage.databases.postgres.snapshot import Reading
+from wayang_airflow.storage.databases.postgres.snapshot import SharedSnapshot
 from wayang_airflow.storage.databases.postgres.source import PostgresRows
 from wayang_airflow.types.elements import Composite
 
 
 @dataclass(frozen=True, eq=False)
-class Query:
-    reading: Reading
+class PostgresQuery:
+    reading: SharedSnapshot
     relation: Relation
     #: Set while the rows are still a table's own, less those that these `sql_udf`s drop.
     read: ops.Read | None = None
@@ -41,20 +41,20 @@ class Query:
         return relation.statement(f"SELECT {', '.join(values)} FROM {relation.name}{relation.order_by}")
 
 
-def dialect_of(reading: Reading) -> Dialect:
+def dialect_of(reading: SharedSnapshot) -> Dialect:
     return POSTGRES if reading.has_icu else POSTGRES_WITHOUT_ICU
 
 
-def read(op: ops.Read, sql_udfs: tuple[str, ...] = ()) -> Query:
+def read(op: ops.Read, sql_udfs: tuple[str, ...] = ()) -> PostgresQuery:
     rows, type = op.opened, op.type
     assert isinstance(rows, PostgresRows) and isinstance(type, Composite)
     values = map(_as_the_dialect_holds, rows.values(type), type.schema.types)
     items = ", ".join(f"{value} AS c{place}" for place, value in enumerate(values))
     body = f"SELECT {items} {rows.from_clause(op.conditions, sql_udfs)}"
-    return Query(rows.reading, from_select(body, type), op, sql_udfs)
+    return PostgresQuery(rows.reading, from_select(body, type), op, sql_udfs)
 
 
-def filtered(source: Query, op: ops.Filter) -> Query:
+def filtered(source: PostgresQuery, op: ops.Filter) -> PostgresQuery:
     """Applies `sql_udf`. Straight after a read it sees the table itself: jsonb is still jsonb there."""
     assert op.sql_udf is not None
     if source.read is not None:

@@ -16,7 +16,7 @@ from wayang_airflow.plan.functions import USE_A_BROADCAST, ExecutionContext, Udf
 from wayang_airflow.types.record import Record
 
 
-class Function:
+class UserFunction:
     """A user's function with its place in the plan. It pickles if the function does.
 
     Call it in a comprehension: the built-in `map` takes a StopIteration for the end of the data.

@@ -13,7 +13,7 @@ from typing import Any
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.operators import Operator
-from wayang_airflow.platforms.rows.calls import Function
+from wayang_airflow.platforms.rows.calls import UserFunction
 from wayang_airflow.platforms.rows.keys import NO_MATCH, Keyer, freeze_all
 from wayang_airflow.platforms.rows.spill import (
     Batch,
@@ -62,7 +62,7 @@ def with_keys(op: Operator, side: int, batches: Iterable[Batch]) -> Iterator[Key
 def combine(op: Operator, sides: Sequence[Iterator[Keyed]], budget: Budget) -> Iterator[Batch]:
     match op:
         case ops.Reduce():
-            reduced = batched(_reduce(sides[0], Function(op.udf, op.place, op.id), budget))
+            reduced = batched(_reduce(sides[0], UserFunction(op.udf, op.place, op.id), budget))
             return map(TypeCheck(op), reduced)
         case ops.Sort():
             return batched(_sort(op, sides[0], budget))
@@ -117,7 +117,7 @@ def _group(batches: Iterator[Keyed], is_whole: bool, budget: Budget) -> Iterator
         yield from _groups(part).values()
 
 
-def _reduce(batches: Iterator[Keyed], function: Function, budget: Budget) -> Iterator[Any]:
+def _reduce(batches: Iterator[Keyed], function: UserFunction, budget: Budget) -> Iterator[Any]:
     merge = function.open()
 
     def absorb(reduced: dict[Any, Any], keys: list[Any], elements: Batch) -> None:
@@ -191,7 +191,7 @@ def _intersect(left: Iterator[Keyed], right: Iterator[Keyed], budget: Budget) ->
 
 
 def _sort(op: ops.Sort, batches: Iterator[Keyed], budget: Budget) -> Iterator[Any]:
-    comparing = Function(Udf(None), op.place, op.id)
+    comparing = UserFunction(Udf(None), op.place, op.id)
     reverse = op.descending and isinstance(op.key, Udf)
     runs: list[ObjectSpool] = []
     keys: list[Any] = []

@@ -16,7 +16,7 @@ from typing import Any
 from wayang_airflow.expressions.binder import bind
 from wayang_airflow.plan.functions import ColumnKey, Key, Udf
 from wayang_airflow.plan.operators import Operator
-from wayang_airflow.platforms.rows.calls import Function
+from wayang_airflow.platforms.rows.calls import UserFunction
 from wayang_airflow.platforms.rows.columns import ColumnValues
 from wayang_airflow.types.elements import ElementType
 from wayang_airflow.types.equality import compared_fields
@@ -42,7 +42,7 @@ class Keyer:
     def __init__(self, key: Key, op: Operator, input_type: ElementType) -> None:
         self._call: Callable[[Any], Any] | None = None
         #: Blames failures of the key, and of comparing keys, on the operator.
-        self.function = Function(key if isinstance(key, Udf) else Udf(None), op.place, op.id)
+        self.function = UserFunction(key if isinstance(key, Udf) else Udf(None), op.place, op.id)
         self.is_columns = isinstance(key, ColumnKey)
         self._columns: ColumnValues | None = None
         if isinstance(key, ColumnKey):

@@ -13,7 +13,7 @@ from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.operators import AsRecords, Filter, FlatMap, Map, MapPartitions, Operator, Project
 from wayang_airflow.plan.tabulation import Tabulator
 from wayang_airflow.plan.translation import GuardTripped, fits
-from wayang_airflow.platforms.rows.calls import Function
+from wayang_airflow.platforms.rows.calls import UserFunction
 from wayang_airflow.platforms.rows.columns import ColumnValues
 from wayang_airflow.types.batches import Pace, batched, estimate_size
 from wayang_airflow.types.codec import builder, decode
@@ -77,7 +77,7 @@ class RowStep:
 class _FunctionStep(RowStep):
     def __init__(self, op: Operator, udf: Udf) -> None:
         super().__init__(op)
-        self.function = Function(udf, op.place, op.id)
+        self.function = UserFunction(udf, op.place, op.id)
         self.checked = TypeCheck(op)
 
 

@@ -13,7 +13,7 @@ from wayang_airflow.core.errors import PlanError
 from wayang_airflow.plan.custom import is_columnar
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.operators import Custom
-from wayang_airflow.platforms.rows.calls import Function
+from wayang_airflow.platforms.rows.calls import UserFunction
 from wayang_airflow.platforms.spark import spark_types
 from wayang_airflow.platforms.spark.job import SparkJob
 from wayang_airflow.platforms.spark.streams import Form, Stream
@@ -33,7 +33,7 @@ def evaluate(
         _frame(op, data) if is_columnar(channel) else _rdd(as_stream(data))
         for data, channel in zip(inputs, op.operator.input_channels)
     ]
-    with Function(Udf(None), op.place, op.id).blame(sees_data=False):
+    with UserFunction(Udf(None), op.place, op.id).blame(sees_data=False):
         result = op.operator.evaluate(natives, executor)
     gives_frame = is_columnar(op.operator.output_channel)
     if not hasattr(type(result), "mapInArrow" if gives_frame else "mapPartitions"):

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.platforms.rows import keyed as rows
-from wayang_airflow.platforms.rows.calls import Function
+from wayang_airflow.platforms.rows.calls import UserFunction
 from wayang_airflow.platforms.rows.keys import NO_MATCH, portable_hash
 from wayang_airflow.platforms.rows.spill import Budget
 from wayang_airflow.platforms.spark.exchange import Batches, Gather, Pair, Scatter
@@ -82,7 +82,7 @@ def run_keyed(op: ops.Operator, *streams: Stream) -> Stream:
     if isinstance(op, ops.Group) and op.key is None:
         return in_one(op, sides[0], combining(op))
     if isinstance(op, ops.Reduce):
-        reduced = partial(_reduced_early, Function(op.udf, op.place, op.id))
+        reduced = partial(_reduced_early, UserFunction(op.udf, op.place, op.id))
         sides = [with_function(sides[0], reduced, op, width=1 if op.key is None else sides[0].width)]
     elif isinstance(op, ops.Distinct | ops.Intersect):
         sides = [side.then(each(_without_repeats)) for side in sides]
@@ -164,7 +164,7 @@ def _without_repeats(pairs: list[Pair]) -> list[Pair]:
     return list(first.values())
 
 
-def _reduced_early(function: Function, batches: Iterable[list[Pair]]) -> Batches:
+def _reduced_early(function: UserFunction, batches: Iterable[list[Pair]]) -> Batches:
     """Partial results keep the key of their inputs, which may not be their own."""
     call = function.open()
     results: dict[Any, Any] = {}

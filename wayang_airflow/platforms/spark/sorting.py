@@ -8,7 +8,7 @@ from typing import Any
 
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.operators import Sort
-from wayang_airflow.platforms.rows.calls import Function
+from wayang_airflow.platforms.rows.calls import UserFunction
 from wayang_airflow.platforms.spark.exchange import Pair
 from wayang_airflow.platforms.spark.keyed import combining, shuffled, with_keys
 from wayang_airflow.platforms.spark.streams import Stream, each
@@ -17,7 +17,7 @@ _KEYS_PER_RANGE = 100
 
 
 def sort(op: Sort, stream: Stream) -> Stream:
-    blamed = Function(Udf(None), op.place, op.id)
+    blamed = UserFunction(Udf(None), op.place, op.id)
     descending = op.descending and isinstance(op.key, Udf)
     pairs = with_keys(op, stream)
     bounds: list[Any] = []
@@ -38,7 +38,7 @@ def _some_keys(pairs: list[Pair], step: int) -> list[Any]:
 
 
 def _addressed(
-    pairs: list[Pair], bounds: Sequence[Any], descending: bool, blamed: Function
+    pairs: list[Pair], bounds: Sequence[Any], descending: bool, blamed: UserFunction
 ) -> list[tuple[int, Pair]]:
     with blamed.blame():
         ranges = [bisect.bisect_left(bounds, key) for key, _ in pairs]

@@ -15,7 +15,7 @@ from wayang_airflow.plan.graph import lacks_columns
 from wayang_airflow.plan.operators import Query
 from wayang_airflow.sql.dialects.duckdb import DUCKDB, quoted
 from wayang_airflow.sql.query import scans
-from wayang_airflow.sql.query.scans import Table
+from wayang_airflow.sql.query.scans import QueryTable
 from wayang_airflow.sql.query.statement import (
     Node,
     Request,
@@ -42,7 +42,7 @@ _MISSING = re.compile(
 @dataclass(frozen=True)
 class Analysis:
     statement: Statement
-    tables: tuple[Table, ...]
+    tables: tuple[QueryTable, ...]
     type: Composite
     #: None where DuckDB cannot write it out.
     plan: Node | None
@@ -55,7 +55,7 @@ def analyse(op: Query, afresh: bool = False) -> Analysis:
     for index, (name, source) in enumerate(zip(op.tables, op.inputs)):
         whole = op.unpruned[index].schema if op.unpruned else []
         columns = {field.name: field.type for field in (*whole, *source.type.schema)}
-        tables.append(Table(name, tuple(columns.items())))
+        tables.append(QueryTable(name, tuple(columns.items())))
         pruned.append(columns.keys() - source.type.leaves.keys())
     open_ended = tuple(
         index
@@ -71,7 +71,7 @@ def analyse(op: Query, afresh: bool = False) -> Analysis:
 
 
 @functools.lru_cache(maxsize=64)
-def _analysis(request: Request, given: tuple[Table, ...], open_ended: tuple[int, ...]) -> Analysis:
+def _analysis(request: Request, given: tuple[QueryTable, ...], open_ended: tuple[int, ...]) -> Analysis:
     with sandbox() as connection:
         statement = parse(request, connection)
         connection.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'; CREATE SCHEMA stored")
@@ -85,8 +85,8 @@ def _analysis(request: Request, given: tuple[Table, ...], open_ended: tuple[int,
 
 
 def _bind(
-    connection: Any, statement: Statement, given: tuple[Table, ...], open_ended: Sequence[int]
-) -> tuple[tuple[Table, ...], Any]:
+    connection: Any, statement: Statement, given: tuple[QueryTable, ...], open_ended: Sequence[int]
+) -> tuple[tuple[QueryTable, ...], Any]:
     """Rows from a Python function have no known columns when there are none: those get what is asked for."""
     import duckdb
 
@@ -110,11 +110,11 @@ def _bind(
             cause = " ".join(line.strip() for line in lines if line.strip())[:600].rstrip(".!")
             raise Mismatch(f"The query does not fit its tables. {cause}", "Correct the query.")
         table = tables[lacking[0]]
-        tables[lacking[0]] = Table(table.name, (*table.columns, (name, pa.null())))
+        tables[lacking[0]] = QueryTable(table.name, (*table.columns, (name, pa.null())))
         _create(connection, lacking[0], tables[lacking[0]])
 
 
-def _create(connection: Any, index: int, table: Table) -> None:
+def _create(connection: Any, index: int, table: QueryTable) -> None:
     stored = [f"c{at} {seen_as(arrow) or 'BLOB'}" for at, (_, arrow) in enumerate(table.columns)]
     items = [
         f"{'NULL' if kind_of(arrow) == 'null' else f'c{at}'} AS {quoted(name)}"
@@ -139,7 +139,7 @@ def _plan(connection: Any, statement: Statement) -> Node | None:
     return None if found["error"] else dict(found["plans"][0])
 
 
-def _check_needed(table: Table, needed: frozenset[str]) -> None:
+def _check_needed(table: QueryTable, needed: frozenset[str]) -> None:
     for (name, arrow), in_sql in zip(table.columns, table.sql_names):
         twins = [other for other, _ in table.columns if other.lower() == name.lower()]
         if name in needed and (len(twins) > 1 or in_sql != name):

@@ -10,7 +10,7 @@ from wayang_airflow.expressions.values import NANOSECONDS, kind_of
 from wayang_airflow.plan.operators import Read
 from wayang_airflow.sql.dialects.duckdb import DUCKDB, quoted
 from wayang_airflow.sql.query.analysis import Analysis
-from wayang_airflow.sql.query.scans import Table, lost_nanoseconds
+from wayang_airflow.sql.query.scans import QueryTable, lost_nanoseconds
 from wayang_airflow.sql.query.statement import as_interval
 from wayang_airflow.sql.query.types import has_bare_times, seen_as
 from wayang_airflow.sql.relation import Relation, new_name
@@ -39,7 +39,7 @@ def native_select(analysis: Analysis, inputs: Sequence[Relation]) -> tuple[str, 
     return (f"WITH {', '.join(tables)} {select}" if tables else select), sources
 
 
-def _named(table: Table, relation: Relation) -> str:
+def _named(table: QueryTable, relation: Relation) -> str:
     """A column that was pruned is NULL: the text may still name it, though no result depends on it."""
     present = dict(zip(relation.type.leaves, relation.columns))
     items = [

@@ -33,7 +33,7 @@ _IN_MICROSECONDS = {"timestamp": TIMESTAMP, "instant": INSTANT, "duration": DURA
 
 
 @dataclass(frozen=True)
-class Table:
+class QueryTable:
     name: str
     columns: tuple[tuple[str, pa.DataType], ...]
 
@@ -58,7 +58,7 @@ def is_fence(node: Node) -> bool:
     return bool(node["type"] == "LOGICAL_LIMIT" and node["limit_val"].get("constant_integer") == FENCE)
 
 
-def columns(plan: Node | None, tables: Sequence[Table]) -> tuple[frozenset[str], ...]:
+def columns(plan: Node | None, tables: Sequence[QueryTable]) -> tuple[frozenset[str], ...]:
     if plan is None:
         return tuple(frozenset(dict(table.columns)) for table in tables)
     found: list[set[str]] = [set() for _ in tables]
@@ -69,7 +69,7 @@ def columns(plan: Node | None, tables: Sequence[Table]) -> tuple[frozenset[str],
     return tuple(map(frozenset, found))
 
 
-def values(scan: Node, table: Table) -> list[Expr]:
+def values(scan: Node, table: QueryTable) -> list[Expr]:
     """What a scan gives, over the table's columns by name."""
     found: list[Expr] = []
     for column in scan["column_indexes"]:
@@ -114,7 +114,7 @@ def _part(value: Expr, column: Node) -> Expr:
     return value
 
 
-def conditions(plan: Node, tables: Sequence[Table]) -> list[list[Expr]]:
+def conditions(plan: Node, tables: Sequence[QueryTable]) -> list[list[Expr]]:
     """Of the kinds that sources prune by. A table that is scanned twice gets what either scan wants."""
     by_scan: list[dict[int, list[Expr]]] = [{} for _ in tables]
     for node in nodes(plan):
@@ -129,7 +129,7 @@ def conditions(plan: Node, tables: Sequence[Table]) -> list[list[Expr]]:
     return [_either(list(found.values())) for found in by_scan]
 
 
-def _prunable(filter: Node, below: list[Node], table: Table) -> list[Expr]:
+def _prunable(filter: Node, below: list[Node], table: QueryTable) -> list[Expr]:
     """A condition that we cannot put in our own terms only skips nothing."""
     found = []
     with suppress(Unsupported):

@@ -12,7 +12,7 @@ from typing import Any
 
 from wayang_airflow.core.errors import StorageError
 from wayang_airflow.storage.databases.names import quote
-from wayang_airflow.storage.databases.transaction import Table, Transaction
+from wayang_airflow.storage.databases.transaction import DatabaseTable, Transaction
 from wayang_airflow.storage.write.state import VERSION, State, pack, unpack
 from wayang_airflow.storage.write.target import FormerAppend
 
@@ -35,7 +35,7 @@ _DEFINITION = """(
 class DatabaseState(State):
     """Of one table, whose lock must be held. A login that may not use the ledger keeps no state."""
 
-    def __init__(self, db: Transaction[Any], table: Table[Any], is_needed: bool) -> None:
+    def __init__(self, db: Transaction[Any], table: DatabaseTable[Any], is_needed: bool) -> None:
         super().__init__()
         self._db, self._table, self._sql = db, table, quote(table.schema, NAME)
         self._of_table = f"target = {db.text(table.name)}"

@@ -9,14 +9,14 @@ from typing import Any
 import pyarrow as pa
 
 from wayang_airflow.storage.databases.names import quote
-from wayang_airflow.storage.databases.transaction import Table, Transaction
+from wayang_airflow.storage.databases.transaction import DatabaseTable, Transaction
 from wayang_airflow.storage.write import checks
 
 
 @dataclass(frozen=True)
 class StagedRows:
     db: Transaction[Any]
-    table: Table[Any]
+    table: DatabaseTable[Any]
     #: The temporary table, and the names that its columns have in `table`.
     sql: str
     names: Sequence[str]

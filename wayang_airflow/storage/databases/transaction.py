@@ -22,7 +22,7 @@ ROW_ID = "wayang row id "
 
 
 @dataclass(frozen=True)
-class Table(Generic[C]):
+class DatabaseTable(Generic[C]):
     schema: str
     name: str
     columns: Mapping[str, C]
@@ -63,7 +63,7 @@ class Transaction(ABC, Generic[C]):
     changed: set[str]
 
     @abstractmethod
-    def key(self, table: Table[C]) -> str:
+    def key(self, table: DatabaseTable[C]) -> str:
         """Among the places that an attempt reads and writes."""
 
     @abstractmethod
@@ -81,17 +81,17 @@ class Transaction(ABC, Generic[C]):
         """A literal."""
 
     @abstractmethod
-    def find(self, name: str) -> Table[C] | None: ...
+    def find(self, name: str) -> DatabaseTable[C] | None: ...
 
     @abstractmethod
-    def design(self, name: str, schema: pa.Schema) -> Table[C]:
+    def design(self, name: str, schema: pa.Schema) -> DatabaseTable[C]:
         """The table that `create` would make for such rows."""
 
     @abstractmethod
-    def create(self, table: Table[C]) -> None: ...
+    def create(self, table: DatabaseTable[C]) -> None: ...
 
     @abstractmethod
-    def stage(self, table: Table[C], schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> str:
+    def stage(self, table: DatabaseTable[C], schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> str:
         """Put the rows in a new temporary table, as `table` would hold them, and give its name."""
 
     @abstractmethod
@@ -107,21 +107,21 @@ class Transaction(ABC, Generic[C]):
         """Whether the table's value equals a `stored` one; with `nulls`, NULL equals NULL."""
 
     @abstractmethod
-    def fitted(self, table: Table[C], batch: pa.RecordBatch) -> pa.RecordBatch:
+    def fitted(self, table: DatabaseTable[C], batch: pa.RecordBatch) -> pa.RecordBatch:
         """New rows in the types in which they are staged."""
 
     @abstractmethod
-    def is_verbatim(self, table: Table[C], schema: pa.Schema) -> bool:
+    def is_verbatim(self, table: DatabaseTable[C], schema: pa.Schema) -> bool:
         """Whether such rows are read back as `fitted` gives them."""
 
     @abstractmethod
-    def declared_schema(self, table: Table[C]) -> pa.Schema:
+    def declared_schema(self, table: DatabaseTable[C]) -> pa.Schema:
         """The columns whose declarations tell their types."""
 
     @abstractmethod
     def read(
         self,
-        table: Table[C],
+        table: DatabaseTable[C],
         names: Sequence[str],
         *,
         source: str | None = None,
@@ -131,22 +131,22 @@ class Transaction(ABC, Generic[C]):
         """These columns as a source would give them: of the table, or of a subquery that has them."""
 
     @abstractmethod
-    def delete(self, table: Table[C], rows: Iterable[pa.RecordBatch]) -> int:
+    def delete(self, table: DatabaseTable[C], rows: Iterable[pa.RecordBatch]) -> int:
         """Of rows that were read `with_ids`."""
 
     @abstractmethod
-    def conditions(self, table: Table[C], names: Sequence[str]) -> tuple[pa.Schema, Conditions]:
+    def conditions(self, table: DatabaseTable[C], names: Sequence[str]) -> tuple[pa.Schema, Conditions]:
         """The types that these columns are read as, and how to say conditions over them."""
 
     @abstractmethod
-    def selecting(self, table: Table[C], schema: pa.Schema, selector: Selector) -> str:
+    def selecting(self, table: DatabaseTable[C], schema: pa.Schema, selector: Selector) -> str:
         """A condition for the rows whose values, in the columns of `schema`, the selector picks."""
 
     @abstractmethod
     def lock(self, name: str) -> None:
         """Wait for our other writers of a table that may not exist yet."""
 
-    def guard(self, table: Table[C], deletes: bool) -> None:
+    def guard(self, table: DatabaseTable[C], deletes: bool) -> None:
         """Get ready to change existing rows."""
 
     def may_write(self, schema: str, name: str) -> bool:

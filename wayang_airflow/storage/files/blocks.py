@@ -89,7 +89,7 @@ class RecordFile(ABC):
 
 
 @dataclass(frozen=True)
-class Piece:
+class BlockPiece:
     """A block of the file with this number, or of that one and its small neighbours."""
 
     number: int
@@ -123,16 +123,16 @@ class BlockReader:
 
     def map(
         self,
-        work: Callable[[Piece], R],
+        work: Callable[[BlockPiece], R],
         files: Sequence[tuple[int, RecordFile]],
         on_start: Callable[[int, RecordFile], None] = lambda number, file: None,
         size: int | None = None,
-    ) -> Generator[tuple[Piece, R], None, None]:
+    ) -> Generator[tuple[BlockPiece, R], None, None]:
         """`work` on every block, in order. With a `size`, blocks are that small and none is read ahead."""
         is_little = size is not None or sum(file.text.file.size for _, file in files) < lines.HEAD_BYTES
         threads = 1 if is_little else self._threads
 
-        def run(pieces: list[Piece]) -> list[tuple[Piece, R]]:
+        def run(pieces: list[BlockPiece]) -> list[tuple[BlockPiece, R]]:
             if len(pieces) > 1:
                 data = b"".join(_ended(piece.block.data) for piece in pieces)
                 joined = replace(pieces[0], block=replace(pieces[0].block, data=data))
@@ -154,7 +154,7 @@ class BlockReader:
         on_start: Callable[[int, RecordFile], None],
         size: int | None,
         threads: int,
-    ) -> Generator[list[Piece], None, None]:
+    ) -> Generator[list[BlockPiece], None, None]:
         def start(pair: tuple[int, RecordFile]) -> tuple[Iterator[Block], Hashable | None]:
             """The file's blocks with the first ones at hand, and its layout if it is small."""
             blocks, first, held = pair[1].blocks(size), [], 0
@@ -170,7 +170,7 @@ class BlockReader:
         if size is None and any(file.text.file.store.remote for _, file in files):
             threads = max(threads, _REMOTE_FILES_AT_ONCE)
         fetched = fetch_ahead(files, lambda pair: pair[1].text.file, self._cancellation)
-        bundle: list[Piece] = []
+        bundle: list[BlockPiece] = []
         last, held = None, 0
         # A thread would cost a small file more than it saves.
         if max((file.text.file.size for _, file in files), default=0) < lines.HEAD_BYTES:
@@ -184,9 +184,9 @@ class BlockReader:
                         yield bundle
                         bundle, held = [], 0
                     if key is None:
-                        yield [Piece(number, file, block)]
+                        yield [BlockPiece(number, file, block)]
                     else:
-                        bundle.append(Piece(number, file, block))
+                        bundle.append(BlockPiece(number, file, block))
                         last, held = key, held + len(block.data)
         if bundle:
             yield bundle

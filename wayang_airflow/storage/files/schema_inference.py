@@ -25,7 +25,7 @@ from wayang_airflow.plan.sources import Scan, WrongGuess
 from wayang_airflow.storage.empty_input import unsure_sources
 from wayang_airflow.storage.files import lines
 from wayang_airflow.storage.files.bad_lines import BadLines
-from wayang_airflow.storage.files.blocks import BlockReader, Findings, Piece, RecordFile, Span
+from wayang_airflow.storage.files.blocks import BlockPiece, BlockReader, Findings, RecordFile, Span
 from wayang_airflow.storage.files.lines import Limits, TextFile
 from wayang_airflow.storage.files.records import OpenRecords, spread
 from wayang_airflow.storage.files.text_scan import CHECKED, CheckedPart, Parser, TextPart, merged
@@ -200,7 +200,7 @@ class OpenInferred(OpenRecords):
             self.rows[number] = 0
             self._note_file(number, file)
 
-        def inspect(piece: Piece) -> Findings:
+        def inspect(piece: BlockPiece) -> Findings:
             return piece.file.inspect(piece.block, self.columns)
 
         files = [(number, self._file(number)) for number in numbers]
@@ -243,7 +243,7 @@ class OpenInferred(OpenRecords):
             spans = [Span(span.start + mark, span.end + mark, span.line) for span in spans]
         return [TextPart(file, parser, span, span.end - span.start) for span in spans]
 
-    def _parsed(self, numbers: Sequence[int], parser: Parser) -> Iterator[tuple[Piece, Any]]:
+    def _parsed(self, numbers: Sequence[int], parser: Parser) -> Iterator[tuple[BlockPiece, Any]]:
         return self._reader.map(
             lambda piece: parser.parse(piece.file, piece.block),
             [(number, self._file(number)) for number in numbers],

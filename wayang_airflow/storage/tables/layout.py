@@ -63,7 +63,7 @@ class Partition:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """Files that were staged under one layout fit every version that has an equal one. It pickles."""
 
     fields: tuple[Field, ...]
@@ -85,7 +85,7 @@ def parse_partitions(partition_by: Sequence[str], columns: Sequence[str], target
 
 
 def check_partitions(
-    partition_by: Sequence[str], layout: Layout, target: str, remedy: str = "write another table"
+    partition_by: Sequence[str], layout: TableLayout, target: str, remedy: str = "write another table"
 ) -> None:
     asked = parse_partitions(partition_by, [field.name for field in layout.fields], target)
     present = [partition for partition in layout.partitions if partition.transform != "void"]

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from wayang_airflow.storage.stores import File, Location
     from wayang_airflow.storage.tables.fields import Field
     from wayang_airflow.storage.tables.history import Bookmark
-    from wayang_airflow.storage.tables.layout import Layout
+    from wayang_airflow.storage.tables.layout import TableLayout
     from wayang_airflow.storage.tables.staging import StagedFile
     from wayang_airflow.storage.write.modes import WriteMode
     from wayang_airflow.storage.write.state import FileState
@@ -140,7 +140,7 @@ class TableVersion(TableRows):
 
     @property
     @abstractmethod
-    def layout(self) -> Layout:
+    def layout(self) -> TableLayout:
         """How new files are written. Raises if we cannot write this table."""
 
     @abstractmethod

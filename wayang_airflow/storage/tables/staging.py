@@ -30,7 +30,7 @@ from wayang_airflow.storage.files.writing.pipeline import write_files
 from wayang_airflow.storage.files.writing.resources import WriteResources
 from wayang_airflow.storage.tables.columns import fit_batch
 from wayang_airflow.storage.tables.fields import Field, python_value, raw_values, stored_field, to_stored
-from wayang_airflow.storage.tables.layout import Layout, Partition, partition_key
+from wayang_airflow.storage.tables.layout import Partition, TableLayout, partition_key
 from wayang_airflow.storage.tables.model import DataFile
 from wayang_airflow.storage.tables.summaries import ColumnSummary, merged, summarize
 from wayang_airflow.storage.write.identity import RunIdentity
@@ -69,7 +69,7 @@ def bounds_of(files: Sequence[StagedFile], fields: Sequence[Field]) -> list[Expr
 @dataclass(frozen=True)
 class TableWriter(Writer):
     target: str
-    layout: Layout
+    layout: TableLayout
     run: RunIdentity
     write_id: str
     appending: bool
@@ -177,7 +177,7 @@ class _OpenFile:
 
 
 class _Encoder:
-    def __init__(self, layout: Layout, target: str) -> None:
+    def __init__(self, layout: TableLayout, target: str) -> None:
         constants = {p.source[0] for p in layout.partitions if p.is_plain and not layout.partitions_in_files}
         self._fields = [field for field in layout.fields if field.name not in constants]
         self._metrics, self._target = layout.metrics, target

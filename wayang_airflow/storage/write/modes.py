@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from wayang_airflow.core.errors import PlanError, suggest
 from wayang_airflow.core.properties import job
-from wayang_airflow.core.properties.base import Settings
+from wayang_airflow.core.properties.base import PropertyValues
 from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit
 
 TABLE_MODES = ("append", "overwrite", "overwrite_partitions", "upsert")
@@ -71,7 +71,7 @@ class WriteMode:
         partitions = column_names(partition_by, "partition_by", target)
         return cls(mode, partitions, key_names, _condition(where, target), allow_empty, add_columns, on_rerun)
 
-    def rerun_choice(self, settings: Settings) -> str:
+    def rerun_choice(self, settings: PropertyValues) -> str:
         return job.ON_RERUN.read(settings) if self.on_rerun == "auto" else self.on_rerun
 
     @property

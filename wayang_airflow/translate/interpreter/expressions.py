@@ -26,7 +26,7 @@ from wayang_airflow.translate.trace import NO_ROWS, Trace
 from wayang_airflow.translate.values import (
     MOMENTS,
     UNBOUND,
-    Entry,
+    ConditionalItem,
     Items,
     Struct,
     Symbolic,
@@ -194,12 +194,12 @@ class Expressions(Trace):
         return formatting.formatted(self, value, self.evaluate(node.format_spec) if node.format_spec else "")
 
     def _display(self, nodes: Sequence[ast.expr]) -> Items:
-        found: list[Entry] = []
+        found: list[ConditionalItem] = []
         for node in nodes:
             if isinstance(node, ast.Starred):
                 found += sequences.entries(self, self.evaluate(node.value))
             else:
-                found.append(Entry(self.evaluate(node)))
+                found.append(ConditionalItem(self.evaluate(node)))
         return Items(found, birth=self.birth())
 
     def on_Tuple(self, node: ast.Tuple) -> Struct:
@@ -211,7 +211,7 @@ class Expressions(Trace):
     def on_Set(self, node: ast.Set) -> Any:
         return self._set(self._display(node.elts).entries)
 
-    def _set(self, found: list[Entry]) -> Any:
+    def _set(self, found: list[ConditionalItem]) -> Any:
         if not any(is_symbolic(entry.value) or entry.condition is not TRUE for entry in found):
             return self.call(set, (Items(found),))
         for entry in found:
@@ -249,11 +249,13 @@ class Expressions(Trace):
             [source],
         )
 
-    def _comprehend(self, node: Any, element: Callable[[], Any], known: Sequence[Any] = ()) -> list[Entry]:
+    def _comprehend(
+        self, node: Any, element: Callable[[], Any], known: Sequence[Any] = ()
+    ) -> list[ConditionalItem]:
         """`known` holds the first loop's source, if that has been read already."""
 
-        def level(clauses: Sequence[ast.comprehension], source: Any) -> list[Entry]:
-            def turn(value: Any) -> list[Entry]:
+        def level(clauses: Sequence[ast.comprehension], source: Any) -> list[ConditionalItem]:
+            def turn(value: Any) -> list[ConditionalItem]:
                 # These hold what an earlier turn left in them.
                 self.scope.variables.update(leaked)
                 self.scope.variables.update(_unusable(*(clause.target for clause in clauses[1:])))
@@ -261,13 +263,15 @@ class Expressions(Trace):
                 self.assign(clauses[0].target, value)
                 return kept(clauses[0].ifs)
 
-            def kept(tests: Sequence[ast.expr]) -> list[Entry]:
+            def kept(tests: Sequence[ast.expr]) -> list[ConditionalItem]:
                 if tests:
                     return sequences.visit(
-                        self, [Entry(None, self.test(tests[0]))], lambda _: kept(tests[1:])
+                        self, [ConditionalItem(None, self.test(tests[0]))], lambda _: kept(tests[1:])
                     )
                 return (
-                    level(clauses[1:], self.evaluate(clauses[1].iter)) if clauses[1:] else [Entry(element())]
+                    level(clauses[1:], self.evaluate(clauses[1].iter))
+                    if clauses[1:]
+                    else [ConditionalItem(element())]
                 )
 
             with self.running_over(source):

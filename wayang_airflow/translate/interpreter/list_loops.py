@@ -10,7 +10,7 @@ from wayang_airflow.translate.interpreter.scopes import Return, assigned_in, bod
 from wayang_airflow.translate.library import lists
 from wayang_airflow.translate.refusal import Refusal
 from wayang_airflow.translate.terms import both, either, negate
-from wayang_airflow.translate.values import Entry, Items, Unusable, is_symbolic, kind_of, merge_all
+from wayang_airflow.translate.values import ConditionalItem, Items, Unusable, is_symbolic, kind_of, merge_all
 
 if TYPE_CHECKING:
     from wayang_airflow.translate.interpreter.statements import Statements
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _CARRIED = Unusable("a variable carried through a loop over a list of unknown length")
 
 
-def read(t: Statements, node: ast.For, entry: Entry, body: Callable[[], bool]) -> bool:
+def read(t: Statements, node: ast.For, entry: ConditionalItem, body: Callable[[], bool]) -> bool:
     """True if no row gets past the loop. Only a count or a sum of ints is carried from turn to turn."""
     nodes, frame = list(own_nodes(*node.body)), t.frame
     if any(isinstance(inner, ast.Break) for inner in nodes):
@@ -36,7 +36,7 @@ def read(t: Statements, node: ast.For, entry: Entry, body: Callable[[], bool]) -
     for name, before in totals.items():
         steps = [(both(*(p for p in path if p not in start)), found[name]) for path, found in ends]
         if steps and kind_of(step := merge_all(steps)) == "int":
-            added = Items([Entry(step, entry.condition, entry.loop)])
+            added = Items([ConditionalItem(step, entry.condition, entry.loop)])
             t.scope.variables[name] = t.call(sum, (added, before))
     returns, frame.returns[count:] = frame.returns[count:], []
     return bool(returns) and _return_first(t, entry, returns)
@@ -55,9 +55,11 @@ def _totals(t: Statements, node: ast.For) -> dict[str, Any]:
     return {name: t.scope.variables[name] for name in names if kind_of(t.scope.variables.get(name)) == "int"}
 
 
-def _return_first(t: Statements, entry: Entry, returns: list[Return]) -> bool:
+def _return_first(t: Statements, entry: ConditionalItem, returns: list[Return]) -> bool:
     value = returned(returns)
-    hit = Entry(value, both(entry.condition, either(*(taken.condition for taken in returns))), entry.loop)
+    hit = ConditionalItem(
+        value, both(entry.condition, either(*(taken.condition for taken in returns))), entry.loop
+    )
 
     def leave() -> bool:
         t.finish(lists.item(lists.as_term([hit]), 0) if is_symbolic(value) else value)

@@ -17,7 +17,7 @@ from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.translate.terms import FALSE, TRUE, both, either, negate, parts
 from wayang_airflow.translate.values import (
     UNBOUND,
-    Entry,
+    ConditionalItem,
     Unusable,
     is_simple_class,
     kind_of,
@@ -128,7 +128,7 @@ class Statements(Expressions):
         ends = [] if has_ended or self.block(node.orelse) else [self.state()]
         return self.rejoin(start, [*breaks, *ends], is_complete and frame.exits == exits)
 
-    def _turn(self, node: ast.For, entry: Entry) -> bool:
+    def _turn(self, node: ast.For, entry: ConditionalItem) -> bool:
         def body() -> bool:
             try:
                 self.assign(node.target, entry.value)

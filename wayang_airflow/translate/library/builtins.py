@@ -41,9 +41,9 @@ from wayang_airflow.translate.terms import FALSE, TRUE, both, either, less, lit,
 from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import (
     CLASSES,
-    Entry,
+    ConditionalItem,
     Items,
-    Loop,
+    ListLoop,
     Struct,
     is_fixed,
     is_hand_written,
@@ -107,7 +107,7 @@ def _extreme(name: str) -> Callable[..., Any]:
     def apply(t: Trace, /, *args: Any, key: Any = None, default: Any = _ABSENT) -> Any:
         if not args or (len(args) > 1 and default is not _ABSENT):
             raise Raises
-        found = entries(t, args[0]) if len(args) == 1 else [Entry(value) for value in args]
+        found = entries(t, args[0]) if len(args) == 1 else [ConditionalItem(value) for value in args]
         if not is_fixed(found):
             if key is not None:
                 raise Refusal(f"{name}() by a key, of a list whose length differs from row to row")
@@ -139,7 +139,7 @@ def _first_extreme(t: Trace, name: str, values: list[Any], scores: list[Any]) ->
     return merge_all([(terms.test("eq", number, best), value) for number, value in zip(numbers, values)])
 
 
-def _extreme_of_column(t: Trace, name: str, found: list[Entry], default: Any) -> Any:
+def _extreme_of_column(t: Trace, name: str, found: list[ConditionalItem], default: Any) -> Any:
     column = plain_column(t, found, ("int", "str", "date"), f"{name}()")
     has_items, result = less(0, terms.size(column)), make(f"list_{name}", column.type.value_type, column)
     if default is _ABSENT:
@@ -162,12 +162,12 @@ def _range(t: Trace, first: Any, stop: Any = _ABSENT, stride: Any = _ABSENT, /) 
     count = integers.greatest(integers.sub(t, end, start), 0)
     steps = make("range", pa.list_(terms.INT), t.within(count, less(count, _LONGEST_RANGE)))
     step = t.variable(terms.INT, low=0, high=_LONGEST_RANGE)
-    entry = Entry(step, TRUE, Loop(steps, step))
-    return Items(visit(t, [entry], lambda offset: [Entry(integers.add(t, start, offset))]), "range")
+    entry = ConditionalItem(step, TRUE, ListLoop(steps, step))
+    return Items(visit(t, [entry], lambda offset: [ConditionalItem(integers.add(t, start, offset))]), "range")
 
 
 def _iterator(values: list[Any]) -> Items:
-    return Items([Entry(value) for value in values], "iterator")
+    return Items([ConditionalItem(value) for value in values], "iterator")
 
 
 def _lazy(make: Callable[..., Items], looks_inside: bool = False) -> Callable[..., Items]:
@@ -185,7 +185,9 @@ def _enumerate(t: Trace, /, iterable: Any, start: Any = 0) -> Items:
     column = lists.as_term(found)
     positions = _range(t, terms.size(column)).entries
     pairs = visit(
-        t, positions, lambda i: [Entry(tuple_of([binary(t, "add", start, i), lists.item(column, i)]))]
+        t,
+        positions,
+        lambda i: [ConditionalItem(tuple_of([binary(t, "add", start, i), lists.item(column, i)]))],
     )
     return Items(pairs, "iterator")
 
@@ -214,19 +216,21 @@ def _zip(t: Trace, /, *iterables: Any, strict: Any = False) -> Items:
         t.guard(either(*(less(size, min(counts)) for size in sizes)))
         return _iterator([row(position) for position in range(min(counts, default=0))])
     positions = _range(t, functools.reduce(integers.least, sizes)).entries
-    return Items(visit(t, positions, lambda position: [Entry(row(position))]), "iterator")
+    return Items(visit(t, positions, lambda position: [ConditionalItem(row(position))]), "iterator")
 
 
 def _map(t: Trace, function: Any, values: Any, /, *more: Any) -> Items:
     if more:
         rows = _zip(t, values, *more).entries
-        return Items(visit(t, rows, lambda row: [Entry(t.call(function, row.items))]), "iterator")
-    return Items(visit(t, entries(t, values), lambda value: [Entry(t.call(function, (value,)))]), "iterator")
+        return Items(visit(t, rows, lambda row: [ConditionalItem(t.call(function, row.items))]), "iterator")
+    return Items(
+        visit(t, entries(t, values), lambda value: [ConditionalItem(t.call(function, (value,)))]), "iterator"
+    )
 
 
 def _filter(t: Trace, function: Any, values: Any, /) -> Items:
-    def kept(value: Any) -> list[Entry]:
-        return [Entry(value, truth(t, value if function is None else t.call(function, (value,))))]
+    def kept(value: Any) -> list[ConditionalItem]:
+        return [ConditionalItem(value, truth(t, value if function is None else t.call(function, (value,))))]
 
     return Items(visit(t, entries(t, values), kept), "iterator")
 
@@ -238,7 +242,7 @@ def _next(t: Trace, iterator: Any, default: Any = _ABSENT, /) -> Any:
     for entry in reversed(entries(t, iterator)):
         if entry.loop is not None:
             column = lists.as_term([entry])
-            entry = Entry(lists.item(column, 0), less(0, terms.size(column)))
+            entry = ConditionalItem(lists.item(column, 0), less(0, terms.size(column)))
         result = entry.value if result is _ABSENT else merge(entry.condition, entry.value, result)
         is_found = either(is_found, entry.condition)
     if result is _ABSENT:
@@ -288,7 +292,9 @@ def _dist(t: Trace, first: Any, second: Any, /) -> Any:
 
 def join(t: Trace, separator: Term, values: Any, /) -> Term:
     found = visit(
-        t, entries(t, values), lambda value: [Entry(t.each(lambda one: text.string_of(t, one), value))]
+        t,
+        entries(t, values),
+        lambda value: [ConditionalItem(t.each(lambda one: text.string_of(t, one), value))],
     )
     if not is_fixed(found):
         return terms.text("join", lists.as_term(found), separator)
@@ -303,7 +309,9 @@ def extend(t: Trace, target: Any, values: Any, /) -> None:
 
 
 def _count(t: Trace, values: Any, wanted: Any, /) -> Any:
-    return length(t, Items(visit(t, entries(t, values), lambda v: [Entry(v, equals_as_item(t, v, wanted))])))
+    return length(
+        t, Items(visit(t, entries(t, values), lambda v: [ConditionalItem(v, equals_as_item(t, v, wanted))]))
+    )
 
 
 def new_list(t: Trace, values: Any = (), /) -> Items:

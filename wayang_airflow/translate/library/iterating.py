@@ -11,7 +11,7 @@ from typing import Any
 from wayang_airflow.translate.library import arithmetic, integers, lookups, sequences
 from wayang_airflow.translate.refusal import Refusal
 from wayang_airflow.translate.trace import Trace
-from wayang_airflow.translate.values import Entry, Items, Struct, tuple_of
+from wayang_airflow.translate.values import ConditionalItem, Items, Struct, tuple_of
 
 
 def _reversed(t: Trace, values: Any, /) -> Items:
@@ -41,8 +41,8 @@ def stepped_range(t: Trace, start: Any, stop: Any, step: Any) -> Items:
     first, end = integers.whole(t, start), integers.whole(t, stop)
     count = integers.sub(t, 0, integers.divide(t, integers.sub(t, first, end), step)[0])
 
-    def value(turn: Any) -> list[Entry]:
-        return [Entry(integers.add(t, first, integers.mul(t, turn, step)))]
+    def value(turn: Any) -> list[ConditionalItem]:
+        return [ConditionalItem(integers.add(t, first, integers.mul(t, turn, step)))]
 
     return Items(sequences.visit(t, sequences.entries(t, t.call(range, (count,))), value), "range")
 

@@ -12,7 +12,7 @@ from wayang_airflow.translate import terms
 from wayang_airflow.translate.refusal import Refusal
 from wayang_airflow.translate.terms import TRUE, choose, lit, make
 from wayang_airflow.translate.trace import Trace
-from wayang_airflow.translate.values import Entry, Loop, kind_of
+from wayang_airflow.translate.values import ConditionalItem, ListLoop, kind_of
 
 _NEVER_NONE = ("split", "split_at_spaces", "regex_split", "regex_groups", "range", "list_distinct")
 
@@ -43,15 +43,15 @@ def part(items: Term, start: Any, count: Any) -> Term:
     return make("list_slice", items.type, items, start, count)
 
 
-def entry_of(t: Trace, items: Term) -> Entry:
+def entry_of(t: Trace, items: Term) -> ConditionalItem:
     if items.function == "filter":
         source, variable, condition = items.args
-        return Entry(variable, condition, Loop(source, variable))
+        return ConditionalItem(variable, condition, ListLoop(source, variable))
     variable = t.variable(items.type.value_type, nullable=holds_none(items))
-    return Entry(variable, TRUE, Loop(items, variable))
+    return ConditionalItem(variable, TRUE, ListLoop(items, variable))
 
 
-def kept(entry: Entry) -> Term:
+def kept(entry: ConditionalItem) -> Term:
     """The items of an entry's loop that meet its condition."""
     assert entry.loop is not None
     items = entry.loop.items
@@ -60,7 +60,7 @@ def kept(entry: Entry) -> Term:
     return make("filter", items.type, _or_empty(items), entry.loop.item, entry.condition)
 
 
-def is_there(entry: Entry) -> Term:
+def is_there(entry: ConditionalItem) -> Term:
     """Whether the entry gives at least one item."""
     if entry.loop is None:
         return entry.condition
@@ -72,7 +72,7 @@ def _or_empty(items: Term) -> Term:
     return items if items.function == "coalesce" else make("coalesce", items.type, items, lit((), items.type))
 
 
-def as_term(entries: Sequence[Entry]) -> Term:
+def as_term(entries: Sequence[ConditionalItem]) -> Term:
     values = [entry.value for entry in entries if entry.value is not None]
     found = {value.type if isinstance(value, Term) else terms.literal_type(value) for value in values}
     if len(found) != 1 or None in found or terms.SPAN in found:

@@ -18,7 +18,7 @@ from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import (
     DICTS,
     UNBOUND,
-    Entry,
+    ConditionalItem,
     Items,
     NotConstant,
     Struct,
@@ -230,7 +230,8 @@ def _view(part: slice | int) -> Callable[..., Items]:
         if isinstance(mapping, Struct):
             mapping.birth = None  # a real view would follow later changes
         return Items(
-            found if isinstance(part, slice) else [Entry(e.value.items[part]) for e in found], "view"
+            found if isinstance(part, slice) else [ConditionalItem(e.value.items[part]) for e in found],
+            "view",
         )
 
     return apply

@@ -45,10 +45,10 @@ Handler = Callable[..., Any]
 
 
 def _digest(algorithm: str) -> Handler:
-    def apply(t: Trace, data: Any, /, *, usedforsecurity: Any = True) -> text.Digest:
-        if not isinstance(data, text.Encoded):
+    def apply(t: Trace, data: Any, /, *, usedforsecurity: Any = True) -> text.TextDigest:
+        if not isinstance(data, text.EncodedText):
             raise Refusal(f"the hash of a {kind_of(data)}")
-        return text.Digest(algorithm, data.text)
+        return text.TextDigest(algorithm, data.text)
 
     return apply
 

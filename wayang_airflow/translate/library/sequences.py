@@ -15,7 +15,7 @@ from wayang_airflow.translate.terms import FALSE, both, choose, either, equal, l
 from wayang_airflow.translate.trace import NO_ROWS, Trace
 from wayang_airflow.translate.values import (
     DICTS,
-    Entry,
+    ConditionalItem,
     Items,
     Mixed,
     Struct,
@@ -29,7 +29,7 @@ from wayang_airflow.translate.values import (
 LONGEST_UNROLLED = 1000
 
 
-def entries(t: Trace, value: Any) -> list[Entry]:
+def entries(t: Trace, value: Any) -> list[ConditionalItem]:
     """What iterating over a value gives."""
     if isinstance(value, Mixed):
         found = [(holds, t.under(holds, entries, t, option)) for holds, option in value.options]
@@ -48,16 +48,16 @@ def entries(t: Trace, value: Any) -> list[Entry]:
         if len(value[: LONGEST_UNROLLED + 1] if type(value) is range else value) > LONGEST_UNROLLED:
             raise Refusal(f"a loop over more than {LONGEST_UNROLLED} constants")
         if not isinstance(value, tuple):
-            return [Entry(item) for item in value]
+            return [ConditionalItem(item) for item in value]
     if type(value) is enum.EnumMeta:
         return entries(t, list(value))
     struct = structure(value)
     if isinstance(struct, Struct) and issubclass(struct.cls, tuple | dict):
-        return [Entry(item) for item in (struct.fields if struct.cls is dict else struct.items)]
+        return [ConditionalItem(item) for item in (struct.fields if struct.cls is dict else struct.items)]
     raise Refusal(f"a loop over a {kind}")
 
 
-def in_any_order(t: Trace, value: Any) -> list[Entry]:
+def in_any_order(t: Trace, value: Any) -> list[ConditionalItem]:
     """Like `entries`, for a use that does not mind the order of a set."""
     if not (isinstance(value, Items) and value.kind == "set"):
         return entries(t, value)
@@ -65,7 +65,7 @@ def in_any_order(t: Trace, value: Any) -> list[Entry]:
     return [lists.entry_of(t, terms.make("list_distinct", column.type, column))]
 
 
-def plain_column(t: Trace, found: list[Entry], kinds: tuple[str, ...], use: str) -> Term:
+def plain_column(t: Trace, found: list[ConditionalItem], kinds: tuple[str, ...], use: str) -> Term:
     """The entries as one list, with no None or NaN in it."""
     if any(kind_of(entry.value) not in kinds for entry in found):
         raise Refusal(f"{use} of items that are not all ints, all texts or all dates")
@@ -73,7 +73,7 @@ def plain_column(t: Trace, found: list[Entry], kinds: tuple[str, ...], use: str)
     return lists.as_term(found)
 
 
-def backwards(t: Trace, values: Any) -> list[Entry]:
+def backwards(t: Trace, values: Any) -> list[ConditionalItem]:
     if kind_of(values) not in ("list", "tuple", "str"):
         raise Refusal(f"reversing a {kind_of(values)}")
     found = entries(t, values)
@@ -90,13 +90,15 @@ def fixed(t: Trace, value: Any, use: str) -> list[Any]:
     return [entry.value for entry in found]
 
 
-def pairs(t: Trace, mapping: Any) -> list[Entry]:
+def pairs(t: Trace, mapping: Any) -> list[ConditionalItem]:
     """`mapping.items()`"""
     fields = mapping.fields if isinstance(mapping, Struct) else mapping
-    return [Entry(tuple_of([key.value, fields[key.value]])) for key in entries(t, mapping)]
+    return [ConditionalItem(tuple_of([key.value, fields[key.value]])) for key in entries(t, mapping)]
 
 
-def visit(t: Trace, found: list[Entry], compute: Callable[[Any], list[Entry]]) -> list[Entry]:
+def visit(
+    t: Trace, found: list[ConditionalItem], compute: Callable[[Any], list[ConditionalItem]]
+) -> list[ConditionalItem]:
     """The entries that `compute` gives for each of these."""
     results = []
     for entry in found:
@@ -107,7 +109,7 @@ def visit(t: Trace, found: list[Entry], compute: Callable[[Any], list[Entry]]) -
             if entry.loop and new.loop:
                 raise Refusal("nested loops over lists of unknown length")
             if (condition := both(entry.condition, new.condition)) is not FALSE:
-                results.append(Entry(new.value, condition, entry.loop or new.loop))
+                results.append(ConditionalItem(new.value, condition, entry.loop or new.loop))
     if len(results) > 1 and any(entry.loop for entry in found):
         loops = [entry.loop for entry in results if entry.loop]
         if len(set(loops)) < len(loops):
@@ -115,8 +117,8 @@ def visit(t: Trace, found: list[Entry], compute: Callable[[Any], list[Entry]]) -
     return results
 
 
-def any_of(t: Trace, found: list[Entry], holds: Callable[[Any], Term]) -> Term:
-    kept = visit(t, found, lambda value: [Entry(None, holds(value))])
+def any_of(t: Trace, found: list[ConditionalItem], holds: Callable[[Any], Term]) -> Term:
+    kept = visit(t, found, lambda value: [ConditionalItem(None, holds(value))])
     return either(*map(lists.is_there, kept))
 
 
@@ -154,7 +156,7 @@ def length(t: Trace, value: Any, /) -> Any:
         return len(value.fields)
     if type(value) in (list, tuple, set, frozenset, *DICTS):
         return len(value)
-    if isinstance(value, text.Encoded):
+    if isinstance(value, text.EncodedText):
         return terms.integer("len_bytes", value.text, low=0, high=2**33)
     if not isinstance(value, Items) or kind not in ("list", "view", "set"):
         raise Refusal(f"len() of a {kind}")

@@ -10,16 +10,16 @@ from wayang_airflow.translate.library import lookups, sequences
 from wayang_airflow.translate.refusal import Refusal
 from wayang_airflow.translate.terms import negate
 from wayang_airflow.translate.trace import Trace
-from wayang_airflow.translate.values import Entry, Items, is_symbolic, kind_of
+from wayang_airflow.translate.values import ConditionalItem, Items, is_symbolic, kind_of
 
 
 def new_set(t: Trace, values: Any, /) -> Items:
     if isinstance(values, Items) and values.kind == "set":
         return values
 
-    def member(value: Any) -> list[Entry]:
+    def member(value: Any) -> list[ConditionalItem]:
         t.each(lookups.require_hashable, value)
-        return [Entry(value)]
+        return [ConditionalItem(value)]
 
     return Items(sequences.visit(t, sequences.entries(t, values), member), "set")
 
@@ -31,9 +31,9 @@ def _searched(t: Trace, values: Any) -> Any:
 def _kept(t: Trace, ours: Any, theirs: Any, is_shared: bool) -> Items:
     others = _searched(t, theirs)
 
-    def member(value: Any) -> list[Entry]:
+    def member(value: Any) -> list[ConditionalItem]:
         is_there = lookups.contains(t, others, value)
-        return [Entry(value, is_there if is_shared else negate(is_there))]
+        return [ConditionalItem(value, is_there if is_shared else negate(is_there))]
 
     return Items(sequences.visit(t, new_set(t, ours).entries, member), "set")
 

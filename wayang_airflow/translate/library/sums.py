@@ -15,7 +15,7 @@ from wayang_airflow.translate.library.sequences import entries, visit
 from wayang_airflow.translate.refusal import Refusal
 from wayang_airflow.translate.terms import both, choose, equal, less, negate
 from wayang_airflow.translate.trace import Trace
-from wayang_airflow.translate.values import Entry, is_symbolic, kind_of, options_of
+from wayang_airflow.translate.values import ConditionalItem, is_symbolic, kind_of, options_of
 
 #: Since 3.12, Python adds up what each addition of floats loses, and puts that back at the end.
 _IS_COMPENSATED = sys.version_info >= (3, 12)
@@ -38,17 +38,17 @@ def _kinds(value: Any) -> set[str]:
     return {kind_of(option) for _, option in options_of(value)}
 
 
-def _where_present(t: Trace, entry: Entry, compute: Callable[[Any], Any], otherwise: Any) -> Any:
+def _where_present(t: Trace, entry: ConditionalItem, compute: Callable[[Any], Any], otherwise: Any) -> Any:
     return t.branch(
         (entry.condition, lambda: compute(entry.value)), (negate(entry.condition), lambda: otherwise)
     )
 
 
-def _plus_each(t: Trace, total: Any, entry: Entry) -> Any:
+def _plus_each(t: Trace, total: Any, entry: ConditionalItem) -> Any:
     """The items are added up first, which only exact numbers allow."""
     if not _kinds(total) <= {"int", "decimal"}:
         raise Refusal(f"sum() from a {kind_of(total)} on, over a list whose length differs from row to row")
-    for counted in visit(t, [entry], lambda value: [Entry(_small(t, value))]):
+    for counted in visit(t, [entry], lambda value: [ConditionalItem(_small(t, value))]):
         part = terms.integer("list_sum", lists.as_term([counted]), low=-(2**62), high=2**62)
         total = binary(t, "add", total, part)
     return total
@@ -62,7 +62,7 @@ def _small(t: Trace, value: Any) -> Term:
     return t.within(number, both(less(-(2**31), number), less(number, 2**31)))
 
 
-def _compensated(t: Trace, total: Any, additions: list[tuple[Any, Entry]]) -> Any:
+def _compensated(t: Trace, total: Any, additions: list[tuple[Any, ConditionalItem]]) -> Any:
     errors = [
         _where_present(t, entry, functools.partial(t.each, _rounding_error, before), 0.0)
         for before, entry in additions

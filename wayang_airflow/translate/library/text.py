@@ -49,7 +49,7 @@ _PLAIN_CASE = (
 
 
 @dataclass(eq=False)
-class Encoded(Symbolic):
+class EncodedText(Symbolic):
     """A text as UTF-8."""
 
     text: Term
@@ -57,7 +57,7 @@ class Encoded(Symbolic):
 
 
 @dataclass(eq=False)
-class Digest(Symbolic):
+class TextDigest(Symbolic):
     algorithm: str
     text: Term
     kind = "hash"
@@ -302,10 +302,10 @@ def _translate(t: Trace, value: Term, table: Any, /) -> Term:
     return value
 
 
-def _encode(t: Trace, value: Term, /, encoding: Any = "utf-8") -> Encoded:
+def _encode(t: Trace, value: Term, /, encoding: Any = "utf-8") -> EncodedText:
     if _constant(encoding, "an encoding").lower() not in ("utf-8", "utf8"):
         raise Refusal("encode() to something other than UTF-8")
-    return Encoded(value)
+    return EncodedText(value)
 
 
 def parse_int(t: Trace, value: Term) -> Term:

@@ -15,7 +15,7 @@ from wayang_airflow.core.errors import DataError
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.translation import GuardTripped, fits
 from wayang_airflow.platforms.local.duckdb.feeds import with_schema
-from wayang_airflow.platforms.rows.calls import Function
+from wayang_airflow.platforms.rows.calls import UserFunction
 from wayang_airflow.sql.dialects.duckdb import DUCKDB, held_as
 from wayang_airflow.sql.python_callback import ASK, NO, TICKETS, YES, PythonCallback, answer_function
 from wayang_airflow.types.arrays import array_of
@@ -89,7 +89,7 @@ class _Results:
     @functools.cached_property
     def _call(self) -> Callable[[Any], Any]:
         op = self._callback.op
-        return Function(self._callback.udf, op.place, op.id).open()
+        return UserFunction(self._callback.udf, op.place, op.id).open()
 
     def tickets(self, columns: Sequence[pa.Array]) -> Sequence[int] | None:
         """None trips the guard, and the job then runs these rows in Python outside any query."""

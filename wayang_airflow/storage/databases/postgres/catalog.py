@@ -12,9 +12,9 @@ import pyarrow as pa
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.sql.dialects.postgres import can_spell, text_literal
 from wayang_airflow.storage.databases.names import check_distinct, quote, split_table_name
-from wayang_airflow.storage.databases.postgres.columns import DECIMAL_DIGITS, Column, item_of
+from wayang_airflow.storage.databases.postgres.columns import DECIMAL_DIGITS, PostgresColumn, item_of
 from wayang_airflow.storage.databases.postgres.literals import type_name
-from wayang_airflow.storage.databases.postgres.session import Session
+from wayang_airflow.storage.databases.postgres.session import PostgresSession
 
 _LONGEST_NAME = 63
 _READABLE = "c.relkind IN ('r', 'p', 'v', 'm', 'f')"
@@ -37,7 +37,7 @@ ORDER BY place
 
 
 @dataclass(frozen=True)
-class Relation:
+class PostgresRelation:
     oid: int
     schema: str
     name: str
@@ -83,7 +83,7 @@ def _named(column: str, part: tuple[str, bool]) -> tuple[str, str]:
     return f"{column} IN ({listed})", f"array_position(ARRAY[{listed}], {column}::text)"
 
 
-def find_schema(session: Session, table: str) -> str | None:
+def find_schema(session: PostgresSession, table: str) -> str | None:
     """Where a new table of this name belongs."""
     *schema, _ = name_parts(table)
     if not schema:
@@ -95,7 +95,7 @@ def find_schema(session: Session, table: str) -> str | None:
     return found[0][0] if found else None
 
 
-def find_relation(session: Session, table: str) -> Relation | None:
+def find_relation(session: PostgresSession, table: str) -> PostgresRelation | None:
     *schema, name = name_parts(table)
     path = "array_position(current_schemas(true), n.nspname)"
     in_schema, schema_order = _named("n.nspname", schema[0]) if schema else (f"{path} > 0", path)
@@ -104,10 +104,10 @@ def find_relation(session: Session, table: str) -> Relation | None:
         f"SELECT c.oid::bigint, n.nspname::text, c.relname::text, c.relkind IN ('r', 'm') FROM {_RELATIONS} "
         f"WHERE {_READABLE} AND {in_schema} AND {has_name} ORDER BY {name_order}, {schema_order} LIMIT 1"
     )
-    return Relation(*found[0]) if found else None
+    return PostgresRelation(*found[0]) if found else None
 
 
-def relation_names(session: Session) -> list[str]:
+def relation_names(session: PostgresSession) -> list[str]:
     listed = session.rows(
         "SELECT CASE WHEN pg_table_is_visible(c.oid) THEN '' ELSE n.nspname || '.' END || c.relname "
         f"FROM {_RELATIONS} WHERE {_READABLE} AND n.nspname !~ '^(pg_|information_schema$)' "
@@ -116,15 +116,15 @@ def relation_names(session: Session) -> list[str]:
     return [name for (name,) in listed]
 
 
-def table_columns(session: Session, relation: Relation) -> list[Column]:
+def table_columns(session: PostgresSession, relation: PostgresRelation) -> list[PostgresColumn]:
     given = (
         "SELECT attnum::int, attname::text, atttypid, atttypmod FROM pg_catalog.pg_attribute "
         f"WHERE attrelid = {relation.oid} AND attnum > 0 AND NOT attisdropped"
     )
-    return [Column(*row) for row in session.rows(_COLUMNS.format(given=given))]
+    return [PostgresColumn(*row) for row in session.rows(_COLUMNS.format(given=given))]
 
 
-def query_columns(session: Session, subquery: str, target: str) -> list[Column]:
+def query_columns(session: PostgresSession, subquery: str, target: str) -> list[PostgresColumn]:
     schema = session.schema(f"SELECT * FROM {subquery} AS t")
     check_distinct(schema.names, target)
     if not schema.names:
@@ -138,10 +138,10 @@ def query_columns(session: Session, subquery: str, target: str) -> list[Column]:
         f"SELECT v.* FROM (SELECT 1) AS one LEFT JOIN (SELECT * FROM {subquery} AS q LIMIT 0) AS t ON TRUE, "
         f"LATERAL (VALUES {rows}) AS v"
     )
-    return [Column(*row) for row in session.rows(_COLUMNS.format(given=given))]
+    return [PostgresColumn(*row) for row in session.rows(_COLUMNS.format(given=given))]
 
 
-def declared_columns(session: Session, schema: pa.Schema) -> list[Column]:
+def declared_columns(session: PostgresSession, schema: pa.Schema) -> list[PostgresColumn]:
     """The columns of a table that is made for such rows."""
     rows = []
     for place, field in enumerate(schema):
@@ -151,11 +151,11 @@ def declared_columns(session: Session, schema: pa.Schema) -> list[Column]:
             f"({place}, {text_literal(field.name)}, '{type_name(field.type)}'::regtype::oid, {modifier})"
         )
     given = f"VALUES {', '.join(rows)}"
-    return [Column(*row) for row in session.rows(_COLUMNS.format(given=given))] if rows else []
+    return [PostgresColumn(*row) for row in session.rows(_COLUMNS.format(given=given))] if rows else []
 
 
 def arrow_types(
-    session: Session, rows: str, columns: Sequence[Column], warn: Callable[[str], None]
+    session: PostgresSession, rows: str, columns: Sequence[PostgresColumn], warn: Callable[[str], None]
 ) -> dict[str, pa.DataType]:
     """The type of each column of `rows`. Where its declaration is silent, one pass over the values tells."""
     open_ended = [column for column in columns if column.item_type is None]
@@ -176,7 +176,7 @@ def arrow_types(
     return result
 
 
-def _measures(column: Column) -> list[str]:
+def _measures(column: PostgresColumn) -> list[str]:
     value = column.plain(f"t.{quote(column.name)}")
     if column.kind == "interval":
         return [f"bool_or(date_part('year', {value}) <> 0 OR date_part('month', {value}) <> 0)"]
@@ -186,7 +186,7 @@ def _measures(column: Column) -> list[str]:
     return [f"max({measure.format(value)})" for measure in measures]
 
 
-def estimate(session: Session, query: str) -> Estimate:
+def estimate(session: PostgresSession, query: str) -> Estimate:
     [(text,)] = session.rows(f"EXPLAIN (FORMAT JSON) {query}")
     plan = json.loads(text)[0]["Plan"]
     return Estimate(plan["Plan Rows"], plan["Plan Width"], plan["Total Cost"])

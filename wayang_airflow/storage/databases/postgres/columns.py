@@ -32,7 +32,7 @@ _DAYS = range(-719_162, 2_932_897)
 
 
 @dataclass(frozen=True)
-class Column:
+class PostgresColumn:
     name: str
     #: The catalog's name for a built-in type (of the items, for an array), with domains resolved.
     kind: str

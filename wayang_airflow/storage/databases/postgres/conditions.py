@@ -11,7 +11,7 @@ from wayang_airflow.expressions.nodes import Col, Expr, Lit
 from wayang_airflow.sql.dialects.postgres import POSTGRES, can_spell, text_literal
 from wayang_airflow.sql.pushdown import Conditions
 from wayang_airflow.storage.databases.names import quote
-from wayang_airflow.storage.databases.postgres.columns import Column, for_transfer
+from wayang_airflow.storage.databases.postgres.columns import PostgresColumn, for_transfer
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -20,7 +20,7 @@ class PostgresConditions(Conditions):
     """Over the columns of a table whose alias is `t`."""
 
     def __init__(
-        self, columns: Mapping[str, Column], types: Mapping[str, pa.DataType], is_utf8: bool
+        self, columns: Mapping[str, PostgresColumn], types: Mapping[str, pa.DataType], is_utf8: bool
     ) -> None:
         super().__init__(POSTGRES, is_utf8)
         self._columns, self._types = columns, types

@@ -12,8 +12,8 @@ from wayang_airflow.sql.dialects.postgres import text_literal
 from wayang_airflow.storage.databases.ledger import NAME as LEDGER
 from wayang_airflow.storage.databases.names import quote
 from wayang_airflow.storage.databases.postgres import catalog
-from wayang_airflow.storage.databases.postgres.columns import Column, for_transfer, received
-from wayang_airflow.storage.databases.postgres.session import Session
+from wayang_airflow.storage.databases.postgres.columns import PostgresColumn, for_transfer, received
+from wayang_airflow.storage.databases.postgres.session import PostgresSession
 from wayang_airflow.storage.databases.transaction import ROW_ID, SeenRows, Transaction
 from wayang_airflow.storage.write import reads
 
@@ -21,14 +21,14 @@ from wayang_airflow.storage.write import reads
 _REMEMBERED_BYTES = 1 << 20
 
 
-def table_key(session: Session, schema: str, name: str) -> str:
+def table_key(session: PostgresSession, schema: str, name: str) -> str:
     return f"postgres://{session.address.place}/{quote(schema, name)}/"
 
 
 def read_rows(
-    session: Session,
+    session: PostgresSession,
     source: str,
-    columns: Sequence[Column],
+    columns: Sequence[PostgresColumn],
     selection: str | None = None,
     with_ids: bool = False,
 ) -> Iterator[pa.RecordBatch]:
@@ -42,7 +42,7 @@ def read_rows(
         yield received(batch, schema, source, for_python=False)
 
 
-def note_reads(env: JobEnvironment, session: Session) -> None:
+def note_reads(env: JobEnvironment, session: PostgresSession) -> None:
     """The snapshot's transaction has a lock on each table that it has planned to read, through views too."""
     locked = session.rows(
         "SELECT DISTINCT c.oid::bigint, n.nspname::text, c.relname::text, pg_relation_size(c.oid), "
@@ -54,7 +54,7 @@ def note_reads(env: JobEnvironment, session: Session) -> None:
         key = table_key(session, schema, name)
         reads.note_read(env, [key])
         if not reads.is_seen_by_job(env, key):
-            seen = _SnapshotRows(session, catalog.Relation(oid, schema, name, is_plain))
+            seen = _SnapshotRows(session, catalog.PostgresRelation(oid, schema, name, is_plain))
             is_small = bool(env.run_key and is_plain and size <= _REMEMBERED_BYTES and seen.columns)
             reads.note_seen(env, key, seen.fetched() if is_small else seen, lasts=is_small)
 
@@ -62,19 +62,19 @@ def note_reads(env: JobEnvironment, session: Session) -> None:
 class _SnapshotRows(SeenRows):
     """Nothing is read until a write asks, as the snapshot lasts as long as the job."""
 
-    def __init__(self, session: Session, relation: catalog.Relation) -> None:
+    def __init__(self, session: PostgresSession, relation: catalog.PostgresRelation) -> None:
         self._session, self._relation = session, relation
 
     @property
     def columns(self) -> list[str]:
         return [column.name for column in self._readable()]
 
-    def _readable(self) -> list[Column]:
+    def _readable(self) -> list[PostgresColumn]:
         [(may_read,)] = self._session.rows(f"SELECT has_table_privilege({self._relation.oid}::oid, 'SELECT')")
         return catalog.table_columns(self._session, self._relation) if may_read else []
 
     def is_unchanged(self, db: Transaction[Any], selection: str | None, is_append: bool) -> bool:
-        relation: catalog.Relation | None = self._relation
+        relation: catalog.PostgresRelation | None = self._relation
         if is_append:  # it would be too dear to count a large table for each, so only our ledger is asked
             if not db.may_write(self._relation.schema, LEDGER):
                 return True

@@ -36,7 +36,7 @@ _SERVER_MESSAGE = re.compile(
 )
 
 
-class Session:
+class PostgresSession:
     """`doing` ends the sentence "PostgreSQL failed while ...", and may be changed between statements."""
 
     def __init__(self, address: Address, cancellation: Cancellation, doing: str) -> None:

@@ -14,7 +14,7 @@ from wayang_airflow.core.cancellation import Cancellation
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.sql.dialects.postgres import text_literal
 from wayang_airflow.storage.databases.postgres.address import Address
-from wayang_airflow.storage.databases.postgres.session import Session
+from wayang_airflow.storage.databases.postgres.session import PostgresSession
 
 BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ"
 #: A job's transaction is idle while other platforms work.
@@ -30,13 +30,13 @@ class Snapshot:
         self.address = address
         self._name = name
         self._cancellation = cancellation
-        self._sessions: weakref.WeakSet[Session] = weakref.WeakSet()
+        self._sessions: weakref.WeakSet[PostgresSession] = weakref.WeakSet()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _on_a_worker, (self.address, self._name)
 
-    def session(self, doing: str, read_only: bool = True) -> Session:
-        session = Session(self.address, self._cancellation, doing)
+    def session(self, doing: str, read_only: bool = True) -> PostgresSession:
+        session = PostgresSession(self.address, self._cancellation, doing)
         self._sessions.add(session)
         try:
             session.execute(
@@ -64,10 +64,10 @@ def _on_a_worker(address: Address, name: str) -> Snapshot:
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class SharedSnapshot:
     """The transaction that keeps a snapshot alive. It also answers questions about the catalog."""
 
-    session: Session
+    session: PostgresSession
     snapshot: Snapshot
     version: int
     is_utf8: bool
@@ -79,14 +79,14 @@ class Reading:
         self.session.close()
 
 
-def reading_of(env: JobEnvironment, address: Address, doing: str) -> Reading:
+def reading_of(env: JobEnvironment, address: Address, doing: str) -> SharedSnapshot:
     return env.job_resources.get(
-        ("postgres reading", address), lambda: _begin(env, address, doing), Reading.close
+        ("postgres reading", address), lambda: _begin(env, address, doing), SharedSnapshot.close
     )
 
 
-def _begin(env: JobEnvironment, address: Address, doing: str) -> Reading:
-    session = Session(address, env.cancellation, doing)
+def _begin(env: JobEnvironment, address: Address, doing: str) -> SharedSnapshot:
+    session = PostgresSession(address, env.cancellation, doing)
     try:
         [(is_read_only,)] = session.rows("SELECT current_setting('transaction_read_only') = 'on'")
         session.execute(f"{BEGIN} READ ONLY; {MAY_IDLE}")
@@ -99,6 +99,6 @@ def _begin(env: JobEnvironment, address: Address, doing: str) -> Reading:
         session.close()
         raise
     snapshot = Snapshot(address, name, env.cancellation)
-    return Reading(
+    return SharedSnapshot(
         session, snapshot, int(version), encoding == "UTF8", has_icu, may_create and not is_read_only
     )

@@ -143,7 +143,7 @@ class PostgresRows(OpenSource):
             f" WHERE {' AND '.join(conditions)}" if conditions else ""
         )
 
-    def _find(self, table: str) -> catalog.Relation:
+    def _find(self, table: str) -> catalog.PostgresRelation:
         session = self.reading.session
         relation = catalog.find_relation(session, table)
         if relation is None:
@@ -153,7 +153,7 @@ class PostgresRows(OpenSource):
             )
         return relation
 
-    def _measure(self, relation: catalog.Relation) -> None:
+    def _measure(self, relation: catalog.PostgresRelation) -> None:
         session = self.reading.session
         if relation.is_stored and self.reading.version >= _HAS_PAGE_RANGES:
             [(self._pages,)] = session.rows(

@@ -16,30 +16,30 @@ from wayang_airflow.sql.dialects.postgres import text_literal
 from wayang_airflow.storage.databases.names import quote
 from wayang_airflow.storage.databases.postgres import catalog
 from wayang_airflow.storage.databases.postgres.address import Address
-from wayang_airflow.storage.databases.postgres.columns import Column, for_transfer, item_of, received
+from wayang_airflow.storage.databases.postgres.columns import PostgresColumn, for_transfer, item_of, received
 from wayang_airflow.storage.databases.postgres.conditions import PostgresConditions
 from wayang_airflow.storage.databases.postgres.literals import type_name
 from wayang_airflow.storage.databases.postgres.rows import read_rows, table_key
-from wayang_airflow.storage.databases.postgres.session import Session
+from wayang_airflow.storage.databases.postgres.session import PostgresSession
 from wayang_airflow.storage.databases.postgres.snapshot import MAY_IDLE
-from wayang_airflow.storage.databases.transaction import ROW_ID, Selector, Table, Transaction, as_json
+from wayang_airflow.storage.databases.transaction import ROW_ID, DatabaseTable, Selector, Transaction, as_json
 from wayang_airflow.types.fitting import fit
 
 _MICROSECOND_DIGITS = 6
 
 
-class PostgresTransaction(Transaction[Column]):
+class PostgresTransaction(Transaction[PostgresColumn]):
     row_id = "ctid"
 
     def __init__(self, env: JobEnvironment, address: Address, target: str) -> None:
         self.place = f"postgres://{address.place}"
         self._env, self.changed = env, set()
-        self._session = Session(address, env.cancellation, f"writing {target}")
+        self._session = PostgresSession(address, env.cancellation, f"writing {target}")
         self._numbers = itertools.count()
         # Whatever the server's default: after waiting for a lock we must see what its holder wrote.
         self.execute(f"BEGIN ISOLATION LEVEL READ COMMITTED; {MAY_IDLE}")
 
-    def key(self, table: Table[Column]) -> str:
+    def key(self, table: DatabaseTable[PostgresColumn]) -> str:
         return table_key(self._session, table.schema, table.name)
 
     def working_on(self, target: str) -> None:
@@ -54,14 +54,14 @@ class PostgresTransaction(Transaction[Column]):
     def text(self, value: str) -> str:
         return text_literal(value)
 
-    def find(self, name: str) -> Table[Column] | None:
+    def find(self, name: str) -> DatabaseTable[PostgresColumn] | None:
         relation = catalog.find_relation(self._session, name)
         if relation is None:
             return None
         columns = catalog.table_columns(self._session, relation)
-        return Table(relation.schema, relation.name, {column.name: column for column in columns})
+        return DatabaseTable(relation.schema, relation.name, {column.name: column for column in columns})
 
-    def design(self, name: str, schema: pa.Schema) -> Table[Column]:
+    def design(self, name: str, schema: pa.Schema) -> DatabaseTable[PostgresColumn]:
         home = catalog.find_schema(self._session, name)
         if home is None:
             raise StorageError(
@@ -76,24 +76,28 @@ class PostgresTransaction(Transaction[Column]):
                     "Flatten it, or create the table yourself with a jsonb column."
                 )
         columns = catalog.declared_columns(self._session, schema)
-        return Table(home, catalog.name_parts(name)[-1][0], {column.name: column for column in columns})
+        return DatabaseTable(
+            home, catalog.name_parts(name)[-1][0], {column.name: column for column in columns}
+        )
 
-    def create(self, table: Table[Column]) -> None:
+    def create(self, table: DatabaseTable[PostgresColumn]) -> None:
         columns = ", ".join(f"{quote(name)} {column.declared}" for name, column in table.columns.items())
         self.execute(f"CREATE TABLE {table.sql} ({columns})")
 
-    def fitted(self, table: Table[Column], batch: pa.RecordBatch) -> pa.RecordBatch:
+    def fitted(self, table: DatabaseTable[PostgresColumn], batch: pa.RecordBatch) -> pa.RecordBatch:
         columns = [table.columns[name] for name in batch.schema.names]
         arrays = [_fit(a, c, _staged_type(c, a.type), table.name) for a, c in zip(batch.columns, columns)]
         return pa.RecordBatch.from_arrays(arrays, batch.schema.names)
 
-    def is_verbatim(self, table: Table[Column], schema: pa.Schema) -> bool:
+    def is_verbatim(self, table: DatabaseTable[PostgresColumn], schema: pa.Schema) -> bool:
         columns = (table.columns[name] for name in schema.names)
         return all(
             column.is_verbatim and not (column.is_array and column.kind == "numeric") for column in columns
         )
 
-    def stage(self, table: Table[Column], schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> str:
+    def stage(
+        self, table: DatabaseTable[PostgresColumn], schema: pa.Schema, batches: Iterable[pa.RecordBatch]
+    ) -> str:
         targets = [_staged_type(table.columns[field.name], field.type) for field in schema]
         return self._temporary(targets, (self.fitted(table, batch).columns for batch in batches))
 
@@ -107,20 +111,20 @@ class PostgresTransaction(Transaction[Column]):
     def index(self, staged: str, columns: Sequence[str]) -> None:
         self.execute(f"ANALYZE {staged} ({', '.join(columns)})")
 
-    def stored(self, column: Column, staged: str) -> str:
+    def stored(self, column: PostgresColumn, staged: str) -> str:
         return f"CAST({staged} AS {column.sql_type})"
 
-    def same(self, column: Column, ours: str, staged: str, nulls: bool = False) -> str:
+    def same(self, column: PostgresColumn, ours: str, staged: str, nulls: bool = False) -> str:
         return _same_or_null(self.stored(column, ours), staged) if nulls else f"{ours} = {staged}"
 
-    def declared_schema(self, table: Table[Column]) -> pa.Schema:
+    def declared_schema(self, table: DatabaseTable[PostgresColumn]) -> pa.Schema:
         return pa.schema(
             [(n, c.holding(c.item_type)) for n, c in table.columns.items() if c.item_type is not None]
         )
 
     def read(
         self,
-        table: Table[Column],
+        table: DatabaseTable[PostgresColumn],
         names: Sequence[str],
         *,
         source: str | None = None,
@@ -130,21 +134,23 @@ class PostgresTransaction(Transaction[Column]):
         columns = [table.columns[name] for name in names]
         return read_rows(self._session, source or table.sql, columns, selection, with_ids)
 
-    def delete(self, table: Table[Column], rows: Iterable[pa.RecordBatch]) -> int:
+    def delete(self, table: DatabaseTable[PostgresColumn], rows: Iterable[pa.RecordBatch]) -> int:
         ids = self._temporary([pa.int64(), pa.string()], ([b[f"{ROW_ID}table"], b[ROW_ID]] for b in rows))
         return self.execute(
             f"DELETE FROM {table.sql} AS t USING {ids} AS s "
             "WHERE t.ctid = CAST(s.c1 AS tid) AND t.tableoid = CAST(s.c0 AS oid)"
         )
 
-    def conditions(self, table: Table[Column], names: Sequence[str]) -> tuple[pa.Schema, PostgresConditions]:
+    def conditions(
+        self, table: DatabaseTable[PostgresColumn], names: Sequence[str]
+    ) -> tuple[pa.Schema, PostgresConditions]:
         found = catalog.arrow_types(
             self._session, table.sql, [table.columns[n] for n in names], self._env.warn
         )
         [(is_utf8,)] = self.rows("SELECT current_setting('server_encoding') = 'UTF8'")
         return pa.schema(found.items()), PostgresConditions(table.columns, found, is_utf8)
 
-    def selecting(self, table: Table[Column], schema: pa.Schema, selector: Selector) -> str:
+    def selecting(self, table: DatabaseTable[PostgresColumn], schema: pa.Schema, selector: Selector) -> str:
         values = [table.columns[f.name].value(f"t.{quote(f.name)}", f.type) for f in schema]
         values = [
             f'({sql} COLLATE "C")' if types.is_string(f.type) else sql for sql, f in zip(values, schema)
@@ -160,7 +166,7 @@ class PostgresTransaction(Transaction[Column]):
         digest = hashlib.sha256(f"wayang:{catalog.name_parts(name)[-1][0].lower()}".encode()).digest()
         self.execute(f"SELECT pg_advisory_xact_lock({int.from_bytes(digest[:7], 'big')})")
 
-    def guard(self, table: Table[Column], deletes: bool) -> None:
+    def guard(self, table: DatabaseTable[PostgresColumn], deletes: bool) -> None:
         # Readers go on; other programs' writers wait, so that none slips a row in between our statements.
         self.execute(f"LOCK TABLE {table.sql} IN SHARE ROW EXCLUSIVE MODE")
         dependents = self.rows(
@@ -199,7 +205,7 @@ def _same_or_null(left: str, right: str) -> str:
     return f"ARRAY[{left}] = ARRAY[{right}]"
 
 
-def _staged_type(column: Column, given: pa.DataType) -> pa.DataType:
+def _staged_type(column: PostgresColumn, given: pa.DataType) -> pa.DataType:
     """The driver sends these types faithfully, and PostgreSQL casts them to the column's without loss."""
     item, declared = item_of(given), column.item_type
     if column.kind in ("numeric", "money"):
@@ -213,7 +219,7 @@ def _staged_type(column: Column, given: pa.DataType) -> pa.DataType:
     return column.holding(declared)
 
 
-def _fit(values: pa.Array, column: Column, target: pa.DataType, table: str) -> pa.Array:
+def _fit(values: pa.Array, column: PostgresColumn, target: pa.DataType, table: str) -> pa.Array:
     given = item_of(values.type)
     if column.kind in ("json", "jsonb") and not column.is_array and types.is_nested(values.type):
         values = as_json(values)
@@ -228,7 +234,7 @@ def _fit(values: pa.Array, column: Column, target: pa.DataType, table: str) -> p
     return values
 
 
-def _check_fraction(values: pa.Array, column: Column, table: str) -> None:
+def _check_fraction(values: pa.Array, column: PostgresColumn, table: str) -> None:
     import pyarrow.compute as pc
 
     step = 10 ** (_MICROSECOND_DIGITS - column.modifier)

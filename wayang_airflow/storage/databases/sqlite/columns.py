@@ -15,7 +15,7 @@ from pyarrow import types
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.sql.dialects.sqlite import text_literal
 from wayang_airflow.storage.databases.names import quote
-from wayang_airflow.storage.databases.sqlite.session import Session
+from wayang_airflow.storage.databases.sqlite.session import SqliteSession
 
 _CLASSES = {"integer": pa.int64(), "real": pa.float64(), "text": pa.string(), "blob": pa.binary()}
 _PYTHON_CLASSES = {int: "integer", float: "real", str: "text", bytes: "blob"}
@@ -34,7 +34,7 @@ _COLUMNS_AT_ONCE = 400
 
 
 @dataclass(frozen=True)
-class Column:
+class SqliteColumn:
     name: str
     declared: str
 
@@ -65,19 +65,21 @@ class Contents:
     conflict: str | None = None
 
 
-def declared_type(column: Column) -> pa.DataType:
+def declared_type(column: SqliteColumn) -> pa.DataType:
     """What it is read as while it has no values."""
     return _contents(column, None, None, None).arrow
 
 
-def columns_of(session: Session, schema: str, table: str) -> list[Column]:
+def columns_of(session: SqliteSession, schema: str, table: str) -> list[SqliteColumn]:
     listed = session.rows(
         f"SELECT name, type FROM pragma_table_xinfo({text_literal(table)}, '{schema}') WHERE hidden <> 1"
     )
-    return [Column(name, declared.upper()) for name, declared in listed]
+    return [SqliteColumn(name, declared.upper()) for name, declared in listed]
 
 
-def survey(session: Session, rows: str, columns: Sequence[Column]) -> tuple[int, dict[str, Contents]]:
+def survey(
+    session: SqliteSession, rows: str, columns: Sequence[SqliteColumn]
+) -> tuple[int, dict[str, Contents]]:
     """Count the rows, and look at every value."""
     count, found = 0, {}
     for start in range(0, len(columns), _COLUMNS_AT_ONCE):
@@ -89,7 +91,7 @@ def survey(session: Session, rows: str, columns: Sequence[Column]) -> tuple[int,
     return count, found
 
 
-def _measures(column: Column) -> list[str]:
+def _measures(column: SqliteColumn) -> list[str]:
     value = f"t.{quote(column.name)}"
     meant = (
         "0" if column.meant is None else f"min({value} IS NULL OR coalesce({_is_meant(column, value)}, 0))"
@@ -98,7 +100,7 @@ def _measures(column: Column) -> list[str]:
     return [f"group_concat(DISTINCT typeof({value}))", meant, f"max({long})"]
 
 
-def _is_meant(column: Column, value: str) -> str:
+def _is_meant(column: SqliteColumn, value: str) -> str:
     meant: pa.DataType = column.meant
     if types.is_boolean(meant):
         return f"typeof({value}) = 'integer' AND {value} IN (0, 1)"
@@ -117,7 +119,7 @@ def _is_meant(column: Column, value: str) -> str:
     return f"{is_day} AND wayang_matches(substr({value}, 11), '{rest}')"
 
 
-def add_functions(session: Session) -> None:
+def add_functions(session: SqliteSession) -> None:
     session.connection.create_function("wayang_is_decimal", 3, _is_decimal, deterministic=True)
     session.connection.create_function("wayang_matches", 2, _matches, deterministic=True)
 
@@ -138,7 +140,7 @@ def _is_decimal(value: Any, precision: int, scale: int) -> bool:
 
 
 def _contents(
-    column: Column, listed: str | None, is_meant: int | None, has_long_integers: int | None
+    column: SqliteColumn, listed: str | None, is_meant: int | None, has_long_integers: int | None
 ) -> Contents:
     classes = frozenset((listed or "null").split(",")) - {"null"}
     if column.meant is not None and (is_meant or not classes):

@@ -11,7 +11,7 @@ from wayang_airflow.expressions.values import Unsupported
 from wayang_airflow.sql.dialects.sqlite import SQLITE
 from wayang_airflow.sql.pushdown import Conditions
 from wayang_airflow.storage.databases.names import quote
-from wayang_airflow.storage.databases.sqlite.columns import Column, Contents
+from wayang_airflow.storage.databases.sqlite.columns import Contents, SqliteColumn
 
 _COMPARABLE = (pa.bool_(), pa.int64(), pa.float64(), pa.string(), pa.date32())
 
@@ -20,7 +20,7 @@ class SqliteConditions(Conditions):
     """Over the columns of a table whose alias is `t`."""
 
     def __init__(
-        self, columns: Mapping[str, Column], contents: Mapping[str, Contents], is_utf8: bool
+        self, columns: Mapping[str, SqliteColumn], contents: Mapping[str, Contents], is_utf8: bool
     ) -> None:
         super().__init__(SQLITE, is_utf8)
         self._columns, self._contents = columns, contents

@@ -11,8 +11,8 @@ import pyarrow as pa
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.storage.databases.names import quote
 from wayang_airflow.storage.databases.sqlite import columns as sqlite_columns
-from wayang_airflow.storage.databases.sqlite.columns import Column, Contents
-from wayang_airflow.storage.databases.sqlite.session import Session, table_name
+from wayang_airflow.storage.databases.sqlite.columns import Contents, SqliteColumn
+from wayang_airflow.storage.databases.sqlite.session import SqliteSession, table_name
 from wayang_airflow.storage.databases.transaction import SeenRows, Transaction
 from wayang_airflow.storage.spool import Spool
 from wayang_airflow.storage.write import reads
@@ -21,7 +21,7 @@ from wayang_airflow.storage.write import reads
 _REMEMBERED_ROWS = 10_000
 
 
-def table_key(session: Session, name: str) -> str:
+def table_key(session: SqliteSession, name: str) -> str:
     return f"sqlite://{session.path}/{quote(name.lower())}/"
 
 
@@ -34,7 +34,7 @@ def as_batch(rows: Sequence[Sequence[Any]], contents: Mapping[str, Contents], pl
 
 
 def read_rows(
-    session: Session, source: str, columns: Sequence[Column], selection: str | None = None
+    session: SqliteSession, source: str, columns: Sequence[SqliteColumn], selection: str | None = None
 ) -> Iterator[pa.RecordBatch]:
     _, contents = sqlite_columns.survey(session, source, columns)
     for name, found in contents.items():
@@ -44,7 +44,7 @@ def read_rows(
         yield as_batch(chunk, contents, source)
 
 
-def note_reads(env: JobEnvironment, session: Session, source: str) -> None:
+def note_reads(env: JobEnvironment, session: SqliteSession, source: str) -> None:
     """SQLite has no snapshots to go back to, so a table that the job may write is read now."""
     names: set[str] = set()
 
@@ -66,7 +66,9 @@ def note_reads(env: JobEnvironment, session: Session, source: str) -> None:
             _note_seen(env, session, name, any(sink.replaces_rows for sink in sinks), bool(sinks))
 
 
-def _note_seen(env: JobEnvironment, session: Session, name: str, is_replaced: bool, is_written: bool) -> None:
+def _note_seen(
+    env: JobEnvironment, session: SqliteSession, name: str, is_replaced: bool, is_written: bool
+) -> None:
     key, sql = table_key(session, name), quote("main", name)
     is_small = not session.rows(f"SELECT 1 FROM {sql} LIMIT 1 OFFSET {_REMEMBERED_ROWS}")
     if not (is_small or is_replaced):
@@ -91,7 +93,7 @@ def _note_seen(env: JobEnvironment, session: Session, name: str, is_replaced: bo
 class _CountedRows(SeenRows):
     """For an append, which minds only rows that were added since."""
 
-    def __init__(self, session: Session, sql: str, name: str) -> None:
+    def __init__(self, session: SqliteSession, sql: str, name: str) -> None:
         super().__init__([column.name for column in sqlite_columns.columns_of(session, "main", name)], ())
         self._query = f"SELECT count(*) FROM {sql}"
         self._count = session.rows(self._query)

@@ -50,7 +50,7 @@ def table_name(table: str) -> str:
     return ".".join(parts[1:] if len(parts) > 1 and parts[0].lower() == "main" else parts)
 
 
-class Session:
+class SqliteSession:
     """`doing` ends the sentence "SQLite failed while ...", and may be changed between statements."""
 
     def __init__(self, path: str, cancellation: Cancellation, doing: str, create: bool = False) -> None:

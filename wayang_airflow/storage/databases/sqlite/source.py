@@ -19,10 +19,10 @@ from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.sources import OpenSource, Scan, Split
 from wayang_airflow.storage.databases.names import as_subquery, check_columns, check_distinct, quote
 from wayang_airflow.storage.databases.sqlite import columns as sqlite_columns
-from wayang_airflow.storage.databases.sqlite.columns import Column, Contents
+from wayang_airflow.storage.databases.sqlite.columns import Contents, SqliteColumn
 from wayang_airflow.storage.databases.sqlite.conditions import SqliteConditions
 from wayang_airflow.storage.databases.sqlite.rows import as_batch, note_reads
-from wayang_airflow.storage.databases.sqlite.session import Session, path_of, table_name
+from wayang_airflow.storage.databases.sqlite.session import SqliteSession, path_of, table_name
 from wayang_airflow.storage.spool import spooled
 from wayang_airflow.types.elements import Composite, records_of
 
@@ -54,7 +54,7 @@ class SqliteSplit(Split):
     def _batches(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         for name, contents in self.contents.items():
             sqlite_columns.check_readable(name, contents, self.target)
-        with closing(Session(self.path, self.cancellation, f"reading {self.target}")) as session:
+        with closing(SqliteSession(self.path, self.cancellation, f"reading {self.target}")) as session:
             for chunk in session.chunks(self.query):
                 yield as_batch(chunk, self.contents, self.target)
 
@@ -65,7 +65,7 @@ class SqliteRows(OpenSource):
     def __init__(self, env: JobEnvironment, connection: Connection, source: TableSource) -> None:
         self.target = source.target
         self._env, self._path = env, path_of(connection)
-        with closing(Session(self._path, env.cancellation, f"reading {self.target}")) as session:
+        with closing(SqliteSession(self._path, env.cancellation, f"reading {self.target}")) as session:
             sqlite_columns.add_functions(session)
             self._rows, listed = self._describe(session, source)
             note_reads(env, session, self._rows)
@@ -76,7 +76,7 @@ class SqliteRows(OpenSource):
             self._conditions = SqliteConditions(columns, self._contents, session.is_utf8())
         self.type = records_of((name, contents.arrow) for name, contents in self._contents.items())
 
-    def _describe(self, session: Session, source: TableSource) -> tuple[str, list[Column]]:
+    def _describe(self, session: SqliteSession, source: TableSource) -> tuple[str, list[SqliteColumn]]:
         if source.table is None:
             rows = as_subquery(source.query or "")
             session.execute(f"CREATE TEMPORARY VIEW wayang_query AS SELECT * FROM {rows}")

@@ -14,29 +14,29 @@ from wayang_airflow.core.errors import PlanError
 from wayang_airflow.sql.dialects.sqlite import text_literal
 from wayang_airflow.storage.databases.names import quote
 from wayang_airflow.storage.databases.sqlite import columns as sqlite_columns
-from wayang_airflow.storage.databases.sqlite.columns import Column, Contents
+from wayang_airflow.storage.databases.sqlite.columns import Contents, SqliteColumn
 from wayang_airflow.storage.databases.sqlite.conditions import SqliteConditions
 from wayang_airflow.storage.databases.sqlite.rows import as_batch, read_rows, table_key
-from wayang_airflow.storage.databases.sqlite.session import Session, table_name
+from wayang_airflow.storage.databases.sqlite.session import SqliteSession, table_name
 from wayang_airflow.storage.databases.sqlite.values import declaration, fitted, is_verbatim, to_python
-from wayang_airflow.storage.databases.transaction import ROW_ID, Selector, Table, Transaction
+from wayang_airflow.storage.databases.transaction import ROW_ID, DatabaseTable, Selector, Transaction
 
 _OUR_SPELLING = re.compile(r"[\d-]{10} [\d:]{8}(\.(?!0{6})\d{6})?(\+00:00)?")
 
 
-class SqliteTransaction(Transaction[Column]):
+class SqliteTransaction(Transaction[SqliteColumn]):
     """Staging locks nothing. The transaction proper begins with `lock`."""
 
     row_id = "rowid"
 
     def __init__(self, env: JobEnvironment, path: str, target: str) -> None:
         self.place = f"sqlite://{path}"
-        self._session = Session(path, env.cancellation, f"writing {target}", create=True)
+        self._session = SqliteSession(path, env.cancellation, f"writing {target}", create=True)
         self._numbers, self.changed = itertools.count(), set()
         sqlite_columns.add_functions(self._session)
         self._session.connection.create_function("wayang_moment", 2, _moment, deterministic=True)
 
-    def key(self, table: Table[Column]) -> str:
+    def key(self, table: DatabaseTable[SqliteColumn]) -> str:
         return table_key(self._session, table.name)
 
     def working_on(self, target: str) -> None:
@@ -51,7 +51,7 @@ class SqliteTransaction(Transaction[Column]):
     def text(self, value: str) -> str:
         return text_literal(value)
 
-    def find(self, name: str) -> Table[Column] | None:
+    def find(self, name: str) -> DatabaseTable[SqliteColumn] | None:
         found = self.rows(
             "SELECT name FROM main.sqlite_master "
             f"WHERE type IN ('table', 'view') AND name = {text_literal(table_name(name))} COLLATE NOCASE"
@@ -59,9 +59,9 @@ class SqliteTransaction(Transaction[Column]):
         if not found:
             return None
         columns = sqlite_columns.columns_of(self._session, "main", found[0][0])
-        return Table("main", found[0][0], {column.name: column for column in columns})
+        return DatabaseTable("main", found[0][0], {column.name: column for column in columns})
 
-    def design(self, name: str, schema: pa.Schema) -> Table[Column]:
+    def design(self, name: str, schema: pa.Schema) -> DatabaseTable[SqliteColumn]:
         columns = {}
         for field in schema:
             declared = declaration(field.type)
@@ -70,14 +70,16 @@ class SqliteTransaction(Transaction[Column]):
                     f'SQLite has no type for the column "{field.name}" ({field.type}, writing {name}). '
                     "Convert it, or create the table yourself with a JSON column."
                 )
-            columns[field.name] = Column(field.name, declared)
-        return Table("main", table_name(name), columns)
+            columns[field.name] = SqliteColumn(field.name, declared)
+        return DatabaseTable("main", table_name(name), columns)
 
-    def create(self, table: Table[Column]) -> None:
+    def create(self, table: DatabaseTable[SqliteColumn]) -> None:
         columns = ", ".join(f"{quote(name)} {column.declared}" for name, column in table.columns.items())
         self.execute(f"CREATE TABLE {table.sql} ({columns})")
 
-    def stage(self, table: Table[Column], schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> str:
+    def stage(
+        self, table: DatabaseTable[SqliteColumn], schema: pa.Schema, batches: Iterable[pa.RecordBatch]
+    ) -> str:
         name, columns = f"wayang_stage_{next(self._numbers)}", [table.columns[name] for name in schema.names]
         declared = ", ".join(f"c{place} {column.affinity}" for place, column in enumerate(columns))
         self.execute(f"CREATE TEMPORARY TABLE {name} ({declared})")
@@ -89,32 +91,32 @@ class SqliteTransaction(Transaction[Column]):
     def index(self, staged: str, columns: Sequence[str]) -> None:
         self.execute(f"CREATE INDEX {staged}_keys ON {staged} ({', '.join(columns)})")
 
-    def stored(self, column: Column, staged: str) -> str:
+    def stored(self, column: SqliteColumn, staged: str) -> str:
         return staged
 
-    def same(self, column: Column, ours: str, staged: str, nulls: bool = False) -> str:
+    def same(self, column: SqliteColumn, ours: str, staged: str, nulls: bool = False) -> str:
         if column.meant is not None and pa.types.is_timestamp(column.meant):
             ours = f"wayang_moment({ours}, {int(column.meant.tz is not None)})"
         # The left side's collation counts, and the staged one is by code point.
         return f"{staged} {'IS' if nulls else '='} {ours}"
 
-    def fitted(self, table: Table[Column], batch: pa.RecordBatch) -> pa.RecordBatch:
+    def fitted(self, table: DatabaseTable[SqliteColumn], batch: pa.RecordBatch) -> pa.RecordBatch:
         names = batch.schema.names
         arrays = [
             fitted(values, table.columns[name], table.name) for name, values in zip(names, batch.columns)
         ]
         return pa.RecordBatch.from_arrays(arrays, names)
 
-    def is_verbatim(self, table: Table[Column], schema: pa.Schema) -> bool:
+    def is_verbatim(self, table: DatabaseTable[SqliteColumn], schema: pa.Schema) -> bool:
         return all(is_verbatim(table.columns[field.name], field.type) for field in schema)
 
-    def declared_schema(self, table: Table[Column]) -> pa.Schema:
+    def declared_schema(self, table: DatabaseTable[SqliteColumn]) -> pa.Schema:
         known = ((name, sqlite_columns.declared_type(column)) for name, column in table.columns.items())
         return pa.schema([(name, arrow) for name, arrow in known if not pa.types.is_null(arrow)])
 
     def read(
         self,
-        table: Table[Column],
+        table: DatabaseTable[SqliteColumn],
         names: Sequence[str],
         *,
         source: str | None = None,
@@ -123,34 +125,36 @@ class SqliteTransaction(Transaction[Column]):
     ) -> Iterator[pa.RecordBatch]:
         columns, source = [table.columns[name] for name in names], source or table.sql
         if with_ids:
-            columns.append(Column(ROW_ID, "TEXT"))
+            columns.append(SqliteColumn(ROW_ID, "TEXT"))
             source = f"(SELECT *, {self._row_id(table)} AS {quote(ROW_ID)} FROM {source} AS t)"
         return read_rows(self._session, source, columns, selection)
 
-    def delete(self, table: Table[Column], rows: Iterable[pa.RecordBatch]) -> int:
+    def delete(self, table: DatabaseTable[SqliteColumn], rows: Iterable[pa.RecordBatch]) -> int:
         name = f"wayang_stage_{next(self._numbers)}"
         self.execute(f"CREATE TEMPORARY TABLE {name} (c0 TEXT PRIMARY KEY)")
         for batch in rows:
             self._session.insert(name, 1, zip(batch[ROW_ID].to_pylist()))
         return self.execute(f"DELETE FROM {table.sql} AS t WHERE {self._row_id(table)} IN {name}")
 
-    def _row_id(self, table: Table[Column]) -> str:
+    def _row_id(self, table: DatabaseTable[SqliteColumn]) -> str:
         """As text. A table may have a primary key in place of row ids."""
         keys = self.rows(f"SELECT name FROM pragma_index_info({text_literal(table.name)}, 'main')")
         return " || ',' || ".join(f"quote(t.{quote(name)})" for (name,) in keys) or "quote(t._rowid_)"
 
-    def conditions(self, table: Table[Column], names: Sequence[str]) -> tuple[pa.Schema, SqliteConditions]:
+    def conditions(
+        self, table: DatabaseTable[SqliteColumn], names: Sequence[str]
+    ) -> tuple[pa.Schema, SqliteConditions]:
         contents = self._contents(table, names)
         schema = pa.schema([(name, found.arrow) for name, found in contents.items()])
         return schema, SqliteConditions(table.columns, contents, self._session.is_utf8())
 
-    def _contents(self, table: Table[Column], names: Sequence[str]) -> dict[str, Contents]:
+    def _contents(self, table: DatabaseTable[SqliteColumn], names: Sequence[str]) -> dict[str, Contents]:
         _, contents = sqlite_columns.survey(self._session, table.sql, [table.columns[name] for name in names])
         for name, found in contents.items():
             sqlite_columns.check_readable(name, found, table.name)
         return contents
 
-    def selecting(self, table: Table[Column], schema: pa.Schema, selector: Selector) -> str:
+    def selecting(self, table: DatabaseTable[SqliteColumn], schema: pa.Schema, selector: Selector) -> str:
         contents = self._contents(table, schema.names)
         values = ", ".join(f"t.{quote(name)} COLLATE BINARY" for name in schema.names)
         chosen: set[tuple[Any, ...]] = set()

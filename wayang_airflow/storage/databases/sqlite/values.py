@@ -11,7 +11,7 @@ from pyarrow import types
 
 from wayang_airflow.core import privacy
 from wayang_airflow.core.errors import DataError
-from wayang_airflow.storage.databases.sqlite.columns import Column
+from wayang_airflow.storage.databases.sqlite.columns import SqliteColumn
 from wayang_airflow.storage.databases.transaction import as_json
 from wayang_airflow.types.fitting import fit
 
@@ -41,20 +41,20 @@ def declaration(arrow: pa.DataType) -> str | None:
     return next((name for name, is_kind in kinds.items() if is_kind(arrow)), None)
 
 
-def fitted(values: pa.Array, column: Column, table: str) -> pa.Array:
+def fitted(values: pa.Array, column: SqliteColumn, table: str) -> pa.Array:
     if types.is_nested(values.type) and "JSON" in column.declared:
         values = as_json(values)
     return fit(values, _target(column, values.type), column.name, table)
 
 
-def is_verbatim(column: Column, given: pa.DataType) -> bool:
+def is_verbatim(column: SqliteColumn, given: pa.DataType) -> bool:
     """Whether such values are read back as `fitted` gives them."""
     target = _target(column, given)
     is_plain = not (types.is_temporal(target) or types.is_decimal(target) or types.is_nested(target))
     return bool(target == column.meant or (column.meant is None and is_plain))
 
 
-def to_python(values: pa.Array, column: Column, table: str) -> list[Any]:
+def to_python(values: pa.Array, column: SqliteColumn, table: str) -> list[Any]:
     values = fitted(values, column, table)
     arrow = values.type
     if types.is_floating(arrow) and pc.any(pc.is_nan(values)).as_py():
@@ -72,11 +72,11 @@ def to_python(values: pa.Array, column: Column, table: str) -> list[Any]:
     return values.to_pylist()
 
 
-def _target(column: Column, given: pa.DataType) -> pa.DataType:
+def _target(column: SqliteColumn, given: pa.DataType) -> pa.DataType:
     if column.meant is not None and not (types.is_boolean(column.meant) and types.is_integer(given)):
         # Text is how SQLite holds dates, so other programs' spelling of them is kept.
         return given if types.is_string(given) and types.is_time(column.meant) else column.meant
-    own = Column(column.name, declaration(given) or "").meant
+    own = SqliteColumn(column.name, declaration(given) or "").meant
     widest = pa.int64() if types.is_integer(given) else given if own is None else own
     if column.affinity == "INTEGER":
         return given if types.is_boolean(given) else pa.int64()
@@ -85,7 +85,7 @@ def _target(column: Column, given: pa.DataType) -> pa.DataType:
     return pa.float64() if column.affinity == "REAL" else widest
 
 
-def _number(value: Decimal, column: Column, table: str) -> int | float | str:
+def _number(value: Decimal, column: SqliteColumn, table: str) -> int | float | str:
     if column.affinity != "TEXT":
         if value == int(value) and abs(int(value)) < 2**63:
             return int(value)
@@ -97,7 +97,7 @@ def _number(value: Decimal, column: Column, table: str) -> int | float | str:
     return f"{value:f}"
 
 
-def _refuse(column: Column, table: str, what: str, value: object = None) -> NoReturn:
+def _refuse(column: SqliteColumn, table: str, what: str, value: object = None) -> NoReturn:
     raise DataError(
         f'The column "{column.name}" (writing {table}) holds {what}. Convert the values first, or give the '
         "column another type."

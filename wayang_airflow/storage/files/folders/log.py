@@ -28,7 +28,7 @@ _RECORD = re.compile(rf"(.*/|){names.LOG}(\d{{12}})", re.DOTALL)
 
 
 @dataclass(frozen=True)
-class Record:
+class CommitRecord:
     """Paths are relative to the folder."""
 
     #: Each new file, and where it is staged.
@@ -42,7 +42,7 @@ class Record:
         return json.dumps({"version": VERSION, **asdict(self)}).encode()
 
     @classmethod
-    def decode(cls, data: bytes, url: str) -> Record:
+    def decode(cls, data: bytes, url: str) -> CommitRecord:
         try:
             fields = json.loads(data)
             if fields["version"] != VERSION:
@@ -81,7 +81,7 @@ class View:
     files: dict[str, File]
     #: The number of the last record, for each folder with a log.
     numbers: dict[str, int] = field(default_factory=dict)
-    unfinished: dict[str, Record] = field(default_factory=dict)
+    unfinished: dict[str, CommitRecord] = field(default_factory=dict)
 
 
 def look(store: Store, prefix: str, enter: Callable[[str], bool] = bool) -> View:
@@ -109,7 +109,7 @@ def _look_once(store: Store, prefix: str, enter: Callable[[str], bool]) -> View 
             data = store.get(file.key)
             if not data:  # finished since it was listed
                 return None
-            view.unfinished[folder] = Record.decode(data, file.url)
+            view.unfinished[folder] = CommitRecord.decode(data, file.url)
             _follow(view, store, prefix, folder)
     return view
 
@@ -135,7 +135,7 @@ def _follow(view: View, store: Store, prefix: str, folder: str) -> None:
             view.files[key] = MovingFile(store, key, file.size, None, folder + staged)
 
 
-def claim(store: Store, folder: str, number: int, record: Record) -> bool:
+def claim(store: Store, folder: str, number: int, record: CommitRecord) -> bool:
     """Commit `record`, unless another commit took this number first."""
     key, data = _key(folder, number), record.encode()
     try:
@@ -159,12 +159,12 @@ def claim(store: Store, folder: str, number: int, record: Record) -> bool:
     return True
 
 
-def _was_published(store: Store, folder: str, record: Record) -> bool:
+def _was_published(store: Store, folder: str, record: CommitRecord) -> bool:
     witness = next(iter([*record.moves, *record.marks]), None)
     return witness is not None and store.stat(folder + witness) is not None
 
 
-def finish(store: Store, folder: str, number: int, record: Record) -> None:
+def finish(store: Store, folder: str, number: int, record: CommitRecord) -> None:
     """Carry out a committed record. Any number of writers may do so at once, or again."""
     key = _key(folder, number)
 

@@ -120,7 +120,7 @@ class FolderTarget(Target):
         self._pieces = FolderPieces(format, layout, env)
         self._existing_folder = self._store.nearest_folder(folder.prefix)
         self._staged: list[Staged] = []
-        self._record: log.Record | None = None
+        self._record: log.CommitRecord | None = None
         self._may_be_committed = False
         self._see(view)
         if mode.replaces_everything:
@@ -218,7 +218,9 @@ class FolderTarget(Target):
         summaries = [name for name in _SUMMARIES if self._folder.prefix + name in self._view.files]
         is_needed = moves or removed or self.state.changed
         self._record = (
-            log.Record(moves, sorted(removed) + summaries * bool(moves or removed), []) if is_needed else None
+            log.CommitRecord(moves, sorted(removed) + summaries * bool(moves or removed), [])
+            if is_needed
+            else None
         )
 
     def commit(self) -> dict[str, Any] | None:
@@ -244,7 +246,7 @@ class FolderTarget(Target):
             self.state.discard()
             self._remove_staged(earlier_attempts_too=False)
 
-    def _with_state(self, record: log.Record, number: int) -> log.Record:
+    def _with_state(self, record: log.CommitRecord, number: int) -> log.CommitRecord:
         """A folder cannot be rolled back, so only its newest state is kept."""
         if (root := self.state.save(number)) is None:
             return record

@@ -28,7 +28,7 @@ from wayang_airflow.storage.tables.delta.metrics import metrics_of
 from wayang_airflow.storage.tables.delta.schemas import all_members, fields_of, grown_map, with_members
 from wayang_airflow.storage.tables.fields import check_supported, schema_of
 from wayang_airflow.storage.tables.history import Bookmark
-from wayang_airflow.storage.tables.layout import Layout, Partition, check_partitions
+from wayang_airflow.storage.tables.layout import Partition, TableLayout, check_partitions
 from wayang_airflow.storage.tables.model import Change, DataFile, RunRecord, TableVersion
 from wayang_airflow.storage.tables.scanning import range_of_value
 from wayang_airflow.storage.write.state import FOLDER, FileState
@@ -122,7 +122,7 @@ class DeltaVersion(TableVersion):
         return all(self._table.root.store.each(lambda file: file.store.stat(file.key), past))
 
     @functools.cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> TableLayout:
         require("deltalake", "delta", "Writing a Delta table")
         protocol.check_writable(self._state, self._schema, self._target)
         check_supported(self.fields, self._target, "Write the table with the engine that made it.")
@@ -136,7 +136,7 @@ class DeltaVersion(TableVersion):
         partitions = tuple(Partition(field.name, (field.name,)) for field in self._partitions)
         stored = [field for field in self.fields if field not in self._partitions]
         metrics = metrics_of(stored, self._settings)
-        return Layout(
+        return TableLayout(
             self.fields,
             partitions,
             "",

@@ -53,7 +53,7 @@ class PositionDeletes(Deletes):
 
 
 @dataclass(frozen=True)
-class DeletionVector(Deletes):
+class PuffinVector(Deletes):
     source: DataFile
     data_path: str
     #: Where it lies in `source`, which may hold the vectors of thousands of files.
@@ -120,7 +120,7 @@ class DeleteIndex:
                     f"The manifest entry of {deletes.file_path} does not say which file its deletion vector "
                     "is for, or where it lies. Compact the table with the engine that wrote it."
                 )
-            return DeletionVector(source, data_path, offset, size)
+            return PuffinVector(source, data_path, offset, size)
         check_format(entry)
         if deletes.equality_ids:
             return EqualityDeletes(

@@ -35,7 +35,7 @@ from wayang_airflow.storage.tables.iceberg.metrics import metrics_of
 from wayang_airflow.storage.tables.iceberg.ranges import Ranges, raw_partition
 from wayang_airflow.storage.tables.iceberg.schemas import fields_of, find_field, path_to, with_members
 from wayang_airflow.storage.tables.iceberg.snapshots import ENGINE_NAME, SnapshotWriter
-from wayang_airflow.storage.tables.layout import Layout, Partition, check_partitions
+from wayang_airflow.storage.tables.layout import Partition, TableLayout, check_partitions
 from wayang_airflow.storage.tables.model import Change, DataFile, RunRecord, TableVersion
 from wayang_airflow.storage.write.state import FOLDER, FileState
 
@@ -199,7 +199,7 @@ class IcebergVersion(TableVersion):
         )
 
     @functools.cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> TableLayout:
         metadata, spec = self._metadata, self._metadata.spec()
         if metadata.format_version > 2:
             raise StorageError(
@@ -221,14 +221,14 @@ class IcebergVersion(TableVersion):
         )
         codec = metadata.properties.get("write.parquet.compression-codec", "zstd").lower()
         size = metadata.properties.get("write.target-file-size-bytes", "")
-        return Layout(
+        return TableLayout(
             self.fields,
             partitions,
             self._paths.data_path,
             self._io.locate(self._paths.data_path),
             metrics=metrics_of([field.name for field in self.fields], metadata.properties, self._target),
             compression=_CODECS.get(codec, "zstd"),
-            file_bytes=int(size) if size.isdecimal() else Layout.file_bytes,
+            file_bytes=int(size) if size.isdecimal() else TableLayout.file_bytes,
         )
 
     @functools.cached_property
