@@ -10,7 +10,7 @@ import pyarrow as pa
 from wayang_airflow import coalesce, col, lit, when
 
 COLUMNS = {}
-UTC, OSLO = dt.UTC, ZoneInfo("Europe/Oslo")
+UTC, OSLO, NEW_YORK = dt.UTC, ZoneInfo("Europe/Oslo"), ZoneInfo("America/New_York")
 LARGEST = 2**63 - 1
 
 
@@ -26,6 +26,18 @@ money, text = v(D("2.675"), pa.decimal128(10, 3)), v("aß.😀 b")
 day, moment = v(dt.date(2024, 1, 31)), v(dt.datetime(2021, 1, 3, 17, 45, 30, 123456))
 instant = v(dt.datetime(2024, 3, 30, 23, 30, tzinfo=UTC), pa.timestamp("us", "UTC"))
 in_oslo, wait = instant.dt.convert_time_zone("Europe/Oslo"), v(-dt.timedelta(hours=25, seconds=1.5))
+
+MANY = range(-7, 5000, 3)
+
+
+def in_zone(zone, *utc):
+    return v(dt.datetime(*utc, tzinfo=UTC), pa.timestamp("us", zone))
+
+
+# 10:00 on the day when clocks went forward, and the first and second 01:30 when they went back.
+spring, early, late = (
+    in_zone(NEW_YORK.key, 2024, *utc) for utc in ((3, 10, 14), (11, 3, 5, 30), (11, 3, 6, 30))
+)
 
 NUMBERS = [
     (minus_seven / 2, -3.5),
@@ -86,6 +98,24 @@ LOGIC = [
     (zero.is_in([1, None]), None),
     (zero.is_in([]), False),
     (zero.is_in([minus_seven + 7]), True),
+    (minus_seven.is_in(MANY), True),
+    (zero.is_in(MANY), False),
+    (null.is_in(MANY), None),
+    (zero.is_in([*MANY, None]), None),
+    (v(5, pa.int8()).is_in(MANY), True),
+    (v(5.0).is_in(MANY), True),
+    (v(-0.0).is_in([n / 2 for n in range(2000)]), True),
+    (money.is_in([D(n) / 1000 for n in range(3000)]), True),
+    (v("\"\\,{😀}'").is_in([*map(str, MANY), "\"\\,{😀}'"]), True),
+    (day.is_in([dt.date(2020, 1, 1) + dt.timedelta(n) for n in range(2000)]), True),
+    (
+        instant.is_in([dt.datetime(2024, 3, 30, tzinfo=UTC) + dt.timedelta(minutes=n) for n in range(2000)]),
+        True,
+    ),
+    (when(zero != 0).then((1 // zero).is_in(MANY)), None),
+    (v(0.1, pa.float32()) == 0.1, True),
+    (v(0.1, pa.float32()) > 0.1, False),
+    (v(0.1, pa.float32()).is_in([0.1, 0.2]), True),
     (zero.between(0, 1), True),
     (zero.between(0, 1, closed="right"), False),
     (null.is_not_null(), False),
@@ -114,6 +144,7 @@ CASTS = [
     (minus_seven.cast(bool), True),
     (v("2024-02-30").cast(dt.date, strict=False), None),
     (v("2024-02-29T10:00+02:00").cast(dt.datetime), dt.datetime(2024, 2, 29, 8)),
+    (v("2024-02-29 10:00+02").cast(pa.timestamp("ns")).dt.hour(), 8),
     (moment.cast(str), "2021-01-03 17:45:30.123456"),
 ]
 TEXT = [
@@ -152,6 +183,12 @@ TEXT = [
     (v("a-b-c").str.replace("-", "$$"), "a$b-c"),
     (v("a-b-c").str.replace_all(r"(\w)-", r"${1}\\"), r"a\\b\\c"),
     (v("a.b.c").str.replace_all(".", "$1", literal=True), "a$1b$1c"),
+    (v("ab").str.replace("(?<first>a)(?<rest>b)", "$rest-$first"), "b-a"),
+    (v("a:1]").str.replace_all("[[:digit:][:upper:]]", "#"), "a:#]"),
+    (v("a1").str.contains("^[^[:digit:]][[:digit:]]$"), True),
+    (v("a_1 é").str.replace_all(r"[\W\d]", ""), "a_é"),
+    (v("a_1 é").str.replace_all(r"[^\W_]", ""), "_ "),
+    (v("é cat").str.count_matches(r"(?a)\bcat\b"), 1),
     (text.str.slice(-3, 2), "😀 "),
     (text.str.slice(9), ""),
     (text.str.head(-4), "aß"),
@@ -162,6 +199,8 @@ TEXT = [
     (v("-5").str.zfill(4), "-005"),
     (v("007").str.to_integer(), 7),
     (v("03/04/2025").str.to_date("%d/%m/%Y"), dt.date(2025, 4, 3)),
+    (v("2024-01-02 05").str.to_datetime("%F %S%.f"), dt.datetime(2024, 1, 2, 0, 0, 5)),
+    (v("2024-01-02 05.5").str.to_datetime("%F %S%.f"), dt.datetime(2024, 1, 2, 0, 0, 5, 500000)),
     (v("31/02/2025").str.to_date("%d/%m/%Y", strict=False), None),
     (v("5 Mar 24 1:02 PM").str.to_datetime("%d %b %y %I:%M %p"), dt.datetime(2024, 3, 5, 13, 2)),
     (
@@ -196,6 +235,20 @@ TIME = [
     (in_oslo.dt.offset_by("1d"), dt.datetime(2024, 4, 1, 0, 30, tzinfo=OSLO)),
     (in_oslo.dt.replace_time_zone(None), dt.datetime(2024, 3, 31, 0, 30)),
     (v(dt.datetime(2021, 10, 31, 2, 30)).dt.replace_time_zone("Europe/Oslo").dt.epoch("s"), 1635643800),
+    (spring.dt.truncate("12h"), dt.datetime(2024, 3, 10, tzinfo=NEW_YORK)),
+    (spring.dt.truncate("6h"), dt.datetime(2024, 3, 10, 6, tzinfo=NEW_YORK)),
+    ((spring - dt.timedelta(hours=6)).dt.round("12h"), dt.datetime(2024, 3, 10, tzinfo=NEW_YORK)),
+    (early.dt.truncate("1h"), dt.datetime(2024, 11, 3, 1, tzinfo=NEW_YORK)),
+    (late.dt.truncate("1h"), dt.datetime(2024, 11, 3, 1, tzinfo=NEW_YORK, fold=1)),
+    (late.dt.truncate("2h"), dt.datetime(2024, 11, 3, tzinfo=NEW_YORK)),
+    (early.dt.replace_time_zone("America/New_York"), dt.datetime(2024, 11, 3, 1, 30, tzinfo=NEW_YORK)),
+    (in_zone("Asia/Tokyo", 2024, 1, 1, 20).dt.to_string(), "2024-01-02 05:00:00+09:00"),
+    (in_zone("-03:30", 2024, 1, 1).cast(str), "2023-12-31 20:30:00-03:30"),
+    (late.cast(str), "2024-11-03 01:30:00-05:00"),
+    (instant.cast(str), "2024-03-30 23:30:00+00:00"),
+    (moment.dt.strftime("%S%.f"), "30.123456"),
+    (moment.dt.truncate("1ms").dt.strftime("%S%.f"), "30.123"),
+    (moment.dt.truncate("1s").dt.strftime("%S%.f"), "30"),
     (v(1_999, pa.timestamp("ns")).dt.microsecond(), 1),
     (wait.dt.total_days(), -1),
     (wait.dt.total_hours(), -25),

@@ -72,7 +72,8 @@ date_diff('hour', d, ts); date_diff('year', d, ts); date_diff('week', d, ts); la
 monthname(ts); strftime(ts, '%Y-%m-%d %H:%M:%S'); make_date(2024, g, 5); d < current_date + 100000; null
 try_cast(s as int); try_cast(digits as int); try_cast(digits || chr(9) as double); try_cast(s as date)
 pow(x, 0.5); try_cast(left(digits, 1) as boolean); to_timestamp(x); extract(day from ts - d)
-tz at time zone 'Europe/Oslo'; pow(x, -1)
+tz at time zone 'Europe/Oslo'; pow(x, -1); ceil(log2(pow(2, id + 20))); floor(log2(pow(2, -id - 20)))
+1 / -x; s like '%a%b%'; s like '_%_'; s like '%\\%'; s like '%!_%' escape '!'
 """
 #: PostgreSQL has no exact form of these.
 SCALARS_FOR_SPARK = """
@@ -100,6 +101,8 @@ nth_value(n, 2) over (order by id); sum(id) over (order by n desc range between 
 sum(id) filter (where b) over (order by id)
 count(n) over (order by d range between interval 2 day preceding and current row)
 m / sum(m) over (partition by g)
+any_value(n) over (order by id rows between current row and unbounded following)
+any_value(s) filter (where b) over (partition by g order by id desc)
 """
 
 

@@ -180,3 +180,18 @@ def test_nothing_fails_on_a_row_that_was_removed(engine_plan):
     for part in parts[1:]:
         everything = everything.union(part)
     assert sorted(row.id for row in everything.collect()) == [1, 1, 1, 3, 3, 3]
+
+
+def test_no_pattern_overflows_a_stack_on_a_long_text(engine_plan):
+    rows = engine_plan.load_collection(pa.table({"s": ["a😀\n1" * 250_000 + "!"]}))
+    in_the_engine = [r"(?s)\A.*!", r"(?s)\A.{2,}!", r"\A[\s\S]+!", r"\A[\W\w]+?!"]
+    for patterns in (in_the_engine, [r"(?s)\A(a.|\s1)+!", r"(?s)\A(?:..)*!"]):
+        found = rows.select(**{pattern: col("s").str.contains(pattern) for pattern in patterns}).collect()
+        assert [set(row) for row in found] == [{True}]
+
+
+def test_is_in_takes_a_hundred_thousand_choices(engine_plan):
+    rows = engine_plan.load_collection(pa.table({"n": range(3000), "s": [f"k{n}" for n in range(3000)]}))
+    numbers = range(0, 300_000, 3)
+    kept = rows.filter(col("n").is_in(numbers) & ~col("s").is_in(f"k{2 * n}" for n in numbers))
+    assert sorted(row.n for row in kept.collect()) == list(range(3, 3000, 6))

@@ -128,3 +128,10 @@ def test_what_spark_would_answer_otherwise_stays_local(make_plan, query, reason)
     plan = make_plan("local,spark")
     assert plan.sql(query, t=tables_of(plan)["t"].with_target_platforms("spark")).collect()
     assert where_it_ran(plan) == {"local"}
+
+
+def test_like_takes_long_texts_in_its_stride(plan, platform):
+    texts = ["special" + "x😀\n" * 300_000 + "requests", "special " * 130_000]
+    rows = plan.load_collection(pa.table({"id": [1, 2], "s": texts}))
+    assert plan.sql("select id from t where s like '%special%requests%'", t=rows).collect() == [Record(id=1)]
+    assert where_it_ran(plan) == {platform}

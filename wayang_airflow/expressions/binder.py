@@ -11,7 +11,18 @@ from wayang_airflow.core.errors import PlanError, suggest
 from wayang_airflow.expressions.casts import cast, unify
 from wayang_airflow.expressions.functions.registry import FUNCTIONS, TYPE_RULES
 from wayang_airflow.expressions.functions.time import time_zone
-from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit, describe, fold, operands, walk, with_args
+from wayang_airflow.expressions.nodes import (
+    Call,
+    Choices,
+    Col,
+    Expr,
+    Lit,
+    describe,
+    fold,
+    operands,
+    walk,
+    with_args,
+)
 from wayang_airflow.expressions.values import BOOLEAN, Mismatch, kind, literal
 from wayang_airflow.types.elements import ElementType
 from wayang_airflow.types.record_type import arrow_type_of
@@ -30,7 +41,7 @@ def bind(expr: Expr, input_type: ElementType, place: str, aggregates: bool = Fal
         if node.type is not None:
             return with_args(node, args)
         if isinstance(node, Lit):
-            return literal(node.value)
+            return node if isinstance(node.value, Choices) else literal(node.value)
         if isinstance(node, Col):
             if node.name not in input_type.leaves:
                 raise Mismatch(f'No column "{node.name}"', column_remedy(node.name, input_type))

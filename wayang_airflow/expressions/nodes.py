@@ -85,6 +85,10 @@ class Expr:
         return describe(self)
 
 
+class Choices(tuple[Any, ...]):
+    """Many choices of `is_in` as one literal, which gets its type from what it is compared with."""
+
+
 class Col(Expr):
     """A leaf of the input element: for Records, a column."""
 

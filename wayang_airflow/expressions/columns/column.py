@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from wayang_airflow.core.errors import PlanError, explains_misuse, suggest
-from wayang_airflow.expressions.nodes import LONGEST_CHOICES, Call, Col, Expr, Lit, describe
+from wayang_airflow.expressions.nodes import LONGEST_CHOICES, Call, Choices, Col, Expr, Lit, describe
 
 if TYPE_CHECKING:
     from wayang_airflow.expressions.columns.lists import ListMethods
@@ -149,7 +149,7 @@ class Column:
         is_many = len(values) > LONGEST_CHOICES and not any(
             issubclass(cls, Column | When | Expr) for cls in set(map(type, values))
         )
-        return call("is_in", self, tuple(values)) if is_many else call("is_in", self, *values)
+        return call("is_in", self, Choices(values)) if is_many else call("is_in", self, *values)
 
     def between(self, lower: Any, upper: Any, closed: str = "both") -> Column:
         """`closed` is "both", "left", "right" or "none": `col("a").between(1, 5)`."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import functools
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -14,7 +14,7 @@ from wayang_airflow.expressions.casts import cast, expect, make, unify
 from wayang_airflow.expressions.functions.entry import Function
 from wayang_airflow.expressions.functions.reference import Failure, order_key
 from wayang_airflow.expressions.functions.site import Rule, Site, chained, keyed
-from wayang_airflow.expressions.nodes import LONGEST_CHOICES, Col, Expr, Lit, describe
+from wayang_airflow.expressions.nodes import LONGEST_CHOICES, Choices, Col, Expr, Lit, describe
 from wayang_airflow.expressions.values import (
     BOOLEAN,
     INSTANT,
@@ -30,6 +30,10 @@ from wayang_airflow.expressions.values import (
 # A column of this kind is compared with values of this class without converting them.
 _AS_THEY_ARE = {("integer", int), ("string", str), ("date", dt.date)}
 _FLIPPED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "same": "same"}
+
+
+# Python does not order or hash these as SQL does.
+_NEEDING_KEYS = ("float", "instant", "list", "struct")
 
 
 def _compare(function: str, left: Expr, right: Expr) -> Expr:
@@ -48,15 +52,11 @@ def _comparable(values: Sequence[Expr]) -> list[Expr]:
 def _is_in(value: Expr, *choices: Expr) -> Expr:
     if not choices:
         return literal(False)
-    if len(choices) == 1 and _is_packed(choices[0]):
+    if isinstance(choices[0].value, Choices):
         return _in_list(value, choices[0])
     if all(isinstance(choice, Lit) for choice in choices):
         return make("is_in", BOOLEAN, *_comparable([value, *choices]))
     return balanced("or", *(_compare("eq", value, choice) for choice in choices))
-
-
-def _is_packed(choice: Expr) -> bool:
-    return isinstance(choice, Lit) and isinstance(choice.value, tuple)
 
 
 def _in_list(value: Expr, choices: Expr) -> Expr:
@@ -139,17 +139,21 @@ def _same(left: Any, right: Any) -> Any:
 
 def _comparison(compare: Callable[..., Any]) -> Callable[[Expr], Callable[..., Any]]:
     def for_call(call: Expr) -> Callable[..., Any]:
-        if kind(call.args[0]) in ("float", "instant", "list", "struct"):
+        if kind(call.args[0]) in _NEEDING_KEYS:
             return lambda left, right: compare(order_key(left), order_key(right))
         return compare
 
     return for_call
 
 
-def _among(choices: Iterable[Any]) -> Callable[..., Any]:
-    keys = set(map(order_key, choices))
-    missing = None if order_key(None) in keys else False
-    return lambda value, *_: order_key(value) in keys or missing
+def _among(call: Expr) -> Callable[..., Any]:
+    choices = call.args[1].value if call.function == "in_list" else [each.value for each in call.args[1:]]
+    missing = None if None in choices else False
+    if kind(call.args[0]) in _NEEDING_KEYS:
+        keys = set(map(order_key, choices))
+        return lambda value, *_: order_key(value) in keys or missing
+    values = set(choices)
+    return lambda value, *_: value in values or missing
 
 
 def _logical_sql(word: str, decided: str) -> Callable[[Site], str]:
@@ -241,11 +245,11 @@ FUNCTIONS = [
     Function(
         "is_in",
         bind=_is_in,
-        python_for=lambda call: _among(choice.value for choice in call.args[1:]),
+        python_for=_among,
         sql=lambda site: f"({site.args[0]} IN ({', '.join(site.args[1:])}))",
     ),
     # (value, literal list with no NULL)
-    Function("in_list", python_for=lambda call: _among(call.args[1].value), sql=listed_sql),
+    Function("in_list", python_for=_among, sql=listed_sql),
     # (condition, value, condition, value..., otherwise)
     Function("case", bind=_case, python=_chosen, sql=_case_sql, takes_nulls=True, branches=True),
     Function(
