@@ -134,8 +134,7 @@ class Campaign:
         mode, run = chance.choice(target.modes), next(self._runs)
         first = _new_rows(mode, series.rows, run, chance)
         # The rerun's rows differ, so that any which the first attempt left would show.
-        changes = mode != "append" or target.replaces_appends
-        second = [(id, part, value + "again" * changes) for id, part, value in first]
+        second = [(id, part, value + "again") for id, part, value in first]
         old, between, new = series.rows, applied(mode, series.rows, first), applied(mode, series.rows, second)
         job = self._job(target, platform, mode, run, first)
         with _polling(target, [old, between, new], _POLL_PAUSE_SECONDS[platform], problems) as polls:

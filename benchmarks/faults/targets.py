@@ -35,8 +35,6 @@ class Target:
     title: str
     method: str
     modes: tuple[str, ...] = TABLE_MODES
-    #: A database cannot tell an earlier attempt's appended rows apart, so it takes only the same ones again.
-    replaces_appends = True
 
     def __init__(self, servers: Servers, place: str) -> None:
         self.servers, self.place = servers, servers.place(place)
@@ -200,7 +198,7 @@ class IcebergInPostgres(Iceberg):
 
 
 class Database(Target):
-    method, replaces_appends = "write_table", False
+    method = "write_table"
 
     def __init__(self, servers: Servers, place: str) -> None:
         super().__init__(servers, place)

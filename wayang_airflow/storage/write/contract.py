@@ -170,15 +170,13 @@ class TargetWrite(PendingWrite):
     def _note_owners(self) -> None:
         """Who last overwrote each partition, so that a rerun takes nothing from a later run."""
         target, mode = self._target, self._mode
-        if mode.name != "overwrite_partitions" and not mode.replaces_everything:
+        if mode.name != "overwrite_partitions":
             return
         try:
             owners = target.state.get(OWNERS) or {}
         except MissingState:  # it is needed only to remove rows, and then none are
             return
-        if mode.replaces_everything and owners:
-            target.state.put(OWNERS, None)
-        elif mode.name == "overwrite_partitions" and (owners or self._env.run_key):
+        if owners or self._env.run_key:
             target.state.put(OWNERS, owners | dict.fromkeys(target.staged_partitions(), target.write_id))
 
     def _note_committed(self) -> None:

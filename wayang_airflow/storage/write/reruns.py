@@ -299,7 +299,11 @@ class Rerun:
                 and since is not None
                 and entry.attempt > since
             )
-            if entry.mode in _ADDING and (is_downstream or self._ledger.kinship(entry) is Kinship.OWN):
+            if not (is_downstream or self._ledger.kinship(entry) is Kinship.OWN):
+                continue
+            if entry.partitions and self._mode.replaces_everything:
+                self._ledger.put(replace(entry, partitions=()))
+            elif entry.mode in _ADDING:
                 if self._mode.replaces_everything:
                     self._ledger.drop(entry)
                     self._ledger.put(replace(entry, rows=0, digest=None, hashes=None))

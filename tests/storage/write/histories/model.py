@@ -16,6 +16,10 @@ class State:
     brought: dict = field(default_factory=dict)
     #: The ids that another tool has deleted.
     erased: frozenset = frozenset()
+    #: For a write that was told to keep its earlier rows, what each of its attempts has brought.
+    kept: dict = field(default_factory=dict)
+    #: The writes from before an append found the target empty, as when a truncated table is loaded again.
+    emptied: frozenset = frozenset()
 
     @property
     def rows(self):
@@ -29,7 +33,8 @@ class State:
 
     def adding(self, rows, write, brought=None):
         held = (*self.held, *((row, write) for row in rows))
-        return replace(self, held=held, brought={**self.brought, write: sorted(brought or rows)})
+        brought = {**self.brought, write: sorted(brought or rows)}
+        return replace(self, held=held, brought=brought, emptied=self.emptied - {write})
 
 
 @dataclass(frozen=True)
@@ -72,21 +77,26 @@ def verdict(state, write, attempt, new, on_rerun):
 
 
 def _append(state, write, new, reads_target, on_rerun):
+    state = state if state.held else replace(state, emptied=frozenset(state.brought), kept={})
     earlier, owned = state.brought.get(write, []), state.owned(write)
-    others = state.without(lambda row, owner: owner == write)
+    others = replace(state.without(lambda row, owner: owner == write), kept={**state.kept, write: []})
     added, replaced = state.adding(new, write, earlier + new), others.adding(new, write)
     missing = Counter(earlier) - Counter(owned)
     if not earlier:
         return Verdict("first append", [added], False)
+    if on_rerun == "keep" and not new:
+        return Verdict("keep", [state], False)
     if on_rerun == "keep":
-        return Verdict("keep", [added], False)
+        attempts = [*(state.kept.get(write) or [earlier]), sorted(new)]
+        return Verdict("keep", [replace(added, kept={**state.kept, write: attempts})], False)
     if on_rerun == "replace":
         return Verdict("replace", [replaced], True)
-    if not state.held:
-        stays_erased = sorted(new) == earlier and state.erased
-        return Verdict(
-            "rerun on an empty target", [replaced, *[state] * bool(stays_erased)], sorted(new) != earlier
-        )
+    if write in state.emptied:
+        stays_erased = bool(sorted(new) == earlier and state.erased)
+        may_refuse = bool(state.held) or sorted(new) != earlier
+        return Verdict("rerun after the target was emptied", [replaced, *[state] * stays_erased], may_refuse)
+    if sorted(new) in state.kept.get(write, ()):
+        return Verdict("same rows as a kept attempt", [state], bool(Counter(new) - Counter(owned)))
     if reads_target and not new:
         return Verdict("incremental rerun, nothing new", [state], False)
     if reads_target:
@@ -110,4 +120,5 @@ def _append(state, write, new, reads_target, on_rerun):
     right = [
         others.adding(rows, write, new) for rows in candidates if superseded.isdisjoint(r.id for r in rows)
     ]
-    return Verdict("other rows, earlier ones " + ("changed" if missing else "held"), right, True)
+    fate = "changed" if missing else "kept" if state.kept.get(write) else "held"
+    return Verdict(f"other rows, earlier ones {fate}", right, True)
