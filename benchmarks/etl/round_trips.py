@@ -1,10 +1,11 @@
-"""Round trips that reads wait for, one after another: `python -m benchmarks.etl.round_trips`."""
+"""Round trips that reads and writes wait for, one after another: `python -m benchmarks.etl.round_trips`."""
 
 from __future__ import annotations
 
 import json
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -124,13 +125,52 @@ READS = {
 }
 
 
+def _write(plan: PlanBuilder, kind: str, rows: dict[str, Any], **options: Any) -> None:
+    data = plan.load_collection(pa.table(rows))
+    if kind == "Iceberg":
+        data.write_iceberg_table("catalog", "marts.t", partition_by="p", **options)
+    else:
+        (data.write_delta_table if kind == "Delta" else data.write_parquet)(URL, partition_by="p", **options)
+
+
+#: The options of a write of the row (p=0, n=0), where each partition p has the rows n=-1 and n=p + 1.
+WRITES: dict[str, dict[str, Any]] = {
+    "Append one row": {"mode": "append"},
+    "Upsert one row": {"mode": "upsert", "keys": "n"},
+    "Overwrite where the partition decides": {"mode": "overwrite", "where": col("p") % 2 == 0},
+    "Overwrite some rows of each file": {"mode": "overwrite", "where": col("n") <= 0},
+}
+
+
+def traffic_of_write(kind: str, options: dict[str, Any], folder: Path, files: int = 100) -> Traffic:
+    """Under a run key, as in a task. A catalog's calls are not counted."""
+    (folder / "lake").mkdir()
+    catalog = {"conn_type": "iceberg", "host": f"sqlite:///{folder}/catalog.db", "extra": {"warehouse": URL}}
+
+    def write(s3: SlowS3, run: str, rows: dict[str, Any], **options: Any) -> Traffic:
+        settings = {"wayang.core.platforms": "local", "wayang.core.run-key": run}
+        with WayangContext(settings, {"lake": s3.connection, "catalog": catalog}) as context:
+            _write(PlanBuilder(context), kind, rows, **options)
+        return s3.traffic()
+
+    with slow_s3(folder, 0) as s3:
+        write(s3, "first", {"p": [*range(files)] * 2, "n": [-1] * files + [*range(1, files + 1)]})
+    with slow_s3(folder, _QUIET_SECONDS, in_rounds=True) as s3:
+        return write(s3, "second", {"p": [0], "n": [0]}, **options)
+
+
 def main() -> None:
+    jobs = {name: partial(traffic_of, lay_out) for name, lay_out in READS.items()}
+    for kind in ("Iceberg", "Delta", "Folder"):
+        for name, options in WRITES.items():
+            if kind != "Folder" or options["mode"] == "append":
+                jobs[f"{kind} of 100 files: {name.lower()}"] = partial(traffic_of_write, kind, options)
     rows = []
-    for name, lay_out in READS.items():
+    for name, job in jobs.items():
         with tempfile.TemporaryDirectory() as folder:
-            traffic = traffic_of(lay_out, Path(folder))
+            traffic = job(Path(folder))
         rows.append([name, f"{len(traffic.requests):,}", str(traffic.round_trips)])
-    print(table(["Read", "Requests", "In sequence"], rows))
+    print(table(["Operation", "Requests", "In sequence"], rows))
 
 
 if __name__ == "__main__":

@@ -33,6 +33,22 @@ def test_a_read_takes_few_round_trips(tmp_path, lay_out, size, most_requests):
     assert traffic.round_trips <= 25
 
 
+@pytest.mark.parametrize(
+    ("kind", "write", "files_read"),
+    [
+        ("Folder", "Append one row", 1),
+        ("Iceberg", "Upsert one row", 30),
+        ("Iceberg", "Overwrite where the partition decides", 0),
+        ("Delta", "Overwrite some rows of each file", 30),
+    ],
+)
+def test_a_write_takes_few_round_trips(tmp_path, kind, write, files_read):
+    traffic = round_trips.traffic_of_write(kind, round_trips.WRITES[write], tmp_path, files=30)
+    reads = [r for r in traffic.requests if r.startswith("GET") and r.endswith(".parquet")]
+    assert len(reads) <= files_read + 1  # the new file, too
+    assert traffic.round_trips <= 25
+
+
 NAMES = {
     "numbers": lambda n: f"part-{n:05}.csv",
     "days": lambda n: f"day={date(2023, 11, 1) + timedelta(n // 2)}/{n}.csv",

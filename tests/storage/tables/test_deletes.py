@@ -50,22 +50,17 @@ def test_position_deletes_count_over_row_groups_and_splits(local, iceberg_table,
     assert iceberg_table.arrow()["n"].sort().to_pylist() == [6, *range(10, 299_998), 299_999]
 
 
-def test_a_rerun_replaces_its_rows_though_some_were_deleted(make_plan, iceberg_table):
-    def append(*numbers):
+def test_a_rerun_replaces_rows_of_which_some_were_deleted_only_when_told(make_plan, iceberg_table):
+    def append(*numbers, **options):
         plan = make_plan("local", iceberg_table.connections, {"wayang.core.run-key": "run"})
-        iceberg_table.write(rows(plan, n=numbers))
-
-    def delete_first():
-        commit_deletes(iceberg_table, with_ids(POSITION_IDS, file_path=data_paths(iceberg_table), pos=[0]))
+        iceberg_table.write(rows(plan, n=numbers), **options)
 
     append(1, 2)
-    delete_first()
-    append(3, 4)
-    assert iceberg_table.rows() == [(3,), (4,)]
-    delete_first()
-    iceberg_table.append_elsewhere(pa.table({"n": [30]}))  # which may be the deleted row, updated
-    with pytest.raises(WayangError, match="compacted or rewritten"):
+    commit_deletes(iceberg_table, with_ids(POSITION_IDS, file_path=data_paths(iceberg_table), pos=[0]))
+    with pytest.raises(WayangError, match="1 have since been changed or deleted"):
         append(3, 4)
+    append(3, 4, on_rerun="replace")
+    assert iceberg_table.rows() == [(3,), (4,)]
 
 
 def test_a_file_reads_only_its_own_vector_of_a_puffin_file(local, iceberg_table, monkeypatch):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from wayang_airflow.plan.sources import Split
 
 T = TypeVar("T")
+R = TypeVar("R")
 S = TypeVar("S", bound="Split")
 
 # Well below what is kept, so that no file is dropped before its turn.
@@ -58,20 +59,27 @@ def kept_if_room(files: Sequence[File]) -> Iterator[File]:
         yield file if room >= 0 else replace(file, keep=False)
 
 
+def map_reads(
+    action: Callable[[T], R], items: Sequence[T], stored_bytes: Callable[[T], int]
+) -> Generator[R, None, None]:
+    """`action` of each item in order, where it reads a remote file: as many at once as memory allows."""
+
+    def memory(item: T) -> int:
+        size = stored_bytes(item)
+        return max(size + min(size * _UNPACKING, _FIRST_BATCH_BYTES), _BEGUN_BYTES // REQUESTS_AT_ONCE)
+
+    return map_ahead(action, items, min(len(items), REQUESTS_AT_ONCE), weigh=memory, budget=_BEGUN_BYTES)
+
+
+def begun(batches: Iterator[T]) -> Iterator[T]:
+    """The same batches, of which the first has been read."""
+    return itertools.chain([*itertools.islice(batches, 1)], batches)
+
+
 def read_ahead(
     splits: Sequence[S], stored_bytes: Callable[[S], int] = lambda split: split.size
 ) -> Iterator[pa.RecordBatch]:
-    """The batches of remote splits, in order. Later splits are begun meanwhile, up to their first batch."""
-
-    def begin(split: S) -> Iterator[pa.RecordBatch]:
-        batches = split.read()
-        return itertools.chain([*itertools.islice(batches, 1)], batches)
-
-    def memory(split: S) -> int:
-        size = stored_bytes(split)
-        return max(size + min(size * _UNPACKING, _FIRST_BATCH_BYTES), _BEGUN_BYTES // REQUESTS_AT_ONCE)
-
-    threads = min(len(splits), REQUESTS_AT_ONCE)
-    with closing(map_ahead(begin, splits, threads, weigh=memory, budget=_BEGUN_BYTES)) as begun:
-        for batches in begun:
+    """The batches of remote splits, in order. Later splits are begun meanwhile."""
+    with closing(map_reads(lambda split: begun(split.read()), splits, stored_bytes)) as reads:
+        for batches in reads:
             yield from batches

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -11,12 +11,13 @@ import pyarrow.compute as pc
 from wayang_airflow.core.concurrency import map_ahead
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.expressions.nodes import Expr, columns_of
-from wayang_airflow.storage.stores import fetch_ahead
+from wayang_airflow.storage.stores.read_ahead import begun, map_reads
 from wayang_airflow.storage.tables.fields import Field, raw_values
 from wayang_airflow.storage.tables.layout import partition_key
 from wayang_airflow.storage.tables.model import DataFile, TableVersion
 from wayang_airflow.storage.tables.reading import read_rows
 from wayang_airflow.storage.tables.staging import StagedFile, TableWriter
+from wayang_airflow.types.arrays import array_of
 
 # Each holds a write buffer.
 _REWRITES_AT_ONCE = 4
@@ -41,23 +42,43 @@ class Replacer:
             self.env.cancellation.check()
             yield batch
 
+    def read_each(
+        self, files: Sequence[DataFile], fields: Sequence[Field]
+    ) -> Iterator[tuple[DataFile, Iterator[pa.RecordBatch]]]:
+        """Each file with its batches. Remote files are begun ahead of their turn."""
+        if self.writer.layout.folder.store.remote:
+            return zip(files, map_reads(lambda file: begun(self.read(file, fields)), files, _stored_bytes))
+        return ((file, self.read(file, fields)) for file in files)
+
     def fields(self, names: set[str]) -> list[Field]:
         """At least one, so that rows can be counted."""
         fields = self.writer.layout.fields
         return [field for field in fields if field.name in names] or [fields[0]]
 
-    def remove(self, files: Sequence[DataFile], choose: Callable[[DataFile], pa.ChunkedArray]) -> Rests:
-        """`choose` says for each live row of a file whether it goes."""
+    def remove(
+        self, files: Sequence[DataFile], choose: Callable[[Sequence[DataFile]], Iterable[pa.ChunkedArray]]
+    ) -> Rests:
+        """`choose` says for each live row of each file whether it goes."""
         unknown = [file for file in files if file not in self._outcomes]
-        chosen = {f: choose(f).combine_chunks() for f in fetch_ahead(unknown, lambda file: file.file)}
+        chosen = {file: rows.combine_chunks() for file, rows in zip(unknown, choose(unknown))}
         self._outcomes.update(dict.fromkeys(unknown))
         self._outcomes.update(self.without({file: rows for file, rows in chosen.items() if rows.true_count}))
         return {file: rest for file in files if (rest := self._outcomes[file]) is not None}
 
     def without(self, chosen: Mapping[DataFile, pa.BooleanArray | None]) -> Rests:
         """Takes the flagged rows out of each file, or with None all of them."""
-        threads = min(self.writer.resources.threads, _REWRITES_AT_ONCE)
-        return dict(zip(chosen, map_ahead(lambda file: self._rest(file, chosen[file]), chosen, threads)))
+
+        def rest(file: DataFile) -> Sequence[StagedFile]:
+            return self._rest(file, chosen[file])
+
+        # A small file's rewrite mostly waits for the store.
+        small = [file for file in chosen if file.file.store.is_small(file.file)]
+        rests = dict(zip(small, map_reads(rest, small, _stored_bytes)))
+        others = [file for file in chosen if file not in rests]
+        rests.update(
+            zip(others, map_ahead(rest, others, min(self.writer.resources.threads, _REWRITES_AT_ONCE)))
+        )
+        return {file: rests[file] for file in chosen}
 
     def _rest(self, file: DataFile, chosen: pa.BooleanArray | None) -> Sequence[StagedFile]:
         if chosen is None or not chosen.false_count:
@@ -89,11 +110,25 @@ class ReplaceWhere(Replacer):
         self._fields = self.fields(columns_of(condition))
 
     def plan(self, version: TableVersion) -> tuple[Sequence[StagedFile], Rests]:
-        return self.staged, self.remove(version.files([self._condition]), self._choose)
+        files = version.files([self._condition])
+        decided = self._by_partition(files)
+        whole = dict.fromkeys((file for file, goes in decided.items() if goes), ())
+        return self.staged, {**whole, **self.remove([f for f in files if f not in decided], self._choose)}
 
-    def _choose(self, file: DataFile) -> pa.ChunkedArray:
-        masks = (self.env.evaluate(batch, self._condition) for batch in self.read(file, self._fields))
-        return pa.chunked_array([mask.fill_null(False) for mask in masks], pa.bool_())
+    def _by_partition(self, files: Sequence[DataFile]) -> dict[DataFile, bool]:
+        """Whether each file goes, for those whose partition values are all that the condition reads."""
+        known = [file for file in files if all(field.name in file.constants for field in self._fields)]
+        if not known:
+            return {}
+        columns = {f.name: array_of([file.constants[f.name] for file in known], f.type) for f in self._fields}
+        return dict(zip(known, self._meets(pa.record_batch(columns)).to_pylist()))
+
+    def _choose(self, files: Sequence[DataFile]) -> Iterator[pa.ChunkedArray]:
+        for _, batches in self.read_each(files, self._fields):
+            yield pa.chunked_array([*map(self._meets, batches)], pa.bool_())
+
+    def _meets(self, batch: pa.RecordBatch) -> pa.Array:
+        return self.env.evaluate(batch, self._condition).fill_null(False)
 
 
 class ReplacePartitions(Replacer):
@@ -107,10 +142,14 @@ class ReplacePartitions(Replacer):
         partitioned_otherwise = [file for file in files if file.partition is None]
         return self.staged, {**dict.fromkeys(whole, ()), **self.remove(partitioned_otherwise, self._choose)}
 
-    def _choose(self, file: DataFile) -> pa.ChunkedArray:
+    def _choose(self, files: Sequence[DataFile]) -> Iterator[pa.ChunkedArray]:
         partitions = self.writer.layout.partitions
-        masks = []
-        for batch in self.read(file, self.fields({partition.source[0] for partition in partitions})):
-            keys = zip(*(raw_values(partition.values(batch)) for partition in partitions))
-            masks.append([partition_key(key) in self._keys for key in keys])
-        return pa.chunked_array(masks, pa.bool_())
+        for _, batches in self.read_each(files, self.fields({part.source[0] for part in partitions})):
+            keys = (zip(*(raw_values(part.values(batch)) for part in partitions)) for batch in batches)
+            yield pa.chunked_array(
+                [[partition_key(key) in self._keys for key in some] for some in keys], pa.bool_()
+            )
+
+
+def _stored_bytes(file: DataFile) -> int:
+    return file.file.size + sum(deletes.size for deletes in file.deletes)

@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.machine import job_memory, job_threads
-from wayang_airflow.storage.stores import fetch_ahead
 from wayang_airflow.storage.tables.fields import Field, schema_of
 from wayang_airflow.storage.tables.matching import KeyIndex
 from wayang_airflow.storage.tables.model import DataFile, TableVersion
@@ -58,17 +57,17 @@ class Upsert(Replacer):
         numbers = pa.concat_tables(self._matches[file] for file in touched)["key"].combine_chunks()
         self._refuse_ambiguous(numbers)
         new = self.writer.write(self._completed(touched, numbers)) if self._absent else self.staged
-        return new, self.remove(touched, self._matched)
+        return new, self.remove(touched, lambda files: map(self._matched, files))
 
     def _new_keys(self) -> Iterator[pa.Table]:
-        for file in self.staged:
-            yield pa.Table.from_batches(self.read(file, self._keys), schema_of(self._keys))
+        for _, batches in self.read_each(self.staged, self._keys):
+            yield pa.Table.from_batches(batches, schema_of(self._keys))
 
     def _join(self, files: Sequence[DataFile]) -> None:
         group: dict[DataFile, pa.Table] = {}
         rows = 0
-        for file in fetch_ahead(files, lambda file: file.file):
-            group[file] = pa.Table.from_batches(self.read(file, self._keys), schema_of(self._keys))
+        for file, batches in self.read_each(files, self._keys):
+            group[file] = pa.Table.from_batches(batches, schema_of(self._keys))
             rows += group[file].num_rows
             if rows >= _ROWS_A_JOIN or file is files[-1]:
                 self._join_group(group)
@@ -97,7 +96,9 @@ class Upsert(Replacer):
 
     def _completed(self, touched: Sequence[DataFile], numbers: pa.Array) -> Iterator[pa.RecordBatch]:
         """The new rows, with the absent columns of the old rows that they replace."""
-        old = pa.Table.from_batches(batch for file in touched for batch in self._matched_rows(file))
+        old = pa.Table.from_batches(
+            batch for read in self.read_each(touched, self._absent) for batch in self._matched_rows(*read)
+        )
         old_row = pc.index_in(pa.arange(0, self._index.count), value_set=numbers)
         first = 0
         for batch in self._new_rows(self.writer.layout.fields):
@@ -110,15 +111,15 @@ class Upsert(Replacer):
                 batch = batch.set_column(batch.schema.get_field_index(field.name), field.name, values)
             yield batch
 
-    def _matched_rows(self, file: DataFile) -> Iterator[pa.RecordBatch]:
+    def _matched_rows(self, file: DataFile, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         matched, first = self._matched(file).chunk(0), 0
-        for batch in self.read(file, self._absent):
+        for batch in batches:
             yield batch.filter(matched.slice(first, batch.num_rows))
             first += batch.num_rows
 
     def _new_rows(self, fields: Sequence[Field]) -> Iterator[pa.RecordBatch]:
-        for file in self.staged:
-            yield from self.read(file, fields)
+        for _, batches in self.read_each(self.staged, fields):
+            yield from batches
 
     def _new_key(self, number: int) -> pa.RecordBatch:
         for batch in self._new_rows(self._keys):
