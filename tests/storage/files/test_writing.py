@@ -14,7 +14,8 @@ import pyarrow.json
 import pyarrow.parquet as pq
 import pytest
 
-from wayang_airflow.storage.files.formats.csv import NEEDS_QUOTES, Csv
+from wayang_airflow.storage.files.formats.csv import Csv
+from wayang_airflow.storage.files.formats.csv.conventions import NEEDS_QUOTES
 from wayang_airflow.storage.files.formats.csv.writing import csv_lines
 from wayang_airflow.storage.files.formats.json.writing import json_lines
 from wayang_airflow.storage.files.writing.parquet import ParquetEncoder, parquet_output
