@@ -9,6 +9,7 @@ from typing import ClassVar
 import pyarrow as pa
 from pyarrow import _parquet as pq
 
+from wayang_airflow.storage.files.parquet_types import Decoding, decodings
 from wayang_airflow.types.widening import normalize
 
 #: What both DuckDB and Spark read as Arrow does.
@@ -38,7 +39,12 @@ class ParquetColumns:
 
     @functools.cached_property
     def schema(self) -> pa.Schema:
-        return pa.schema([(field.name, normalize(field.type)) for field in self.stored_schema])
+        plain = {field.name: normalize(field.type) for field in self.stored_schema}
+        return pa.schema({**plain, **{name: each.type for name, each in self.decodings.items()}})
+
+    @functools.cached_property
+    def decodings(self) -> dict[str, Decoding]:
+        return decodings(self.stored_schema, self._described, self.leaves)
 
     def are_native(self, columns: tuple[str, ...]) -> bool:
         """Whether their names and types let DuckDB's and Spark's own readers give what Arrow's does."""
@@ -53,7 +59,11 @@ class ParquetColumns:
         return len({name.lower() for name in names}) == len(names) and "" not in names and not has_map
 
     def _is_native(self, name: str) -> bool:
-        if name not in self.leaves or not _is_native_type(self.schema.field(name).type):
+        if (
+            name not in self.leaves
+            or name in self.decodings
+            or not _is_native_type(self.schema.field(name).type)
+        ):
             return False
         [leaf] = self.leaves[name]
         physical, logical = (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -14,13 +15,14 @@ from pyarrow import _parquet as pq
 
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.expressions.nodes import Expr, columns_of
-from wayang_airflow.storage.files.arrays import rows_only
+from wayang_airflow.storage.files.arrays import integers, rows_only
 from wayang_airflow.storage.files.parquet_columns import PLAIN_LOGICAL_TYPES, ParquetColumns
+from wayang_airflow.storage.files.parquet_types import range_index
 from wayang_airflow.storage.files.pruning import ColumnRange, may_match
 from wayang_airflow.storage.stores import File
 from wayang_airflow.storage.stores.ranged import SharedReader
 from wayang_airflow.types.batches import BATCH_BYTES, Pace
-from wayang_airflow.types.widening import conform
+from wayang_airflow.types.widening import cast_exactly, conform, normalize
 
 _BATCH_ROWS = 65_536
 _FIRST_ROWS = 512
@@ -48,13 +50,21 @@ class ParquetFile:
         #: As Arrow reads it, with field ids and the file's key-value metadata.
         self.stored_schema = self.columns.stored_schema
         self._leaves = self.columns.leaves
+        index = range_index(self.stored_schema.metadata or {}, self.metadata.num_rows)
+        #: A column that only the footer holds.
+        self._index = None if index is None or index[0] in self._leaves else index
 
     @property
     def schema(self) -> pa.Schema:
         """In normalized types: what `batches` gives."""
         if (twice := self.columns.repeated_name) is not None:
             raise DataError(f'{self.file.url} has two columns named "{twice}". Write it with distinct names.')
-        return self.columns.schema
+        return self.columns.schema if self._index is None else self._indexed_schema
+
+    @functools.cached_property
+    def _indexed_schema(self) -> pa.Schema:
+        assert self._index is not None
+        return self.columns.schema.append(pa.field(self._index[0], pa.int64()))
 
     def _leaves_of(self, columns: Iterable[str]) -> list[int]:
         return [index for name in columns for index in self._leaves.get(name, ())]
@@ -84,11 +94,16 @@ class ParquetFile:
     def ranges(self, row_group: int, columns: Iterable[str]) -> dict[str, ColumnRange]:
         """What the statistics say of those columns that are in the file and not nested."""
         group = self.metadata.row_group(row_group)
-        return {
+        found = {
             name: _range_of(group.column(self._leaves[name][0]), group.num_rows, self.schema.field(name).type)
             for name in columns
             if name in self._leaves and not pa.types.is_nested(self.schema.field(name).type)
         }
+        # The bounds of a decoded column are those of its stored values, but calendars agree on later days.
+        for name in self.columns.decodings.keys() & found.keys():
+            if getattr(found[name].minimum, "year", 0) <= 1900:
+                found[name] = ColumnRange(None, None, found[name].has_nulls, found[name].has_values)
+        return found
 
     def row_groups_matching(
         self,
@@ -131,16 +146,35 @@ class ParquetFile:
         self, columns: Sequence[str] | None = None, row_groups: Iterable[int] | None = None
     ) -> Iterator[pa.RecordBatch]:
         """Those of `columns` that the file has, in that order. With none, batches still have their rows."""
-        names = self.schema.names if columns is None else [name for name in columns if name in self._leaves]
+        index = () if self._index is None else self._index[:1]
+        names = (
+            self.schema.names if columns is None else [n for n in columns if n in self._leaves or n in index]
+        )
+        schema = pa.schema([self.schema.field(name) for name in names])
         if not names:
             rows = self.rows(row_groups)
             yield from (rows_only(min(_BATCH_ROWS, rows - done)) for done in range(0, rows, _BATCH_ROWS))
             return
-        schema = pa.schema([self.schema.field(name) for name in names])
+        stored = [name for name in names if name not in index] or self.stored_schema.names[:1]
         with self._reading(), self._open() as stream:
             for group in self._groups(row_groups):
-                for batch in self._group_batches(stream, group, names):
-                    yield conform(batch, schema, self.file.url)
+                first = self.rows(range(group)) if index else 0
+                for batch in self._group_batches(stream, group, stored):
+                    if self._index is not None and self._index[0] in names:
+                        ids = self._index[1][first : (first := first + batch.num_rows)]
+                        batch = batch.append_column(self._index[0], integers(ids))
+                    yield conform(self._decoded(batch), schema, self.file.url)
+
+    def _decoded(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        for name in self.columns.decodings.keys() & batch.schema.names:
+            what, values = f'Column "{name}" of {self.file.url}', batch.column(name)
+            values = cast_exactly(values, normalize(values.type), what)
+            try:
+                values = self.columns.decodings[name].decode(values)
+            except DataError as error:
+                raise DataError(f"{what} {error}") from None
+            batch = batch.set_column(batch.schema.get_field_index(name), name, values)
+        return batch
 
     def _group_batches(self, stream: pa.NativeFile, group: int, names: list[str]) -> Iterator[pa.RecordBatch]:
         described = self.metadata.row_group(group)

@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from wayang_airflow.core.errors import StorageError
+from wayang_airflow.storage.files.parquet_types import uuids_as_text
 from wayang_airflow.types.arrays import array_of
 
 _FIELD_ID = b"PARQUET:field_id"
@@ -136,10 +137,6 @@ def _rebuilt(values: pa.Array, field: Field, parts: list[pa.Array]) -> pa.Array:
         return pa.StructArray.from_arrays(parts, [child.name for child in field.children], mask=absent)
     kind = pa.MapArray if pa.types.is_map(field.type) else pa.ListArray
     return kind.from_arrays(values.offsets.cast(pa.int32()), *parts, mask=absent)
-
-
-def uuids_as_text(values: pa.Array) -> pa.Array:
-    return pa.array([raw and str(uuid.UUID(bytes=raw)) for raw in values.to_pylist()], pa.string())
 
 
 def uuids_as_bytes(values: pa.Array | pa.ChunkedArray) -> pa.Array:

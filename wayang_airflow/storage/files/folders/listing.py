@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from wayang_airflow.core.errors import NotFoundError, StorageError
 from wayang_airflow.storage.files.folders import log, names
 from wayang_airflow.storage.files.folders.globs import Glob, is_glob
+from wayang_airflow.storage.files.folders.other_logs import counted_files
 from wayang_airflow.storage.files.folders.seen import note_listed
-from wayang_airflow.storage.stores import File, Location, Login, locate
+from wayang_airflow.storage.stores import File, Location, Login, Store, locate
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
@@ -23,7 +24,7 @@ class DataFile:
     partition: names.Partition = ()
     #: Whether it was taken only for being in a folder, where files of other kinds may lie too.
     in_folder: bool = False
-    #: The values of the `key=value` folders that a glob passed over.
+    #: The values of the `key=value` folders that a glob passed over. Its first file has them.
     siblings: names.Partition = ()
 
 
@@ -71,17 +72,40 @@ def _files_at(location: Location) -> list[DataFile]:
     if file is not None and file.size:
         return [DataFile(file)]
     view = log.look(store, location.prefix)
-    refuse_table(view, location)
     if files := data_files(view, location.prefix):
-        return [DataFile(each, names.partition_of(path), True) for path, each in files.items()]
+        counted = counted_files(list(files.values()), view.files.values(), location.prefix)
+        return [
+            DataFile(each, names.partition_of(each.key[len(location.prefix) :]), True) for each in counted
+        ]
+    refuse_table(view, location)
     if file is not None:
         return [DataFile(file)]
     if view.files or not is_glob(location.key):
         return []
-    glob = Glob(location.key, store.nearest_folder(location.key))
-    view = log.look(store, glob.prefix, glob.may_hold_matches)
-    return [
-        DataFile(each, names.partition_of(key[len(glob.folder) :]))
-        for key, each in sorted(view.files.items())
-        if key.startswith(glob.prefix) and glob.matches(key)
+    return _matches(store, Glob(location.key, store.nearest_folder(location.key)))
+
+
+def _matches(store: Store, glob: Glob) -> list[DataFile]:
+    folders: set[str] = set()
+
+    def enter(folder: str) -> bool:
+        folders.add(folder)
+        return glob.may_hold_matches(folder)
+
+    view = log.look(store, glob.prefix, enter)
+    found = [
+        file for key, file in sorted(view.files.items()) if key.startswith(glob.prefix) and glob.matches(key)
     ]
+    found = counted_files(found, view.files.values(), glob.prefix if store.remote else None)
+    files = [DataFile(each, names.partition_of(each.key[len(glob.folder) :])) for each in found]
+    if not any(each.partition for each in files):
+        return files
+    # zip=1* may pass over zip=00501. Only for whole numbers is that worth listing the other partitions.
+    column, _, start = glob.prefix[len(glob.folder) :].partition("=")
+    is_narrowed = start and all(
+        (value or "").isdecimal() for each in files for _, value in each.partition[:1]
+    )
+    others = store.list_entering(f"{glob.folder}{column}=", enter) if is_narrowed else view.files.values()
+    folders.update(file.key.rpartition("/")[0] for file in others)
+    siblings = {pair for folder in folders for pair in names.partition_of(folder[len(glob.folder) :] + "/")}
+    return [replace(files[0], siblings=tuple(siblings)), *files[1:]]

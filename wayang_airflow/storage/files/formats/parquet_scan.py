@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -17,7 +17,7 @@ from wayang_airflow.storage.files.folders.names import PartName
 from wayang_airflow.storage.files.parquet_file import ParquetFile
 from wayang_airflow.storage.files.parquet_planning import FileSlice, ParquetPlan, ParquetPlanner
 from wayang_airflow.storage.files.pruning import ColumnRange
-from wayang_airflow.storage.files.records import OpenRecords, spread
+from wayang_airflow.storage.files.records import OpenRecords, respelled, spread
 from wayang_airflow.storage.stores import File
 from wayang_airflow.storage.stores.read_ahead import read_ahead
 from wayang_airflow.types.widening import common_type
@@ -37,15 +37,21 @@ class ParquetPart(Split):
     outside: Mapping[str, ColumnRange] | None = None
     #: The folder's columns, when they were found without looking at this file.
     expected: pa.Schema | None = None
+    #: The names of the folder's columns. A file may spell one with other capitals.
+    names: Collection[str] = ()
 
     def read(self) -> Iterator[pa.RecordBatch]:
         parquet = ParquetFile(self.file, self.int96_unit)
+        schema = _respelled(parquet.schema, self.names)
         if self.expected is not None:
-            self._check_columns(parquet.schema, self.expected)
+            self._check_columns(schema, self.expected)
         groups: Iterable[int] | None = self.row_groups
         if groups is None:
             groups = parquet.row_groups_matching(self.conditions, self.outside)
-        return parquet.batches(self.columns, groups)
+        if schema is parquet.schema:
+            return parquet.batches(self.columns, groups)
+        stored = {own: name for own, name in zip(parquet.schema.names, schema.names) if name in self.columns}
+        return (batch.rename_columns(stored) for batch in parquet.batches(list(stored), groups))
 
     def _check_columns(self, schema: pa.Schema, expected: pa.Schema) -> None:
         for field in schema:
@@ -55,6 +61,11 @@ class ParquetPart(Split):
                     f'{self.file.url} has a column "{field.name}" of {field.type}, unlike the files '
                     f"sampled for the folder's columns. Raise {storage.SCHEMA_FILES.key} to look at all."
                 )
+
+
+def _respelled(schema: pa.Schema, known: Collection[str]) -> pa.Schema:
+    names = respelled(schema.names, known)
+    return schema if list(names) == schema.names else pa.schema(zip(names, schema.types))
 
 
 class _FolderPlanner(ParquetPlanner[int]):
@@ -87,7 +98,15 @@ class OpenParquet(OpenRecords):
             noted = (parquet.stored_schema.metadata or {}).get(METADATA_KEY)
             if noted and noted.decode("latin-1") not in self.layouts:
                 self.layouts[noted.decode("latin-1")] = Layout.decode(noted, parquet.file.url)
-        return [self._footers[alike].schema if alike in self._footers else None for alike in self._alike]
+        self._names: set[str] = set()
+        schemas: dict[int, pa.Schema] = {}
+        own_schema = last = None
+        for number, parquet in sorted(self._footers.items()):
+            if parquet.schema is not own_schema:  # neighbours mostly share one
+                own_schema, last = parquet.schema, _respelled(parquet.schema, self._names)
+                self._names.update(last.names)
+            schemas[number] = last
+        return [schemas.get(alike) for alike in self._alike]
 
     def _has_no_rows(self, number: int) -> bool:
         return not self._footers[number].rows() if number in self._footers else super()._has_no_rows(number)
@@ -132,9 +151,11 @@ class OpenParquet(OpenRecords):
     ) -> ParquetPart:
         file, unit, expected = self.files[number].file, self._planner.int96_unit, self._expected(number)
         if part.row_groups is not None:
-            return ParquetPart(file, columns, unit, part.row_groups, part.size, expected=expected)
+            return ParquetPart(
+                file, columns, unit, part.row_groups, part.size, expected=expected, names=self._names
+            )
         outside = self.outside_ranges(number, columns_of(*conditions))
-        return ParquetPart(file, columns, unit, None, part.size, conditions, outside, expected)
+        return ParquetPart(file, columns, unit, None, part.size, conditions, outside, expected, self._names)
 
     def _schema_of(self, number: int) -> pa.Schema | None:
         """Also for a file that was not sampled, if its footer shows the very columns of the first."""

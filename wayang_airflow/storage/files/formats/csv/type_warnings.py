@@ -20,7 +20,10 @@ _VALUES_TRIED = 8192
 _DATES_TRIED = 400
 _NUMBER = r"^-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?$"
 _SIGNED_FRACTION = r"^\+\d+[.,]\d+$"
-_SPELLED_DATE = r"^\d{1,2}[-./ ](?:\d{1,2}|[A-Za-z]{3,9})[-./ ]\d{4}\b|^\d{4}/\d\d?/\d\d?\b"
+_SPELLED_DATE = (
+    r"^(?:\d\d?[-./ ](?:\d\d?|[A-Za-z]{3,9})[-./ ]\d{4}|\d{4}/\d\d?/\d\d?"
+    r"|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d(?: |$)|\d\d?-[A-Za-z]{3}-\d\d)\b"
+)
 _SPELLED_NUMBER = r"^[-(\x{2212}]?[$€£]?\d{1,3}(?:[,'\x{a0}\x{202f}]?\d{3})*(?:[.,]\d+)?[-)%]?$"
 _GROUPED_WITH_POINTS = r"^[-+]?\d{1,3}(?:\.\d{3})+,\d+$"
 _MOMENTS = {"date": pa.date32(), "timestamp": pa.timestamp("us"), "instant": pa.timestamp("us", "UTC")}
@@ -63,6 +66,8 @@ def near_miss(strings: pa.Array, was: str | None, spellings: Sequence[Spelling])
     odd = others[0].as_py()
     if odd.startswith("+"):
         return Hint("To read numbers with a plus sign, declare their type in column_types.", odd)
+    if re.search("[$€£%]", odd):
+        return Hint("To get numbers, take the sign off with .str.replace_all, and cast.", odd)
     if not re.search(r"\d", odd):
         return Hint(f"To read numbers, {_LEAVING_OUT}.", odd)
     if options := grouping_option(odd):
