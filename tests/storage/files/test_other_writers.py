@@ -73,11 +73,15 @@ def test_replaced_and_unfinished_files_of_databricks(local, parquet, put, tmp_pa
 def test_names_that_differ_by_case(plan, parquet, put, tmp_path):
     parquet("p/a.parquet", Amount=[5]), parquet("p/b.parquet", amount=[7])
     put("c/a.csv", "Amount\n5\n"), put("c/b.csv", "amount\n7\n")
+    put("j/a.json", '{"Amount": 5}'), put("j/b.json", '{"amount": 7}')
     rows = plan.read_parquet(tmp_path / "p").union(plan.read_csv(tmp_path / "c"))
-    assert rows.filter(col("Amount") > 1).agg(n=col("Amount").sum()).collect() == [Record(n=24)]
+    rows = rows.union(plan.read_json(tmp_path / "j"))
+    assert rows.filter(col("Amount") > 1).agg(n=col("Amount").sum()).collect() == [Record(n=36)]
 
 
-def test_a_file_with_both_spellings_keeps_both(local, parquet, tmp_path):
+def test_a_file_with_both_spellings_keeps_both(local, parquet, put, tmp_path):
+    put("j/a.json", '{"a": 1}\n{"A": 2}'), put("j/b.json", '{"A": 3}')
+    assert local.read_json(tmp_path / "j").to_arrow().column_names == ["a", "A"]
     parquet("p/a.parquet", a=[1], A=[2]), parquet("p/b.parquet", A=[3])
     assert local.read_parquet(tmp_path / "p").sort("A").collect() == [Record(a=1, A=2), Record(a=None, A=3)]
 

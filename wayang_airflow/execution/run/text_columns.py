@@ -13,6 +13,8 @@ from collections.abc import Sequence
 from itertools import count
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from wayang_airflow.core.configuration import Configuration
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import PlanError
@@ -20,6 +22,7 @@ from wayang_airflow.core.properties import job
 from wayang_airflow.optimizer.inference import Inference
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.graph import topological
+from wayang_airflow.plan.sinks import Sink
 from wayang_airflow.plan.sources import OpenSource
 
 Column = tuple[OpenSource, str]
@@ -33,6 +36,8 @@ class _Faults(NamedTuple):
     errors: tuple[str, ...] = ()
     #: Why functions stay Python.
     notes: tuple[str, ...] = ()
+    #: Columns that a target stores as text and the plan does not give so, or the reverse.
+    misfits: tuple[str, ...] = ()
 
     @property
     def counts(self) -> tuple[int, ...]:
@@ -71,6 +76,7 @@ class _Trials:
         self._translating.configuration, self._translating.warnings = Configuration(env.configuration), []
         self._translating.configuration.set_property(job.TRANSLATE.key, True)
         self.faults = functools.cache(self._faults)
+        self._stored: dict[int, pa.Schema | None] = {}
 
     def apply(self, choice: Choice) -> None:
         for source in {source for source, _ in self._columns}:
@@ -85,4 +91,13 @@ class _Trials:
             is_ours = any(f'col("{name}")' in str(error) for _, name in self._columns)
             return _Faults(errors=(str(error),) * (1 + is_ours))
         notes = [udf.note or "" for op in typed for udf in op.udfs.values() if udf.translation is None]
-        return _Faults((), tuple(notes))
+        writes = (op for op in typed if isinstance(op, ops.Write) and op.source.type.is_table)
+        misfits = [name for op in writes for name in self._misfits(op.sink, op.source.type.schema)]
+        return _Faults((), tuple(notes), tuple(misfits))
+
+    def _misfits(self, sink: Sink, given: pa.Schema) -> list[str]:
+        if id(sink) not in self._stored:
+            self._stored[id(sink)] = sink.stored_schema(self._env)
+        is_text = {field.name: pa.types.is_string(field.type) for field in self._stored[id(sink)] or ()}
+        own = {field.name: pa.types.is_string(field.type) for field in given}
+        return [name for name in own if is_text.get(name, own[name]) != own[name]]

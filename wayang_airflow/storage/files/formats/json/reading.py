@@ -68,6 +68,10 @@ class JsonFile(RecordFile):
     wanted: frozenset[str] | None
     #: The columns of its folders, as far as its records are not known to have them.
     in_folders: frozenset[str]
+    #: The columns that its keys spell with other capitals, each with its key.
+    own_keys: tuple[tuple[str, str], ...] = ()
+    #: Whether a survey has set some of its lines aside.
+    has_bad_lines: bool = False
 
     def blocks(self, size: int | None = None) -> Iterator[Block]:
         if self._is_document():
@@ -86,7 +90,7 @@ class JsonFile(RecordFile):
 
     def layout_of(self, block: Block) -> Hashable | None:
         # Each file's own records say whether they or its folders give a column.
-        return None if self.in_folders else Block
+        return None if self.in_folders else self.own_keys
 
     def checked_types(self) -> dict[str, pa.DataType]:
         """Those that decide whether a line is bad, whether or not their columns are read."""
@@ -223,10 +227,7 @@ class JsonParser(Parser):
     def parse(self, file: JsonFile, block: Block) -> tuple[list[pa.RecordBatch], Shape | None]:
         schema = pa.schema([field for field in self.schema if field.name not in file.in_folders])
         if self.sample is None:
-            batch = None if file.is_lenient else quick.read_quickly(block.data, schema, True)
-            if batch is not None:
-                return [batch], None
-            return self._built(file, block, file.rows(block, file.checked_types())[0], schema), None
+            return self._unchecked(file, block, schema), None
         found, read = replace(file, wanted=self.checked).examine(block, self.sample)
         if found.bad or found.keys:
             raise WrongGuess("Only a survey sets lines aside, or finds a folder's column in the records.")
@@ -234,6 +235,15 @@ class JsonParser(Parser):
         if isinstance(read, list):
             return self._built(file, block, read, schema), found.columns
         return [read.select([name for name in schema.names if name in read.schema.names])], found.columns
+
+    def _unchecked(self, file: JsonFile, block: Block, schema: pa.Schema) -> list[pa.RecordBatch]:
+        keys = dict(file.own_keys)
+        own = pa.schema([field.with_name(keys.get(field.name, field.name)) for field in schema])
+        if file.has_bad_lines or (batch := quick.read_quickly(block.data, own, True)) is None:
+            batches = self._built(file, block, file.rows(block, file.checked_types())[0], own)
+        else:
+            batches = [batch]
+        return [each.rename_columns(schema.names) for each in batches] if keys else batches
 
     def check(self, columns: Shape | None) -> None:
         if (

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ import pyarrow as pa
 
 from wayang_airflow.core.errors import DataError, PlanError
 from wayang_airflow.core.properties import storage
+from wayang_airflow.plan.sources import WrongGuess
 from wayang_airflow.storage.files.blocks import Block, Findings
 from wayang_airflow.storage.files.formats.json import paths
 from wayang_airflow.storage.files.formats.json.reading import JsonFile, JsonParser
@@ -47,7 +49,10 @@ class OpenJson(OpenInferred):
         #: The declared fields that turn out to be nested.
         self._nested: dict[str, pa.DataType] = {}
         #: For each file, the columns of its folders that its records have too.
-        self._own_keys: dict[int, frozenset[str]] = {}
+        self._folder_keys: dict[int, frozenset[str]] = {}
+        #: For each file, the keys that differ only by case from their columns' names.
+        self._own_keys: dict[int, tuple[tuple[str, str], ...]] = {}
+        self._with_bad_lines: set[int] = set()
         super().__init__(options, source, files, env, may_guess)
         self._warn_of_slips()
 
@@ -69,7 +74,9 @@ class OpenJson(OpenInferred):
             self.declared,
             {**(self._nested if is_lenient else {}), **self._decimals},
             self._wanted,
-            frozenset(dict(self.files[number].partition)) - self._own_keys.get(number, frozenset()),
+            frozenset(dict(self.files[number].partition)) - self._folder_keys.get(number, frozenset()),
+            self._own_keys.get(number, ()),
+            number in self._with_bad_lines,
         )
 
     def _peek(self, number: int, names: Sequence[str]) -> Iterator[Mapping[str, Sequence[object]]]:
@@ -82,18 +89,21 @@ class OpenJson(OpenInferred):
         return super()._inspected(numbers, size)
 
     def _note_block(self, number: int, findings: Findings) -> None:
+        if findings.bad:
+            self._with_bad_lines.add(number)
         if findings.keys:
-            self._own_keys[number] = findings.keys.union(self._own_keys.get(number, ()))
+            self._folder_keys[number] = findings.keys.union(self._folder_keys.get(number, ()))
 
     def _can_guess(self) -> bool:
         """What a declared name with no match in the sample stands for, only all the records tell."""
         seen = {*self.columns.paths(), *self._in_folders()}
-        return not self._own_keys and seen.issuperset([*self.source.column_types, *(self._wanted or ())])
+        return not self._folder_keys and seen.issuperset([*self.source.column_types, *(self._wanted or ())])
 
     def _schemas(self, numbers: list[int]) -> dict[int, pa.Schema]:
         """With every type declared there is nothing to look for, since any record may leave a key out."""
         self._seen_paths = set(self.columns.paths())
         self._settle_paths()
+        self._merge_spellings()
         types = {**{name: shape.type for name, shape in self.columns.inner.items()}, **self.declared}
         if not types and self._wanted is None and self.saw_rows():
             raise DataError(f"No record of {self.target} has a key. Declare the columns in record_type.")
@@ -103,6 +113,34 @@ class OpenJson(OpenInferred):
             return pa.schema([(name, arrow) for name, arrow in types.items() if name not in names])
 
         return {number: without(self._file(number).in_folders) for number in numbers}
+
+    def _merge_spellings(self) -> None:
+        """Keys that differ only by case are one column, unless some file has two of them."""
+        counts = Counter(key.casefold() for key in self.columns.inner)
+        twins = frozenset(key for key in self.columns.inner if counts[key.casefold()] > 1)
+        if not twins or len(self.files) < 2 or not twins.isdisjoint([*self.declared, *self._decimals]):
+            return
+        found: dict[int, set[str]] = {number: set() for number in self.rows}
+        for number, keys in found.items():
+            file = replace(self._file(number), wanted=twins)
+            for block in file.blocks():
+                self.env.cancellation.check()
+                keys.update(file.inspect(block, self.columns.only(())).columns.inner)
+                if len({key.casefold() for key in keys}) < len(keys):
+                    return
+        if self.is_guess:
+            raise WrongGuess("Only a survey tells how each file spells its keys.")
+        names: dict[str, str] = {}
+        for key in list(self.columns.inner):
+            if (name := names.setdefault(key.casefold(), key)) != key:
+                try:
+                    self.columns.inner[name] |= self.columns.inner.pop(key)
+                except Conflict as conflict:
+                    raise DataError(
+                        f'The keys "{name}" and "{key}" of {self.target} are one column, but hold {conflict}. '
+                        "Read the files apart, or declare both in column_types."
+                    ) from None
+        self._own_keys = {n: tuple((names[key.casefold()], key) for key in sorted(found[n])) for n in found}
 
     def _parser(self, schema: pa.Schema, checked: Collection[str]) -> JsonParser:
         stored = pa.schema([field for field in schema if field.name != self.source.file_column])
