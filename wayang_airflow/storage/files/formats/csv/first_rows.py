@@ -22,20 +22,36 @@ def title_rows(rows: Sequence[Sequence[bytes]], after_gaps: Container[int]) -> t
     """
     widths = [max((n + 1 for n, cell in enumerate(row) if cell), default=0) for row in rows]
     for at, row in enumerate(rows[: _TITLE_ROWS + 1]):
-        if widths[at] <= max(widths[:at], default=0):
+        above, rest = max(widths[:at], default=0), range(at + 1, len(rows))
+        if not 0 < above < widths[at] or not _are_names(row[: widths[at]]):
             continue
-        below = [n for n in range(at + 1, len(rows)) if len(row) <= len(rows[n]) <= len(row) + 1]
-        below = [n for n in below if widths[n] <= len(row)]
-        if 2 * len(below) <= len(rows) - at - 1 or any(widths[n] > widths[at] for n in below):
+        below = [n for n in rest if len(row) <= len(rows[n]) <= len(row) + 1 and widths[n] <= len(row)]
+        if 2 * len(below) < len(rest) or any(widths[n] > widths[at] for n in below):
             continue
-        names = row[1 : widths[at]]
-        if at and not (all(names) and all(_kind(name) in ("text", "year") for name in row[: widths[at]])):
-            return 0, False
-        are_values = any(_kind_below(rows[at + 1 :], n) not in ("text", None) for n in range(widths[at]))
-        is_sure = are_values or at in after_gaps or (max(widths[:at], default=0) == 1 and widths[at] > 2)
+        if not rest:  # a day with no rows, or a last line that is too long
+            return (at, True) if at in after_gaps or (above == 1 and widths[at] > 3) else (0, False)
+        if (
+            at > 2
+            and widths[0] == above > 1
+            and _are_names(rows[0][:above])
+            and _has_values(rows[1:at], above)
+        ):
+            return at, False  # a table of its own
+        if at in after_gaps:
+            return at, True
         # Years can head columns, but a row of values can hold a year too.
-        return (at, is_sure) if at in after_gaps or "year" not in map(_kind, row) else (at, False)
+        is_wide = above == 1 and widths[at] > 2
+        return at, "year" not in map(_kind, row) and (is_wide or _has_values(rows[at + 1 :], widths[at]))
     return 0, False
+
+
+def _are_names(cells: Sequence[bytes]) -> bool:
+    return all(cells[1:]) and all(_kind(cell) in ("text", "year") for cell in cells)
+
+
+def _has_values(rows: Sequence[Sequence[bytes]], width: int) -> bool:
+    """Whether some column holds numbers or dates."""
+    return any(_kind_below(rows, number) not in ("text", None) for number in range(width))
 
 
 def looks_like_data(grammar: Grammar, first: Sequence[bytes], below: Sequence[Sequence[bytes]]) -> bool:

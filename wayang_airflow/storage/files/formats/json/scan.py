@@ -137,7 +137,7 @@ class OpenJson(OpenInferred):
                     self.columns.inner[name] |= self.columns.inner.pop(key)
                 except Conflict as conflict:
                     raise DataError(
-                        f'The keys "{name}" and "{key}" of {self.target} are one column, but hold {conflict}. '
+                        f'The keys "{name}" and "{key}" of {self.target} are one column, with {conflict}. '
                         "Read the files apart, or declare both in column_types."
                     ) from None
         self._own_keys = {n: tuple((names[key.casefold()], key) for key in sorted(found[n])) for n in found}
