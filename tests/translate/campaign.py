@@ -57,7 +57,7 @@ def _translation(function, dialect):
     try:
         found = operators.translate_map(Udf(function), ROW_TYPE)
         Renderer(table("t", ROW_TYPE), [*found.values, found.guard or terms.FALSE], Count(None), dialect)
-    except (Raises, Refusal, Unsupported):
+    except (Raises, Refusal, Unsupported, RecursionError):
         return None
     return found
 

@@ -41,6 +41,13 @@ class Trial:
         return self._plan, self._plan.load_collection(self._rows)
 
 
+def _summary(tally, count):
+    return (
+        f"{count:,} programs, of which {1 - tally.refused / count:.1%} translate. The engine answered "
+        f"{tally.answered:,} rows and left {tally.guarded:,} to Python. {len(tally.differences)} differ."
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--engine", choices=campaign.DIALECTS, default="local.arrow")
@@ -56,11 +63,7 @@ def main():
             for found in trial.differences(drawn, tally)[: options.shrink - shown]:
                 print(f"# seed {seed}\n{trial.shrunk(*found)}\n", flush=True)
                 shown += 1
-    print(
-        f"{options.programs:,} programs, of which {1 - tally.refused / options.programs:.1%} translate. "
-        f"The engine answered {tally.answered:,} pairs of a program and a row, and left {tally.guarded:,} "
-        f"to Python. {len(tally.differences)} programs differ."
-    )
+            print(_summary(tally, start + len(drawn)), flush=True)
     return bool(tally.differences)
 
 
