@@ -75,8 +75,10 @@ def test_secrets_show_nowhere_and_lineage_is_complete(airflow, postgres, s3_buck
     inputs = {(dataset["namespace"], dataset["name"]): dataset for dataset in complete["inputs"]}
     s3_file = (f"s3://{s3_bucket.name}", "orders.csv")
     assert len(inputs) == 4
+    assert (f"postgres://127.0.0.1:{postgres.connection['port']}", f"{postgres.name}.public.orders") in inputs
     assert [field["name"] for field in inputs[s3_file]["facets"]["schema"]["fields"]] == ["id", "amount"]
     [output] = complete["outputs"]
+    assert output["namespace"] == airflow.warehouse["host"]
     assert (output["name"], output["outputFacets"]["outputStatistics"]["rowCount"]) == ("cases.planted", 4)
     origins = output["facets"]["columnLineage"]["fields"]["twice"]["inputFields"]
     assert {(one["namespace"], one["name"], one["field"]) for one in origins} == {

@@ -32,6 +32,10 @@ class Sink(ABC):
     def target(self) -> str:
         """Names the target in messages and explanations. It holds no secret and no connection id."""
 
+    def dataset_name(self, env: JobEnvironment) -> tuple[str, str] | None:
+        """Its namespace and name in lineage, where its target does not say which server has it."""
+        return None
+
     @abstractmethod
     def begin(self, env: JobEnvironment, schema: pa.Schema) -> PendingWrite:
         """Check that rows of this schema can go there. Nothing that readers see changes before `commit`.

@@ -31,6 +31,10 @@ class Source(ABC):
     #: The operator's kind in explanations and cost keys, such as "read_parquet".
     kind: ClassVar[str]
 
+    def dataset_name(self, env: JobEnvironment) -> tuple[str, str] | None:
+        """Its namespace and name in lineage, where its target does not say which server has it."""
+        return None
+
     @abstractmethod
     def open(self, env: JobEnvironment) -> OpenSource:
         """Find the data and its schema. Called once a job, so every scan sees the same files."""

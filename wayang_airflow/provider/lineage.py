@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
 from airflow.providers.openlineage.extractors import OperatorLineage
@@ -20,7 +21,9 @@ Name = tuple[str, str]
 def operator_lineage(jobs: list[Entry]) -> OperatorLineage:
     """Everything that was read, and everything that was committed, even if the task then failed."""
     inputs = {_name(source): source for job in jobs for source in job["sources"] if _is_dataset(source)}
-    names = {source["target"]: name for name, source in inputs.items()}
+    # A column's origin names only a target, which tells nothing where two servers have it.
+    targets = Counter(source["target"] for source in inputs.values())
+    names = {source["target"]: name for name, source in inputs.items() if targets[source["target"]] == 1}
     outputs: dict[Name, list[Entry]] = {}
     for sink in (sink for job in jobs for sink in job["sinks"]):
         if _is_dataset(sink) and sink.get("rows") is not None:
@@ -36,7 +39,9 @@ def _is_dataset(entry: Entry) -> bool:
 
 
 def _name(entry: Entry) -> Name:
-    """Namespace and name, by OpenLineage's conventions for files."""
+    """Namespace and name, by OpenLineage's conventions."""
+    if entry.get("dataset"):
+        return entry["dataset"][0], entry["dataset"][1]
     target = entry["target"]
     scheme, is_url, rest = target.partition("://")
     if is_url and scheme != "file":

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.managed_catalog import key_of
 from tests.support.proxy import Reply
-from wayang_airflow import ConfigurationError, StorageError
+from wayang_airflow import ConfigurationError, DataError, StorageError
 
 pytestmark = pytest.mark.servers
 
@@ -89,3 +89,28 @@ def test_a_refusal_that_new_keys_do_not_mend_is_reported(make_plan, managed_cata
     with pytest.raises(StorageError, match="access was denied"):
         write(make_plan("local", managed_catalog.connections()), 1)
     assert len([request for request in managed_catalog.s3.requests if request.method == "PUT"]) == 2
+
+
+@pytest.mark.parametrize("managed_catalog", [True], indirect=True)
+def test_table_bucket_takes_a_lost_race_a_rerun_and_a_failure(make_plan, managed_catalog):
+    mock = managed_catalog
+
+    def plan(run):
+        return make_plan("local", mock.connections(), {"wayang.core.run-key": run})
+
+    write(plan("first"), 1)
+    waiting = once_at(mock, lambda: write(plan("faster"), 2), ("POST", "/tables/t"))
+    slower = plan("slower")
+    write(slower, 3)
+    write(plan("slower"), 3, 4)
+    with pytest.raises(DataError, match="no zero"):
+        plan("fails").load_collection([{"id": 0}]).check(
+            "no zero", lambda row: row["id"] > 0
+        ).write_iceberg_table("warehouse", "marts.t")
+    assert (mock.ids(), waiting, slower.explanations[-1].to_dict()["warnings"]) == ([1, 2, 3, 4], set(), [])
+    assert {request.method for request in mock.s3.requests} <= {"GET", "HEAD", "PUT"}
+    assert not [
+        request
+        for request in mock.s3.requests
+        if "list-type" in request.path or "/_wayang/w1" in request.path
+    ]

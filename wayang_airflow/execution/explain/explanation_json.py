@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.execution.explain.explanation import duration
 from wayang_airflow.optimizer.cost_model import FormulaCost
@@ -80,10 +81,11 @@ def kept_channel(channel: str, platforms: Sequence[Description]) -> str:
     return next(engines).kept_channel or channel
 
 
-def source(op: ops.Read) -> Entry:
+def source(op: ops.Read, env: JobEnvironment) -> Entry:
     assert op.opened is not None and op.scan is not None
     return {
         "target": op.opened.target,
+        "dataset": op.source.dataset_name(env),
         "files_read": op.scan.files_read,
         "files_skipped": op.scan.files_skipped,
         "operator": op.id,
@@ -92,9 +94,16 @@ def source(op: ops.Read) -> Entry:
     }
 
 
-def sink(op: ops.Write) -> Entry:
+def sink(op: ops.Write, env: JobEnvironment) -> Entry:
     columns = _columns(op.source.type) if op.sink.accepts == "records" else []
-    return {"target": op.sink.target, "rows": None, "operator": op.id, "kind": op.kind, "columns": columns}
+    return {
+        "target": op.sink.target,
+        "dataset": op.sink.dataset_name(env),
+        "rows": None,
+        "operator": op.id,
+        "kind": op.kind,
+        "columns": columns,
+    }
 
 
 def check(op: ops.Check, failures: int, examples: Sequence[Any]) -> Entry:

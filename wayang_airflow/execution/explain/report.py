@@ -230,9 +230,9 @@ class Report:
             if op.traits.rows is RowCount.SAME and op.traits.role is not Role.END:
                 self._one_for_one.add(op.id)
             if isinstance(op, ops.Read) and op.scan is not None:
-                self._sources[op.id] = explanation_json.source(op), op.scan
+                self._sources[op.id] = explanation_json.source(op, self._env), op.scan
             if isinstance(op, ops.Write):
-                self._sinks.setdefault(op.id, {}).update(explanation_json.sink(op))
+                self._sinks.setdefault(op.id, {}).update(explanation_json.sink(op, self._env))
         if is_whole:
             self._planned_conversions = explanation_json.conversions(
                 plan, self._platforms, self._operators, with_caches=True

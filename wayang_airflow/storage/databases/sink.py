@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.core.errors import ConfigurationError, PlanError
 from wayang_airflow.plan.sinks import PendingWrite, Sink
+from wayang_airflow.storage.databases import dataset_names
 from wayang_airflow.storage.databases.names import check_text, split_table_name
 from wayang_airflow.storage.databases.postgres.address import CONNECTION_TYPES, address_of
 from wayang_airflow.storage.write.modes import OnRerun, WriteMode
@@ -53,6 +54,9 @@ class TableSink(Sink):
     @property
     def target(self) -> str:
         return self.table
+
+    def dataset_name(self, env: JobEnvironment) -> tuple[str, str] | None:
+        return dataset_names.of_database_table(env.connections.find(self.conn_id), self.table)
 
     def begin(self, env: JobEnvironment, schema: pa.Schema) -> PendingWrite:
         from wayang_airflow.storage.databases.target import DatabaseTarget

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.plan.sources import OpenSource, Source
+from wayang_airflow.storage.databases import dataset_names
 from wayang_airflow.storage.databases.names import check_text, split_table_name
 from wayang_airflow.storage.databases.postgres.address import CONNECTION_TYPES, address_of
 from wayang_airflow.storage.write.modes import column_names
@@ -51,6 +52,9 @@ class TableSource(Source):
     def target(self) -> str:
         # A query's text may hold values that do not belong in an explanation.
         return self.table or "a query"
+
+    def dataset_name(self, env: JobEnvironment) -> tuple[str, str] | None:
+        return dataset_names.of_database_table(env.connections.find(self.conn_id), self.table)
 
     def open(self, env: JobEnvironment) -> OpenSource:
         connection = env.connections.get(self.conn_id, f"reading {self.target}")

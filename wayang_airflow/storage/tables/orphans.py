@@ -15,9 +15,10 @@ class OrphanFiles:
         self._run, self._write_id, self._folders = run, write_id, version.folders
         self._markers = self._folders[0] / "_wayang"
         self._marker = self._markers / f"{run.tag}-{write_id}"
+        self._leaves_marker = run.has_key and not self._markers.store.tidies_itself
 
     def announce(self) -> None:
-        if self._run.has_key:
+        if self._leaves_marker:
             self._marker.store.put(self._marker.key, b"")
 
     def remove_own(self) -> None:
@@ -25,11 +26,11 @@ class OrphanFiles:
         self.withdraw()
 
     def withdraw(self) -> None:
-        if self._run.has_key:
+        if self._leaves_marker:
             self._delete_markers([self._marker.key])
 
     def of_earlier_attempts(self) -> list[str]:
-        if not self._run.has_key:
+        if not self._leaves_marker:
             return []
         found = self._markers.store.list(f"{self._markers.prefix}w1-{self._run.run}")
         return [marker.key for marker in found if self._run.supersedes(RunIdentity.parse(marker.key))]
@@ -41,7 +42,7 @@ class OrphanFiles:
         self._delete_markers(markers)
 
     def _remove(self, write_ids: Sequence[str], referenced: set[str]) -> None:
-        for folder in self._folders:
+        for folder in (folder for folder in self._folders if not folder.store.tidies_itself):
             names = ((file.key, file.key.rpartition("/")[2]) for file in folder.store.list(folder.prefix))
             keys = [
                 key

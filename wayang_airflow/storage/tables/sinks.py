@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.plan.sinks import PendingWrite, Sink
 from wayang_airflow.storage.stores import UrlLike, display_url, url_text
+from wayang_airflow.storage.tables import dataset_names
 from wayang_airflow.storage.tables.sources import identifier_of, usable_in_jobs
 from wayang_airflow.storage.write.modes import OnRerun, WriteMode
 
@@ -72,6 +73,9 @@ class IcebergSink(LakeSink):
     @property
     def target(self) -> str:
         return ".".join(self._identifier)
+
+    def dataset_name(self, env: JobEnvironment) -> tuple[str, str] | None:
+        return dataset_names.of_iceberg_table(self._catalog, self._identifier, env.connections)
 
     def _table(self, env: JobEnvironment) -> Table:
         from wayang_airflow.storage.tables.iceberg.table import IcebergTable

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.plan.sources import OpenSource, Source
 from wayang_airflow.storage.stores import UrlLike, display_url, url_text
+from wayang_airflow.storage.tables import dataset_names
 from wayang_airflow.storage.write import reads
 
 if TYPE_CHECKING:
@@ -32,6 +33,9 @@ class IcebergSource(Source):
             raise PlanError(f"Give snapshot_id or as_of, not both (reading {self._target}).")
         self._snapshot_id = _whole_number(snapshot_id, "snapshot_id", self._target)
         self._as_of = None if as_of is None else _moment(as_of, self._target)
+
+    def dataset_name(self, env: JobEnvironment) -> tuple[str, str] | None:
+        return dataset_names.of_iceberg_table(self._catalog, self._identifier, env.connections)
 
     def open(self, env: JobEnvironment) -> OpenSource:
         from wayang_airflow.storage.tables.iceberg.table import IcebergTable, load_without_catalog
