@@ -78,10 +78,15 @@ class Run:
         assert self.wait().state() == "success", self._exceptions("*")
         return self
 
-    def clear(self, task_id):
-        """Clear a task, and wait for its next try to end."""
+    def clear(self, task_id, *others):
+        """Clear tasks, and wait for the next try of the first, and then for the run."""
         tries = self.try_number(task_id)
-        body = {"dry_run": False, "only_failed": False, "dag_run_id": self.run_id, "task_ids": [task_id]}
+        body = {
+            "dry_run": False,
+            "only_failed": False,
+            "dag_run_id": self.run_id,
+            "task_ids": [task_id, *others],
+        }
         self.airflow.call("POST", f"dags/{self.dag_id}/clearTaskInstances", body)
         wait_until(lambda: self.try_number(task_id) > tries, f"{task_id} to run again")
         return self.wait()

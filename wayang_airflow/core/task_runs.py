@@ -42,3 +42,5 @@ class TaskContext:
     task_ids: frozenset[str] = frozenset()
     #: How many instances a mapped task has now. None if that is not known.
     map_count: int | None = None
+    #: In a rerun, what the tasks just upstream have read. They may have passed a watermark on.
+    read_upstream: frozenset[str] = frozenset()

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import datetime
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from wayang_airflow.core.errors import ConfigurationError
 from wayang_airflow.core.task_runs import TaskContext, TaskRun
 from wayang_airflow.provider import supervisor
+from wayang_airflow.provider.reporting import XCOM_KEY
 
 _TICKS_SAMPLED = 8
 
@@ -49,7 +51,9 @@ def task_context(
         deployment_source,
     )
     task_ids = frozenset(getattr(dag, "task_ids", None) or [ti.task_id])
-    return TaskContext(run, ti.try_number, task_ids, _map_count(ti) if map_index >= 0 else None)
+    map_count = _map_count(ti) if map_index >= 0 else None
+    upstream = getattr(context.get("task"), "upstream_task_ids", ()) if ti.try_number > 1 else ()
+    return TaskContext(run, ti.try_number, task_ids, map_count, frozenset(_read_by(ti, upstream)))
 
 
 def _is_at_most_daily(timetable: Any, around: datetime.datetime) -> bool:
@@ -79,3 +83,11 @@ def _map_count(ti: Any) -> int | None:
 
     present = count() - count(states=["removed"])
     return present if present > ti.map_index else None
+
+
+def _read_by(ti: Any, task_ids: Iterable[str]) -> Iterator[str]:
+    """What these tasks read and did not write, by their explanations. A mapped one gives no watermark."""
+    for task_id in task_ids:
+        jobs = supervisor.ask(partial(ti.xcom_pull, task_ids=task_id, key=XCOM_KEY, map_indexes=-1)) or ()
+        ends = [{end["target"] for job in jobs for end in job.get(kind, ())} for kind in ("sources", "sinks")]
+        yield from (target.rstrip("/") for target in ends[0] - ends[1])

@@ -309,3 +309,23 @@ def test_a_day_of_empty_objects_fits_a_known_struct(attempt, target, tmp_path):
         (tmp_path / "day.jsonl").write_text(line)
         target.write(attempt(line).read_json(tmp_path / "day.jsonl"))
     assert sorted(map(tuple, target.read(attempt()).collect())) == [(1, {"a": 1}), (2, {"a": None})]
+
+
+@on("iceberg", "delta", "folder")
+def test_a_large_write_is_known_by_its_outline_once_its_files_are_gone(attempt, target, monkeypatch):
+    def append(run, *names, first=0):
+        target.write(
+            attempt(run).load_collection([{"id": id, "name": n} for id, n in enumerate(names, first)])
+        )
+
+    monkeypatch.setattr(Target, "most_hashes", 1)
+    append("run", "ann", "bob", "cid"), append("run", "ann", "bob", "cid"), append("other", "dan", first=9)
+    append("twin", "eve", "fay", first=20)
+    target.delete_elsewhere("id", [0])
+    target.compact()
+    if target.kind != "folder":
+        target.vacuum()
+    append("run", "ann", "bob", "cid")
+    with refused("can no longer be told"):
+        append("twin", "fay", "eve", first=20)
+    assert target.column("name") == ["bob", "cid", "dan", "eve", "fay"]

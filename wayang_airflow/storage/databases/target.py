@@ -42,7 +42,7 @@ class DatabaseTarget(Target, Writer):
     # A transaction lives in one connection.
     on_driver = True
     # No file tells a write's rows here, so their hashes are all that can.
-    most_hashes = 1_000_000
+    most_hashes, is_always_exact = 1_000_000, True
     state: DatabaseState
 
     def __init__(

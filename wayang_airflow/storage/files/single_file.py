@@ -122,7 +122,7 @@ class FileTarget(Target):
 
     def staged_tally(self, columns: Sequence[str]) -> Tally:
         """The same rows in another order make another file, so its checksum is digest enough."""
-        return Tally(digest=Digest(self._rows, self._checksum, self._checksum))
+        return Tally(0, digest=Digest(self._rows, self._checksum, self._checksum, self._checksum))
 
     @property
     def staged_files(self) -> int:

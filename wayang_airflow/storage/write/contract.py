@@ -45,7 +45,9 @@ class TargetWrite(PendingWrite):
         self._tally = Tally(target.most_hashes)
         self.writer = target.writer
         if self._is_remembered and target.fit is not None:
-            self.writer = TallyingWriter(target.writer, target.fit, target.most_hashes)
+            self.writer = TallyingWriter(
+                target.writer, target.fit, target.most_hashes, target.is_always_exact
+            )
         self._rows, self._settlement, self._is_sweep = 0, Settlement(adds=False), False
         self._where = None if mode.where is None else target.bind(mode.where)
         self._number = _begin_among_sinks(env, target.key, target.name, mode)
@@ -126,7 +128,8 @@ class TargetWrite(PendingWrite):
             self._mode.name,
             self._number,
             env.task.run if env.task else None,
-            depends_on_output=reads.activity(env).depends_on_output(target.key),
+            depends_on_output=reads.activity(env).depends_on_output(target.key)
+            or (env.task is not None and target.name.rstrip("/") in env.task.read_upstream),
         )
         if self._is_remembered:
             new = replace(

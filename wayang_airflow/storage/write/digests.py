@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,35 +14,46 @@ from wayang_airflow.plan.sinks import Writer
 from wayang_airflow.storage.write import hashing
 
 # Few enough for the processor's cache.
-_ROWS_AT_ONCE = 16_384
+_ROWS_AT_ONCE = 32_768
 # Two orders of summing a million floats differ by less than this share of the result.
 _DRIFT = 1e-12
 
 
 @dataclass(frozen=True)
 class Digest:
+    """Sums of hashes. Hashing every value adds a third to a write, so a large one has only its outline."""
+
     rows: int = 0
-    exact: int = 0
+    outline: int = 0
+    exact: int | None = 0
     #: As `exact`, but leaving the columns of floats out.
     rough: int = 0
     #: For each column of floats: their sum, under signs that the other columns choose, and their norm.
     floats: dict[str, Sequence[float]] = field(default_factory=dict)
 
     def __add__(self, other: Digest) -> Digest:
+        outlined = Digest(self.rows + other.rows, (self.outline + other.outline) % 2**64, None)
+        if self.exact is None or other.exact is None:
+            return outlined
         floats = dict(self.floats)
         for name, (total, norm) in other.floats.items():
             before = floats.get(name, (0.0, 0.0))
             floats[name] = before[0] + total, math.hypot(before[1], norm)
-        sums = (self.exact + other.exact) % 2**64, (self.rough + other.rough) % 2**64
-        return Digest(self.rows + other.rows, *sums, floats)
+        exact, rough = (self.exact + other.exact) % 2**64, (self.rough + other.rough) % 2**64
+        return replace(outlined, exact=exact, rough=rough, floats=floats)
+
+    def may_be_same(self, other: Digest) -> bool:
+        return (self.rows, self.outline) == (other.rows, other.outline)
 
     def is_same(self, other: Digest) -> bool:
-        return (self.rows, self.exact) == (other.rows, other.exact)
+        return self.may_be_same(other) and self.exact is not None and self.exact == other.exact
 
     def is_near(self, other: Digest) -> bool:
         """Whether the rows differ only as two orders of summing floats do."""
         return (
-            (self.rows, self.rough, self.floats.keys()) == (other.rows, other.rough, other.floats.keys())
+            self.may_be_same(other)
+            and None not in (self.exact, other.exact)
+            and (self.rough, self.floats.keys()) == (other.rough, other.floats.keys())
             and all(math.isfinite(norm) for _, norm in self.floats.values())
             and all(
                 abs(ours - theirs) <= _DRIFT * measures[1]
@@ -54,9 +65,11 @@ class Digest:
 
 @dataclass
 class Tally:
-    """Takes the digest of batches, and keeps each row's hash while there are at most `most_hashes`."""
+    """Takes the digest of batches. Past `most_hashes` rows it keeps no hashes, and only an outline."""
 
-    most_hashes: int = 0
+    most_hashes: float = math.inf
+    #: Whether to go on hashing every value even so.
+    is_always_exact: bool = False
     digest: Digest = field(default_factory=Digest)
     _hashes: list[np.ndarray] = field(default_factory=list)
 
@@ -66,9 +79,16 @@ class Tally:
         return np.concatenate([np.empty(0, np.uint64), *self._hashes]) if is_whole else None
 
     def add(self, batch: pa.RecordBatch) -> None:
+        if not self.is_always_exact and self.digest.rows + batch.num_rows > self.most_hashes:
+            self.digest = replace(self.digest, exact=None)
         for start in range(0, batch.num_rows, _ROWS_AT_ONCE):
-            digest, hashes = _digest_of(batch.slice(start, _ROWS_AT_ONCE))
-            self.merge(Tally(digest=digest, _hashes=[hashes]))
+            rows = batch.slice(start, _ROWS_AT_ONCE)
+            outline = Digest(rows.num_rows, int(hashing.outline_hashes(rows).sum()), None)
+            if self.digest.exact is None:
+                self.merge(Tally(digest=outline))
+            else:
+                digest, hashes = _digest_of(rows, outline)
+                self.merge(Tally(digest=digest, _hashes=[hashes]))
 
     def merge(self, other: Tally) -> None:
         self.digest += other.digest
@@ -84,9 +104,10 @@ class TallyingWriter(Writer):
     writer: Writer
     fit: Callable[[pa.RecordBatch], pa.RecordBatch]
     most_hashes: int
+    is_always_exact: bool
 
     def write(self, batches: Iterable[pa.RecordBatch]) -> tuple[Any, Tally]:
-        tally = Tally(self.most_hashes)
+        tally = Tally(self.most_hashes, self.is_always_exact)
 
         def tallied() -> Iterator[pa.RecordBatch]:
             for batch in batches:
@@ -96,7 +117,7 @@ class TallyingWriter(Writer):
         return self.writer.write(tallied()), tally
 
 
-def _digest_of(batch: pa.RecordBatch) -> tuple[Digest, np.ndarray]:
+def _digest_of(batch: pa.RecordBatch, outline: Digest) -> tuple[Digest, np.ndarray]:
     columns, rows = dict(zip(batch.schema.names, batch.columns)), batch.num_rows
     floats = {name: values for name, values in columns.items() if pa.types.is_floating(values.type)}
     sums = hashing.column_sums(((n, values) for n, values in columns.items() if n not in floats), rows)
@@ -107,7 +128,7 @@ def _digest_of(batch: pa.RecordBatch) -> tuple[Digest, np.ndarray]:
         weights = rough.view(np.int64) * 2.0**-63
         weights += np.copysign(1.0, weights)
         measures = {name: _measure(values, weights) for name, values in floats.items()}
-    return Digest(rows, int(hashes.sum()), int(rough.sum()), measures), hashes
+    return replace(outline, exact=int(hashes.sum()), rough=int(rough.sum()), floats=measures), hashes
 
 
 def _measure(values: pa.Array, weights: np.ndarray) -> tuple[float, float]:

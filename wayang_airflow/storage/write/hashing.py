@@ -22,6 +22,7 @@ _NAN = _WORD(0x7FF8000000000001)
 _ODD = _WORD(0xBF58476D1CE4E5B9), _WORD(0x94D049BB133111EB)
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _DECIMAL_PLACES = 18
+_OUTLINED = 8
 #: The first bytes of a word, by their number.
 _LEADING = np.array([(1 << 8 * count) - 1 for count in range(9)], _WORD)
 # Longer texts are quicker one by one than word by word.
@@ -30,6 +31,20 @@ _LONGEST_IN_WORDS = 256
 
 def row_hashes(batch: pa.RecordBatch) -> np.ndarray:
     return mixed(column_sums(zip(batch.schema.names, batch.columns), batch.num_rows))
+
+
+def outline_hashes(batch: pa.RecordBatch) -> np.ndarray:
+    """A tenth of the cost of `row_hashes`: of a few columns, with no floats, and of texts only the length."""
+    import pyarrow.compute as pc
+
+    fixed, texts = [], []
+    for name, values in sorted(zip(batch.schema.names, batch.columns), key=lambda column: column[0]):
+        if types.is_integer(values.type) or types.is_temporal(values.type) or types.is_decimal(values.type):
+            fixed.append((name, values))
+        elif types.is_string(values.type):
+            texts.append((name, values))
+    lengths = [(name, pc.binary_length(values)) for name, values in texts[: max(0, _OUTLINED - len(fixed))]]
+    return mixed(column_sums([*fixed[:_OUTLINED], *lengths], batch.num_rows))
 
 
 def column_sums(columns: Iterable[tuple[str, pa.Array]], rows: int) -> np.ndarray:

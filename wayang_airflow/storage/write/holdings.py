@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -11,17 +12,21 @@ import pyarrow as pa
 from wayang_airflow.core.cancellation import Cancellation
 from wayang_airflow.storage.stores import MissingFile
 from wayang_airflow.storage.write import hashing
+from wayang_airflow.storage.write.digests import Tally
 from wayang_airflow.storage.write.ledger import Entry
-from wayang_airflow.storage.write.target import Piece, Target
+from wayang_airflow.storage.write.target import Piece, Target, batches_in, tally_of
+
+Hasher = Callable[[pa.RecordBatch], np.ndarray]
 
 
 def selected(batch: pa.RecordBatch, columns: Sequence[str]) -> pa.RecordBatch:
     return batch.select([name for name in columns if name in batch.schema.names])
 
 
-def hashes_in(pieces: Iterable[Piece], columns: Sequence[str]) -> np.ndarray:
-    parts = (hashing.row_hashes(selected(b, columns)) for piece in pieces for b in piece.read(columns))
-    return np.concatenate([np.empty(0, np.uint64), *parts])
+def hashes_in(
+    pieces: Iterable[Piece], columns: Sequence[str], hashed: Hasher = hashing.row_hashes
+) -> np.ndarray:
+    return np.concatenate([np.empty(0, np.uint64), *map(hashed, batches_in(pieces, columns))])
 
 
 class Search:
@@ -93,14 +98,29 @@ class Holdings:
     def hashes_of(self, entry: Entry) -> np.ndarray | None:
         if (hashes := self._recall(entry)) is not None:
             return hashes
+        tally = self.tally_of(entry)
+        return None if tally is None else tally.hashes
+
+    def tally_of(self, entry: Entry) -> Tally | None:
+        """From the files that the write made, if all can still be read."""
         pieces = self._target.former_pieces(entry.id)
         if not (pieces and entry.columns) or len(pieces) < (entry.files or 0):
             return None
         try:
-            hashes = hashes_in(pieces, entry.columns)
+            tally = tally_of(pieces, entry.columns, Tally())
         except MissingFile:  # the table's upkeep has deleted them
             return None
-        return hashes if entry.rows in (None, len(hashes)) else None
+        return tally if tally.digest.rows >= (entry.rows or 0) else None
+
+    def count_outlines(self, entry: Entry, new: Iterable[Piece]) -> int:
+        """How many of the new rows have, where that write's rows may lie, a row with the same outline."""
+        search = Search(hashes_in(new, entry.columns, hashing.outline_hashes))
+        own = self._target.own_pieces(entry.id)
+        mixed = (piece for piece in self._target.mixed_pieces(entry.columns, None, False) if piece not in own)
+        for piece in itertools.chain(own, mixed):
+            self._cancellation.check()
+            search.take(hashes_in([piece], entry.columns, hashing.outline_hashes))
+        return search.found
 
     def _find(
         self,

@@ -6,7 +6,6 @@ otherwise the write is refused. docs/reruns.md has the table.
 
 from __future__ import annotations
 
-import functools
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -15,13 +14,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from wayang_airflow.storage.write import kinship, reads, refusals
-from wayang_airflow.storage.write.digests import Digest
+from wayang_airflow.storage.write.digests import Tally
 from wayang_airflow.storage.write.holdings import Holding, Holdings, Search, hashes_in, removals_of
 from wayang_airflow.storage.write.kinship import Kinship
 from wayang_airflow.storage.write.ledger import OWNERS, Entry, Ledger
 from wayang_airflow.storage.write.modes import WriteMode
 from wayang_airflow.storage.write.refusals import Unsettled, counted
-from wayang_airflow.storage.write.target import Removals, Target
+from wayang_airflow.storage.write.target import Removals, Target, tally_of
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
@@ -59,7 +58,9 @@ class Rerun:
         ledger: Ledger,
         env: JobEnvironment,
     ) -> None:
-        self._new, self._kept_hashes, self._mode = new, hashes, mode
+        self._new, self._mode = new, mode
+        #: The new rows' hashes, if they are few enough to keep; and once they have been needed.
+        self._kept_hashes = self._hashes = hashes
         self._target, self._ledger, self._env = target, ledger, env
         self._holdings = Holdings(target, self._recall, env.cancellation)
         self._activity = reads.activity(env)
@@ -107,8 +108,8 @@ class Rerun:
     def _append(self) -> Settlement:
         if self._target.is_empty():
             self._ledger.note_empty()
-        for entry in self._appended(Kinship.OWN, Kinship.DROPPED):
-            if entry.digest is None and self._new.rows and self._choice != "keep":
+        if self._new.rows and self._choice != "keep":
+            for entry in self._appended(*Kinship):
                 self._complete(entry)
         earlier, dropped = self._appended(Kinship.OWN, Kinship.SHARED_KEY), self._appended(Kinship.DROPPED)
         if self._choice == "keep":
@@ -326,29 +327,46 @@ class Rerun:
 
     # Comparing rows
 
-    @functools.cached_property
-    def _hashes(self) -> np.ndarray:
-        if self._kept_hashes is not None:
-            return self._kept_hashes
-        return hashes_in(self._target.staged_pieces(), self._new.columns)
+    def _new_hashes(self) -> np.ndarray:
+        if self._hashes is None:
+            self._hashes = hashes_in(self._target.staged_pieces(), self._new.columns)
+        return self._hashes
 
     def _recall(self, entry: Entry) -> np.ndarray | None:
         hashes = self._ledger.hashes_of(entry)
-        return self._hashes if hashes is None and self._is_same(entry) else hashes
+        return self._new_hashes() if hashes is None and self._is_same(entry) else hashes
 
     def _complete(self, entry: Entry) -> None:
-        """A version 1 ledger has no digest. Take it from the write's files, or find the new rows there."""
-        own = self._target.own_pieces(entry.id)
-        if len(own) == entry.files and self._target.would_differ(own):
+        """Gives an exact digest to a write that may have these very rows: a large one, or of version 1."""
+        new, own = self._new.digest, self._target.own_pieces
+        assert new is not None
+        if entry.digest is None:
+            if len(pieces := own(entry.id)) == entry.files and self._target.would_differ(pieces):
+                return
+            entry = replace(entry, columns=self._new.columns)
+        elif not entry.digest.may_be_same(new) or None not in (entry.digest.exact, new.exact):
             return
-        entry = replace(entry, columns=self._new.columns)
-        hashes = self._holdings.hashes_of(replace(entry, rows=None))
-        if hashes is not None and len(hashes) >= (entry.rows or 0):
-            self._ledger.put(replace(entry, rows=len(hashes), digest=Digest(len(hashes), int(hashes.sum()))))
-            return
-        as_new = replace(entry, rows=self._new.rows, digest=self._new.digest, files=None)
-        [holding] = self._holdings.of([as_new], to_remove=False)
-        if holding.is_whole and entry.rows in (None, self._new.rows):
+        if new.exact is None:
+            tally = tally_of(self._target.staged_pieces(), self._new.columns, Tally())
+            self._new, self._hashes = replace(self._new, digest=tally.digest), tally.hashes
+        if entry.digest is None or entry.digest.exact is None:
+            if (found := self._holdings.tally_of(entry)) is not None:
+                self._ledger.put(replace(entry, rows=found.digest.rows, digest=found.digest))
+            else:
+                self._complete_by_value(entry)
+
+    def _complete_by_value(self, entry: Entry) -> None:
+        """Its files are gone, so the new rows are looked for in what is left."""
+        as_new = replace(entry, rows=self._new.rows, digest=self._new.digest)
+        [holding] = self._holdings.of([replace(as_new, files=None)], to_remove=False)
+        assert holding.search is not None
+        is_same = holding.is_whole and entry.rows in (None, self._new.rows)
+        if not is_same and entry.digest is not None:
+            # With equal outlines, a new row that is not there was erased, unless its like is there instead.
+            is_same = (
+                self._holdings.count_outlines(entry, self._target.staged_pieces()) == holding.search.found
+            )
+        if is_same:
             self._ledger.put(as_new, self._kept_hashes)
         elif not holding.has_any and entry.rows is None and not entry.files:
             self._ledger.put(replace(entry, rows=0))
@@ -370,7 +388,9 @@ class Rerun:
             return False
         search = Search(earlier)
         is_alike = {*entry.columns} == {*self._new.columns}
-        search.take(self._hashes if is_alike else hashes_in(self._target.staged_pieces(), entry.columns))
+        search.take(
+            self._new_hashes() if is_alike else hashes_in(self._target.staged_pieces(), entry.columns)
+        )
         return not search.missing
 
     # Refusals

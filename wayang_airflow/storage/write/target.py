@@ -61,6 +61,19 @@ class FormerAppend:
     files: int | None = None
 
 
+def batches_in(pieces: Iterable[Piece], columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    """With no other columns than these."""
+    for piece in pieces:
+        for batch in piece.read(columns):
+            yield batch.select([name for name in columns if name in batch.schema.names])
+
+
+def tally_of(pieces: Iterable[Piece], columns: Sequence[str], tally: Tally) -> Tally:
+    for batch in batches_in(pieces, columns):
+        tally.add(batch)
+    return tally
+
+
 def partition_name(values: Iterable[Any]) -> str:
     """Short, and with none of the data in it."""
     return hashlib.sha256(ascii(tuple(values)).encode()).hexdigest()[:14]
@@ -85,6 +98,8 @@ class Target(ABC):
     fit: Callable[[pa.RecordBatch], pa.RecordBatch] | None
     #: Each row's hash is kept for a write of up to so many rows.
     most_hashes: int = 100_000
+    #: Whether its writes are slow enough for hashing every value to cost little.
+    is_always_exact: bool = False
     #: As of the last `look`.
     state: State
 
@@ -118,11 +133,7 @@ class Target(ABC):
 
     def staged_tally(self, columns: Sequence[str]) -> Tally:
         """Where there is no `fit` to take it with while the rows are staged."""
-        tally = Tally(self.most_hashes)
-        for piece in self.staged_pieces():
-            for batch in piece.read(columns):
-                tally.add(batch)
-        return tally
+        return tally_of(self.staged_pieces(), columns, Tally(self.most_hashes, self.is_always_exact))
 
     @property
     def staged_files(self) -> int:
