@@ -190,3 +190,15 @@ def test_a_failure_within_postgres(make_plan, postgres, failure):
     assert failure(plan, cast.collect, DataError).value == "zelda@example.org"
     query = plan.read_table(TableSource("db", query="SELECT email::int FROM t"))
     assert "invalid input syntax for type integer" in str(failure(plan, query.collect, DataError))
+
+
+def test_text_that_sqlite_cannot_decode(make_plan, sqlite, failure):
+    sqlite.execute(f"CREATE TABLE t (v text); INSERT INTO t VALUES (CAST(x'{b'zelda'.hex()}ff' AS text))")
+    plan = make_plan("local", {"db": sqlite.connection})
+    failure(plan, plan.read_table(TableSource("db", "t")).collect, DataError)
+
+
+def test_a_partition_that_is_too_long(make_plan, failure, tmp_path):
+    plan = make_plan()
+    rows = plan.load_collection([Record(email=ROWS[0].email * 20, n=1)])
+    failure(plan, lambda: rows.write_parquet(tmp_path / "d", partition_by="email"), DataError)

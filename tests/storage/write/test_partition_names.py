@@ -3,8 +3,10 @@
 import re
 
 import pyarrow as pa
+import pytest
 
 from tests.storage.write.targets import LAKE_TABLES, on
+from wayang_airflow import DataError
 
 COMPANIES = ["Acme Inc.", "Acme Inc", ".", "..", "a. ", "a\\", "a\xa0", "a\x81b", "a\ufffeb", "a\U0001ffff"]
 # What Azure drops from a folder's name, changes or refuses.
@@ -38,3 +40,24 @@ def test_a_partition_under_its_older_name_is_replaced(target, attempt, monkeypat
     assert list(target.folder.rglob("company=Acme%20Inc."))
     target.write(rows(attempt(), 2), partition_by="company", mode="overwrite_partitions")
     assert held(target, attempt()) == dict.fromkeys(COMPANIES, 2)
+
+
+@pytest.mark.servers
+def test_on_azure_a_folder_that_may_have_lost_its_dot_is_not_doubled(make_plan, azure_bucket):
+    def write(folder, company, mode="overwrite_partitions"):
+        rows(plan, 1, [company]).write_parquet(
+            f"{azure_bucket.url}/{folder}", partition_by="company", mode=mode
+        )
+
+    plan = make_plan("local", azure_bucket.connections)
+    write("new", "Acme Inc")
+    write("new", "Acme Inc.")
+    [key] = azure_bucket.keys("new/company=Acme%20Inc/")
+    azure_bucket.put("old/company=Acme%20Inc/part-00000.parquet", azure_bucket.get(key))
+    with pytest.raises(DataError, match="ends in a dot"):
+        write("old", "Acme Inc.")
+    write("old", "Acme Inc.", "append")
+    write("old", "Acme Inc.")
+    for folder in ("new", "old"):
+        found = plan.read_parquet(f"{azure_bucket.url}/{folder}").collect()
+        assert sorted(row.company for row in found) == ["Acme Inc", "Acme Inc."]

@@ -114,6 +114,6 @@ class SqliteSession:
             self._cancellation.check()
             text = f"SQLite failed on {self.path} while {self.doing}: {error}."
             text += next((f" {remedy}" for words, remedy in _REMEDIES.items() if words in str(error)), "")
-            if isinstance(error, sqlite3.IntegrityError | sqlite3.DataError):
+            if isinstance(error, sqlite3.IntegrityError | sqlite3.DataError) or "not decode" in str(error):
                 raise DataError(text) from error
             raise (CapacityError if "is full" in str(error) else StorageError)(text) from error

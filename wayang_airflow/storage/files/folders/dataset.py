@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from wayang_airflow.core.errors import StorageError
+from wayang_airflow.core.errors import DataError, StorageError
 from wayang_airflow.storage.files.compression import format_suffix
 from wayang_airflow.storage.files.folders import names
 from wayang_airflow.storage.stores import File, Location
@@ -43,3 +43,23 @@ def check_replaceable(files: Mapping[str, File], folder: Location, format: Forma
             f"Writing {folder.url} would delete {file.url}, which {fault}. Nothing was changed. "
             "Check the URL, or move that file away."
         )
+
+
+def check_dots_were_kept(
+    new: Sequence[str], old: Sequence[str], partition: Callable[[str], str], folder: Location
+) -> None:
+    """Azure drops a final dot that is not escaped, so `Acme Inc` may hold older rows of `Acme Inc.`."""
+    dotted = [path for path in new if "%2E/" in path] if "abfs" in folder.store.schemes else []
+    held = set(map(partition, old)) if dotted else set()
+    for path in dotted:
+        twin = re.sub(r"\.*%2E/", "/", path)
+        if partition(path) in held or partition(twin) in map(partition, new):
+            continue
+        for other in old:
+            part = names.PartName.parse(other)
+            if partition(other) == partition(twin) and not (part and part.write_id):
+                raise DataError(
+                    f"A new partition of {folder.url} ends in a dot, and an older one has that name without "
+                    "it. Azure drops such dots, so it may hold the rows that are to be replaced. Nothing was "
+                    'changed. Remove those rows from it, and then write this partition with mode="append".'
+                ).about(path.rpartition("/")[0])

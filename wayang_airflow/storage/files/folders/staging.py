@@ -93,7 +93,7 @@ class FolderWriter(Writer):
                 and max(map(len, os.fsencode(folders).split(b"/"))) > _LONGEST_NAME
             ):
                 raise DataError(
-                    f'The partition "{folders[:60]}..." of {self.folder.url} is too long for a '
+                    f"A partition value of {self.folder.url} is too long for a "
                     "folder's name. Partition by shorter values."
-                )
+                ).about(dict(partition))
             yield folders, rows

@@ -273,6 +273,9 @@ class FolderTarget(Target):
             return self._without_earlier_output(going)
         self._check_partitioning([path for path in self._files if path not in going])
         new = self.staged_partitions() if self._mode.name == "overwrite_partitions" else set()
+        if new:
+            paths = [file.path for file in self._staged]
+            dataset.check_dots_were_kept(paths, [*self._files], self._pieces.partition, self._folder)
         return {
             path
             for path in self._files
