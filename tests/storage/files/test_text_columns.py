@@ -1,6 +1,6 @@
 """Text that reads as numbers or dates stays text where the plan treats it as text."""
 
-from datetime import date
+from datetime import date, datetime
 
 import pytest
 
@@ -29,6 +29,23 @@ def test_functions_that_were_written_for_the_text(rows):
     total = rows.map(lambda r: (float(r.a.replace(",", "")) + float(r.b.replace(",", "")), r.day.year))
     assert total.collect() == [(3250.75, 2024), (15.0, 2024)]
     assert rows.filter(lambda r: r.n != "NA").map(lambda r: int(r.n)).collect() == [5]
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda r: r.day[-4:], "2024"),
+        (lambda r: len(r.a), 8),
+        (lambda r: "," in r.a, True),
+        (lambda r: "on " + r.day, "on 12/25/2024"),
+        (lambda r: r.day.replace("/", "-"), "12-25-2024"),
+        (lambda r: datetime.strptime(r.day, "%m/%d/%Y"), datetime(2024, 12, 25)),
+        (lambda r: r.n or r.a, 1250.5),
+        (lambda r: r.n or "none", "none"),
+    ],
+)
+def test_what_counts_as_a_use_of_text(local, put, function, expected):
+    assert local.read_csv(put("a.csv", TEXT)).map(function).collect()[0] == expected
 
 
 def test_a_plan_that_is_wrong_either_way_is_refused(rows):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import re
 from collections import deque
 from collections.abc import Sequence
 from itertools import count
@@ -30,6 +31,12 @@ Column = tuple[OpenSource, str]
 Choice = frozenset[Column]
 
 _MOST_TRIALS = 256
+# Refusals that say a value is of the wrong type. Others are no sign of text: max() of a whole number and a
+# float stays Python, and would translate for two texts, to another answer.
+_WRONG_TYPE = re.compile(
+    r"are never equal|raises for every row|is needed|with these arguments|a str and an? | and a str"
+    r"|^(the attribute \S+ of|an item of|a slice of|len\(\) of|a loop over) an? "
+)
 
 
 class _Faults(NamedTuple):
@@ -76,6 +83,7 @@ class _Trials:
         self._translating.configuration, self._translating.warnings = Configuration(env.configuration), []
         self._translating.configuration.set_property(job.TRANSLATE.key, True)
         self.faults = functools.cache(self._faults)
+        self._python_anyway: set[tuple[int, str]] | None = None
         self._stored: dict[int, pa.Schema | None] = {}
 
     def apply(self, choice: Choice) -> None:
@@ -90,7 +98,15 @@ class _Trials:
             # Where every choice fails, the user should get an error that is not of our making.
             is_ours = any(f'col("{name}")' in str(error) for _, name in self._columns)
             return _Faults(errors=(str(error),) * (1 + is_ours))
-        notes = [udf.note or "" for op in typed for udf in op.udfs.values() if udf.translation is None]
+        refused = {
+            (op.id, role): udf.note or ""
+            for op in typed
+            for role, udf in op.udfs.items()
+            if not udf.translation
+        }
+        if self._python_anyway is None:
+            self._python_anyway = {key for key, note in refused.items() if not _WRONG_TYPE.search(note)}
+        notes = [note for key, note in refused.items() if key not in self._python_anyway]
         writes = (op for op in typed if isinstance(op, ops.Write) and op.source.type.is_table)
         misfits = [name for op in writes for name in self._misfits(op.sink, op.source.type.schema)]
         return _Faults((), tuple(notes), tuple(misfits))

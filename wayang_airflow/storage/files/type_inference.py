@@ -102,11 +102,14 @@ def profile(strings: pa.Array, spelling: Spelling = PLAIN, so_far: Profile = EMP
     if spelling.date_format or spelling.timestamp_format:
         return _by_format(strings, spelling)
     if so_far.kind in (None, "number"):
-        numbers = values.plain_numbers(strings, spelling)
+        signed = values.with_plain_minus(strings) if spelling.any_minus else strings
+        numbers = values.plain_numbers(signed, replace(spelling, any_minus=False))
         found, parsed = profile_plain(numbers, so_far) or (_numbers(numbers.drop_null(), so_far), None)
         if found.kind == "number":
-            is_grouped = len(joined_bytes(numbers)) < len(joined_bytes(strings))
-            return found.having("grouped") if is_grouped else found, parsed
+            found = (
+                found.having("grouped") if len(joined_bytes(numbers)) < len(joined_bytes(signed)) else found
+            )
+            return found if signed is strings else found.having("other minus"), parsed
     return profile_plain(strings, so_far) or (_other(strings.drop_null(), so_far), None)
 
 

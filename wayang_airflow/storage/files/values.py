@@ -32,6 +32,8 @@ class Spelling:
     timestamp_format: str | None = None
     #: Whether 1.234,5 is a number too, while a file's decimal mark is not yet known.
     or_commas: bool = False
+    #: Whether negative numbers may be spelled as typesetters and ledgers do.
+    any_minus: bool = False
 
 
 _FRACTION_DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
@@ -121,6 +123,8 @@ def unfit_rows(
 
 def plain_numbers(strings: pa.Array, spelling: Spelling) -> pa.Array:
     """Numbers with a decimal point and no grouping. Text that is no number in `spelling` stays none."""
+    if spelling.any_minus:
+        strings = with_plain_minus(strings)
     if spelling.or_commas:
         needs_commas = pc.match_substring_regex(strings, r",|\..*\.")
         return pc.if_else(needs_commas, plain_numbers(strings, COMMAS), strings)
@@ -134,6 +138,15 @@ def plain_numbers(strings: pa.Array, spelling: Spelling) -> pa.Array:
     if spelling.decimal != ".":
         strings = pc.replace_substring(pc.replace_substring(strings, ".", "?"), spelling.decimal, ".")
     return strings
+
+
+def with_plain_minus(strings: pa.Array) -> pa.Array:
+    """The same array, if no value needs it. (1) and 3- have no mark, and may be a footnote and a grade."""
+    if not _present(strings, "(-\u2212"):
+        return strings
+    amount = r"(\d[^-()]*[.,]\d+)"
+    plain = pc.replace_substring_regex(strings, rf"^(?:\({amount}\)|{amount}-|\x{{2212}}(.*))$", r"-\1\2\3")
+    return strings if plain.equals(strings) else plain
 
 
 def _present(strings: pa.Array, signs: str) -> str:

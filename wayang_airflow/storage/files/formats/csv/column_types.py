@@ -97,6 +97,7 @@ class ColumnTypes:
         form = chosen.date_format or chosen.timestamp_format
         is_liberal = (
             column.null_words > 0
+            or "other minus" in found.seen
             or ("grouped" in found.seen and not options.thousands)
             or (chosen.decimal == "," and not (options.decimal or options.thousands))
             or (form is not None and form not in (options.date_format, options.timestamp_format))

@@ -194,10 +194,10 @@ class Profiler:
         """The formats come first. The others read numbers; the first of them, booleans and ISO 8601 too."""
         options, given = self.options, spelling_of(self.options)
         if options.thousands or (self.is_decimal and not may_have_commas(options, self.delimiter)):
-            numbers = [Spelling(given.decimal, given.thousands)]
+            numbers = [Spelling(given.decimal, given.thousands, any_minus=not self.is_decimal)]
         else:
             marks = options.decimal or ("." if re.search(r"[A-Za-z]{2}|\d-\d", first) else ".,")
-            numbers = [Spelling(mark, _GROUPINGS.get(mark)) for mark in marks]
+            numbers = [Spelling(mark, _GROUPINGS.get(mark), any_minus=not self.is_decimal) for mark in marks]
         if self.is_decimal:
             return numbers
         forms = [Spelling(date_format=options.date_format)] if options.date_format else []

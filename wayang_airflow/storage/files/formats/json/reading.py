@@ -220,15 +220,13 @@ class JsonParser(Parser):
     schema: pa.Schema
     #: The declared types of nested fields, so that an error can name the field.
     nested: Mapping[str, pa.DataType]
-    #: For a guess: the sample, of all keys or only of the `checked` ones.
     sample: Shape | None
-    checked: frozenset[str] | None
 
     def parse(self, file: JsonFile, block: Block) -> tuple[list[pa.RecordBatch], Shape | None]:
         schema = pa.schema([field for field in self.schema if field.name not in file.in_folders])
         if self.sample is None:
             return self._unchecked(file, block, schema), None
-        found, read = replace(file, wanted=self.checked).examine(block, self.sample)
+        found, read = file.examine(block, self.sample)
         if found.bad or found.keys:
             raise WrongGuess("Only a survey sets lines aside, or finds a folder's column in the records.")
         self.check(found.columns)

@@ -125,7 +125,7 @@ class OpenJson(OpenInferred):
             file = replace(self._file(number), wanted=twins)
             for block in file.blocks():
                 self.env.cancellation.check()
-                keys.update(file.inspect(block, self.columns.only(())).columns.inner)
+                keys.update(file.inspect(block, replace(self.columns, inner={})).columns.inner)
                 if len({key.casefold() for key in keys}) < len(keys):
                     return
         if self.is_guess:
@@ -144,13 +144,8 @@ class OpenJson(OpenInferred):
 
     def _parser(self, schema: pa.Schema, checked: Collection[str]) -> JsonParser:
         stored = pa.schema([field for field in schema if field.name != self.source.file_column])
-        if not self.is_guess:
-            return JsonParser(stored, self._nested, None, None)
-        some = self.columns.only(checked)
-        is_flat = not any(pa.types.is_nested(shape.type) for shape in some.inner.values())
-        if is_flat and 0 < len(some.inner) < len(self.columns.inner) and self.source.bad_lines is None:
-            return JsonParser(stored, self._nested, some, frozenset(some.inner))
-        return JsonParser(stored, self._nested, self.columns, self._wanted)
+        # Arrow cannot both pass over some keys and tell of a new one, so a guess is checked for all.
+        return JsonParser(stored, self._nested, self.columns if self.is_guess else None)
 
     def _warn_of_slips(self) -> None:
         """A declared key may be rare, so it takes a similar one to show a slip."""

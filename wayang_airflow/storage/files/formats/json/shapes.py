@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -64,9 +64,6 @@ class Shape:
         if len(both.inner) > self.most_keys:
             raise Conflict("too many keys")
         return both
-
-    def only(self, keys: Container[str]) -> Shape:
-        return replace(self, inner={key: shape for key, shape in self.inner.items() if key in keys})
 
     def add(self, values: list[Any], path: str = "") -> None:
         """Values as `json` parsed them."""
