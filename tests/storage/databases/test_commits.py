@@ -125,3 +125,15 @@ def test_commits_of_version_1_are_honoured(sqlite, make_plan):
     plan = make_plan("local", {"db": sqlite.connection}, {"wayang.core.run-key": "run 1"})
     plan.load_collection(pa.table({"v": [2, 1]})).write_table("db", "t")
     assert values(sqlite) == [1, 2]
+
+
+def test_so_are_those_of_a_task_that_appended_in_a_loop(sqlite, make_plan):
+    sqlite.execute(
+        (Path(__file__).parent / "samples" / "commits-v1.sql").read_text(),
+        "INSERT INTO t VALUES (3), (4); INSERT INTO wayang_commits "
+        "SELECT version, target, run_key, 'second', attempt, 2, '1:2', 0, written_at FROM wayang_commits",
+    )
+    plan = make_plan("local", {"db": sqlite.connection}, {"wayang.core.run-key": "run 1"})
+    for batch in ([1, 2], [3, 4]):
+        plan.load_collection(pa.table({"v": batch})).write_table("db", "t")
+        assert values(sqlite) == [1, 2, 3, 4]

@@ -129,6 +129,9 @@ def nest_link(plan, lake):
 
 
 NEIGHBOURS = {
+    "a table named like a partition": lambda plan, lake: plan.load_collection(
+        [Record(n=1)]
+    ).write_delta_table(lake / "env=prod"),
     "a Delta table": lambda plan, lake: plan.load_collection([Record(n=1)]).write_delta_table(lake / "t"),
     "another dataset": lambda plan, lake: write(plan, lake / "other", [1]),
     "another kind of file": lambda plan, lake: (lake / "report.csv").write_text("a\n1\n"),
@@ -204,3 +207,21 @@ def test_a_corrected_rerun_finds_its_rows_in_a_rewritten_folder_of_text(attempt,
     getattr(read(folder), f"write_{form}")(folder, overwrite=True, partition_by="day")
     append("run", "d")
     assert sorted(map(tuple, read(folder).collect())) == [("c", "007", 1), ("d", "007", 1)]
+
+
+@pytest.mark.parametrize("mode", ["error", "overwrite", "append"])
+@pytest.mark.parametrize("day", [1, 2])
+def test_a_tables_partition_is_no_folder_to_write(make_plan, lake_table, mode, day):
+    plan = make_plan("local", lake_table.connections)
+    lake_table.write(plan.load_collection([Record(n=1, day=1)]), partition_by="day")
+    [partition] = lake_table.folder.rglob("day=1")
+    before = tree(lake_table.folder)
+    with pytest.raises(StorageError, match=r"(Delta|Iceberg) table, whose log"):
+        write(plan, partition.with_name(f"day={day}"), [2], mode)
+    assert tree(lake_table.folder) == before
+
+
+def test_nor_is_the_output_of_a_stream(local, put, folder):
+    put("d/_spark_metadata/0", "v1")
+    with pytest.raises(StorageError, match="stream"):
+        write(local, folder, [1])

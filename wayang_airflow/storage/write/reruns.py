@@ -352,7 +352,7 @@ class Rerun:
         if entry.digest is None or entry.digest.exact is None:
             if (found := self._holdings.tally_of(entry)) is not None:
                 self._ledger.put(replace(entry, rows=found.digest.rows, digest=found.digest))
-            else:
+            elif not any(map(self._is_same, self._appended(*Kinship))):  # the rows are one write's only
                 self._complete_by_value(entry)
 
     def _complete_by_value(self, entry: Entry) -> None:

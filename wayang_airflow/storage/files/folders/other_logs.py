@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from urllib.parse import unquote
 
 from wayang_airflow.core.errors import StorageError
 from wayang_airflow.storage.files.folders import names
-from wayang_airflow.storage.stores import File, Store
+from wayang_airflow.storage.stores import File, Location, Store
 
 _STREAM_LOG = "_spark_metadata/"
 #: For each kind of table, the folder of its log, a name in that, and what to do.
@@ -33,21 +33,13 @@ def counted_files(files: Sequence[File], listed: Collection[File], whole: str | 
         return []
     store, folders = files[0].store, {_folder_of(file.key) for file in files}
     is_columnar = any(file.key.endswith(_OF_A_TABLE) for file in files)
-    unlisted = {
-        log for f in folders for log in _logs_of(f, is_columnar) if whole is None or not log.startswith(whole)
-    }
-    found = [
-        *listed,
-        *(file for some in store.each(lambda log: _list(store, log), unlisted) for file in some),
-    ]
+    found = _with_logs(store, {log for f in folders for log in _logs_of(f, is_columnar)}, listed, whole)
     of_tables = [file.key for file in files if file.key.endswith(_OF_A_TABLE)]
-    for kind, (log, name, remedy) in _TABLES.items():
-        for root, entries in _by_root(found, log).items():
-            has_rows = any(key.startswith(root) and not key.startswith(root + log) for key in of_tables)
-            if has_rows and any(re.fullmatch(name, entry) for entry in entries):
-                raise StorageError(
-                    f"{store.url(root)} is {kind}, so its files also hold rows that were deleted. {remedy}"
-                )
+    for root, kind, log, remedy in _tables(found):
+        if any(key.startswith(root) and not key.startswith(root + log) for key in of_tables):
+            raise StorageError(
+                f"{store.url(root)} is {kind}, so its files also hold rows that were deleted. {remedy}"
+            )
     kept = list(files)
     for root, entries in _by_root(found, _STREAM_LOG).items():
         written = _streamed(store, root + _STREAM_LOG, entries)
@@ -59,6 +51,32 @@ def counted_files(files: Sequence[File], listed: Collection[File], whole: str | 
             or _name_of(file.key) in written
         ]
     return _committed(kept, listed)
+
+
+def check_writable(folder: Location, listed: Collection[File]) -> None:
+    """A write would break another program's log, or go unseen by it. `listed` has all within the folder."""
+    found = _with_logs(folder.store, _logs_of(folder.prefix, True), listed, folder.prefix)
+    owners = [(root, kind) for root, kind, _, _ in _tables(found)]
+    owners += [(root, "the output of a stream of Spark's") for root in _by_root(found, _STREAM_LOG)]
+    for root, kind in owners:
+        if root.startswith(folder.prefix) or folder.prefix.startswith(root):
+            raise StorageError(
+                f"{folder.store.url(root)} is {kind}, whose log says which files count, so {folder.url} is "
+                "no folder to write. Choose another, or use write_delta_table or write_iceberg_table."
+            )
+
+
+def _with_logs(store: Store, logs: set[str], listed: Collection[File], whole: str | None) -> list[File]:
+    unlisted = {log for log in logs if whole is None or not log.startswith(whole)}
+    return [*listed, *(file for some in store.each(lambda log: _list(store, log), unlisted) for file in some)]
+
+
+def _tables(files: Collection[File]) -> Iterator[tuple[str, str, str, str]]:
+    """The root, kind, log and remedy of each table that has a log among `files`."""
+    for kind, (log, name, remedy) in _TABLES.items():
+        for root, entries in _by_root(files, log).items():
+            if any(re.fullmatch(name, entry) for entry in entries):
+                yield root, kind, log, remedy
 
 
 def _logs_of(folder: str, is_columnar: bool) -> set[str]:

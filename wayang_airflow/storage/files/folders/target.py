@@ -14,9 +14,9 @@ import pyarrow as pa
 
 from wayang_airflow.core.errors import StorageError
 from wayang_airflow.storage.files.compression import format_suffix
-from wayang_airflow.storage.files.folders import dataset, ledger, log, names
+from wayang_airflow.storage.files.folders import dataset, ledger, log, names, other_logs
 from wayang_airflow.storage.files.folders.layout import Layout
-from wayang_airflow.storage.files.folders.listing import data_files, refuse_table
+from wayang_airflow.storage.files.folders.listing import data_files
 from wayang_airflow.storage.files.folders.names import PartName
 from wayang_airflow.storage.files.folders.pieces import FolderPieces
 from wayang_airflow.storage.files.folders.seen import Listed, is_same_file
@@ -52,7 +52,7 @@ def look_into(folder: Location, target: str) -> log.View:
             "Remove the file, or write elsewhere."
         )
     view = log.look(folder.store, folder.prefix)
-    refuse_table(view, folder)
+    other_logs.check_writable(folder, view.files.values())
     return view
 
 
