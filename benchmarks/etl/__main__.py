@@ -15,7 +15,7 @@ from typing import Any
 
 from benchmarks import harness
 from benchmarks.etl.answers import digest
-from benchmarks.etl.common import S3
+from benchmarks.etl.common import PROPERTIES, S3
 from benchmarks.etl.data import input_of
 from benchmarks.etl.jobs import GROUPS, Job
 from benchmarks.etl.slow_s3 import SlowS3, slow_s3
@@ -30,7 +30,8 @@ _POLARS_LIMITS = (
 #: The module with each contender's programs, and its environment.
 _CONTENDERS: dict[str, tuple[str, dict[str, str]]] = {
     "Wayang": ("ours", {}),
-    "Wayang on Spark": ("ours", {"BENCHMARK_PLATFORM": "spark"}),
+    "Wayang on Spark": ("ours", {PROPERTIES: json.dumps({"wayang.core.platforms": "spark"})}),
+    "Wayang in a task": ("ours", {PROPERTIES: json.dumps({"wayang.core.run-key": "benchmark"})}),
     "Polars": ("in_polars", {}),
     "Polars, tuned": ("in_polars", {f"POLARS_{limit}": "128" for limit in _POLARS_LIMITS}),
     "DuckDB": ("in_duckdb", {}),

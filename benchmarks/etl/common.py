@@ -9,6 +9,8 @@ from typing import Any
 
 #: The variable that holds the S3 server's settings: our `connection`, and the peers' `storage_options`.
 S3 = "BENCHMARK_S3"
+#: The variable that holds our configuration.
+PROPERTIES = "BENCHMARK_PROPERTIES"
 TABLE = "marts.t"
 LAST_DAY = date(1998, 9, 2)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from benchmarks.etl.data import SHAPES
 
@@ -78,4 +78,15 @@ ON_SPARK = {
     for key in ("csv", "partitions")
     for job in [EVERYDAY[key]]
 }
-GROUPS = {"everyday": EVERYDAY, "shapes": OTHER_SHAPES, "latency": LATENCY, "spark": ON_SPARK}
+#: An Airflow task's writes have a run key, and so take a digest of their rows for its reruns.
+IN_A_TASK = {
+    f"task-{key}": replace(EVERYDAY[key], ours="Wayang in a task")
+    for key in ("partitions", "iceberg", "delta")
+}
+GROUPS = {
+    "task": IN_A_TASK,
+    "everyday": EVERYDAY,
+    "shapes": OTHER_SHAPES,
+    "latency": LATENCY,
+    "spark": ON_SPARK,
+}

@@ -1,11 +1,12 @@
-"""The jobs in Wayang, with no option set. The variable BENCHMARK_PLATFORM forces a platform."""
+"""The jobs in Wayang, with no option set."""
 
 from __future__ import annotations
 
+import json
 import os
 from typing import Any
 
-from benchmarks.etl.common import LAST_DAY, TABLE, date_column, dicts, format_of, s3_settings
+from benchmarks.etl.common import LAST_DAY, PROPERTIES, TABLE, date_column, dicts, format_of, s3_settings
 from wayang_airflow import PlanBuilder, WayangContext, col
 
 _plans: list[PlanBuilder] = []
@@ -21,10 +22,7 @@ def _plan(catalog: str | None = None) -> PlanBuilder:
     if catalog is not None:
         uri = f"sqlite:///{catalog}/catalog.db"
         connections["lake"] = {"conn_type": "iceberg", "host": uri, "extra": {"warehouse": catalog}}
-    forced = os.environ.get("BENCHMARK_PLATFORM")
-    _plans.append(
-        PlanBuilder(WayangContext({"wayang.core.platforms": forced} if forced else {}, connections))
-    )
+    _plans.append(PlanBuilder(WayangContext(json.loads(os.environ.get(PROPERTIES, "{}")), connections)))
     return _plans[-1]
 
 

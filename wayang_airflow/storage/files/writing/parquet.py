@@ -20,7 +20,7 @@ from wayang_airflow.storage.files.writing import thrift
 _MAGIC = b"PAR1"
 _LENGTH_BYTES = 4
 # A column with more distinct values than fit here gains nothing from a dictionary.
-_DICTIONARY_BYTES = 256 << 10
+_DICTIONARY_BYTES = 128 << 10
 
 # The field ids of parquet.thrift, from ColumnMetaData outwards to FileMetaData.
 _OFFSET: tuple[str, thrift.Wanted] = "offset", {}

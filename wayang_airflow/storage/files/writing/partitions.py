@@ -61,9 +61,11 @@ def group_rows(table: pa.Table, keys: Sequence[pa.Array | pa.ChunkedArray]) -> I
         yield 0, table
         return
     order, start = pc.sort_indices(codes), 0
-    table = table.combine_chunks()
+    # One `take` goes column by column, within the processor's cache. A slice alone would keep all of it.
+    grouped = table.take(order)
     for end in pc.run_end_encode(codes.take(order)).run_ends.to_pylist():
-        yield order[start].as_py(), table.take(order[start:end])
+        copy = pa.concat_batches(grouped.slice(start, end - start).to_batches())
+        yield order[start].as_py(), pa.Table.from_batches([copy])
         start = end
 
 
