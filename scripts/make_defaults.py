@@ -53,6 +53,7 @@ def main():
             Configuration(), options.scale, connections={"db": database.connection}
         ) as bench:
             bench.time_local()
+            bench.time_storage()
             time_postgres(bench, database)
             if not options.without_spark:
                 bench.time_spark()

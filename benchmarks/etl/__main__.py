@@ -119,7 +119,7 @@ def _report(races: Mapping[Job, Mapping[str, Result]]) -> str:
         name, peer = min(peers or [ours], key=lambda contender: contender[1].seconds)
         both = ours[1].answer, peer.answer
         ratios.append(ours[1].seconds / peer.seconds)
-        estimate = both[0]["estimated_ms"] / both[0]["elapsed_ms"]
+        estimate = both[0]["estimated_ms"] / both[0]["running_ms"]
         near += 1 / _NEAR <= estimate <= _NEAR
         rows.append(
             [
@@ -137,7 +137,7 @@ def _report(races: Mapping[Job, Mapping[str, Result]]) -> str:
     header = ["Job", "Wayang", "Fastest peer", "Ratio", "CPU, s", "Peak, MB", "Requests", "Estimate"]
     return (
         f"{harness.table(header, rows)}\n\nMedians of whole cold processes. Pairs are ours, then the peer's. "
-        f"Estimate is the first run's estimate over the job's measured time: within {_NEAR} times in "
+        f"Estimate is the first run's estimate over the time after planning: within {_NEAR} times in "
         f"{near} of {len(races)}."
     )
 

@@ -84,8 +84,8 @@ IN_A_TASK = {
     for key in ("partitions", "iceberg", "delta")
 }
 GROUPS = {
-    "task": IN_A_TASK,
     "everyday": EVERYDAY,
+    "task": IN_A_TASK,
     "shapes": OTHER_SHAPES,
     "latency": LATENCY,
     "spark": ON_SPARK,

@@ -14,7 +14,7 @@ _plans: list[PlanBuilder] = []
 
 def estimate() -> dict[str, float]:
     job = _plans[-1].explanations[-1].to_dict()
-    return {name: job[name] for name in ("estimated_ms", "elapsed_ms")}
+    return {"estimated_ms": job["estimated_ms"], "running_ms": job["elapsed_ms"] - job["planning_ms"]}
 
 
 def _plan(catalog: str | None = None) -> PlanBuilder:

@@ -75,7 +75,9 @@ def test_calibrate_writes_factors_that_jobs_then_use(capsys):
     before = milliseconds("local")
     assert main(["calibrate", "--platforms", "local", "--scale", "0.02"]) == 0
     stored = json.loads(Path(os.environ["WAYANG_HOME"], "calibration.json").read_text())
-    assert {"local.arrow sort work", "local.rows functions calls"} <= stored["factors"].keys()
+    assert {"local.arrow sort work", "local.rows functions calls", "storage CSV parse"} <= {
+        *stored["factors"]
+    }
     assert "typically off by" in capsys.readouterr().out and milliseconds("local") != before
 
 

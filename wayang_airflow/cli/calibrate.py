@@ -54,6 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
     with_spark = _wants_spark(arguments.platforms, env)
     with calibrating.bench(configuration, arguments.scale, parent=arguments.data) as bench:
         bench.time_local()
+        bench.time_storage()
         if with_spark:
             bench.time_spark()
     fitted = calibrating.fit_calibration(bench.runs)

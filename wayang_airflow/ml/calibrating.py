@@ -110,6 +110,12 @@ class Bench:
                     self.time(workloads.WORKLOADS, large, "local", channel)
             self._set({local.THREADS.key: self._threads})
 
+    def time_storage(self) -> None:
+        self.say("Timing files and tables")
+        self.warm_up(workloads.STORAGE, self.small, "local")
+        for inputs in (self.small, self.medium, self.large):
+            self.time(workloads.STORAGE, inputs, "local")
+
     def time_spark(self) -> None:
         self.say("Starting Spark")
         self.time({"scan": workloads.RELATIONAL["scan"]}, self.small, "spark")

@@ -111,6 +111,32 @@ WORKLOADS: dict[str, Workload] = {
         d.facts(p).select("amount").repeat(3, lambda data: data.select(amount=col("amount") + 1))
     ),
 }
+
+
+def _to_iceberg(plan: PlanBuilder, inputs: Inputs) -> object:
+    from pyiceberg.catalog.sql import SqlCatalog
+
+    catalog = SqlCatalog("lake", uri=f"sqlite:///{inputs.folder}/lake.db", warehouse=inputs.folder.as_uri())
+    return inputs.facts(plan).write_iceberg_table(catalog, "lake.facts", "overwrite")
+
+
+#: Readers and writers, which every platform shares. Each that reads follows the one that writes its files.
+STORAGE: dict[str, Workload] = {
+    "write CSV": lambda p, d: d.facts(p).write_csv(d.folder / "facts.csv", overwrite=True),
+    "sum CSV": lambda p, d: _total(p.read_csv(d.folder / "facts.csv")),
+    "read CSV": lambda p, d: p.read_csv(d.folder / "facts.csv").to_arrow(),
+    "write gzip": lambda p, d: d.facts(p).write_csv(d.folder / "facts.csv.gz", overwrite=True),
+    "sum gzip": lambda p, d: _total(p.read_csv(d.folder / "facts.csv.gz")),
+    "write JSON": lambda p, d: d.facts(p).write_json(d.folder / "facts.jsonl", overwrite=True),
+    "sum JSON": lambda p, d: _total(p.read_json(d.folder / "facts.jsonl")),
+    "write partitions": lambda p, d: (
+        d.facts(p)
+        .with_columns(part=col("few") % 30)
+        .write_parquet(d.folder / "parts", True, partition_by="part")
+    ),
+    "sum partitions": lambda p, d: _total(p.read_parquet(d.folder / "parts")),
+    "write Iceberg": _to_iceberg,
+}
 #: These are mostly Python on every engine, so they get the smaller sizes.
 OPAQUE: dict[str, Workload] = {
     "opaque": lambda p, d: d.facts(p).map(_checksum).reduce(max).collect(),

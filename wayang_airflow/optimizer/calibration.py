@@ -20,6 +20,8 @@ SHIPPED = os.path.join(os.path.dirname(__file__), FILE_NAME)
 
 #: A part of a formula: a channel or platform, an operator or conversion, and which of its costs.
 Term = tuple[str, str, str]
+#: Milliseconds before calibration, by the factor that applies to each.
+Parts = list[tuple[Term, float]]
 #: Stands for every operator that has no factor of its own.
 ANY = "*"
 #: Time that was stated or measured, and so takes no factor.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
 import pyarrow as pa
@@ -12,7 +13,8 @@ from wayang_airflow.core import machine
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.core.properties import learning
-from wayang_airflow.optimizer.calibration import AS_GIVEN, Calibration, Term, load_calibration
+from wayang_airflow.optimizer import storage_costs
+from wayang_airflow.optimizer.calibration import AS_GIVEN, Calibration, Parts, Term, load_calibration
 from wayang_airflow.optimizer.load_overrides import LoadOverrides
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.graph import enclosing_loops
@@ -25,8 +27,6 @@ if TYPE_CHECKING:
 
 #: Which end of the row estimates to cost.
 End = Literal["lower", "likely", "upper"]
-#: Milliseconds before calibration, by the factor that applies to each.
-Parts = list[tuple[Term, float]]
 
 #: The names, within a Term, of time in users' functions and of a platform's start.
 FUNCTIONS, STARTUP = "functions", "startup"
@@ -35,8 +35,6 @@ FUNCTIONS, STARTUP = "functions", "startup"
 _NS_PER_CALL = 400
 _ASSUMED_COLUMNS = 4
 _ASSUMED_BYTES = 24
-# Opening a file, and reading its footer or header.
-_MS_PER_FILE, _MS_PER_REMOTE_FILE = 0.5, 20
 # Writing a byte to disk and reading it back, with the extra pass that this takes.
 _NS_PER_SPILLED_BYTE = 8
 # Python objects take this many times the memory of their columns, and are as much slower to spill.
@@ -58,6 +56,7 @@ class Prices:
         self.ns_per_call: dict[int, float] = {}
         #: Corrects the formulas' estimate of a plan's work by the times of past runs.
         self.corrected: Callable[[PlanImplementation, float], float] = lambda plan, work_ms: work_ms
+        self.threads = machine.job_threads(env.configuration)
         self.memory = machine.job_memory(env.configuration)
         self.ms_per_network_byte = 1000 / learning.NETWORK_SPEED.read(env.configuration)
         self.stated_startup_ms = {platform.name: platform.startup_ms for platform in platforms}
@@ -126,7 +125,11 @@ class Costs:
         else:
             name = op.kind if isinstance(op, ops.Read | ops.Collect) else op.KIND + "+python" * calls_python
             parts = _split(channel, name, engine.cost(op), work, engine.cores)
-            parts += self._fetching(op, engine) + self._spilling(op, engine, work)
+            parts += (
+                self._fetching(op, engine)
+                + self._storing(op, engine, work)
+                + self._spilling(op, engine, work)
+            )
         if calls_python or (op.hints.udf_load is not None and not op.udfs):
             parts.append(self._functions(op, engine, work))
         times = self.times[op]
@@ -173,11 +176,22 @@ class Costs:
                 return [((SQL_QUERY, "fetch", "rows"), op.scan.fetch_ms)]
             links = max(engine.machines, 1) if op.scan.remote else 1
             transfer = op.scan.size * per_byte / links if op.scan.remote or engine.machines else 0
-            per_file = _MS_PER_REMOTE_FILE if op.scan.remote else _MS_PER_FILE
-            return [(AS_GIVEN, transfer + op.scan.files_read * per_file / engine.cores)]
+            in_process = self.prices.is_in_process(engine.channel)
+            cores = self.prices.threads if in_process else engine.cores
+            return [(AS_GIVEN, transfer), *storage_costs.reading(op.scan, cores, in_process)]
         if engine.machines and isinstance(op, ops.Collection | ops.Collect):
             return [(AS_GIVEN, self.rows[op].likely * self.size_of(op)[1] * per_byte)]
         return []
+
+    def _storing(self, op: Operator, engine: Engine, work: Work) -> Parts:
+        if not isinstance(op, ops.Write) or engine.reads_in_place:
+            return []
+        sink = op.sink.work
+        work = replace(work, size=work.input_rows[0] * self.size_of(op.source)[1])
+        is_here = sink.commit == "file" or self.prices.is_in_process(engine.channel)
+        cores, links = (self.prices.threads, 1) if is_here else (engine.cores, max(engine.machines, 1))
+        transfer = storage_costs.bytes_sent(sink, work) * self.prices.ms_per_network_byte / links
+        return [(AS_GIVEN, transfer), *storage_costs.writing(sink, work, cores, is_here)]
 
     def _spilling(self, op: Operator, engine: Engine, work: Work) -> Parts:
         """Only this process's memory is known. A cluster is taken to have enough."""

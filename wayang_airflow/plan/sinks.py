@@ -8,12 +8,26 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from wayang_airflow.core.environment import JobEnvironment
+
+
+@dataclass(frozen=True)
+class SinkWork:
+    """What writing to a sink takes, as far as its arguments tell. The optimizer prices it."""
+
+    #: A file format's name, and the codec of a file that is compressed as a whole.
+    format: str | None = None
+    codec: str | None = None
+    #: One "file" is written by the driver.
+    commit: Literal["file", "folder", "table"] | None = None
+    is_partitioned: bool = False
+    is_remote: bool = False
 
 
 class Sink(ABC):
@@ -42,6 +56,10 @@ class Sink(ABC):
 
         A stage that is run again aborts its write and begins another.
         """
+
+    @property
+    def work(self) -> SinkWork:
+        return SinkWork()
 
     def stored_schema(self, env: JobEnvironment) -> pa.Schema | None:
         """The columns that new rows must fit, if the target is there and keeps its own."""

@@ -116,6 +116,8 @@ class Scan:
     rows: Interval
     #: Bytes to fetch for these columns.
     size: int = 0
+    #: Bytes of text, by each format that parses them and each codec that unpacks them: "CSV", "gzip".
+    text_bytes: Mapping[str, float] = field(default_factory=dict, kw_only=True)
     files_read: int = 0
     files_skipped: int = 0
     #: Time that a database takes to give the rows, whichever engine outside it reads them.

@@ -5,6 +5,7 @@ import json
 import random
 import re
 import threading
+import zlib
 from types import SimpleNamespace
 
 import pyarrow as pa
@@ -18,6 +19,7 @@ from wayang_airflow.storage.files.formats.csv import Csv
 from wayang_airflow.storage.files.formats.csv.conventions import NEEDS_QUOTES
 from wayang_airflow.storage.files.formats.csv.writing import csv_lines
 from wayang_airflow.storage.files.formats.json.writing import json_lines
+from wayang_airflow.storage.files.writing.gzip import gzip_output
 from wayang_airflow.storage.files.writing.parquet import ParquetEncoder, parquet_output
 from wayang_airflow.storage.files.writing.partitions import group_rows
 from wayang_airflow.storage.files.writing.pipeline import write_files
@@ -138,3 +140,13 @@ def test_json_is_spelled_as_python_spells_it():
     rows = [{"text": text, "more": [{"text": text}] * (n % 3)} for n, text in enumerate(odd_texts())]
     lines = (json.dumps(row, ensure_ascii=False, separators=(",", ":")) + "\n" for row in rows[7:])
     assert bytes(json_lines(pa.RecordBatch.from_pylist(rows).slice(7))).decode() == "".join(lines)
+
+
+@pytest.mark.parametrize("parts", [[], [b""], [b"one", random.Random(1).randbytes(300_000) * 3, b"two"]])
+def test_gzip_from_many_threads_is_one_member(parts):
+    with gzip_output(stream := io.BytesIO(), threads=3) as output:
+        for part in parts:
+            output.write(part)
+    member = zlib.decompressobj(16 + zlib.MAX_WBITS)
+    assert member.decompress(stream.getvalue()) == b"".join(parts)
+    assert member.eof and not member.unused_data

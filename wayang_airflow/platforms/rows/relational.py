@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
 from typing import Any
 
 from wayang_airflow.expressions.binder import bind, bind_keys, split_aggregates
@@ -17,10 +16,9 @@ from wayang_airflow.plan.joins import joined_columns
 from wayang_airflow.plan.operators import Aggregate, DropDuplicates, JoinRecords, Operator
 from wayang_airflow.platforms.rows.evaluation import compile_expression
 from wayang_airflow.sql.failures import data_error
+from wayang_airflow.types.batches import batched
 from wayang_airflow.types.codec import builder, item_rows
 from wayang_airflow.types.elements import Composite, ElementType
-
-_BATCH_ROWS = 8192
 
 Batch = list[Any]
 Row = tuple[Any, ...]
@@ -153,6 +151,4 @@ def _rows(batch: Batch, type: ElementType) -> Iterable[Row]:
 
 def _elements(rows: Iterable[Row], type: ElementType) -> Iterator[Batch]:
     assert isinstance(type, Composite)
-    elements = map(builder(type), rows)
-    while batch := list(islice(elements, _BATCH_ROWS)):
-        yield batch
+    return batched(map(builder(type), rows))

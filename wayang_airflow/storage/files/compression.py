@@ -100,7 +100,7 @@ def _unpacking(file: File, codec: str, stack: ExitStack, size: int) -> IO[bytes]
 
 
 @contextmanager
-def compressing(stream: IO[bytes], name: str) -> Iterator[IO[bytes]]:
+def compressing(stream: IO[bytes], name: str, threads: int = 1) -> Iterator[IO[bytes]]:
     """`stream`, behind the compression that the file's name asks for."""
     codec = codec_of(name)
     if codec is None:
@@ -118,10 +118,10 @@ def compressing(stream: IO[bytes], name: str) -> Iterator[IO[bytes]]:
             archive.open(posixpath.splitext(name)[0], "w", force_zip64=True) as member,
         ):
             yield member
-    elif codec == "gzip":  # Arrow's has only the slowest level
-        import gzip
+    elif codec == "gzip":
+        from wayang_airflow.storage.files.writing.gzip import gzip_output
 
-        with gzip.GzipFile("", "wb", 6, stream, mtime=0) as zipped:
+        with gzip_output(stream, threads) as zipped:
             yield zipped  # type: ignore[misc]
     else:
         import pyarrow as pa

@@ -5,7 +5,8 @@ from __future__ import annotations
 import codecs
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 SPLIT_BYTES = 16 << 20
 BLOCK_BYTES = CHUNK_BYTES
+_USUAL_RATIO = 4
 HEAD_BYTES = 64 << 10
 
 _MARKS = (
@@ -231,10 +233,23 @@ def estimate_lines(files: list[TextFile]) -> tuple[float, bool]:
     largest = max(files, key=lambda each: each.file.size)
     head = next(largest.chunks(HEAD_BYTES), b"")
     lines = count_lines(head) + (head[-1:] not in b"\r\n")
-    size = sum(each.file.size * (4 if codec_of(each.file.key) else 1) for each in files)
+    size = sum(_unpacked_size(each.file) for each in files)
     if len(files) == 1 and largest.file.size < HEAD_BYTES // 4 and len(head) < HEAD_BYTES // 4:
         return lines, True
     return size * max(lines, 1) / max(len(head), 1), False
+
+
+def text_bytes(format: str, files: Iterable[File]) -> dict[str, float]:
+    """As `Scan.text_bytes` has them."""
+    sizes: dict[str, float] = defaultdict(float)
+    for file in files:
+        for step in filter(None, (format, codec_of(file.key))):
+            sizes[step] += _unpacked_size(file)
+    return dict(sizes)
+
+
+def _unpacked_size(file: File) -> int:
+    return file.size * (_USUAL_RATIO if codec_of(file.key) else 1)
 
 
 def _encoding(head: bytes, given: str) -> tuple[str, int]:

@@ -227,7 +227,8 @@ class OpenInferred(OpenRecords):
             count = lines.estimate_lines(unseen)[0]
             rows += Interval(max(0, count - len(unseen)) / 2, count * 2, 0.9)
         read_all = functools.partial(self._read_all, kept, parser, schema, len(self._asked))
-        return self.scan_of(parts, schema, rows, details=self.details, read_all=read_all)
+        sizes = lines.text_bytes(self.source.format.name, (self.files[number].file for number in kept))
+        return self.scan_of(parts, schema, rows, details=self.details, read_all=read_all, text_bytes=sizes)
 
     def _parts(self, number: int, parser: Parser) -> list[TextPart]:
         """For Spark's workers. If a rough span ends within a quoted field, the guess is wrong."""

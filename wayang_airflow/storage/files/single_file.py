@@ -52,7 +52,7 @@ class FileWriter(Writer):
         with self.staged.store.open_output(self.staged.key) as stream:
             summed = _Summed(stream)
             with (
-                compressing(summed, self.name) as packed,  # type: ignore[arg-type]
+                compressing(summed, self.name, self.resources.threads) as packed,  # type: ignore[arg-type]
                 self.format.output_of(packed, self.layout) as output,
             ):
                 encode = self.format.encoder(self.layout)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from wayang_airflow.core.errors import PlanError, StorageError
-from wayang_airflow.plan.sinks import PendingWrite, Sink
+from wayang_airflow.plan.sinks import PendingWrite, Sink, SinkWork
 from wayang_airflow.storage.files.compression import codec_of, format_suffix
 from wayang_airflow.storage.files.formats.base import Format
 from wayang_airflow.storage.files.formats.csv import Csv
@@ -67,6 +67,14 @@ class FileSink(Sink):
     @property
     def target(self) -> str:
         return display_url(self.url)
+
+    @property
+    def work(self) -> SinkWork:
+        url = parse_url(self.url)
+        commit: Literal["file", "folder"] = "file" if self.is_file else "folder"
+        return SinkWork(
+            self.format.name, codec_of(url.key), commit, bool(self.partition_by), url.scheme != "file"
+        )
 
     def _names_file(self, key: str) -> bool:
         return bool(codec_of(key)) or format_suffix(key) in (*self.format.suffixes, *_FILE_SUFFIXES)

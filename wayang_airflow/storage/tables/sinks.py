@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.core.errors import PlanError
-from wayang_airflow.plan.sinks import PendingWrite, Sink
+from wayang_airflow.plan.sinks import PendingWrite, Sink, SinkWork
 from wayang_airflow.storage.stores import UrlLike, display_url, url_text
 from wayang_airflow.storage.tables import dataset_names
 from wayang_airflow.storage.tables.sources import identifier_of, usable_in_jobs
@@ -26,6 +26,12 @@ class LakeSink(Sink):
 
     @abstractmethod
     def _table(self, env: JobEnvironment) -> Table: ...
+
+    @property
+    def work(self) -> SinkWork:
+        """Only a catalog knows where its tables lie."""
+        is_remote = "://" in self.target and not self.target.startswith("file:")
+        return SinkWork("Parquet", None, "table", bool(self._mode.partition_by), is_remote)
 
     def begin(self, env: JobEnvironment, schema: pa.Schema) -> PendingWrite:
         from wayang_airflow.storage.tables.target import begin_write

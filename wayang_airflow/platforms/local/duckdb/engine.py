@@ -27,7 +27,7 @@ _COSTS: dict[type, Cost] = {
     ops.Cartesian: Cost(0.5, ns_per_output_row=5),
     ops.Query: Cost(3, ns_per_input_row=30, ns_per_output_row=20, ns_per_value=3),
     ops.Collect: Cost(1, ns_per_value=5),
-    ops.Write: Cost(2, ns_per_value=40),
+    ops.Write: Cost(2, ns_per_value=5),
     ops.Intersect: _HASHING,
 }
 # Between Python objects and columns.

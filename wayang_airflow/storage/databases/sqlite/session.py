@@ -15,6 +15,7 @@ from wayang_airflow.core.cancellation import Cancellation
 from wayang_airflow.core.connections import Connection
 from wayang_airflow.core.errors import CapacityError, ConfigurationError, DataError, StorageError
 from wayang_airflow.storage.databases.names import split_table_name
+from wayang_airflow.types.batches import batched
 
 LOCK_WAIT_SECONDS = 600
 _ROWS_AT_ONCE = 32_768
@@ -91,8 +92,7 @@ class SqliteSession:
     def chunks(self, sql: str) -> Iterator[list[tuple[Any, ...]]]:
         cursor = self.execute(sql)
         with self._errors():
-            while chunk := cursor.fetchmany(_ROWS_AT_ONCE):
-                yield chunk
+            yield from batched(cursor, _ROWS_AT_ONCE)
 
     def insert(self, table: str, width: int, rows: Iterable[Sequence[Any]]) -> None:
         self.execute("SAVEPOINT batch")

@@ -10,6 +10,7 @@ from typing import IO, TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.plan.sources import OpenSource, Scan, Split
+from wayang_airflow.storage.files.lines import text_bytes
 from wayang_airflow.storage.stores.read_ahead import read_ahead
 
 if TYPE_CHECKING:
@@ -139,6 +140,7 @@ class OpenWhole(OpenSource):
         self.target, self.type = target, type
         remote = [each.file.store.remote for each in files]
         size = sum(split.size for split in splits)
+        sizes = text_bytes("lines", (each.file for each in files))
         self._scan = Scan(
             type,
             splits,
@@ -147,6 +149,7 @@ class OpenWhole(OpenSource):
             len(files),
             remote=any(remote),
             local_files=not all(remote),
+            text_bytes=sizes,
             read_all=partial(read_ahead, splits) if any(remote) else None,
         )
 

@@ -34,7 +34,9 @@ def gzip_output(stream: IO[bytes], threads: int) -> Iterator[GzipOutput]:
     stream.write(_HEADER)
     output = GzipOutput(stream, threads)
     yield output
-    stream.write(_deflated(memoryview(b""), zlib.Z_FINISH) + struct.pack("<II", output.checksum, output.size % 2**32))
+    stream.write(
+        _deflated(memoryview(b""), zlib.Z_FINISH) + struct.pack("<II", output.checksum, output.size % 2**32)
+    )
 
 
 def _deflated(block: memoryview, ending: int = zlib.Z_SYNC_FLUSH) -> bytes:
