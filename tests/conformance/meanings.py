@@ -189,6 +189,7 @@ TEXT = [
     (v("a_1 é").str.replace_all(r"[\W\d]", ""), "a_é"),
     (v("a_1 é").str.replace_all(r"[^\W_]", ""), "_ "),
     (v("é cat").str.count_matches(r"(?a)\bcat\b"), 1),
+    (v("a/é ~*+%-_.😀").str.url_encode(), "a%2F%C3%A9%20~%2A%2B%25-_.%F0%9F%98%80"),
     (text.str.slice(-3, 2), "😀 "),
     (text.str.slice(9), ""),
     (text.str.head(-4), "aß"),

@@ -73,6 +73,7 @@ monthname(ts); strftime(ts, '%Y-%m-%d %H:%M:%S'); make_date(2024, g, 5); d < cur
 try_cast(s as int); try_cast(digits as int); try_cast(digits || chr(9) as double); try_cast(s as date)
 pow(x, 0.5); try_cast(left(digits, 1) as boolean); to_timestamp(x); extract(day from ts - d)
 tz at time zone 'Europe/Oslo'; pow(x, -1); ceil(log2(pow(2, id + 20))); floor(log2(pow(2, -id - 20)))
+url_encode(s); url_encode(s || '~*+/')
 1 / -x; s like '%a%b%'; s like '_%_'; s like '%\\%'; s like '%!_%' escape '!'
 """
 #: PostgreSQL has no exact form of these.

@@ -59,6 +59,7 @@ _FORMS = {
         <s>.str.tail(2); <s>.str.zfill(4); <s>.str.reverse(); <s>.str.pad_end(3, '😀')
         <s>.str.replace('[a.]', '<$0>'); <s>.str.replace_all(r'\s+', '_')
         <s>.str.extract(r'(\d+)'); <s>.str.replace_all(<s>, <s>, literal=True)
+        <s>.str.url_encode()
         <s>.str.strip_prefix(<s>); <s>.str.strip_suffix(<s>); <n>.cast(str); <w>.cast(str)
         <b>.cast(str); <w>.dt.strftime('%y%m%d %I%p'); <s>.str.split('.').list.get(1)""",
     "b": r"""<n> == <n>; <n> < <n>; <f> >= <f>; <s> < <s>; <s> != <s>; <w> <= <w>; <b> & <b>; <b> | <b>

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from typing import NamedTuple, TypedDict, cast
+from urllib.parse import quote
 
 import pendulum
 import pyarrow as pa
@@ -245,6 +246,7 @@ def first_shared(r):
 
 #: PostgreSQL runs these too.
 PLAIN = {
+    "quote": lambda r: (quote(r.path + " é~*+"), quote(r.path, safe=""), quote(r.path + "?a=%2F", safe="/=")),
     "match with guards": with_guards,
     "match on a tuple": on_a_tuple,
     "match on classes": on_classes,

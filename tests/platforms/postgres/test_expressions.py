@@ -57,6 +57,12 @@ EXPRESSIONS = [
     *(f"t.dt.{field}()" for field in ("year", "iso_year", "week", "weekday", "ordinal_day", "second")),
     *("x ** y", "x ** 2", "x.exp()", "x.sqrt()", "x.log()", "x.is_nan()", "x.is_finite()", "x.ceil()", "-i"),
     *("x * (1 - y) * (1 + x) / 3", "x.clip(0, 1)", "x.cast(int)", "s.cast(int)", "i % -1", "lit(1) / 0 + i"),
+    *(
+        "s.str.url_encode()",
+        "r == 0.1",
+        "i.is_in(range(-7, 4000))",
+        "s.is_in([*TEXTS[1:], *map(str, range(2000))])",
+    ),
     *("s.cast(bool, strict=False)", "s.cast(pa.date32(), strict=False)", "s + u", "s.eq_missing(u)"),
     *("s.str.to_uppercase()", "s.str.to_lowercase() < u", "s.str.to_lowercase()", "s.str.strip_chars()"),
     *(

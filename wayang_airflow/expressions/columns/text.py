@@ -136,6 +136,10 @@ class TextMethods:
         """As Python's `zfill`, which keeps a sign in front: `col("zip").str.zfill(5)`."""
         return self._call("zfill", self._text, length)
 
+    def url_encode(self) -> Column:
+        """As Python's `urllib.parse.quote(s, safe="")`: `col("s").str.url_encode()`."""
+        return self._call("url_encode", self._text)
+
     def to_integer(self, *, strict: bool = True) -> Column:
         """The same as `cast(int)`: `col("s").str.to_integer()`."""
         return self._text.cast(int, strict)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
+from urllib.parse import quote
 
 import pyarrow as pa
 
@@ -184,6 +185,13 @@ FUNCTIONS = [
     Function(
         "split_at_spaces",
         sql=lambda site: site.apply("regex_split", site.call.type, (site.args[0], STRING), literal(r"\s")),
+    ),
+    Function(
+        "url_encode",
+        takes=[STRING],
+        gives=STRING,
+        python=functools.partial(quote, safe=""),
+        sql="url_encode({0})",
     ),
     # Of the text in UTF-8, as hexadecimal digits.
     Function("md5", sql="md5({0})"),

@@ -273,6 +273,10 @@ class PostgresDialect(Dialect):
         "ends_with": "(right({0}, length({1})) = {1})",
         "contains": "(strpos({0}, {1}) > 0)",
         "split": "CASE WHEN {0} = '' THEN ARRAY[''] ELSE string_to_array({0}, {1}) END",
+        "url_encode": "CASE WHEN {0} IS NOT NULL THEN array_to_string(ARRAY("
+        "SELECT CASE WHEN u ~ '[-.0-9A-Z_a-z~]' THEN u "
+        "ELSE regexp_replace(upper(encode(convert_to(u, 'UTF8'), 'hex')), '..', E'%\\\\&', 'g') END "
+        "FROM unnest(string_to_array({0}, NULL)) u), '') END",
         "sha256": "encode(sha256(convert_to({0}, 'UTF8')), 'hex')",
         "regex_contains": '({0} COLLATE "C" ~ {pattern})',
         "list_get": "({0})[CASE WHEN {1} > 0 THEN array_lower({0}, 1) + {1} - 1 "

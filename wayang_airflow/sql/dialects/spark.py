@@ -257,6 +257,8 @@ class SparkDialect(Dialect):
         "starts_with": "startswith({0}, {1})",
         "ends_with": "endswith({0}, {1})",
         "split": _split,
+        # Spark's own encodes as an HTML form does.
+        "url_encode": "replace(replace(replace(url_encode({0}), '+', '%20'), '*', '%2A'), '%7E', '~')",
         "sha256": "sha2({0}, 256)",
         "regex_contains": "regexp_like({0}, {pattern})",
         "regex_count": _whole("regexp_count({0}, {repeated_pattern})"),

@@ -269,6 +269,7 @@ _SPELLINGS: dict[str, Callable[..., Any]] = {
     "strlen": TYPE_RULES["len_bytes"],
     "upper ucase": _of_text("simple_upper", STRING),
     "lower lcase": _of_text("simple_lower", STRING),
+    "url_encode": TYPE_RULES["url_encode"],
     "md5": _of_text("md5", STRING),
     "strpos instr position": lambda text, part: make("add", INT64, make("position", INT64, text, part), 1),
     "trim": functools.partial(_strip, "strip"),

@@ -13,6 +13,7 @@ import re
 import string
 import types as python_types
 import typing
+import urllib.parse
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -43,6 +44,8 @@ from wayang_airflow.types.record import Record
 
 Handler = Callable[..., Any]
 
+_RESERVED_IN_URLS = ":/?#[]@!$&'()*+,;="
+
 
 def _digest(algorithm: str) -> Handler:
     def apply(t: Trace, data: Any, /, *, usedforsecurity: Any = True) -> text.TextDigest:
@@ -51,6 +54,15 @@ def _digest(algorithm: str) -> Handler:
         return text.TextDigest(algorithm, data.text)
 
     return apply
+
+
+def _quote(t: Trace, /, string: Any, safe: Any = "/") -> Any:
+    if type(safe) is not str or set(safe) - set(_RESERVED_IN_URLS):
+        raise Refusal(f"quote() with `safe` other than a constant of {_RESERVED_IN_URLS}")
+    quoted = terms.text("url_encode", text.string_of(t, string))
+    for character in safe:
+        quoted = terms.text("replace_all", quoted, f"%{ord(character):02X}", character)
+    return quoted
 
 
 def _binary(name: str) -> Handler:
@@ -84,6 +96,7 @@ FUNCTIONS: dict[Any, Handler] = {
     operator.contains: lambda t, container, value, /: lookups.contains(t, container, value),
     operator.getitem: lambda t, container, key, /: objects.item(t, container, key),
     typing.cast: lambda t, /, typ, val: val,
+    urllib.parse.quote: _quote,
     hashlib.md5: _digest("md5"),
     hashlib.sha1: _digest("sha1"),
     hashlib.sha256: _digest("sha256"),
