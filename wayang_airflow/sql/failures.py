@@ -37,7 +37,7 @@ def explain_failure(text: str, relation: Relation) -> Exception | None:
     """What to raise when running `relation` failed with `text`; None if the data is not the cause."""
     steps = [(step.op, step.risks) for step in relation.steps() if step.op is not None]
     if any(op.udfs for op, _ in steps):
-        from wayang_airflow.sql import translated
+        from wayang_airflow.sql.translated import operators as translated
 
         if (error := translated.failure(text, relation)) is not None:
             return error

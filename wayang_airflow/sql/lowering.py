@@ -72,7 +72,7 @@ def type_refusal(type: ElementType, dialect: Dialect) -> str | None:
 def lower(op: ops.Operator, inputs: Sequence[Relation], dialect: Dialect) -> Relation:
     """`op` over one relation for each of its inputs. Raises Unsupported where `refusal` gives a reason."""
     if op.udfs:
-        from wayang_airflow.sql import translated
+        from wayang_airflow.sql.translated import operators as translated
 
         return translated.lower(op, inputs, dialect)
     if isinstance(op, ops.Query):

@@ -60,6 +60,11 @@ class Site:
         """The SQL type of the result."""
         return self.dialect.type_name(type_of(self.call))
 
+    @property
+    def can_join(self) -> bool:
+        """Whether its arguments may be the keys of a join, which are computed for every row."""
+        return not (self.call.variables or (self.fallible and self.in_branch))
+
     def arg_type(self, index: int = 0) -> pa.DataType:
         return type_of(self.call.args[index])
 

@@ -156,13 +156,13 @@ def _decimal_text(site: Site) -> str:
 
 
 def _in_list(site: Site) -> str:
-    """A long IN becomes a join, which a lambda cannot hold, and which computes its value for every row."""
+    """DuckDB makes even a short IN a join, which a lambda cannot hold. It parses a long one slowly."""
     texts = choices_as_text(site)
     if texts is None:
         return site.fill("list_contains({1}, {0})" if site.call.variables else listed_sql)
     listed = f"""from_json({site.dialect.text(json.dumps(texts))}, '["VARCHAR"]')"""
     choices = f"CAST({listed} AS {site.dialect.type_name(site.arg_type(1))})"
-    if site.call.variables or (site.fallible and site.in_branch):
+    if not site.can_join:
         return f"list_contains({choices}, {site.args[0]})"
     return f"({site.args[0]} IN (SELECT unnest({choices})))"
 

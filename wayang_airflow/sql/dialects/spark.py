@@ -152,12 +152,12 @@ def _mean(total: Callable[[Site], str]) -> Callable[[Site], str]:
 
 
 def _in_list(site: Site) -> str:
-    """Spark parses a long list slowly. It looks a constant map's keys up by their hash."""
-    if (texts := choices_as_text(site)) is None or kind_of(site.arg_type()) == "float":
+    """Spark parses a long list slowly, and searches an array from its start for each row."""
+    if (texts := choices_as_text(site)) is None or not site.can_join:
         return listed_sql(site)
-    listed = f"from_json({site.dialect.text(json.dumps(texts))}, 'ARRAY<STRING>')"
-    choices = f"CAST({listed} AS {site.dialect.type_name(site.arg_type(1))})"
-    return f"array_contains({choices}, {site.args[0]})"
+    value, listed = site.args[0], f"from_json({site.dialect.text(json.dumps(texts))}, 'ARRAY<STRING>')"
+    choices = f"SELECT explode(CAST({listed} AS {site.dialect.type_name(site.arg_type(1))})) AS choice"
+    return f"CASE WHEN {value} IS NOT NULL THEN EXISTS (SELECT 1 FROM ({choices}) WHERE choice = {value}) END"
 
 
 def _split(site: Site) -> str:

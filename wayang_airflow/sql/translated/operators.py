@@ -1,4 +1,4 @@
-"""Operators whose functions were translated, as SQL."""
+"""Each kind of operator with a translated function, as steps."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from wayang_airflow.sql.dialects.base import Dialect
 from wayang_airflow.sql.python_callback import TICKETS, PythonCallback
 from wayang_airflow.sql.relation import Relation, new_name
 from wayang_airflow.sql.rendering import LARGEST_INLINED
-from wayang_airflow.sql.translated_guards import GuardedSteps, translation_of
+from wayang_airflow.sql.translated.guards import GuardedSteps, translation_of
 from wayang_airflow.types.elements import Composite, ElementType, records_of
 from wayang_airflow.types.record import Record
 

@@ -1,0 +1,1 @@
+"""Operators whose Python functions were translated, as SQL."""
