@@ -253,7 +253,8 @@ class IcebergVersion(TableVersion):
         return update.AddSchemaUpdate(schema=self._new_schema), update.SetCurrentSchemaUpdate(schema_id=-1)
 
     def state(self) -> FileState:
-        folder = self._io.locate(f"{self._metadata.location.rstrip('/')}/{FOLDER}")
+        # A table bucket may take no files but those under data/ and metadata/.
+        folder = self._io.locate(f"{self._metadata.location.rstrip('/')}/data/{FOLDER}")
         return FileState(folder, functools.partial(ledger.find_root, self._base, folder, self._target))
 
     @functools.cached_property
