@@ -20,8 +20,10 @@ for _exported in (TableSink, TableSource):
 
 @explains_misuse
 class DatabaseReaders(Readers):
-    def read_table(self, source: TableSource) -> DataQuanta:
+    def read_table(self, source: TableSource, *, missing_ok: bool = False) -> DataQuanta:
         """Records from PostgreSQL, SQLite, or any database whose Airflow provider is installed.
+
+        With `missing_ok`, a table of PostgreSQL or SQLite that does not exist gives no rows.
 
         >>> plan.read_table(TableSource("shop", "sales.orders", columns=["id"]))  # doctest: +ELLIPSIS
         <DataQuanta: read_table at ...>
@@ -30,6 +32,10 @@ class DatabaseReaders(Readers):
             raise PlanError(
                 f"read_table takes a TableSource, not {type(source).__name__}. "
                 'Write read_table(TableSource("conn_id", "orders")).'
+            )
+        if missing_ok is not False:
+            source = TableSource(
+                source.conn_id, source.table, source.columns, source.query, missing_ok=missing_ok
             )
         return self._read(source)
 

@@ -24,6 +24,7 @@ from wayang_airflow.storage.files.sources import (
     CsvSource,
     JsonSource,
     ObjectFileSource,
+    OnChanged,
     ParquetSource,
     TextFileSource,
     Urls,
@@ -45,22 +46,53 @@ for _exported in (CsvSink, JsonSink, ObjectFileSink, ParquetSink, ParquetSource,
 @explains_misuse
 class FileReaders(Readers):
     def read_text_file(
-        self, url: Urls, encoding: str = "utf-8", *, missing_ok: bool = False, conn_id: str | None = None
+        self,
+        url: Urls,
+        encoding: str = "utf-8",
+        *,
+        missing_ok: bool = False,
+        conn_id: str | None = None,
+        only_new: bool | str = False,
+        on_changed: OnChanged | None = None,
     ) -> DataQuanta:
         """The lines of a file, a folder, a glob or a list of them, without line ends or BOM.
 
         plan.read_text_file("s3://lake@raw/logs/*.gz").filter(lambda line: "ERROR" in line)
         """
-        return self._read(TextFileSource(url, Text(encoding), missing_ok=missing_ok, conn_id=conn_id))
+        return self._read(
+            TextFileSource(
+                url,
+                Text(encoding),
+                missing_ok=missing_ok,
+                conn_id=conn_id,
+                only_new=only_new,
+                on_changed=on_changed,
+            )
+        )
 
     def read_object_file(
-        self, url: Urls, *, missing_ok: bool = False, conn_id: str | None = None
+        self,
+        url: Urls,
+        *,
+        missing_ok: bool = False,
+        conn_id: str | None = None,
+        only_new: bool | str = False,
+        on_changed: OnChanged | None = None,
     ) -> DataQuanta:
         """What `write_object_file` wrote. The files hold pickles, so read only those that you trust.
 
         plan.read_object_file("centroids.objects").collect()
         """
-        return self._read(ObjectFileSource(url, Objects(), missing_ok=missing_ok, conn_id=conn_id))
+        return self._read(
+            ObjectFileSource(
+                url,
+                Objects(),
+                missing_ok=missing_ok,
+                conn_id=conn_id,
+                only_new=only_new,
+                on_changed=on_changed,
+            )
+        )
 
     def read_parquet(
         self,
@@ -72,19 +104,37 @@ class FileReaders(Readers):
         missing_ok: bool = False,
         conn_id: str | None = None,
         file_column: str | None = None,
+        only_new: bool | str = False,
+        on_changed: OnChanged | None = None,
     ) -> DataQuanta:
         """The Records of Parquet files. Columns are matched by name, and `key=value` folders add theirs.
 
         `file_column` names one more column, for the URL of each row's file. CSV and JSON take it too.
+        In every file reader, `only_new=True` gives just the files that the job's target has not yet taken.
 
             plan.read_parquet("s3://lake@raw/flights/", ["carrier", "dep_delay"])
         """
         if not isinstance(url, ParquetSource):
             declared = arguments.optional_record_type(record_type, "read_parquet")
             url = ParquetSource(
-                url, projection, declared, missing_ok=missing_ok, conn_id=conn_id, file_column=file_column
+                url,
+                projection,
+                declared,
+                missing_ok=missing_ok,
+                conn_id=conn_id,
+                file_column=file_column,
+                only_new=only_new,
+                on_changed=on_changed,
             )
-        elif projection or record_type is not None or missing_ok or conn_id or file_column is not None:
+        elif (
+            projection
+            or record_type is not None
+            or missing_ok
+            or conn_id
+            or file_column is not None
+            or only_new
+            or on_changed
+        ):
             raise arguments.refuse("read_parquet", "got options beside a ParquetSource. Give them to it.")
         return self._read(url, prefer_dataset or url.prefer_dataset)
 
@@ -113,6 +163,8 @@ class FileReaders(Readers):
         missing_ok: bool = False,
         conn_id: str | None = None,
         file_column: str | None = None,
+        only_new: bool | str = False,
+        on_changed: OnChanged | None = None,
     ) -> DataQuanta:
         """The Records of CSV files. An undeclared type is found from all the values, and changes none.
 
@@ -148,6 +200,8 @@ class FileReaders(Readers):
             missing_ok=missing_ok,
             conn_id=conn_id,
             file_column=file_column,
+            only_new=only_new,
+            on_changed=on_changed,
         )
         return self._read(source)
 
@@ -164,6 +218,8 @@ class FileReaders(Readers):
         missing_ok: bool = False,
         conn_id: str | None = None,
         file_column: str | None = None,
+        only_new: bool | str = False,
+        on_changed: OnChanged | None = None,
     ) -> DataQuanta:
         """The Records of JSON Lines, or of an array of objects. Text stays text unless a type is declared.
 
@@ -182,6 +238,8 @@ class FileReaders(Readers):
             missing_ok=missing_ok,
             conn_id=conn_id,
             file_column=file_column,
+            only_new=only_new,
+            on_changed=on_changed,
         )
         return self._read(source)
 

@@ -31,16 +31,33 @@ class TableReaders(Readers):
         projection_columns: str | Sequence[str] | None = None,
         snapshot_id: int | None = None,
         as_of: Moment | None = None,
+        *,
+        only_new: bool | str = False,
+        changes: bool = False,
+        missing_ok: bool = False,
     ) -> DataQuanta:
         """The Records of an Iceberg table: now, at a snapshot, or as it was at some time (UTC unless said).
 
         `catalog` is a connection id or a PyIceberg catalog. With None, the identifier is the URL of a
         metadata file. Filters are column expressions, PyIceberg's, or their text; all must hold.
 
+        `only_new=True` gives the rows that the job's target has not yet taken; with `changes=True` also those
+        that were deleted since, told apart by the column `_change`. `missing_ok` lets the table be absent.
+
             plan.read_iceberg_table("warehouse", "raw.flights", ["month = 1"], ["carrier", "dep_delay"])
         """
         condition = all_of(filter_expressions)
-        rows = self._read(IcebergSource(catalog, table_identifier, snapshot_id, as_of))
+        rows = self._read(
+            IcebergSource(
+                catalog,
+                table_identifier,
+                snapshot_id,
+                as_of,
+                only_new=only_new,
+                changes=changes,
+                missing_ok=missing_ok,
+            )
+        )
         if condition is not None:
             rows = rows.filter(condition)
         return _projected(rows, column_names(projection_columns, "projection_columns", "an Iceberg table"))
@@ -53,14 +70,20 @@ class TableReaders(Readers):
         version: int | None = None,
         projection: str | Sequence[str] | None = None,
         conn_id: str | None = None,
+        *,
+        only_new: bool | str = False,
+        changes: bool = False,
+        missing_ok: bool = False,
     ) -> DataQuanta:
         """The Records of a Delta table, at its newest version or at `version`.
 
-        Deletion vectors and column mapping are applied.
+        Deletion vectors and column mapping are applied. The other options are as in `read_iceberg_table`.
 
             plan.read_delta_table("s3://lake@marts/delays", version=3, projection=["day", "late"])
         """
-        rows = self._read(DeltaSource(url, version, conn_id))
+        rows = self._read(
+            DeltaSource(url, version, conn_id, only_new=only_new, changes=changes, missing_ok=missing_ok)
+        )
         return _projected(rows, column_names(projection, "projection", "a Delta table"))
 
 

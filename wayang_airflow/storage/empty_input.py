@@ -2,15 +2,42 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from wayang_airflow.core.intervals import Interval
+from wayang_airflow.plan.sources import OpenSource, Scan
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from wayang_airflow.core.environment import JobEnvironment
+    from wayang_airflow.expressions.nodes import Expr
 
 
 def unsure_sources(env: JobEnvironment) -> list[str]:
     """The job's sources that may have other columns or types on a day with rows."""
     return env.job_resources.get("unsure sources", list)
+
+
+class OpenBlank(OpenSource):
+    """Like any other dataset of no elements, it has whatever columns the plan names."""
+
+    def __init__(
+        self, target: str, known: Iterable[pa.Field] = (), details: Mapping[str, Any] | None = None
+    ) -> None:
+        from wayang_airflow.types.elements import OBJECT
+
+        self.target, self.type, self.known_columns = target, OBJECT, tuple(known)
+        self._scan = Scan(OBJECT, [], Interval.of_exactly(0), details={} if details is None else details)
+
+    def scan(self, columns: Sequence[str] | None, conditions: Sequence[Expr]) -> Scan:
+        return self._scan
+
+
+def open_missing(target: str, env: JobEnvironment) -> OpenSource:
+    unsure_sources(env).append(target)
+    return OpenBlank(target)
 
 
 def skips_creating(target: str, env: JobEnvironment) -> bool:

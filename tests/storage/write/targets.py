@@ -205,8 +205,8 @@ class Database(Target):
         is_needed = options.get("mode") == "overwrite_partitions"
         return {**options, "partition_by": partition_by if is_needed else None}
 
-    def read(self, plan):
-        return plan.read_table(TableSource("db", self.name))
+    def read(self, plan, **options):
+        return plan.read_table(TableSource("db", self.name), **options)
 
     def _columns(self):
         return [name for (name,) in self.database.run(self.columns_query)]

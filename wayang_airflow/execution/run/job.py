@@ -37,8 +37,11 @@ from wayang_airflow.plan.sources import WrongGuess
 from wayang_airflow.platforms.base import Data, Executor
 from wayang_airflow.platforms.local.evaluation import evaluate
 from wayang_airflow.platforms.rows.calls import UserFunction
+from wayang_airflow.storage.write.riders import Overtaken
 
 T = TypeVar("T")
+
+_MOST_STARTS = 20
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,7 @@ class Job:
         self.env.evaluate = partial(evaluate, self.env)
         self._report = Report(self.env)
         self._writes = results.Writes(self.env)
+        self._has_had_effects = False
         #: Set once the job has ended, however it ended.
         self.explanation: Explanation | None = None
 
@@ -87,7 +91,7 @@ class Job:
         stop = partial(self.env.cancellation.cancel, "its task was stopped")
         try:
             with self._session.cancellation.interrupting(stop), self._cleaning_up():
-                return self._plan_and_run()[: len(self._request.roots)]
+                return self._unless_overtaken()[: len(self._request.roots)]
         except BaseException as error:
             self._report.failed(error)
             self.env.attempt.has_failed_job = True
@@ -109,6 +113,17 @@ class Job:
             secrets.redact_error(error)
             raise
 
+    def _unless_overtaken(self) -> list[Any]:
+        """Starts again when another run has taken its inputs, as long as it has changed nothing."""
+        for _ in range(_MOST_STARTS - 1):
+            try:
+                return self._plan_and_run()
+            except Overtaken:
+                if self._has_had_effects:
+                    raise
+                self._start_over()
+        return self._plan_and_run()
+
     def _plan_and_run(self) -> list[Any]:
         runner, decision, outcome = self._guessing(self._compute, will_run=True)
         roots = decision.roots
@@ -120,6 +135,7 @@ class Job:
         outcomes = outcome.results
         for index, root in enumerate(roots):
             if isinstance(root, ops.Collect) and root.each is not None:
+                self._has_had_effects = True
                 self._for_each(root, outcomes[index], runner.executors)
                 outcomes[index] = None
         self._supervised(self._writes.prepare)
@@ -128,6 +144,7 @@ class Job:
         for index, root in enumerate(roots):
             if isinstance(root, ops.Write):
                 outcomes[index] = self._supervised(partial(self._writes.commit, root.id))
+                self._has_had_effects = True
                 self._report.committed(root, outcomes[index])
         self._report.succeeded()
         runner.learn(decision, outcome)
@@ -154,13 +171,16 @@ class Job:
         try:
             return self._with_runner(work, will_run)
         except WrongGuess:
-            self._writes.abort()
-            self.env.job_resources.close()
-            self.env.before_commits.clear()
-            self.env.warnings[:] = self._session.warnings
+            self._start_over()
             self.env.may_guess = False
-            self._report = self._report.afresh()
         return self._with_runner(work, will_run)
+
+    def _start_over(self) -> None:
+        self._writes.abort()
+        self.env.job_resources.close()
+        self.env.before_commits.clear()
+        self.env.warnings[:] = self._session.warnings
+        self._report = self._report.afresh()
 
     def _with_runner(self, work: Callable[[Runner], T], will_run: bool) -> T:
         runner = self._supervised(

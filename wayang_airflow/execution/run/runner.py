@@ -14,6 +14,7 @@ from wayang_airflow.execution.explain.report import Report
 from wayang_airflow.execution.history.learning import Learning
 from wayang_airflow.execution.run.broadcasts import with_contexts
 from wayang_airflow.execution.run.executors import Executors
+from wayang_airflow.execution.run.new_inputs import with_new_inputs
 from wayang_airflow.execution.run.platform_choice import allowed_platforms, named_platforms
 from wayang_airflow.execution.run.preparation import prepare
 from wayang_airflow.execution.run.replanning import Replanning
@@ -48,7 +49,7 @@ class Runner:
         for platform in platforms if will_run else ():
             platform.get_ready(env, order)
         #: The main plan, with its operators numbered and its sources open.
-        self.roots = self._prepare(roots)
+        self.roots = self._prepare(with_new_inputs(roots, env))
         self._planning_started = time.perf_counter()
         descriptions = [platform.describe(env) for platform in platforms]
         favoured = job.CHANNELS.read(env.configuration)

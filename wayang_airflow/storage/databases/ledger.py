@@ -42,8 +42,8 @@ class DatabaseState(State):
         self._may_write = db.may_write(table.schema, NAME)
         if is_needed and not self._may_write:
             raise StorageError(
-                f"An append to {table.name} records itself in {self._sql}, so that a rerun does not double "
-                "it, but this login may not create or change that table. Grant it SELECT, INSERT, UPDATE and "
+                f"This write to {table.name} records itself in {self._sql}, so that no row is taken twice, "
+                "but this login may not create or change that table. Grant it SELECT, INSERT, UPDATE and "
                 'DELETE there (or CREATE on the schema), or use mode="upsert" or "overwrite".'
             )
         self._exists = self._may_write and db.find(self._sql) is not None
@@ -64,6 +64,11 @@ class DatabaseState(State):
                 "write_id, attempt, row_count, fingerprint", run_key, "version = 1"
             )
         ]
+
+    def clear(self) -> None:
+        """For a table that is created in the place of a dropped one."""
+        if self._exists:
+            self._db.execute(f"DELETE FROM {self._sql} WHERE {self._of_table}")
 
     def save(self) -> None:
         db = self._db

@@ -6,11 +6,14 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.core.errors import ConfigurationError, PlanError
-from wayang_airflow.plan.sinks import PendingWrite, Sink
+from wayang_airflow.plan.sinks import PendingWrite
 from wayang_airflow.storage.databases import dataset_names
 from wayang_airflow.storage.databases.names import check_text, split_table_name
 from wayang_airflow.storage.databases.postgres.address import CONNECTION_TYPES, address_of
 from wayang_airflow.storage.write.modes import OnRerun, WriteMode
+from wayang_airflow.storage.write.riders import riders_of
+from wayang_airflow.storage.write.sinks import StatefulSink
+from wayang_airflow.storage.write.state import MemoryState, State
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -19,7 +22,7 @@ if TYPE_CHECKING:
     from wayang_airflow.storage.databases.transaction import Transaction
 
 
-class TableSink(Sink):
+class TableSink(StatefulSink):
     """What `write_table` writes to, for `write_to`. A job's sinks in one database commit together.
 
     >>> TableSink("shop", "marts.totals", mode="upsert", keys=["id"]).target
@@ -43,9 +46,9 @@ class TableSink(Sink):
         self.conn_id = check_text(conn_id, "conn_id")
         self.table = check_text(table, "table")
         split_table_name(table)
-        self.mode = WriteMode.of(table, mode, partition_by, keys, where, allow_empty, on_rerun=on_rerun)
+        self.write_mode = WriteMode.of(table, mode, partition_by, keys, where, allow_empty, on_rerun=on_rerun)
         self.replaces_rows = mode != "append"
-        if mode == "overwrite_partitions" and not self.mode.partition_by:
+        if mode == "overwrite_partitions" and not self.write_mode.partition_by:
             raise PlanError(
                 f"overwrite_partitions needs the columns whose values make a partition of {table}: "
                 'partition_by=["day"].'
@@ -62,8 +65,26 @@ class TableSink(Sink):
         from wayang_airflow.storage.databases.target import DatabaseTarget
         from wayang_airflow.storage.write.contract import TargetWrite
 
-        target = DatabaseTarget(env, self._transaction(env), self.table, self.mode, schema)
-        return TargetWrite(self, target, self.mode, env, schema)
+        target = DatabaseTarget(
+            env,
+            self._transaction(env),
+            self.table,
+            self.write_mode,
+            schema,
+            bool(riders_of(env, self).updates),
+        )
+        return TargetWrite(self, target, self.write_mode, env, schema)
+
+    def stored_state(self, env: JobEnvironment) -> State:
+        from wayang_airflow.storage.databases.ledger import DatabaseState
+
+        db = self._transaction(env)
+        table = db.find(self.table)
+        return MemoryState() if table is None else DatabaseState(db, table, is_needed=True)
+
+    def idle_result(self, env: JobEnvironment) -> dict[str, Any]:
+        details = {"mode": self.write_mode.name, "replaced_rows": 0, "database": self._transaction(env).place}
+        return super().idle_result(env) | details
 
     def stored_schema(self, env: JobEnvironment) -> pa.Schema | None:
         db = self._transaction(env)

@@ -46,8 +46,15 @@ class DatabaseTarget(Target, Writer):
     state: DatabaseState
 
     def __init__(
-        self, env: JobEnvironment, db: Transaction[Any], name: str, mode: WriteMode, schema: pa.Schema
+        self,
+        env: JobEnvironment,
+        db: Transaction[Any],
+        name: str,
+        mode: WriteMode,
+        schema: pa.Schema,
+        has_riders: bool,
     ) -> None:
+        self._needs_state = has_riders or (mode.name == "append" and bool(env.run_key))
         self.writer, self.name, self.write_id = self, name, uuid.uuid4().hex[:12]
         self._env, self._db, self._mode, self._schema = env, db, mode, schema
         self._staged: StagedRows | None = None
@@ -120,7 +127,9 @@ class DatabaseTarget(Target, Writer):
                 "Nothing was changed. Run the task again."
             )
         self._table, self._is_new = table or self._table, False
-        self.state = DatabaseState(db, self._table, mode.name == "append" and bool(self._env.run_key))
+        self.state = DatabaseState(db, self._table, self._needs_state)
+        if table is None:
+            self.state.clear()
         if mode.name != "append":
             db.guard(self._table, deletes=mode.name != "upsert")
         return True

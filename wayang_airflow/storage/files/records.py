@@ -20,7 +20,7 @@ from wayang_airflow.storage.files.folders.listing import DataFile
 from wayang_airflow.storage.files.folders.partitions import Partitions
 from wayang_airflow.storage.files.pruning import ColumnRange, may_match
 from wayang_airflow.storage.stores import File
-from wayang_airflow.types.elements import OBJECT, Composite, records_of
+from wayang_airflow.types.elements import Composite, records_of
 from wayang_airflow.types.widening import common_type, conform, normalize
 
 if TYPE_CHECKING:
@@ -247,18 +247,6 @@ class OpenRecords(OpenSource):
             statistics={**statistics, **self.partitions.statistics(read, schema)},
             **more,
         )
-
-
-class OpenBlank(OpenSource):
-    """Like any other dataset of no elements, it has whatever columns the plan names."""
-
-    def __init__(self, records: OpenRecords) -> None:
-        self.target, self.type = records.target, OBJECT
-        self.known_columns = tuple(records.type.schema) if records.declared else ()
-        self._scan = Scan(OBJECT, [], Interval.of_exactly(0), details=records.details)
-
-    def scan(self, columns: Sequence[str] | None, conditions: Sequence[Expr]) -> Scan:
-        return self._scan
 
 
 def _clash(file_column: str, place: str) -> PlanError:

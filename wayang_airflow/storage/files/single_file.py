@@ -27,14 +27,13 @@ from wayang_airflow.storage.write import conflicts
 from wayang_airflow.storage.write.digests import Digest, Tally
 from wayang_airflow.storage.write.identity import RERUN_HINT, RunIdentity
 from wayang_airflow.storage.write.modes import WriteMode
-from wayang_airflow.storage.write.state import State, pack, unpack
+from wayang_airflow.storage.write.state import MemoryState, pack, unpack
 from wayang_airflow.storage.write.target import FormerAppend, Piece, Removals, Target
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
     from wayang_airflow.expressions.nodes import Expr
 
-_CHECKSUM_BYTES = 32 << 20
 _RECEIPT, _CLAIM = ".receipt", ".claim"
 _WRITE = "write"
 
@@ -64,7 +63,7 @@ class FileTarget(Target):
     """A run leaves a receipt beside the file, which holds its state while the file is as it wrote it."""
 
     on_driver, fit, most_hashes = True, None, 0
-    state: _Receipt
+    state: MemoryState
 
     def __init__(
         self,
@@ -104,10 +103,11 @@ class FileTarget(Target):
         self._existing, self._receipts = self._listed()
         valid = None
         if self._mode.name == "error" and self._existing is not None and self._receipts:
-            ending = f"-{_checksum(self._existing):08x}{_RECEIPT}"
+            ending = f"-{self._existing.checksum():08x}{_RECEIPT}"
             valid = max((key for key in self._receipts if key.endswith(ending)), default=None)
         self._author = RunIdentity.parse(valid or "")
-        self.state = _Receipt(self._store.get(valid) if valid else None, self.name)
+        content = self._store.get(valid) if valid else None  # one of version 1 is empty
+        self.state = MemoryState(unpack(content, f"the receipt of {self.name}") if content else None)
         return True
 
     def _listed(self) -> tuple[File | None, list[str]]:
@@ -223,27 +223,6 @@ class FileTarget(Target):
         if self._own_claim and self._store.stat(self._key) is not None:
             self._store.delete([self._own_claim])
         self._store.remove_empty_folders([self._staged], within=self._existing_folder)
-
-
-class _Receipt(State):
-    """One of version 1 is empty."""
-
-    def __init__(self, content: bytes | None, target: str) -> None:
-        super().__init__()
-        self.parts = unpack(content, f"the receipt of {target}") if content else {}
-
-    def _load(self, name: str) -> Any:
-        return self.parts.get(name)
-
-    def attachment(self, name: str) -> None:
-        return None
-
-
-def _checksum(file: File) -> int:
-    checksum = 0
-    for start in range(0, file.size, _CHECKSUM_BYTES):
-        checksum = zlib.crc32(file.read(start, _CHECKSUM_BYTES), checksum)
-    return checksum
 
 
 class _Summed:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from wayang_airflow.core.errors import PlanError, StorageError
-from wayang_airflow.plan.sinks import PendingWrite, Sink, SinkWork
+from wayang_airflow.plan.sinks import PendingWrite, SinkWork
 from wayang_airflow.storage.files.compression import codec_of, format_suffix
 from wayang_airflow.storage.files.formats.base import Format
 from wayang_airflow.storage.files.formats.csv import Csv
@@ -17,18 +17,21 @@ from wayang_airflow.storage.files.formats.parquet import Parquet
 from wayang_airflow.storage.files.formats.text import Text
 from wayang_airflow.storage.stores import Location, UrlLike, display_url, locate, parse_url, url_text
 from wayang_airflow.storage.write.modes import FILE_MODES, OnRerun, WriteMode
+from wayang_airflow.storage.write.riders import riders_of
+from wayang_airflow.storage.write.sinks import StatefulSink
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from wayang_airflow.core.environment import JobEnvironment
+    from wayang_airflow.storage.write.state import State
 
 _FILE_SUFFIXES = (*Parquet.suffixes, *Csv.suffixes, *Json.suffixes, ".txt", ".dat")
 
 PartitionBy = str | Sequence[str] | None
 
 
-class FileSink(Sink):
+class FileSink(StatefulSink):
     """One file when the URL ends in a file suffix, and otherwise a folder, in any format."""
 
     kind = "write_files"
@@ -47,7 +50,7 @@ class FileSink(Sink):
     ) -> None:
         self.url, self.format, self.conn_id = url_text(url), format, conn_id
         self.is_file = self._names_file(parse_url(url).key)
-        self._mode = WriteMode.of(
+        self.write_mode = WriteMode.of(
             self.target,
             _mode(overwrite, mode),
             partition_by,
@@ -55,7 +58,7 @@ class FileSink(Sink):
             on_rerun=on_rerun,
             modes=FILE_MODES,
         )
-        self.mode, self.partition_by = self._mode.name, self._mode.partition_by
+        self.mode, self.partition_by = self.write_mode.name, self.write_mode.partition_by
         if self.is_file and (self.partition_by or self.mode not in ("error", "overwrite")):
             option = "partition_by" if self.partition_by else f'mode="{self.mode}"'
             raise PlanError(
@@ -85,12 +88,12 @@ class FileSink(Sink):
         from wayang_airflow.storage.files.single_file import FileTarget
         from wayang_airflow.storage.write.contract import TargetWrite
 
-        if not len(schema):
+        if not len(schema) and not riders_of(env, self).is_idle:
             env.warn(
                 f"There were no rows for {self.target} to learn columns from, so this write adds none. "
                 "To keep them on such a day, declare them with with_record_type."
             )
-        location, mode, format = locate(self.url, env, self.conn_id), self._mode, self.format
+        location, mode, format = locate(self.url, env, self.conn_id), self.write_mode, self.format
         if self.is_file and not self._is_folder(location):
             format.check_columns(schema, self.target)
             # A file is replaced as any program would replace it, also by one with no rows.
@@ -106,6 +109,19 @@ class FileSink(Sink):
         by_suffix = self.accepts == "records"
         target = folders.FolderTarget(self.target, location, view, format, layout, mode, env, by_suffix)
         return TargetWrite(self, target, mode, env, schema)
+
+    @property
+    def keeps_state(self) -> bool:
+        return not self.is_file
+
+    def stored_state(self, env: JobEnvironment) -> State:
+        from wayang_airflow.storage.files.folders import ledger, target
+
+        location = locate(self.url, env, self.conn_id)
+        return ledger.FolderState(target.look_into(location, self.target), location)
+
+    def idle_result(self, env: JobEnvironment) -> dict[str, Any]:
+        return super().idle_result(env) | {"files": 0}
 
     def stored_schema(self, env: JobEnvironment) -> pa.Schema | None:
         from wayang_airflow.storage.files.folders import target as folders

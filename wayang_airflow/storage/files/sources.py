@@ -5,17 +5,19 @@ from __future__ import annotations
 import copy
 import datetime
 import decimal
+import functools
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from wayang_airflow.core.errors import PlanError
-from wayang_airflow.plan.sources import OpenSource, Source
+from wayang_airflow.plan.sources import OpenSource
 from wayang_airflow.storage.files.folders.listing import DataFile, find_files
 from wayang_airflow.storage.files.formats.base import Format, OpenWhole, check_flags, column_names
 from wayang_airflow.storage.files.formats.parquet import Parquet
 from wayang_airflow.storage.files.sinks import TextFileSink
 from wayang_airflow.storage.stores import Login, MissingFile, UrlLike, display_url, url_text
+from wayang_airflow.storage.write.progress import Intake, Progress, ResumableSource, only_new_option
 from wayang_airflow.types.record_type import RecordType, arrow_type_of, as_record_type
 
 if TYPE_CHECKING:
@@ -24,11 +26,12 @@ if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
 
 Urls = UrlLike | Sequence[UrlLike]
+OnChanged = Literal["append", "ignore"]
 
 _OPEN_TRIES = 5
 
 
-class FileSource(Source):
+class FileSource(ResumableSource):
     """Files of any format. A URL names a file, a folder or a glob."""
 
     kind = "read_files"
@@ -46,6 +49,8 @@ class FileSource(Source):
         missing_ok: bool = False,
         conn_id: Login = None,
         file_column: str | None = None,
+        only_new: bool | str = False,
+        on_changed: OnChanged | None = None,
     ) -> None:
         single = isinstance(url, str | bytes | os.PathLike) or not isinstance(url, Iterable)
         self.urls = tuple(map(url_text, [url] if single else url))  # type: ignore[arg-type]
@@ -72,6 +77,12 @@ class FileSource(Source):
                 f'file_column must name a new column, as "source_file" does, not {file_column!r}.'
             )
         self.missing_ok, self.conn_id, self.file_column = missing_ok, conn_id, file_column
+        if on_changed is not None and (on_changed not in get_args(OnChanged) or not only_new):
+            raise PlanError(
+                f'on_changed goes with only_new, and is "append" or "ignore". It is {on_changed!r}.'
+            )
+        self.only_new, self._on_changed, self._is_list = only_new_option(only_new), on_changed, not single
+        self._given: Sequence[DataFile] | None = None
         shown = [display_url(each) for each in self.urls] or ["no files"]
         self.target = shown[0] + (f" and {len(shown) - 1} more" if len(shown) > 1 else "")
 
@@ -107,7 +118,38 @@ class FileSource(Source):
         return TextFileSink(url, conn_id=conn_id)
 
     def find(self, env: JobEnvironment) -> Sequence[DataFile]:
-        return find_files(self.urls, env, self.conn_id, self.missing_ok)
+        return (
+            find_files(self.urls, env, self.conn_id, self.missing_ok) if self._given is None else self._given
+        )
+
+    @property
+    def progress_name(self) -> str:
+        """A list of files may be another each day."""
+        return f"the list of {self.format.name} files" if self._is_list else self.target.rstrip("/")
+
+    def reads_as(self, other: ResumableSource) -> bool:
+        return isinstance(other, FileSource) and self.urls == other.urls
+
+    def intake(self, env: JobEnvironment, progress: Progress) -> Intake:
+        from wayang_airflow.storage.files.only_new import new_files
+
+        return new_files(self._listed(env, progress), progress, self._on_changed, env)
+
+    def intake_again(self, env: JobEnvironment, progress: Progress, mark: Any) -> Intake | None:
+        from wayang_airflow.storage.files.only_new import files_again
+
+        return files_again(self._listed(env, progress), progress, mark, env)
+
+    def giving(self, intake: Intake) -> FileSource:
+        source = copy.copy(self)
+        source._given = intake.files  # type: ignore[attr-defined]
+        return source
+
+    def _listed(self, env: JobEnvironment, progress: Progress) -> Sequence[DataFile]:
+        """Once, for all the job's sinks. Where files have been taken before, none is no mistake."""
+        missing_ok = self.missing_ok or progress.position is not None
+        listing = functools.partial(find_files, self.urls, env, self.conn_id, missing_ok)
+        return env.job_resources.get(("listed", self), listing)
 
     def open(self, env: JobEnvironment) -> OpenSource:
         opened = self._open(env)
@@ -130,15 +172,15 @@ class FileSource(Source):
             if self.file_column is None:
                 return opened
             raise PlanError(f"file_column needs Records, but {self.target} is read as {self.format.name}.")
-        from wayang_airflow.storage.files.records import OpenBlank, OpenRecords
+        from wayang_airflow.storage.files.records import OpenRecords
 
         if not isinstance(opened, OpenRecords) or self._named_columns():
             return opened
         if opened.is_blank() or not opened.type.leaves:
-            from wayang_airflow.storage.empty_input import unsure_sources
+            from wayang_airflow.storage.empty_input import OpenBlank, unsure_sources
 
             unsure_sources(env).append(self.target)
-            return OpenBlank(opened)
+            return OpenBlank(self.target, opened.type.schema if opened.declared else (), opened.details)
         return opened
 
 
@@ -161,6 +203,8 @@ class ParquetSource(FileSource):
         missing_ok: bool = False,
         conn_id: str | None = None,
         file_column: str | None = None,
+        only_new: bool | str = False,
+        on_changed: OnChanged | None = None,
     ) -> None:
         super().__init__(
             url,
@@ -170,6 +214,8 @@ class ParquetSource(FileSource):
             missing_ok=missing_ok,
             conn_id=conn_id,
             file_column=file_column,
+            only_new=only_new,
+            on_changed=on_changed,
         )
 
     def prefer_dataset_output(self, prefer: bool = True) -> ParquetSource:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import zlib
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from wayang_airflow.storage.stores.base import Store
+
+_CHECKSUM_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,13 @@ class File:
                 start : start + length
             ]
         return self.store.read(self.key, start, min(length, self.size - start), self.version)
+
+    def checksum(self) -> int:
+        """Its CRC-32."""
+        checksum = 0
+        for start in range(0, self.size, _CHECKSUM_BYTES):
+            checksum = zlib.crc32(self.read(start, _CHECKSUM_BYTES), checksum)
+        return checksum
 
     def content(self) -> bytes:
         return self.read(0, self.size)

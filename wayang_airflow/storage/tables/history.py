@@ -25,6 +25,10 @@ class Bookmark:
     version: int | None
 
 
+class ExpiredVersion(StorageError):
+    """A table no longer has a version that was asked for."""
+
+
 class BrokenHistory(StorageError):
     """What changed since a bookmark can no longer be told."""
 

@@ -7,23 +7,23 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.core.errors import PlanError
-from wayang_airflow.plan.sinks import PendingWrite, Sink, SinkWork
+from wayang_airflow.plan.sinks import PendingWrite, SinkWork
 from wayang_airflow.storage.stores import UrlLike, display_url, url_text
 from wayang_airflow.storage.tables import dataset_names
 from wayang_airflow.storage.tables.sources import identifier_of, usable_in_jobs
 from wayang_airflow.storage.write.modes import OnRerun, WriteMode
+from wayang_airflow.storage.write.sinks import StatefulSink
+from wayang_airflow.storage.write.state import MemoryState, State
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from wayang_airflow.core.environment import JobEnvironment
     from wayang_airflow.expressions.columns.column import Column
-    from wayang_airflow.storage.tables.model import Table
+    from wayang_airflow.storage.tables.model import Table, TableVersion
 
 
-class LakeSink(Sink):
-    _mode: WriteMode
-
+class LakeSink(StatefulSink):
     @abstractmethod
     def _table(self, env: JobEnvironment) -> Table: ...
 
@@ -31,17 +31,28 @@ class LakeSink(Sink):
     def work(self) -> SinkWork:
         """Only a catalog knows where its tables lie."""
         is_remote = "://" in self.target and not self.target.startswith("file:")
-        return SinkWork("Parquet", None, "table", bool(self._mode.partition_by), is_remote)
+        return SinkWork("Parquet", None, "table", bool(self.write_mode.partition_by), is_remote)
 
     def begin(self, env: JobEnvironment, schema: pa.Schema) -> PendingWrite:
         from wayang_airflow.storage.tables.target import begin_write
 
-        return begin_write(self, self._table(env), self._mode, env, schema)
+        return begin_write(self, self._table(env), self.write_mode, env, schema)
+
+    def stored_state(self, env: JobEnvironment) -> State:
+        version = self._as_planned(env)
+        return MemoryState() if version is None else version.state()
+
+    def idle_result(self, env: JobEnvironment) -> dict[str, Any]:
+        version = self._as_planned(env)
+        return super().idle_result(env) | (version.details() if version else {})
+
+    def _as_planned(self, env: JobEnvironment) -> TableVersion | None:
+        return env.job_resources.get(("target as planned", self), lambda: self._table(env).load())
 
     def stored_schema(self, env: JobEnvironment) -> pa.Schema | None:
         from wayang_airflow.storage.tables.fields import schema_of
 
-        version = self._table(env).load()
+        version = self._as_planned(env)
         return None if version is None else schema_of(version.fields)
 
 
@@ -72,7 +83,7 @@ class IcebergSink(LakeSink):
                 "Writing an Iceberg table needs a catalog: a connection id, or a PyIceberg catalog."
             )
         self._catalog, self._identifier = usable_in_jobs(catalog), identifier_of(table_identifier)
-        self._mode = WriteMode.of(
+        self.write_mode = WriteMode.of(
             self.target, mode, partition_by, keys, where, allow_empty, add_columns, on_rerun=on_rerun
         )
 
@@ -112,7 +123,7 @@ class DeltaSink(LakeSink):
         on_rerun: OnRerun = "auto",
     ) -> None:
         self._url, self._conn_id = url_text(url), conn_id
-        self._mode = WriteMode.of(
+        self.write_mode = WriteMode.of(
             self.target, mode, partition_by, keys, where, allow_empty, add_columns, on_rerun=on_rerun
         )
 

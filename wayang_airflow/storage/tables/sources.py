@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import copy
+from abc import abstractmethod
 from collections.abc import Sequence
 from datetime import date, datetime, time, timedelta, timezone
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from wayang_airflow.core.errors import PlanError
+from wayang_airflow.core.errors import NotFoundError, PlanError
 from wayang_airflow.plan.sources import OpenSource, Source
-from wayang_airflow.storage.stores import UrlLike, display_url, url_text
+from wayang_airflow.storage.empty_input import open_missing
+from wayang_airflow.storage.files.formats.base import check_flags
+from wayang_airflow.storage.stores import MissingFile, UrlLike, display_url, url_text
 from wayang_airflow.storage.tables import dataset_names
 from wayang_airflow.storage.write import reads
+from wayang_airflow.storage.write.progress import Intake, NoIntake, Progress, ResumableSource, only_new_option
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
@@ -19,47 +25,148 @@ if TYPE_CHECKING:
 Moment = datetime | date | str | int
 
 
-class IcebergSource(Source):
+class LakeSource(ResumableSource):
+    def __init__(
+        self, target: str, is_newest: bool, only_new: bool | str, changes: bool, missing_ok: bool
+    ) -> None:
+        check_flags(changes=changes, missing_ok=missing_ok)
+        self._target, self._is_newest, self._changes, self._missing_ok = (
+            target,
+            is_newest,
+            changes,
+            missing_ok,
+        )
+        self.only_new = only_new_option(only_new)
+        self._intake: Intake | None = None
+        if changes and not only_new:
+            raise PlanError(
+                f"changes=True tells what changed since the last read of {target}. Add only_new=True."
+            )
+        if only_new and not is_newest:
+            raise PlanError(f"only_new reads {target} up to its newest version. Name no version or time.")
+
+    @abstractmethod
+    def _load(self, env: JobEnvironment, version: int | None = None) -> TableVersion:
+        """As the source was asked to, or at this version. Raises NotFoundError."""
+
+    def version(self, env: JobEnvironment) -> TableVersion | None:
+        """The one that the whole job reads. None for a table that is missing, and may be."""
+        return env.job_resources.get(("version read", self), lambda: self._noted(env))
+
+    def _noted(self, env: JobEnvironment) -> TableVersion | None:
+        try:
+            version = self._load(env)
+        except NotFoundError as error:
+            if not self._missing_ok or isinstance(error, MissingFile):
+                raise
+            return None
+        reads.note_read(env, [version.key])
+        if self._is_newest:
+            reads.note_seen(env, version.key, version)
+        return version
+
+    def open(self, env: JobEnvironment) -> OpenSource:
+        from wayang_airflow.storage.tables.only_new import TableIntake
+        from wayang_airflow.storage.tables.scanning import OpenTable
+
+        if isinstance(self._intake, TableIntake):
+            return self._intake.open(self._changes)
+        if self._intake is not None or (version := self.version(env)) is None:
+            return open_missing(self._target, env)
+        if self._changes:
+            return TableIntake(version, None, self._target, env.cancellation).open(with_changes=True)
+        return OpenTable(self._target, version, env.cancellation)
+
+    @property
+    def progress_name(self) -> str:
+        return self._target.rstrip("/")
+
+    def intake(self, env: JobEnvironment, progress: Progress) -> Intake:
+        from wayang_airflow.storage.tables.only_new import new_rows
+
+        if (version := self.version(env)) is None:
+            return NoIntake()
+        intake = new_rows(version, progress, self._target, env.cancellation)
+        if not self._changes:
+            intake.refuse_deletes()
+        return intake
+
+    def intake_again(self, env: JobEnvironment, progress: Progress, mark: Any) -> Intake | None:
+        from wayang_airflow.storage.tables.only_new import rows_again
+
+        if mark is None:
+            return NoIntake()
+        if (newest := self.version(env)) is None:
+            return None
+        return rows_again(newest, partial(self._load, env), mark, self._target, env.cancellation)
+
+    def giving(self, intake: Intake) -> Source:
+        source = copy.copy(self)
+        source._intake = intake
+        return source
+
+
+class IcebergSource(LakeSource):
     kind = "read_iceberg_table"
 
     def __init__(
-        self, catalog: Any, table_identifier: Any, snapshot_id: int | None = None, as_of: Moment | None = None
+        self,
+        catalog: Any,
+        table_identifier: Any,
+        snapshot_id: int | None = None,
+        as_of: Moment | None = None,
+        *,
+        only_new: bool | str = False,
+        changes: bool = False,
+        missing_ok: bool = False,
     ) -> None:
         self._catalog = usable_in_jobs(catalog)
         self._url = url_text(table_identifier) if catalog is None else ""
         self._identifier = () if catalog is None else identifier_of(table_identifier)
-        self._target = display_url(self._url) if catalog is None else ".".join(self._identifier)
+        target = display_url(self._url) if catalog is None else ".".join(self._identifier)
         if snapshot_id is not None and as_of is not None:
-            raise PlanError(f"Give snapshot_id or as_of, not both (reading {self._target}).")
-        self._snapshot_id = _whole_number(snapshot_id, "snapshot_id", self._target)
-        self._as_of = None if as_of is None else _moment(as_of, self._target)
+            raise PlanError(f"Give snapshot_id or as_of, not both (reading {target}).")
+        self._snapshot_id = _whole_number(snapshot_id, "snapshot_id", target)
+        self._as_of = None if as_of is None else _moment(as_of, target)
+        super().__init__(target, snapshot_id is None and as_of is None, only_new, changes, missing_ok)
 
     def dataset_name(self, env: JobEnvironment) -> tuple[str, str] | None:
         return dataset_names.of_iceberg_table(self._catalog, self._identifier, env.connections)
 
-    def open(self, env: JobEnvironment) -> OpenSource:
+    def _load(self, env: JobEnvironment, version: int | None = None) -> TableVersion:
         from wayang_airflow.storage.tables.iceberg.table import IcebergTable, load_without_catalog
 
+        snapshot_id = self._snapshot_id if version is None else version
         if self._catalog is None:
-            version = load_without_catalog(self._url, env, self._snapshot_id, self._as_of)
-        else:
-            table = IcebergTable(self._catalog, self._identifier, env, writing=False)
-            version = table.load_at(self._snapshot_id, self._as_of)
-        return _opened(self._target, version, env, self._snapshot_id is None and self._as_of is None)
+            return load_without_catalog(self._url, env, snapshot_id, self._as_of)
+        return IcebergTable(self._catalog, self._identifier, env, writing=False).load_at(
+            snapshot_id, self._as_of
+        )
 
 
-class DeltaSource(Source):
+class DeltaSource(LakeSource):
     kind = "read_delta_table"
 
-    def __init__(self, url: UrlLike, version: int | None = None, conn_id: str | None = None) -> None:
+    def __init__(
+        self,
+        url: UrlLike,
+        version: int | None = None,
+        conn_id: str | None = None,
+        *,
+        only_new: bool | str = False,
+        changes: bool = False,
+        missing_ok: bool = False,
+    ) -> None:
         self._url, self._conn_id = url_text(url), conn_id
         self._version = _whole_number(version, "version", display_url(url))
+        super().__init__(display_url(url), version is None, only_new, changes, missing_ok)
 
-    def open(self, env: JobEnvironment) -> OpenSource:
+    def _load(self, env: JobEnvironment, version: int | None = None) -> TableVersion:
         from wayang_airflow.storage.tables.delta.table import DeltaTable
 
-        table = DeltaTable(self._url, env, self._conn_id)
-        return _opened(table.target, table.load_at(self._version), env, self._version is None)
+        return DeltaTable(self._url, env, self._conn_id).load_at(
+            self._version if version is None else version
+        )
 
 
 def usable_in_jobs(catalog: Any) -> Any:
@@ -83,15 +190,6 @@ def identifier_of(table: str | Sequence[str]) -> tuple[str, ...]:
             "or None as the catalog to read a metadata file."
         )
     return tuple(parts)
-
-
-def _opened(target: str, version: TableVersion, env: JobEnvironment, newest: bool) -> OpenSource:
-    from wayang_airflow.storage.tables.scanning import OpenTable
-
-    reads.note_read(env, [version.key])
-    if newest:
-        reads.note_seen(env, version.key, version)
-    return OpenTable(target, version, env.cancellation)
 
 
 def _whole_number(value: Any, argument: str, target: str) -> int | None:

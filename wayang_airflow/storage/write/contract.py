@@ -22,6 +22,7 @@ from wayang_airflow.storage.write.identity import RunIdentity
 from wayang_airflow.storage.write.ledger import OWNERS, Entry, Ledger
 from wayang_airflow.storage.write.modes import WriteMode
 from wayang_airflow.storage.write.reruns import Rerun, Settlement
+from wayang_airflow.storage.write.riders import riders_of
 from wayang_airflow.storage.write.state import MissingState
 from wayang_airflow.storage.write.target import Target
 
@@ -41,6 +42,7 @@ class TargetWrite(PendingWrite):
         self._sink, self._target, self._mode, self._env, self._columns = sink, target, mode, env, columns
         self.on_driver, self.local_files = target.on_driver, target.local_files
         self.cluster_by, self.cluster_keys = target.cluster_by, target.cluster_keys
+        self._riders = riders_of(env, sink)
         self._is_remembered = bool(env.run_key) and mode.name in _REMEMBERED
         self._tally = Tally(target.most_hashes)
         self.writer = target.writer
@@ -99,6 +101,11 @@ class TargetWrite(PendingWrite):
         target, mode, env = self._target, self._mode, self._env
         if not target.look():
             return
+        for update in self._riders.updates:
+            update(target)
+        if self._riders.is_idle:
+            target.prepare(False, {})
+            return
         if not self._rows and mode.name == "overwrite_partitions" and not mode.allow_empty:
             env.warn(f"There were no rows for {target.name}, so no partition was overwritten.")
             target.prepare(False, {})
@@ -114,13 +121,14 @@ class TargetWrite(PendingWrite):
     def _settle(self) -> Settlement:
         target, env = self._target, self._env
         try:
-            ledger = Ledger(target, env)
+            ledger = Ledger(target.state, env)
         except MissingState as missing:
             if not self._is_remembered:
                 return Settlement()
             self._accept(missing)
-            ledger = Ledger(target, env)
-        identity = RunIdentity.of(env)
+            ledger = Ledger(target.state, env)
+        ledger.add_former(target)
+        identity, riders = RunIdentity.of(env), self._riders
         new = Entry(
             target.write_id,
             identity.run,
@@ -138,11 +146,12 @@ class TargetWrite(PendingWrite):
                 files=target.staged_files,
                 columns=tuple(self._columns.names),
                 digest=self._tally.digest,
-                inputs=reads.activity(env).input_sample(),
+                inputs=() if riders.taken else reads.activity(env).input_sample(),
             )
         if self._mode.name == "overwrite_partitions":
             new = replace(new, partitions=tuple(sorted(target.staged_partitions())))
-        rerun = Rerun(new, self._tally.hashes, self._mode, target, ledger, env)
+        new = replace(new, taken=dict(riders.taken) or None)
+        rerun = Rerun(new, self._tally.hashes, self._mode, target, ledger, env, riders.retakes)
         try:
             return rerun.sweep() if self._is_sweep else rerun.settle()
         except refusals.Unsettled:
@@ -153,8 +162,6 @@ class TargetWrite(PendingWrite):
     def _accept(self, missing: MissingState) -> None:
         """Without its ledger, a run's rows are known only while they lie in its own files."""
         target, env = self._target, self._env
-        if target.is_outdated():
-            raise missing
         if self._mode.rerun_choice(env.configuration) == "auto" and any(target.mixed_pieces([], None, False)):
             raise refusals.unsettled(
                 env,

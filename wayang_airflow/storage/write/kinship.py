@@ -66,6 +66,13 @@ def _as_run(theirs: TaskRun, context: TaskContext) -> Kinship | None:
     return Kinship.OWN if is_meant else Kinship.SHARED_KEY
 
 
+def is_task(dag: str, task: str, context: TaskContext) -> bool:
+    """Whether this is the task, as it is called now or before it was moved into a group."""
+    ours = context.run
+    is_moved = task not in context.task_ids and _leaf(task) == _leaf(ours.task)
+    return dag == ours.dag and (task == ours.task or is_moved)
+
+
 def is_dropped(theirs: TaskRun, context: TaskContext) -> bool:
     if (theirs.map_index < 0) != (context.run.map_index < 0):
         return True

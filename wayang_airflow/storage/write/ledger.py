@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, fields, replace
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from wayang_airflow.storage.write.kinship import Kinship
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
+    from wayang_airflow.storage.write.state import State
     from wayang_airflow.storage.write.target import Target
 
 _INLINE_HASHES = 16
@@ -56,6 +58,8 @@ class Entry:
     is_kept: bool = False
     #: Whether its own run has since overwritten a part of the target, which explains missing rows.
     is_overwritten: bool = False
+    #: What it took from each `only_new` source, as in Riders.
+    taken: dict[str, Any] | None = None
 
     def encode(self) -> dict[str, Any]:
         given = {f.name: value for f in fields(self) if (value := getattr(self, f.name)) != f.default}
@@ -75,15 +79,13 @@ class Entry:
 class Ledger:
     """The entries of one run and its kin. Changes reach the state with `save`."""
 
-    def __init__(self, target: Target, env: JobEnvironment) -> None:
+    def __init__(self, state: State, env: JobEnvironment) -> None:
         assert env.run_key is not None
-        self._target, self._state, self._run_key = target, target.state, env.run_key
+        self._state, self._run_key = state, env.run_key
         self._identity, self.context = RunIdentity.of(env), env.task
         self._name = self.parts(env)[0]
         self._entries = {entry.id: entry for entry in map(Entry.decode, self._state.get(self._name) or ())}
         self.era: int = self._state.get(_ERA) or 0
-        if not self.related(Kinship.OWN):
-            self._entries.update((entry.id, entry) for entry in list(self._former_entries()))
 
     @staticmethod
     def parts(env: JobEnvironment) -> tuple[str, ...]:
@@ -130,15 +132,29 @@ class Ledger:
     def save(self) -> None:
         self._state.put(self._name, [entry.encode() for entry in self])
 
-    def _former_entries(self) -> Iterator[Entry]:
-        yield from self._former(self._run_key, self.context.run if self.context else None)
+    def to_retake(self, parts: Collection[str]) -> Entry | None:
+        """The first write of an earlier attempt that took from these sources."""
+        earlier = (e for e in self.related(Kinship.OWN) if e.attempt < self._identity.order and e.taken)
+        return min(
+            (e for e in earlier if any(part in parts for part in e.taken or ())),
+            key=attrgetter("number"),
+            default=None,
+        )
+
+    def add_former(self, target: Target) -> None:
+        """What a version 1 ledger, or the names of files, tell of a run that has no entry."""
+        if not self.related(Kinship.OWN):
+            self._entries.update((entry.id, entry) for entry in list(self._former_entries(target)))
+
+    def _former_entries(self, target: Target) -> Iterator[Entry]:
+        yield from self._former(target, self._run_key, self.context.run if self.context else None)
         for series in kinship.former_names(self.context) if self.context else ():
             for run in series:
-                if not (entries := self._former(run.run_key, run)):
+                if not (entries := self._former(target, run.run_key, run)):
                     break
                 yield from entries
 
-    def _former(self, run_key: str, task: TaskRun | None) -> list[Entry]:
+    def _former(self, target: Target, run_key: str, task: TaskRun | None) -> list[Entry]:
         run = RunIdentity.of_key(run_key)
         if any(entry.run == run.run for entry in self):
             return []
@@ -153,13 +169,11 @@ class Ledger:
                 files=f.files,
                 era=self.era if f.files else 0,
             )
-            for f in self._target.former_appends(run_key, run)
-            if f.id not in self._entries and not self._is_listed(f.id)
+            for f in target.former_appends(run_key, run)
+            if f.id not in self._entries and not self._is_listed(target, f.id)
         ]
 
-    def _is_listed(self, former_id: str) -> bool:
+    def _is_listed(self, target: Target, former_id: str) -> bool:
         """Whether its files are those of an entry that a run under another name has taken over."""
-        files = set(self._target.own_pieces(former_id))
-        return bool(files) and any(
-            files & {*self._target.own_pieces(entry.id)} for entry in self if entry.rows
-        )
+        files = set(target.own_pieces(former_id))
+        return bool(files) and any(files & {*target.own_pieces(entry.id)} for entry in self if entry.rows)

@@ -75,6 +75,16 @@ class WriteMode:
         return job.ON_RERUN.read(settings) if self.on_rerun == "auto" else self.on_rerun
 
     @property
+    def is_keyed(self) -> bool:
+        """Whether it takes a row a second time without doubling it."""
+        return bool(self.keys)
+
+    @property
+    def depends_on_order(self) -> bool:
+        """Whether repeating an old write would undo later ones."""
+        return self.name not in ("append", "error")
+
+    @property
     def replaces_everything(self) -> bool:
         return self.name == "overwrite" and self.where is None
 

@@ -57,8 +57,11 @@ class Rerun:
         target: Target,
         ledger: Ledger,
         env: JobEnvironment,
+        retakes: str | None,
     ) -> None:
-        self._new, self._mode = new, mode
+        """`retakes` is as in Riders. With the very same inputs, no rows is a correction like any other."""
+        self._new, self._retakes = new, retakes
+        self._mode = replace(mode, allow_empty=True) if retakes else mode
         #: The new rows' hashes, if they are few enough to keep; and once they have been needed.
         self._kept_hashes = self._hashes = hashes
         self._target, self._ledger, self._env = target, ledger, env
@@ -71,8 +74,13 @@ class Rerun:
             return self._superseded()
         settlement = self._append() if self._mode.name in _ADDING else self._overwrite()
         for entry in self._ledger.related(Kinship.OWN):
-            if entry.attempt != self._new.attempt and (entry.rows == 0 or entry.era < self._ledger.era):
+            is_void = entry.rows == 0 or entry.era < self._ledger.era
+            if entry.attempt == self._new.attempt or (entry.taken and entry.id != self._retakes):
+                continue
+            if is_void:
                 self._ledger.drop(entry)
+            elif entry.taken:  # its inputs are now this write's
+                self._ledger.put(replace(entry, taken=None))
         self._ledger.save()
         return settlement
 
@@ -87,7 +95,8 @@ class Rerun:
 
     def _superseded(self) -> Settlement:
         """A newer attempt wins. With the same rows there is nothing to fail for."""
-        if self._mode.name in _ADDING and any(map(self._is_same, self._appended(Kinship.OWN))):
+        is_append = self._mode.name in _ADDING and not self._new.taken
+        if is_append and any(map(self._is_same, self._appended(Kinship.OWN))):
             return Settlement(adds=False, note="a newer attempt has already brought these rows")
         raise refusals.superseded(self._target.name)
 
@@ -103,7 +112,14 @@ class Rerun:
             and entry.era == self._ledger.era
             and (entry.attempt != self._new.attempt or self._ledger.kinship(entry) is not Kinship.OWN)
             and entry.id not in self._activity.matched
+            and self._shares_inputs(entry)
         ]
+
+    def _shares_inputs(self, entry: Entry) -> bool:
+        """`only_new` gives each input to one write, so no other can have brought its rows."""
+        if entry.taken:
+            return entry.id == self._retakes
+        return not self._new.taken or self._ledger.kinship(entry) is Kinship.OWN
 
     def _append(self) -> Settlement:
         if self._target.is_empty():
@@ -276,7 +292,7 @@ class Rerun:
             self._note_overwritten(before)
         if self._mode.name != "overwrite_partitions":
             for entry in before:
-                if entry.rows == 0:
+                if entry.rows == 0 and not entry.taken:
                     self._ledger.drop(entry)
             self._ledger.put(replace(self._new, rows=0, files=0))
             return Settlement()

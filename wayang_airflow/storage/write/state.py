@@ -7,7 +7,7 @@ import json
 import secrets
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -39,6 +39,9 @@ class State(ABC):
         """None if it was never put. Raises MissingState if it may have been."""
         return self.changed[name] if name in self.changed else self._load(name)
 
+    def get_many(self, names: Sequence[str]) -> Sequence[Any]:
+        return [self.get(name) for name in names]
+
     def put(self, name: str, value: Any) -> None:
         self.changed[name] = value
 
@@ -51,6 +54,20 @@ class State(ABC):
 
     @abstractmethod
     def attachment(self, name: str) -> bytes | None: ...
+
+
+class MemoryState(State):
+    """With its parts at hand and no attachments. With none, it is that of a target which does not exist."""
+
+    def __init__(self, parts: dict[str, Any] | None = None) -> None:
+        super().__init__()
+        self.parts = parts or {}
+
+    def _load(self, name: str) -> Any:
+        return self.parts.get(name)
+
+    def attachment(self, name: str) -> None:
+        return None
 
 
 @dataclass(frozen=True)
@@ -112,6 +129,12 @@ class FileState(State):
         if name not in self._parts:
             self._parts[name] = unpack(_read(self.folder / self.root.files[name]), self.folder.url)
         return self._parts[name]
+
+    def get_many(self, names: Sequence[str]) -> Sequence[Any]:
+        if len(names) > 1:
+            self._load(names[0])  # and so the root, before threads ask for it
+            self.folder.store.each(self._load, names)
+        return super().get_many(names)
 
     def attachment(self, name: str) -> bytes | None:
         return self.folder.store.get((self.folder / name).key)

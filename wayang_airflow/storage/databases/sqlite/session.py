@@ -13,7 +13,13 @@ from urllib.parse import quote, unquote, urlsplit
 
 from wayang_airflow.core.cancellation import Cancellation
 from wayang_airflow.core.connections import Connection
-from wayang_airflow.core.errors import CapacityError, ConfigurationError, DataError, StorageError
+from wayang_airflow.core.errors import (
+    CapacityError,
+    ConfigurationError,
+    DataError,
+    NotFoundError,
+    StorageError,
+)
 from wayang_airflow.storage.databases.names import split_table_name
 from wayang_airflow.types.batches import batched
 
@@ -58,7 +64,7 @@ class SqliteSession:
         self.path, self.doing = path, doing
         self._cancellation = cancellation
         if not os.path.exists(os.path.dirname(path) if create else path):
-            raise StorageError(
+            raise (StorageError if create else NotFoundError)(
                 f"There is no {'folder for the ' if create else ''}SQLite file {path} ({doing}). "
                 "Check the connection's host."
             )

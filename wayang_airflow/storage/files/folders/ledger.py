@@ -6,13 +6,15 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 from wayang_airflow.storage.files.folders import names
-from wayang_airflow.storage.files.folders.log import View
+from wayang_airflow.storage.files.folders.log import View, look
 from wayang_airflow.storage.files.folders.names import PartName
 from wayang_airflow.storage.stores import Location
 from wayang_airflow.storage.write.identity import RunIdentity
-from wayang_airflow.storage.write.state import FOLDER, FileState, read_root
+from wayang_airflow.storage.write.riders import Overtaken
+from wayang_airflow.storage.write.state import FOLDER, FileState, MissingState, read_root
 from wayang_airflow.storage.write.target import FormerAppend
 
 
@@ -21,9 +23,24 @@ def root_marks(view: View, folder: Location) -> list[str]:
     return [key[len(folder.prefix) :] for key in view.files if key.startswith(folder.prefix + names.ROOT)]
 
 
-def state_of(view: View, folder: Location) -> FileState:
-    name = max((int(mark.removeprefix(names.ROOT)) for mark in root_marks(view, folder)), default=0)
-    return FileState(folder / FOLDER, functools.partial(read_root, folder / FOLDER, name))
+class FolderState(FileState):
+    """Each commit deletes the files of the state before it, which a reader of that may then miss."""
+
+    def __init__(self, view: View, folder: Location) -> None:
+        name = max((int(mark.removeprefix(names.ROOT)) for mark in root_marks(view, folder)), default=0)
+        super().__init__(folder / FOLDER, functools.partial(read_root, folder / FOLDER, name))
+        self._numbers, self._target = view.numbers, folder
+
+    def is_outdated(self) -> bool:
+        return look(self._target.store, self._target.prefix).numbers != self._numbers
+
+    def _load(self, name: str) -> Any:
+        try:
+            return super()._load(name)
+        except MissingState:
+            if self.is_outdated():
+                raise Overtaken(f"Other writers kept committing to {self._target.url}.") from None
+            raise
 
 
 def former_appends(

@@ -30,7 +30,7 @@ from wayang_airflow.storage.stores import File, Location, MissingFile
 from wayang_airflow.storage.write import hashing
 from wayang_airflow.storage.write.identity import RERUN_HINT, RunIdentity
 from wayang_airflow.storage.write.modes import WriteMode
-from wayang_airflow.storage.write.state import FOLDER, FileState
+from wayang_airflow.storage.write.state import FOLDER
 from wayang_airflow.storage.write.target import Difference, FormerAppend, Piece, Removals, Target
 from wayang_airflow.types.fitting import fit_columns, may_fit
 from wayang_airflow.types.widening import common_type
@@ -89,7 +89,7 @@ def beside(schema: pa.Schema, stated: pa.Schema | None) -> pa.Schema:
 
 class FolderTarget(Target):
     writer: FolderWriter
-    state: FileState
+    state: ledger.FolderState
 
     def __init__(
         self,
@@ -139,10 +139,10 @@ class FolderTarget(Target):
     def _see(self, view: log.View) -> None:
         self._view, self._files = view, data_files(view, self._folder.prefix)
         self._parts = {path: part for path in self._files if (part := PartName.parse(path))}
-        self.state = ledger.state_of(view, self._folder)
+        self.state = ledger.FolderState(view, self._folder)
 
     def is_outdated(self) -> bool:
-        return log.look(self._store, self._folder.prefix).numbers != self._view.numbers
+        return self.state.is_outdated()
 
     def is_empty(self) -> bool:
         return not any(file.size and self._origin(p) != names.PLACEHOLDER for p, file in self._files.items())

@@ -20,6 +20,7 @@ from wayang_airflow.core.errors import StorageError
 from wayang_airflow.storage.files.parquet_file import ParquetFile
 from wayang_airflow.storage.stores import File, Location
 from wayang_airflow.storage.stores.failures import Forbidden
+from wayang_airflow.storage.tables.history import ExpiredVersion
 
 Action = dict[str, Any]
 _Listing = tuple[dict[int, File], dict[int, list[File]]]
@@ -86,7 +87,7 @@ class Log:
         if missing := [number for number in range(start + 1, wanted + 1) if number not in commits]:
             later = [number for number in checkpoints if number > wanted]
             remedy = f"The next that can be read is {min(later)}." if later else "Restore it from a copy."
-            raise StorageError(
+            raise ExpiredVersion(
                 f"Cannot read version {wanted} of {self._target}: its log no longer has the commit "
                 f"{missing[-1]}. {remedy}"
             )

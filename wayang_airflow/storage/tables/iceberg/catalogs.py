@@ -15,7 +15,14 @@ from pyiceberg.catalog import Catalog, load_catalog
 from wayang_airflow.core import secrets
 from wayang_airflow.core.connections import Connection
 from wayang_airflow.core.environment import JobEnvironment
-from wayang_airflow.core.errors import ConfigurationError, PlanError, StorageError, WayangError, suggest
+from wayang_airflow.core.errors import (
+    ConfigurationError,
+    NotFoundError,
+    PlanError,
+    StorageError,
+    WayangError,
+    suggest,
+)
 from wayang_airflow.core.extras import require
 from wayang_airflow.storage.stores import locate, logins, parse_url
 from wayang_airflow.storage.tables.iceberg import aws_login, internals, retries
@@ -146,7 +153,7 @@ def _database_uri(uri: str, connection: Connection, writing: bool) -> str:
         if writing:
             os.makedirs(os.path.dirname(path), exist_ok=True)
         elif not os.path.exists(path):
-            raise StorageError(
+            raise NotFoundError(
                 f'There is no catalog at {path} (connection "{connection.conn_id}"). '
                 "Check the path; writing a table creates it."
             )

@@ -21,8 +21,9 @@ from pyiceberg.table.update import TableUpdate
 from pyiceberg.transforms import parse_transform
 
 from wayang_airflow.core.environment import JobEnvironment
-from wayang_airflow.core.errors import NotFoundError, PlanError, StorageError, suggest
+from wayang_airflow.core.errors import NotFoundError, PlanError, suggest
 from wayang_airflow.storage.stores import display_url, locate, parse_url
+from wayang_airflow.storage.tables.history import ExpiredVersion
 from wayang_airflow.storage.tables.iceberg import internals
 from wayang_airflow.storage.tables.iceberg.catalogs import catalog_errors, open_catalog
 from wayang_airflow.storage.tables.iceberg.file_io import StoreAccess, StoreFileIO
@@ -159,7 +160,7 @@ def _version_at(
         asked = snapshot_id if as_of is None else f"as of {as_of.isoformat()}"
         kept = sorted(table.snapshots(), key=lambda snapshot: snapshot.timestamp_ms)
         span = f"Its snapshots go from {_show(kept[0])} to {_show(kept[-1])}." if kept else "It has none."
-        raise StorageError(f"{target} has no snapshot {asked}; it may have expired. {span}")
+        raise ExpiredVersion(f"{target} has no snapshot {asked}; it may have expired. {span}")
     return IcebergVersion(target, table, io, {}, snapshot)
 
 

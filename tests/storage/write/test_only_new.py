@@ -1,0 +1,220 @@
+"""Every input is taken exactly once."""
+
+import os
+
+import pyarrow as pa
+import pytest
+
+from tests.storage.write.targets import APPENDABLE, KINDS, LAKE_TABLES, TABLES, on
+from wayang_airflow import DeltaSink, PlanError, StorageError, col
+from wayang_airflow.api.context import session_of
+from wayang_airflow.core.task_runs import TaskContext, TaskRun
+from wayang_airflow.storage.write.contract import TargetWrite
+
+
+@pytest.fixture
+def inbox(tmp_path):
+    (folder := tmp_path / "inbox").mkdir()
+    return folder
+
+
+@pytest.fixture
+def land(inbox):
+    def land(name, *ids, n=0):
+        (inbox / f"{name}.csv").write_text("id,n\n" + "".join(f"{id},{n}\n" for id in ids))
+
+    return land
+
+
+@pytest.fixture
+def load(attempt, target, inbox):
+    def load(run, platform="local", on_changed=None, **options):
+        rows = attempt(run, platform).read_csv(inbox, only_new=True, on_changed=on_changed)
+        return target.write(rows, **options)["rows"]
+
+    return load
+
+
+@on(*APPENDABLE)
+@pytest.mark.parametrize("keyed", [True, False])
+def test_each_file_is_taken_once_whatever_its_name_or_time(load, land, inbox, target, keyed, monkeypatch):
+    monkeypatch.setattr("wayang_airflow.storage.files.only_new._SEGMENT_FILES", 3)
+    runs = iter(f"run {n}" if keyed else None for n in range(9))
+    land("m", 1), land("n", 2)
+    assert [load(next(runs)), load(next(runs))] == [2, 0]
+    land("a", 3), land("m", 1), land("twin", 2)
+    os.utime(inbox / "a.csv", (0, 0))
+    assert [load(next(runs)), load(next(runs))] == [2, 0]
+    for file in inbox.iterdir():
+        file.unlink()
+    assert load(next(runs)) == 0
+    land("n", 2), land("z", 4)
+    target.compact()
+    assert load(next(runs)) == 1
+    assert target.column("id") == [1, 2, 2, 3, 4]
+
+
+@on("delta")
+def test_on_either_platform(load, land, target, platform):
+    land("a", 1), load("a", platform), land("b", 2), load("b", platform)
+    version = target.version()
+    assert load("c", platform) == 0
+    assert (target.column("id"), target.version()) == ([1, 2], version)
+
+
+@on(*APPENDABLE)
+def test_a_rerun_takes_the_files_that_its_run_took(load, land, inbox, target):
+    land("a", 1), load("day 1"), land("b", 2), load("day 2"), land("c", 3)
+    load("day 1")
+    land("a", 1, 10)
+    load("day 1"), load("day 1")
+    (inbox / "b.csv").unlink()
+    assert load("day 2") == 0
+    assert target.column("id") == [1, 2, 10]
+    assert load("day 3") == 1
+    assert target.column("id") == [1, 2, 3, 10]
+
+
+@on(*APPENDABLE)
+@pytest.mark.parametrize(("choice", "expected"), [("append", [1, 1, 2, 3]), ("ignore", [1, 3])])
+def test_a_file_that_comes_again_with_other_bytes(load, land, target, choice, expected):
+    land("a", 1), load("day 1"), land("a", 1, 2), land("b", 3)
+    with pytest.raises(StorageError, match=r'a\.csv.*mode="refresh".*on_changed="append".*"ignore"'):
+        load("day 2")
+    load("day 2", on_changed=choice), load("day 3"), load("day 1")
+    assert target.column("id") == expected
+
+
+@on(*TABLES)
+def test_an_upsert_reads_a_changed_file_again_and_an_old_run_undoes_nothing(load, land, target):
+    upsert = {"mode": "upsert", "keys": "id"}
+    land("a", 1, 2), load("day 1", **upsert), land("b", 1, n=5), load("day 2", **upsert)
+    load("day 1", **upsert)
+    assert target.rows("id", "n") == [(1, 5), (2, 0)]
+    land("b", 1, n=6), load("day 3", **upsert)
+    assert target.rows("id", "n") == [(1, 6), (2, 0)]
+
+
+@on(*APPENDABLE)
+def test_runs_that_overlap_take_no_file_twice(load, land, target, monkeypatch):
+    land("a", 1), load("day 1"), land("b", 2)
+    pending, prepare = [lambda: (load("quick"), land("c", 3))], TargetWrite.prepare
+    monkeypatch.setattr(TargetWrite, "prepare", lambda *args: (pending and pending.pop()(), prepare(*args)))
+    assert load("slow") == 1
+    assert (target.column("id"), target.litter()) == ([1, 2, 3], [])
+
+
+@on(*LAKE_TABLES)
+def test_progress_rolls_back_with_the_rows(load, land, target):
+    land("a", 1), load("day 1")
+    good = target.version()
+    land("b", 2), load("day 2")
+    target.roll_back(good)
+    load("day 3")
+    assert target.column("id") == [1, 2]
+
+
+@on("delta")
+def test_each_sink_has_its_own_progress_and_a_collect_has_none(attempt, load, land, inbox, target, tmp_path):
+    land("a", 1), load("day 1"), land("b", 2)
+    plan = attempt("day 2")
+    rows = plan.read_csv(inbox, only_new=True)
+    assert len(rows.collect()) == 2
+    rows.write_to(target.sink()).write_to(DeltaSink(tmp_path / "other"))
+    assert [result["rows"] for result in plan.build_and_execute()] == [1, 2]
+
+
+@on("delta")
+def test_another_tasks_progress_is_refused_unless_it_is_named(attempt, land, inbox, target):
+    def load(task, only_new=True):
+        run = TaskRun("airflow", "d", task, f"run {os.urandom(4).hex()}", day="2024-01-01")
+        plan = attempt(run.run_key)
+        session_of(plan._context).attempt.tasks[run.run_key] = TaskContext(run, task_ids=frozenset("ab"))
+        return target.write(plan.read_csv(inbox, only_new=only_new))["rows"]
+
+    land("x", 1), load("a"), land("y", 2)
+    with pytest.raises(StorageError, match=rf'd\.a last read.*only_new="{inbox}"'):
+        load("b")
+    assert [load("b", str(inbox)), load("b", "apart")] == [1, 2]
+
+
+@on("delta")
+def test_a_folder_of_ours_that_was_rewritten_is_not_new(attempt, target, tmp_path):
+    def load(run):
+        return target.write(attempt(run).read_parquet(folder, only_new=True))["rows"]
+
+    folder = tmp_path / "bronze"
+    attempt("land").load_collection([{"id": 1}]).write_parquet(folder, mode="append")
+    assert load("day 1") == 1
+    attempt().read_parquet(folder).write_parquet(folder, overwrite=True)
+    with pytest.raises(StorageError, match="delivered again"):
+        load("day 2")
+
+
+@pytest.fixture(params=LAKE_TABLES)
+def source(request, tmp_path):
+    (tmp_path / "source").mkdir()
+    made = KINDS[request.param](tmp_path / "source")
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def follow(make_plan, source, tmp_path):
+    def follow(run, platform="local", **options):
+        plan = make_plan(platform, source.connections, {"wayang.core.run-key": run})
+        source.read(plan, only_new=True, **options).write_delta_table(tmp_path / "copy")
+        return sorted(map(tuple, make_plan().read_delta_table(tmp_path / "copy").collect()))
+
+    source.write(make_plan("local", source.connections).load_collection([{"id": 1}, {"id": 2}]))
+    return follow
+
+
+def test_a_table_gives_the_rows_added_since(follow, source):
+    follow("day 1")
+    source.append_elsewhere(pa.table({"id": [3]}))
+    follow("day 2")
+    source.append_elsewhere(pa.table({"id": [4]}))
+    assert follow("day 2") == follow("day 1") == [(1,), (2,), (3,)]
+    follow("day 3"), source.compact(), follow("day 4"), source.vacuum()
+    assert follow("day 2") == follow("day 5") == [(1,), (2,), (3,), (4,)]
+
+
+def test_deleted_rows_are_an_error_without_changes(follow, source):
+    follow("day 1"), source.delete_elsewhere("id", [1])
+    with pytest.raises(StorageError, match="changes=True"):
+        follow("day 2")
+
+
+def test_changes_leave_out_the_rows_that_a_rewrite_carried_over(follow, source, platform):
+    follow("day 1", changes=True)
+    source.delete_elsewhere("id", [1]), source.append_elsewhere(pa.table({"id": [3]}))
+    assert follow("day 2", platform, changes=True) == [
+        (1, "delete"),
+        (1, "insert"),
+        (2, "insert"),
+        (3, "insert"),
+    ]
+
+
+def test_expired_history_is_an_error(follow, source):
+    follow("day 1")
+    source.append_elsewhere(pa.table({"id": [3]})), source.compact(), source.vacuum()
+    with pytest.raises(StorageError, match=r"would miss rows.*start again"):
+        follow("day 2")
+
+
+@on(*TABLES)
+def test_a_missing_table_gives_no_rows(attempt, target):
+    for day, expected in enumerate([[1], [1, 2]], 1):
+        plan = attempt(f"day {day}")
+        rows = plan.load_collection([{"id": id} for id in expected])
+        target.write(rows.join_records(target.read(plan, missing_ok=True).select("id"), on="id", how="anti"))
+        assert target.column("id") == expected
+    assert target.read(attempt(), missing_ok=True).filter(col("id") > 1).count().collect() == [1]
+
+
+@pytest.mark.parametrize("options", [{"only_new": "False"}, {"on_changed": "append"}, {"only_new": 1}])
+def test_options_that_mean_nothing_are_refused(make_plan, options):
+    with pytest.raises(PlanError, match="only_new"):
+        make_plan().read_csv("a.csv", **options)

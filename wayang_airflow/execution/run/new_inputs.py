@@ -1,0 +1,138 @@
+"""Gives each write of a job what its `only_new` sources have that its target has not yet taken."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from wayang_airflow.core.environment import JobEnvironment
+from wayang_airflow.core.errors import PlanError
+from wayang_airflow.plan import operators as ops
+from wayang_airflow.plan.graph import rebuild, topological
+from wayang_airflow.plan.operators import Operator
+from wayang_airflow.storage.write.progress import Intake, Progress, ResumableSource
+from wayang_airflow.storage.write.riders import riders_of
+from wayang_airflow.storage.write.sinks import IdleSink, StatefulSink
+
+if TYPE_CHECKING:
+    from wayang_airflow.storage.write.ledger import Entry
+    from wayang_airflow.storage.write.target import Target
+
+log = logging.getLogger("wayang_airflow")
+
+#: By the name of each source's progress.
+Intakes = dict[str, Intake]
+
+
+def with_new_inputs(roots: Sequence[Operator], env: JobEnvironment) -> list[Operator]:
+    """Roots that take the same inputs still share their operators. One with no progress follows the first."""
+    own: dict[Operator, Intakes] = {}
+    idle: dict[Operator, Operator] = {}
+    for root in roots:
+        sink = root.sink if isinstance(root, ops.Write) else None
+        if isinstance(sink, StatefulSink) and sink.keeps_state and (sources := _sources(root)):
+            own[root] = intakes = _intakes(sink, sources, env)
+            if all(intake.is_empty for intake in intakes.values()):
+                idle[root] = idle_write(root)
+    if not own:
+        return list(roots)
+    followed = {name: intake for intakes in reversed(own.values()) for name, intake in intakes.items()}
+    groups: dict[Hashable, list[Operator]] = {}
+    for root in (root for root in roots if root not in idle):
+        differing = ((n, i.content) for n, i in own.get(root, {}).items() if i.content != followed[n].content)
+        groups.setdefault(frozenset(differing), []).append(root)
+    bound = dict(idle)
+    for group in groups.values():
+        intakes = followed | {name: intake for root in group for name, intake in own.get(root, {}).items()}
+        bound.update(zip(group, rebuild(group, partial(_giving, intakes))))
+    return [bound[root] for root in roots]
+
+
+def idle_write(root: Operator) -> Operator:
+    """In place of a write that has nothing to do."""
+    assert isinstance(root, ops.Write) and isinstance(root.sink, StatefulSink)
+    nothing = ops.Collection([], hints=ops.Hints(origin=root.hints.origin, name="nothing new"))
+    return root.but(source=nothing, sink=IdleSink(root.sink))
+
+
+def _name(source: ResumableSource) -> str:
+    return source.only_new if isinstance(source.only_new, str) else source.progress_name
+
+
+def _resumed(op: Operator) -> ResumableSource | None:
+    source = op.source if isinstance(op, ops.Read) else None
+    return source if isinstance(source, ResumableSource) and source.only_new else None
+
+
+def _sources(root: Operator) -> dict[str, ResumableSource]:
+    found: dict[str, ResumableSource] = {}
+    for op in topological([root]):
+        if (source := _resumed(op)) and not found.setdefault(_name(source), source).reads_as(source):
+            raise PlanError(
+                f'Two sources would share the progress "{_name(source)}" ({op.place}). '
+                'Give each its own, as in only_new="orders".'
+            )
+    return found
+
+
+def _giving(intakes: Intakes, _: Operator, op: Operator) -> Operator:
+    source = _resumed(op)
+    return op.but(source=source.giving(intakes[_name(source)])) if source and _name(source) in intakes else op
+
+
+def _intakes(sink: StatefulSink, sources: dict[str, ResumableSource], env: JobEnvironment) -> Intakes:
+    """Empty if the write is to leave its target alone."""
+    from wayang_airflow.storage.write.ledger import Ledger
+
+    state, riders = sink.stored_state(env), riders_of(env, sink)
+    progresses = {name: Progress(state, name, sink.target, sink.write_mode.is_keyed) for name in sources}
+    for name, source in sources.items():
+        if source.only_new is True:
+            progresses[name].check_is_own(env)
+    earlier = (
+        Ledger(state, env).to_retake({each.part for each in progresses.values()}) if env.run_key else None
+    )
+    if earlier is None:
+        intakes = {name: source.intake(env, progresses[name]) for name, source in sources.items()}
+    else:
+        intakes = _again(earlier, sink, sources, progresses, env)
+    is_idle = all(intake.is_empty for intake in intakes.values())
+    if is_idle and earlier is None:
+        log.info("Nothing is new for %s.", sink.target)
+    riders.retakes = earlier.id if earlier else None
+
+    def move(name: str, target: Target) -> None:
+        progress, intake = replace(progresses[name], state=target.state), intakes[name]
+        progress.move(intake, env, is_new=earlier is None and not is_idle)
+        riders.taken[progress.part] = intake.mark
+
+    riders.updates += [
+        partial(move, name) for name in intakes if not is_idle or intakes[name].is_worth_noting
+    ]
+    return intakes
+
+
+def _again(
+    earlier: Entry,
+    sink: StatefulSink,
+    sources: dict[str, ResumableSource],
+    progresses: dict[str, Progress],
+    env: JobEnvironment,
+) -> Intakes:
+    intakes: Intakes = {}
+    marks = earlier.taken or {}
+    for name, source in sources.items():
+        progress = progresses[name]
+        if progress.last_run not in (None, earlier.run) and sink.write_mode.depends_on_order:
+            why = "later runs have written it since, and their rows must not give way to older ones"
+        elif progress.part in marks and (again := source.intake_again(env, progress, marks[progress.part])):
+            intakes[name] = again
+            continue
+        else:
+            why = f"what it took from {name} can no longer be read as it was"
+        env.warn(f"This rerun leaves its earlier rows in {sink.target} as they are: {why}.")
+        return {}
+    return intakes

@@ -1,0 +1,196 @@
+"""Which of a source's files a target has not yet taken.
+
+Each write adds a *take* to the progress: its files by URL, each with its size, version and checksum.
+Takes are numbered, and lie in segments of the state, of which only the last ever grows.
+"""
+
+from __future__ import annotations
+
+import bisect
+import functools
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from wayang_airflow.core.concurrency import map_ahead
+from wayang_airflow.core.errors import StorageError
+from wayang_airflow.storage.files.folders import names
+from wayang_airflow.storage.files.folders.listing import DataFile
+from wayang_airflow.storage.stores import File
+from wayang_airflow.storage.write.progress import Intake, Progress
+from wayang_airflow.storage.write.riders import Overtaken
+from wayang_airflow.storage.write.state import MissingState
+
+if TYPE_CHECKING:
+    from wayang_airflow.core.environment import JobEnvironment
+
+#: By URL: size, version and checksum.
+Take = dict[str, list[Any]]
+
+_SEGMENT_FILES = 2000
+# Starts the URL of a file whose new version was seen, and not read.
+_NOTED = "="
+# A larger file on a store is not fetched a second time for its checksum, so any new version of it differs.
+_LARGEST_SUMMED = 64 << 20
+_SUMMED_AT_ONCE = 32
+
+
+class Takes:
+    """The position is the number of the first take of each segment, and last that of the next take."""
+
+    def __init__(self, progress: Progress) -> None:
+        position = progress.position
+        if not isinstance(position, list | None):
+            raise StorageError(
+                f'The progress "{progress.name}" of {progress.target} is a table\'s. Give another name.'
+            )
+        self._progress, self._starts = progress, list(position or [0])
+        self.count = self._starts[-1]
+
+    def since(self, number: int) -> Iterator[tuple[int, Take]]:
+        segments = range(max(bisect.bisect_right(self._starts, number) - 1, 0), len(self._starts) - 1)
+        for segment, takes in zip(segments, self._progress.state.get_many(list(map(self._part, segments)))):
+            if takes is None:
+                raise MissingState(
+                    f"{self._progress.target} has lost a part of the progress of {self._progress.name}."
+                )
+            yield from ((n, take) for n, take in enumerate(takes, self._starts[segment]) if n >= number)
+
+    def add(self, take: Take) -> None:
+        last = self._segment(len(self._starts) - 2) if self.count else []
+        if not last or sum(map(len, last)) + len(last) >= _SEGMENT_FILES:
+            last = []
+            self._starts.append(self.count)
+        self._progress.state.put(self._part(len(self._starts) - 2), [*last, take])
+        self._starts[-1] = self.count = self.count + 1
+
+    def amend(self, number: int, take: Take) -> None:
+        segment = bisect.bisect_right(self._starts, number) - 1
+        takes = list(self._segment(segment))
+        takes[number - self._starts[segment]] = take
+        self._progress.state.put(self._part(segment), takes)
+
+    @property
+    def position(self) -> list[int]:
+        return self._starts
+
+    def _segment(self, segment: int) -> list[Take]:
+        return self._progress.state.get(self._part(segment))
+
+    def _part(self, segment: int) -> str:
+        return f"{self._progress.part}.{segment}"
+
+
+class FileIntake(Intake):
+    def __init__(
+        self,
+        files: Sequence[DataFile],
+        noted: Take,
+        takes: Takes,
+        env: JobEnvironment,
+        again: int | None = None,
+    ) -> None:
+        """`noted` are files that are not read, but have a new version."""
+        self.files, self._noted, self._known, self._again, self._env = files, noted, takes.count, again, env
+        self._urls = self.content = tuple(each.file.url for each in files)
+        self.is_empty = not files
+        self.mark = again
+
+    @functools.cached_property
+    def _take(self) -> Take:
+        files = [each.file for each in self.files]
+        return dict(zip(self._urls, _described(files, self._env)))
+
+    def moved(self, progress: Progress) -> list[int]:
+        takes = Takes(progress)
+        rivals = (url for _, take in takes.since(self._known) for url in take if not url.startswith(_NOTED))
+        if takes.count < self._known or any(url in self._take for url in rivals):
+            raise Overtaken(f"Another run has just taken files of {progress.name} into {progress.target}.")
+        if self._again is not None:
+            takes.amend(self._again, self._take)
+        elif self._take:
+            self.mark = takes.count
+            takes.add(self._take)
+        if self._noted:
+            takes.add({_NOTED + url: description for url, description in self._noted.items()})
+        return takes.position
+
+
+def new_files(
+    files: Sequence[DataFile], progress: Progress, on_changed: str | None, env: JobEnvironment
+) -> FileIntake:
+    takes = Takes(progress)
+    taken = {url.removeprefix(_NOTED): seen for _, take in takes.since(0) for url, seen in take.items()}
+    listed = {each.file.url: each for each in files}
+    new = {url: each for url, each in listed.items() if url not in taken}
+    touched = [
+        each.file for url, each in listed.items() if url in taken and not _is_as_it_was(each.file, taken[url])
+    ]
+    noted = dict(zip((file.url for file in touched), _described(touched, env)))
+    changed = [
+        url
+        for url, (size, _, checksum) in noted.items()
+        if checksum is None or [size, checksum] != taken[url][::2]
+    ]
+    changed += _rewritten(list(new), [url for url in taken if url not in listed])
+    if changed and not progress.is_keyed and on_changed is None:
+        raise StorageError(
+            f"{changed[0]} was delivered again with other contents, and {progress.target} has its rows. "
+            'Nothing was changed. Use mode="refresh" to keep the target equal to its sources, or pass '
+            'on_changed="append" to add the file\'s rows again, or on_changed="ignore" to pass over it.'
+        )
+    for url in changed:
+        if on_changed != "ignore":
+            new[url] = listed[url]
+            noted.pop(url, None)
+        elif (passed := new.pop(url, None)) is not None:
+            noted[url] = [passed.file.size, passed.file.version, None]
+    return FileIntake([each for url, each in listed.items() if url in new], noted, takes, env)
+
+
+def files_again(
+    files: Sequence[DataFile], progress: Progress, mark: int | None, env: JobEnvironment
+) -> FileIntake | None:
+    """As they are now, so a corrected file corrects its rows. None if one is gone, or met a later run."""
+    takes = Takes(progress)
+    if mark is None:
+        return FileIntake([], {}, takes, env)
+    (_, take), *later = takes.since(mark)
+    listed = {each.file.url: each for each in files}
+    since = {url: seen for _, other in later for url, seen in other.items()}
+    is_overtaken = any(
+        url in since or since.get(_NOTED + url, seen)[::2] != seen[::2] for url, seen in take.items()
+    )
+    if is_overtaken or not take.keys() <= listed.keys():
+        return None
+    return FileIntake([listed[url] for url in take], {}, takes, env, mark)
+
+
+def _is_as_it_was(file: File, seen: Sequence[Any]) -> bool:
+    """Our own files never change under one name, and have no version while their commit is finished."""
+    return file.size == seen[0] and (file.version == seen[1] or names.PartName.parse(file.key) is not None)
+
+
+def _rewritten(new: Sequence[str], gone: Sequence[str]) -> list[str]:
+    """New files of ours that took the place of taken ones: by a rerun, an overwrite or a compaction."""
+    former = [(url, part) for url in gone if (part := names.PartName.parse(url))] if new else []
+    runs = {part.identity.run for _, part in former if part.identity.has_key}
+    folders = {url.rpartition("/")[0] for url in gone} if new else set()
+    return [
+        url
+        for url in new
+        if (part := names.PartName.parse(url))
+        and (
+            part.identity.run in runs or (part.origin == names.WRITTEN and url.rpartition("/")[0] in folders)
+        )
+    ]
+
+
+def _described(files: Sequence[File], env: JobEnvironment) -> list[list[Any]]:
+    def describe(file: File) -> list[Any]:
+        is_summed = not names.PartName.parse(file.key) and (
+            not file.store.remote or file.size <= _LARGEST_SUMMED
+        )
+        return [file.size, file.version, file.checksum() if is_summed else None]
+
+    threads = _SUMMED_AT_ONCE if any(file.store.remote for file in files[:1]) else 1
+    return list(map_ahead(describe, files, threads, env.cancellation))

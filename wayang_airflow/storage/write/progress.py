@@ -1,0 +1,141 @@
+"""How far a target has read each of its `only_new` sources. It moves in the commit of the rows."""
+
+from __future__ import annotations
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from wayang_airflow.core.errors import PlanError, StorageError
+from wayang_airflow.plan.sources import Source
+from wayang_airflow.storage.write import kinship
+from wayang_airflow.storage.write.identity import RunIdentity
+from wayang_airflow.storage.write.state import MissingState, State
+
+if TYPE_CHECKING:
+    from wayang_airflow.core.environment import JobEnvironment
+
+
+class ResumableSource(Source):
+    """One that can give just what a target has not yet taken."""
+
+    #: False, True, or the name under which its progress is kept.
+    only_new: bool | str = False
+
+    @property
+    @abstractmethod
+    def progress_name(self) -> str:
+        """For `only_new=True`."""
+
+    def reads_as(self, other: ResumableSource) -> bool:
+        """Whether the two name the same data."""
+        return self.progress_name == other.progress_name
+
+    @abstractmethod
+    def intake(self, env: JobEnvironment, progress: Progress) -> Intake:
+        """What is new since `progress`."""
+
+    @abstractmethod
+    def intake_again(self, env: JobEnvironment, progress: Progress, mark: Any) -> Intake | None:
+        """What an earlier attempt took. None if that can no longer be had."""
+
+    @abstractmethod
+    def giving(self, intake: Intake) -> Source:
+        """This source, with only those rows."""
+
+
+class Intake(ABC):
+    """What one source gives one write."""
+
+    #: Plain JSON by which a rerun finds it again.
+    mark: Any
+    is_empty: bool
+    #: Equal for two intakes of one source that give the same rows.
+    content: Hashable
+
+    @abstractmethod
+    def moved(self, progress: Progress) -> Any:
+        """The position after it, from the progress as it is at the commit. It may raise Overtaken."""
+
+    @property
+    def is_worth_noting(self) -> bool:
+        """Whether the position should move even though there is nothing to write."""
+        return False
+
+
+class NoIntake(Intake):
+    """From a source that does not exist."""
+
+    mark, is_empty, content = None, True, None
+
+    def moved(self, progress: Progress) -> Any:
+        return progress.position
+
+
+def only_new_option(value: object) -> bool | str:
+    # The text "False", as a template renders it, must not become a name.
+    if isinstance(value, bool) or (isinstance(value, str) and value.strip().lower() not in _NO_NAMES):
+        return value
+    raise PlanError(f"only_new must be True, False or a name for its progress, not {value!r}.")
+
+
+_NO_NAMES = ("", "true", "false", "none")
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Of one source, in one version of a target's state."""
+
+    state: State
+    name: str
+    target: str
+    #: Whether the write takes a row again without doubling it.
+    is_keyed: bool
+
+    @property
+    def part(self) -> str:
+        return f"progress.{hashlib.sha256(self.name.encode(errors='surrogatepass')).hexdigest()[:16]}"
+
+    @property
+    def position(self) -> Any:
+        """What the source last said. None before its first write."""
+        return self._head().get("position")
+
+    def check_is_own(self, env: JobEnvironment) -> None:
+        """For progress that goes by a URL, which two tasks may share by accident."""
+        head = self._head()
+        if not head and self.state.has_gaps:
+            raise StorageError(
+                f"{self.target} has lost some of its records, so how far it has read {self.name} is not "
+                'known. Nothing was changed. To take everything as new, name the progress: only_new="2".'
+            )
+        dag, task = head.get("task") or ("", "")
+        if env.task is not None and task and not kinship.is_task(dag, task, env.task):
+            raise StorageError(
+                f"The task {dag}.{task} last read {self.name} into {self.target}, so this one would miss "
+                'what that one takes. Nothing was changed. Pass only_new="a name" to keep progress of its '
+                f'own, or only_new="{self.name}" to take that progress over.'
+            )
+
+    @property
+    def last_run(self) -> str | None:
+        """Of the write that last took something new, as in RunIdentity."""
+        return self._head().get("run")
+
+    def move(self, intake: Intake, env: JobEnvironment, is_new: bool) -> None:
+        task = env.task and [env.task.run.dag, env.task.run.task]
+        run = RunIdentity.of(env).run if is_new else self.last_run
+        self.state.put(
+            self.part, {"name": self.name, "task": task, "run": run, "position": intake.moved(self)}
+        )
+
+    def _head(self) -> dict[str, Any]:
+        try:
+            return self.state.get(self.part) or {}
+        except MissingState as missing:
+            raise MissingState(
+                f"{missing} So how far {self.target} has read {self.name} is not known. Nothing was changed. "
+                "Restore the file from a copy, or build the target anew in another place."
+            ) from None

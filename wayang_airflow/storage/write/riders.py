@@ -1,0 +1,34 @@
+"""What a job's planning adds to a write: changes of the state that must be committed with its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from wayang_airflow.core.errors import StorageError
+from wayang_airflow.plan.sinks import Sink
+
+if TYPE_CHECKING:
+    from wayang_airflow.core.environment import JobEnvironment
+    from wayang_airflow.storage.write.target import Target
+
+
+class Overtaken(StorageError):
+    """Another run has committed what this job was planned on. If it still can, the job starts again."""
+
+
+@dataclass
+class Riders:
+    #: Each is called with every version of the target that the write is planned on, and may raise Overtaken.
+    updates: list[Callable[[Target], None]] = field(default_factory=list)
+    #: For the ledger: the mark of each `only_new` source's intake, by the part of its progress.
+    taken: dict[str, Any] = field(default_factory=dict)
+    #: The id of the earlier write whose inputs it takes again.
+    retakes: str | None = None
+    #: Whether the write is there only for `updates`, and leaves the rows alone.
+    is_idle: bool = False
+
+
+def riders_of(env: JobEnvironment, sink: Sink) -> Riders:
+    return env.job_resources.get(("riders", sink), Riders)

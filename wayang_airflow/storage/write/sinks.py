@@ -1,0 +1,74 @@
+"""The sinks whose targets keep a state. Making one imports no library."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from wayang_airflow.plan.sinks import PendingWrite, Sink, Writer
+from wayang_airflow.storage.write.modes import WriteMode
+from wayang_airflow.storage.write.riders import riders_of
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from wayang_airflow.core.environment import JobEnvironment
+    from wayang_airflow.storage.write.state import State
+
+
+class StatefulSink(Sink):
+    write_mode: WriteMode
+
+    @property
+    def keeps_state(self) -> bool:
+        return True
+
+    @abstractmethod
+    def stored_state(self, env: JobEnvironment) -> State:
+        """As it is now, to plan a job by. An empty one if there is no target."""
+
+    def idle_result(self, env: JobEnvironment) -> dict[str, Any]:
+        """What a write that changes nothing returns."""
+        return {"target": self.target, "rows": 0}
+
+
+class IdleSink(Sink):
+    """Stands for a sink that has nothing to write. It commits only if the state is to change."""
+
+    def __init__(self, sink: StatefulSink) -> None:
+        self._sink = sink
+        self.kind = sink.kind  # type: ignore[misc]
+
+    @property
+    def target(self) -> str:
+        return self._sink.target
+
+    def dataset_name(self, env: JobEnvironment) -> tuple[str, str] | None:
+        return self._sink.dataset_name(env)
+
+    def begin(self, env: JobEnvironment, schema: pa.Schema) -> PendingWrite:
+        riders = riders_of(env, self._sink)
+        if riders.updates:
+            riders.is_idle = True
+            return self._sink.begin(env, schema)
+        return _NoWrite(self._sink.idle_result(env))
+
+
+class _NoWrite(PendingWrite, Writer):
+    on_driver = True
+
+    def __init__(self, result: dict[str, Any]) -> None:
+        self.writer, self._result = self, result
+
+    def write(self, batches: Iterable[pa.RecordBatch]) -> None:
+        """There are none."""
+
+    def prepare(self, reports: Sequence[Any]) -> None:
+        """Nothing can refuse it."""
+
+    def commit(self) -> dict[str, Any]:
+        return self._result
+
+    def abort(self) -> None:
+        """Nothing was staged."""
