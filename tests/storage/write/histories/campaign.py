@@ -18,6 +18,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from tests.storage.write.histories import model, steps
 from tests.storage.write.targets import KINDS, LAKE_TABLES
@@ -38,7 +39,8 @@ def _table(rows):
 class Player:
     """`outcomes` counts each write under its situation and, if it was refused, the reason."""
 
-    def __init__(self, history, target, properties, outcomes):
+    def __init__(self, history, target, inbox, properties, outcomes):
+        self._inbox, self._delivered = inbox, {}
         self._history, self._target, self._properties, self._outcomes = history, target, properties, outcomes
         self._state, self._versions = model.State(), []
         self._partition_by = "day" if history.is_partitioned else None
@@ -48,14 +50,23 @@ class Player:
 
     def play(self):
         for step in self._history.steps:
-            # The other steps need rows to work on.
-            if isinstance(step, steps.Attempt | steps.RollBack) or self._state.held:
+            if isinstance(step, steps.Deliver | steps.Archive):
+                self._change_inbox(step)
+            elif isinstance(step, steps.Attempt | steps.RollBack) or self._state.held:  # the others need rows
                 self._take(step)
             self._note_version()
         if self._target.exists():
             with self._plan() as plan:
                 found = sorted((r.id, r.day, r.value) for r in self._target.read(plan).collect())
             self._agree([self._state], "our own reader", found)
+
+    def _change_inbox(self, step):
+        (path := self._inbox / f"{step.name}.parquet").unlink(missing_ok=True)
+        self._delivered.pop(step.name, None)
+        if isinstance(step, steps.Deliver):
+            self._inbox.mkdir(exist_ok=True)
+            pq.write_table(_table(step.rows), path)
+            self._delivered[step.name] = step.rows
 
     def _take(self, step):
         target, state = self._target, self._state
@@ -113,7 +124,7 @@ class Player:
 
     def _checked_write(self, plan, attempt, write, on_rerun):
         state = self._state
-        verdict = model.verdict(state, write, attempt, model.rows_of(attempt, state), on_rerun)
+        verdict = model.verdict(state, write, attempt, self._delivered, on_rerun)
         try:
             self._write(self._rows(plan, attempt), attempt)
         except WayangError as error:
@@ -140,6 +151,8 @@ class Player:
         )[0]
 
     def _rows(self, plan, attempt):
+        if attempt.job == "only_new":
+            return plan.read_parquet(self._inbox, only_new=True, missing_ok=True)
         source = plan.load_collection(_table(attempt.rows))
         if attempt.job not in steps.INCREMENTAL or not self._target.exists():
             return source
@@ -155,7 +168,7 @@ class Player:
         options = {
             "where": {"mode": "overwrite", "where": col("day") == attempt.day},
             "upsert": {"mode": "upsert", "keys": "id"},
-        }.get(attempt.job, {"mode": "append" if attempt.job in steps.INCREMENTAL else attempt.job})
+        }.get(attempt.job, {"mode": attempt.job if attempt.job in self._target.modes else "append"})
         self._target.write(rows, partition_by=self._partition_by, **options)
 
     def _rebuild(self, reads_target, more):
@@ -206,7 +219,7 @@ class Campaign:
         properties = self._spark_properties() if history.platform == "spark" else {}
         with tempfile.TemporaryDirectory() as folder, self._target(history.kind, Path(folder)) as target:
             try:
-                Player(history, target, properties, outcomes).play()
+                Player(history, target, Path(folder, "inbox"), properties, outcomes).play()
             except (Disagreement, WayangError) as error:
                 return str(error)
         return None

@@ -20,6 +20,8 @@ class State:
     kept: dict = field(default_factory=dict)
     #: The writes from before an append found the target empty, as when a truncated table is loaded again.
     emptied: frozenset = frozenset()
+    #: For each file that "only_new" has taken, the write that took it.
+    taken: dict = field(default_factory=dict)
 
     @property
     def rows(self):
@@ -45,7 +47,7 @@ class Verdict:
     may_refuse: bool
 
 
-def rows_of(attempt, state):
+def _rows_of(attempt, state):
     """What the job brings."""
     ids = {row.id for row in state.rows}
     if attempt.job == "anti-join":
@@ -53,7 +55,22 @@ def rows_of(attempt, state):
     return [row for row in attempt.rows if attempt.job not in INCREMENTAL or row.id > max(ids, default=0)]
 
 
-def verdict(state, write, attempt, new, on_rerun):
+def _only_new(state, write, inbox, on_rerun):
+    own = [name for name, taker in state.taken.items() if taker == write]
+    names = own or [name for name in inbox if name not in state.taken]
+    if not inbox.keys() >= {*own}:
+        return Verdict("only_new, its files are gone", [state], bool(inbox.keys() & {*own}))
+    new = [row for name in names for row in inbox[name]]
+    found = _append(
+        replace(state, taken=state.taken | dict.fromkeys(names, write)), write, new, False, on_rerun
+    )
+    return replace(found, situation=f"only_new, {found.situation}")
+
+
+def verdict(state, write, attempt, inbox, on_rerun):
+    if attempt.job == "only_new":
+        return _only_new(state, write, inbox, on_rerun)
+    new = _rows_of(attempt, state)
     if attempt.job == "append" or attempt.job in INCREMENTAL:
         return _append(state, write, new, attempt.job in INCREMENTAL, on_rerun)
     ids, days = Counter(row.id for row in new), {row.day for row in new}

@@ -21,7 +21,7 @@ class Attempt:
     """A first try, a retry or a cleared run."""
 
     run: str
-    #: A mode; "where" overwrites `day`; or one of INCREMENTAL, with `rows` as the source.
+    #: A mode; "where" overwrites `day`; one of INCREMENTAL, with `rows` as the source; or "only_new".
     job: str
     rows: tuple[Row, ...]
     day: str | None = None
@@ -39,6 +39,21 @@ class Rebuild:
 
     reads_target: bool
     added_to_values: int = 0
+
+
+@dataclass(frozen=True)
+class Deliver:
+    """A file arrives in the inbox that "only_new" reads, perhaps for the second time."""
+
+    name: str
+    rows: tuple[Row, ...]
+
+
+@dataclass(frozen=True)
+class Archive:
+    """A file leaves the inbox."""
+
+    name: str
 
 
 @dataclass(frozen=True)
@@ -87,6 +102,7 @@ class _Drawing:
     chance: random.Random
     jobs: list[str]
     attempts: list[Attempt] = field(default_factory=list)
+    deliveries: list[Deliver] = field(default_factory=list)
     seen: list[Row] = field(default_factory=list)
     numbers: itertools.count = field(default_factory=lambda: itertools.count(1))
 
@@ -99,8 +115,17 @@ class _Drawing:
     def known_rows(self):
         return self.chance.sample(self.seen, min(len(self.seen), self.chance.randint(1, 2)))
 
+    def delivery(self):
+        """Names come in no order, and some files come again."""
+        if self.deliveries and self.chance.random() < 0.25:
+            return self.chance.choice(self.deliveries)
+        self.deliveries.append(Deliver(f"{self.chance.getrandbits(32):x}", self.new_rows()))
+        return self.deliveries[-1]
+
     def first_attempt(self):
         chance, job = self.chance, self.chance.choice(self.jobs)
+        if job == "only_new":
+            return self._made(Attempt(f"run {len(self.attempts)}", job, ()))
         day = chance.choice(DAYS) if job == "where" else None
         known = self.known_rows()
         rows = self.new_rows(day)
@@ -138,12 +163,14 @@ def draw(seed, target, platform="local"):
     jobs += ["append"] * 7 + list(INCREMENTAL) if "append" in target.modes else []
     jobs += ["upsert", "where"] if "upsert" in target.modes else []
     jobs += ["overwrite_partitions"] * 2 if is_partitioned else []
-    drawing = _Drawing(chance, jobs)
+    has_inbox = "append" in target.modes and seed % 5 == 4
+    drawing = _Drawing(chance, ["only_new"] if has_inbox else jobs)
     # Each with its weight, and the method that the target must have.
     makers = [
         (drawing.first_attempt, 5, "write"),
         (drawing.retry, 6, "write"),
-        (drawing.correction, 5, "write"),
+        (drawing.delivery, 7, "write") if has_inbox else (drawing.correction, 5, "write"),
+        (lambda: Archive(chance.choice(drawing.deliveries).name), 2 * has_inbox, "write"),
         (lambda: Rebuild(chance.random() < 0.5, chance.choice([0, 0, 1000])), 1, "write"),
         (lambda: OtherAppend(drawing.new_rows()), 1, "append_elsewhere"),
         (lambda: OtherDelete(tuple(row.id for row in drawing.known_rows())), 2, "delete_elsewhere"),
@@ -152,5 +179,6 @@ def draw(seed, target, platform="local"):
         (lambda: RollBack(chance.randint(1, 2)), 2, "roll_back"),
     ]
     possible, weights = zip(*((make, weight) for make, weight, method in makers if hasattr(target, method)))
-    steps = [drawing.first_attempt(), *(make() for make in chance.choices(possible, weights, k=8))]
+    steps = [drawing.delivery()] if has_inbox else []
+    steps += [drawing.first_attempt(), *(make() for make in chance.choices(possible, weights, k=8))]
     return History(target.kind, is_partitioned, tuple(steps), platform)
