@@ -88,7 +88,7 @@ def test_rows_for_which_where_is_null_stay(target, given, plan, partition_by, wh
 )
 def test_new_rows_outside_where_are_refused(given, refused, plan, outside, where):
     given(v=[5, 6])
-    message = "outside `?where.*" + ("NULL" if outside is None else "")
+    message = "outside `where.*" + ("NULL" if outside is None else "")
     refused(rows(plan, v=[5, outside]), DataError, message, mode="overwrite", where=where)
 
 
@@ -119,7 +119,7 @@ def test_no_rows_remove_nothing_unasked(target, given, plan):
     empty = rows(plan, day=["a"], n=[1]).filter(col("n") > 5)
     assert target.write(empty, partition_by="day")["rows"] == 0
     assert target.write(empty, mode="overwrite_partitions", partition_by="day")["rows"] == 0
-    assert "no partition was" in warnings(plan) or "changed nothing" in warnings(plan)
+    assert "no partition was" in warnings(plan)
     assert target.rows("day", "n") == [("a", 1), ("b", 2)]
 
 
@@ -173,8 +173,8 @@ def test_upsert_replaces_adds_and_keeps_absent_columns(target, given, plan):
     ("keys", "message"),
     [
         (["x", None], "NULL"),
-        (["x", "y", "x"], "more than one new|is in the new"),
-        (["n", "b"], "more than one row|several rows"),
+        (["x", "y", "x"], "more than one new"),
+        (["n", "b"], "more than one row"),
     ],
 )
 def test_upsert_refuses_a_null_or_ambiguous_key(given, refused, plan, keys, message):
