@@ -61,6 +61,7 @@ OTHER_SHAPES = {
         "convert",
         f"{shape}/rows.{source}",
         f"out.{target}",
+        _DUCKDB_FIRST if (shape, source) == ("nested", "jsonl") else _BOTH,
     )
     for shape, (_, _, text) in SHAPES.items()
     for source, target in ((text, "parquet"), ("parquet", text))

@@ -6,6 +6,7 @@ import random
 import re
 import threading
 import zlib
+from datetime import date
 from types import SimpleNamespace
 
 import pyarrow as pa
@@ -15,6 +16,7 @@ import pyarrow.json
 import pyarrow.parquet as pq
 import pytest
 
+from wayang_airflow.platforms.local.duckdb.database import Database
 from wayang_airflow.storage.files.formats.csv import Csv
 from wayang_airflow.storage.files.formats.csv.conventions import NEEDS_QUOTES
 from wayang_airflow.storage.files.formats.csv.writing import csv_lines
@@ -150,3 +152,11 @@ def test_gzip_from_many_threads_is_one_member(parts):
     member = zlib.decompressobj(16 + zlib.MAX_WBITS)
     assert member.decompress(stream.getvalue()) == b"".join(parts)
     assert member.eof and not member.unused_data
+
+
+def test_text_that_is_only_converted_passes_by_duckdb(make_plan, monkeypatch, tmp_path):
+    monkeypatch.delattr(Database, "cursor_for")
+    (tmp_path / "a.csv").write_text("n,day\n1,2025-01-31\n")
+    plan = make_plan(properties={"wayang.core.channels": "local.arrow"})
+    assert plan.read_csv(tmp_path / "a.csv").write_parquet(tmp_path / "a.parquet")["rows"] == 1
+    assert pq.read_table(tmp_path / "a.parquet").to_pylist() == [{"n": 1, "day": date(2025, 1, 31)}]

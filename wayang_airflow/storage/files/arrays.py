@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import array
+import functools
 from collections.abc import Container, Sequence
 
 import pyarrow as pa
@@ -22,6 +23,7 @@ def integer(value: int) -> pa.Scalar:
     return integers([value])[0]
 
 
+@functools.lru_cache(maxsize=256)
 def text(value: str | None) -> pa.Scalar:
     return texts([value])[0]
 

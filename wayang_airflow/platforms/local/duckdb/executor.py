@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -81,16 +82,12 @@ class ColumnExecutor(Executor):
 
     def batches(self, data: Data) -> Iterator[pa.RecordBatch]:
         relation: Relation = data.handle
-        sql, feeds, rows = relation.select(), self._take_feeds(relation), 0
-        batch_rows = _result_rows(data.type.schema, job_memory(self._env.configuration))
-        with self._database.cursor_for(sql, relation, list(feeds.values())) as cursor:
-            # `execute` would compute the whole result first.
-            with cursor.sql(sql).to_arrow_reader(batch_rows) as reader:
-                for batch in reader:
-                    rows += batch.num_rows
-                    yield with_schema(batch, data.type.schema)
-            # An interrupted stream may just end.
-            self._env.cancellation.check()
+        feeds, rows = self._take_feeds(relation), 0
+        feed = feeds.get(relation.name)
+        with closing(self._results(relation, feeds) if feed is None else feed.pass_by()) as batches:
+            for batch in batches:
+                rows += batch.num_rows
+                yield with_schema(batch, data.type.schema)
         self._finish(relation, feeds, rows)
 
     def table(self, data: Data) -> pa.Table:
@@ -107,6 +104,16 @@ class ColumnExecutor(Executor):
         if "_database" in self.__dict__:
             self._database.close()
         self._feeds.clear()
+
+    def _results(self, relation: Relation, feeds: dict[str, Feed]) -> Generator[pa.RecordBatch, None, None]:
+        sql = relation.select()
+        batch_rows = _result_rows(relation.type.schema, job_memory(self._env.configuration))
+        with self._database.cursor_for(sql, relation, list(feeds.values())) as cursor:
+            # `execute` would compute the whole result first.
+            with cursor.sql(sql).to_arrow_reader(batch_rows) as reader:
+                yield from reader
+            # An interrupted stream may just end.
+            self._env.cancellation.check()
 
     def _read(self, op: ops.Read, like: Data) -> Relation:
         scan = op.scan

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from typing import Any
 
 import pyarrow as pa
@@ -45,6 +46,12 @@ class Feed:
     def capsule(self) -> Any:
         """A bare stream. Into anything richer DuckDB pushes filters, which Arrow applies by other rules."""
         return pa.RecordBatchReader.from_batches(self._schema, iter(self._next, None)).__arrow_c_stream__()
+
+    def pass_by(self) -> Generator[pa.RecordBatch, None, None]:
+        """The batches themselves, for a reader that needs no query."""
+        with closing(self):
+            self.prepare()
+            yield from self._stream
 
     def close(self) -> None:
         with self._lock:
