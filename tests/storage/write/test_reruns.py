@@ -329,3 +329,18 @@ def test_a_large_write_is_known_by_its_outline_once_its_files_are_gone(attempt, 
     with refused("can no longer be told"):
         append("twin", "fay", "eve", first=20)
     assert target.column("name") == ["bob", "cid", "dan", "eve", "fay"]
+
+
+@on("delta")
+def test_an_inbox_that_the_task_lists_itself(attempt, target, tmp_path):
+    def load(folder, name, id):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (file := tmp_path / folder / name).write_text(f"id\n{id}\n")
+        target.write(attempt("run").read_csv([file]))
+        file.unlink()
+
+    load("inbox", "a.csv", 1)
+    with refused("no longer finds"):
+        load("inbox", "b.csv", 2)
+    load("corrections", "a.csv", 3)
+    assert target.column("id") == [3]

@@ -118,9 +118,9 @@ class FileSource(ResumableSource):
         return TextFileSink(url, conn_id=conn_id)
 
     def find(self, env: JobEnvironment) -> Sequence[DataFile]:
-        return (
-            find_files(self.urls, env, self.conn_id, self.missing_ok) if self._given is None else self._given
-        )
+        if self._given is not None:
+            return self._given
+        return find_files(self.urls, env, self.conn_id, self.missing_ok, self._is_list)
 
     @property
     def progress_name(self) -> str:

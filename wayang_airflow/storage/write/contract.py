@@ -16,12 +16,12 @@ import pyarrow as pa
 from wayang_airflow.core.environment import JobEnvironment, Resources
 from wayang_airflow.core.errors import PlanError, StorageError
 from wayang_airflow.plan.sinks import PendingWrite, Sink
-from wayang_airflow.storage.write import checks, conflicts, reads, refusals
+from wayang_airflow.storage.write import checks, conflicts, reads, refusals, reruns
 from wayang_airflow.storage.write.digests import Tally, TallyingWriter
+from wayang_airflow.storage.write.earlier import EarlierWrites, Settlement
 from wayang_airflow.storage.write.identity import RunIdentity
 from wayang_airflow.storage.write.ledger import OWNERS, Entry, Ledger
 from wayang_airflow.storage.write.modes import WriteMode
-from wayang_airflow.storage.write.reruns import Rerun, Settlement
 from wayang_airflow.storage.write.riders import riders_of
 from wayang_airflow.storage.write.state import MissingState
 from wayang_airflow.storage.write.target import Target
@@ -151,9 +151,9 @@ class TargetWrite(PendingWrite):
         if self._mode.name == "overwrite_partitions":
             new = replace(new, partitions=tuple(sorted(target.staged_partitions())))
         new = replace(new, taken=dict(riders.taken) or None)
-        rerun = Rerun(new, self._tally.hashes, self._mode, target, ledger, env, riders.retakes)
+        writes = EarlierWrites(new, self._tally.hashes, self._mode, target, ledger, env, riders.retakes)
         try:
-            return rerun.sweep() if self._is_sweep else rerun.settle()
+            return reruns.sweep(writes) if self._is_sweep else reruns.settle(writes)
         except refusals.Unsettled:
             if self._mode.name == "error":  # no choice would get past others' data
                 target.check_is_own()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
@@ -48,8 +48,8 @@ class Entry:
     hashes: str | None = None
     #: Whether its rows may depend on what the run had written before.
     depends_on_output: bool = False
-    #: A sample of `Activity.inputs`.
-    inputs: tuple[int, ...] = ()
+    #: As `Activity.input_sample` gives them.
+    inputs: tuple[Sequence[int], ...] = ()
     #: Those that it overwrote.
     partitions: tuple[str, ...] = ()
     #: How often the target had been found empty.

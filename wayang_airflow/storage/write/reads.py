@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -25,8 +25,8 @@ class Activity:
     writes: Counter[str] = field(default_factory=Counter)
     #: The ids of other runs' writes that it has brought again.
     matched: set[str] = field(default_factory=set)
-    #: Checksums of the names of files that it took for being there, as in an inbox.
-    inputs: set[int] = field(default_factory=set)
+    #: The files that it took for being there, as in an inbox: checksums of their names, by their folder's.
+    inputs: dict[int, set[int]] = field(default_factory=dict)
     #: What it last saw in each target that a source can describe.
     seen: dict[str, Any] = field(default_factory=dict)
 
@@ -38,8 +38,14 @@ class Activity:
         written = tuple(+self.writes)
         return self.has_read(key) or any(place.startswith(written) for place in self.read_first)
 
-    def input_sample(self) -> tuple[int, ...]:
-        return tuple(sorted(self.inputs)[:_INPUTS_KEPT])
+    def input_sample(self) -> tuple[Sequence[int], ...]:
+        """Of a few folders, each with a few of its files."""
+        folders = [(folder, sorted(names)) for folder, names in self.inputs.items() if names]
+        return tuple([folder, *names[:_INPUTS_KEPT]] for folder, names in folders[-_INPUTS_KEPT:])
+
+    def misses_any(self, sample: Iterable[Sequence[int]]) -> bool:
+        """Whether it has looked into one of these folders, and not found those files."""
+        return any(not self.inputs.get(folder, {*names}).issuperset(names) for folder, *names in sample)
 
 
 def activity(env: JobEnvironment) -> Activity:
@@ -55,8 +61,11 @@ def note_read(env: JobEnvironment, places: Iterable[str]) -> None:
             done.read_first.add(place)
 
 
-def note_inputs(env: JobEnvironment, urls: Iterable[str]) -> None:
-    activity(env).inputs.update(zlib.crc32(url.encode(errors="surrogatepass")) for url in urls)
+def note_inputs(env: JobEnvironment, folder: str, urls: Iterable[str]) -> None:
+    def checksum(text: str) -> int:
+        return zlib.crc32(text.encode(errors="surrogatepass"))
+
+    activity(env).inputs.setdefault(checksum(folder), set()).update(map(checksum, urls))
 
 
 def note_seen(env: JobEnvironment, place: str, seen: Any, lasts: bool = True) -> None:

@@ -28,7 +28,9 @@ class DataFile:
     siblings: names.Partition = ()
 
 
-def find_files(urls: Sequence[str], env: JobEnvironment, conn_id: Login, missing_ok: bool) -> list[DataFile]:
+def find_files(
+    urls: Sequence[str], env: JobEnvironment, conn_id: Login, missing_ok: bool, is_list: bool = False
+) -> list[DataFile]:
     locations = [locate(url, env, conn_id) for url in urls]
     found = locations[0].store.each(_files_at, locations) if locations else []
     for location, files in zip(locations, found):
@@ -37,7 +39,7 @@ def find_files(urls: Sequence[str], env: JobEnvironment, conn_id: Login, missing
                 f"No data file matches {location.url}. Check the path, "
                 "or pass missing_ok=True if there may be none."
             )
-        note_listed(env, location, [each.file for each in files], missing_ok)
+        note_listed(env, location, [each.file for each in files], missing_ok or is_list)
     return [file for files in found for file in files]
 
 

@@ -30,7 +30,8 @@ class Listed:
         return key == self.location.key or key.startswith(self.location.prefix)
 
 
-def note_listed(env: JobEnvironment, location: Location, files: Sequence[File], missing_ok: bool) -> None:
+def note_listed(env: JobEnvironment, location: Location, files: Sequence[File], is_chosen: bool) -> None:
+    """`is_chosen` is for a URL that may itself have come from a look into its folder."""
     store, is_named = location.store, [file.key for file in files] == [location.key]
     is_literal = is_named or any(file.key.startswith(location.prefix) for file in files[:1])
     glob = (
@@ -41,9 +42,10 @@ def note_listed(env: JobEnvironment, location: Location, files: Sequence[File], 
     place = store.url(glob.folder if glob else location.prefix)
     reads.note_read(env, {place, *(file.url.rpartition("/")[0] + "/" for file in files if not is_named)})
     reads.note_seen(env, place, Listed(location, glob, {file.key: file for file in files}))
-    # An engine names its files anew whenever it writes them again, so their going says nothing.
-    if missing_ok or not is_named:
-        reads.note_inputs(env, (file.url for file in files if not is_part(file.key)))
+    if is_chosen or not is_named:
+        folder = location.url.rpartition("/")[0] + "/" if is_named else place
+        # An engine names its files anew whenever it writes them again, so their going says nothing.
+        reads.note_inputs(env, folder, (file.url for file in files if not is_part(file.key)))
 
 
 def is_same_file(a: File | None, b: File | None) -> bool:

@@ -1,0 +1,181 @@
+"""A write beside the earlier writes of its run: which have the same rows, and which may safely go."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from wayang_airflow.storage.write import reads, refusals
+from wayang_airflow.storage.write.digests import Tally
+from wayang_airflow.storage.write.holdings import Holdings, Search, hashes_in
+from wayang_airflow.storage.write.kinship import Kinship
+from wayang_airflow.storage.write.ledger import Entry, Ledger
+from wayang_airflow.storage.write.modes import WriteMode
+from wayang_airflow.storage.write.refusals import Unsettled, counted
+from wayang_airflow.storage.write.target import Removals, Target, tally_of
+
+if TYPE_CHECKING:
+    from wayang_airflow.core.environment import JobEnvironment
+
+
+ADDING = ("append", "error")
+_CANNOT = "cannot find those rows either"
+
+
+@dataclass
+class Settlement:
+    """Whether the new rows go in, and which old ones go out."""
+
+    adds: bool = True
+    removals: Removals = field(default_factory=dict)
+    #: For the log, once it is committed.
+    note: str = ""
+    #: The id of another run's write that stands for this one.
+    matched: str | None = None
+    #: Whether earlier writes are left for the attempt to bring again.
+    has_leftovers: bool = False
+
+
+class EarlierWrites:
+    """As of one version of the target."""
+
+    def __init__(
+        self,
+        new: Entry,
+        hashes: np.ndarray | None,
+        mode: WriteMode,
+        target: Target,
+        ledger: Ledger,
+        env: JobEnvironment,
+        retakes: str | None,
+    ) -> None:
+        """`retakes` is as in Riders. With the very same inputs, no rows is a correction like any other."""
+        self.new, self.retakes = new, retakes
+        self.mode = replace(mode, allow_empty=True) if retakes else mode
+        #: The new rows' hashes, if they are few enough to keep; and once they have been needed.
+        self.kept_hashes = self._hashes = hashes
+        self.target, self.ledger, self.env = target, ledger, env
+        self.holdings = Holdings(target, self._recall, env.cancellation)
+        self._activity = reads.activity(env)
+        self.choice = mode.rerun_choice(env.configuration)
+
+    def appended(self, *kinds: Kinship) -> list[Entry]:
+        """The earlier writes of these kin whose rows are still to be settled."""
+        return [
+            entry
+            for entry in self.ledger.related(*kinds)
+            if entry.mode in ADDING
+            and entry.rows != 0
+            and entry.era == self.ledger.era
+            and (entry.attempt != self.new.attempt or self.ledger.kinship(entry) is not Kinship.OWN)
+            and entry.id not in self._activity.matched
+            and self._shares_inputs(entry)
+        ]
+
+    def _shares_inputs(self, entry: Entry) -> bool:
+        """`only_new` gives each input to one write, so no other can have brought its rows."""
+        if entry.taken:
+            return entry.id == self.retakes
+        return not self.new.taken or self.ledger.kinship(entry) is Kinship.OWN
+
+    def doubt(self, entry: Entry) -> Unsettled | None:
+        """Why the new rows may be meant to join this write's, rather than take their place."""
+        if entry.is_kept:
+            return self.refusal([entry], "which a later attempt chose to keep. These rows differ.")
+        if entry.depends_on_output or self.new.depends_on_output:
+            why = "and these rows differ. The task reads what it writes, so they may be only what is new."
+            return self.refusal([entry], why)
+        if self.ledger.kinship(entry) is Kinship.SHARED_KEY and not self._brings_again(entry):
+            advice = "Give each run a run_key of its own, or none."
+            return self.refusal([entry], "under the same run key, for another time.", advice=advice)
+        is_emptying = self.mode.allow_empty and not self.new.rows
+        if self._activity.misses_any(entry.inputs) and not (is_emptying or self._brings_again(entry)):
+            return self.refusal([entry], "from files that this attempt no longer finds. These rows differ.")
+        return None
+
+    def _new_hashes(self) -> np.ndarray:
+        if self._hashes is None:
+            self._hashes = hashes_in(self.target.staged_pieces(), self.new.columns)
+        return self._hashes
+
+    def _recall(self, entry: Entry) -> np.ndarray | None:
+        hashes = self.ledger.hashes_of(entry)
+        return self._new_hashes() if hashes is None and self.is_same(entry) else hashes
+
+    def complete(self, entry: Entry) -> None:
+        """Gives an exact digest to a write that may have these very rows: a large one, or of version 1."""
+        new, own = self.new.digest, self.target.own_pieces
+        assert new is not None
+        if entry.digest is None:
+            if len(pieces := own(entry.id)) == entry.files and self.target.would_differ(pieces):
+                return
+            entry = replace(entry, columns=self.new.columns)
+        elif not entry.digest.may_be_same(new) or None not in (entry.digest.exact, new.exact):
+            return
+        if new.exact is None:
+            tally = tally_of(self.target.staged_pieces(), self.new.columns, Tally())
+            self.new, self._hashes = replace(self.new, digest=tally.digest), tally.hashes
+        if entry.digest is None or entry.digest.exact is None:
+            if (found := self.holdings.tally_of(entry)) is not None:
+                self.ledger.put(replace(entry, rows=found.digest.rows, digest=found.digest))
+            elif not any(map(self.is_same, self.appended(*Kinship))):  # the rows are one write's only
+                self._complete_by_value(entry)
+
+    def _complete_by_value(self, entry: Entry) -> None:
+        """Its files are gone, so the new rows are looked for in what is left."""
+        as_new = replace(entry, rows=self.new.rows, digest=self.new.digest)
+        [holding] = self.holdings.of([replace(as_new, files=None)], to_remove=False)
+        assert holding.search is not None
+        is_same = holding.is_whole and entry.rows in (None, self.new.rows)
+        if not is_same and entry.digest is not None:
+            # With equal outlines, a new row that is not there was erased, unless its like is there instead.
+            is_same = self.holdings.count_outlines(entry, self.target.staged_pieces()) == holding.search.found
+        if is_same:
+            self.ledger.put(as_new, self.kept_hashes)
+        elif not holding.has_any and entry.rows is None and not entry.files:
+            self.ledger.put(replace(entry, rows=0))
+
+    def is_same(self, entry: Entry) -> bool:
+        ours, theirs = self.new.digest, entry.digest
+        return bool(ours and theirs and {*entry.columns} == {*self.new.columns} and theirs.is_same(ours))
+
+    def is_near(self, entry: Entry) -> bool:
+        ours, theirs = self.new.digest, entry.digest
+        return bool(ours and theirs and {*entry.columns} == {*self.new.columns} and theirs.is_near(ours))
+
+    def _brings_again(self, entry: Entry) -> bool:
+        """Whether every row of that write is among the new ones."""
+        if self.is_same(entry):
+            return True
+        earlier = self.holdings.hashes_of(entry) if self.new.rows else None
+        if earlier is None:
+            return False
+        search = Search(earlier)
+        is_alike = {*entry.columns} == {*self.new.columns}
+        search.take(self._new_hashes() if is_alike else hashes_in(self.target.staged_pieces(), entry.columns))
+        return not search.missing
+
+    def unknown(self, entry: Entry) -> Unsettled:
+        why = "which can no longer be told from other rows. These rows differ."
+        advice = 'To replace them, delete them and choose "keep", or use mode="overwrite" with `where`.'
+        return self.refusal([entry], why, _CANNOT, advice=advice)
+
+    def refusal(
+        self,
+        entries: Sequence[Entry],
+        why: str,
+        replacing: str = "removes those rows and adds these",
+        keeping: str = "adds these beside them",
+        advice: str = "",
+    ) -> Unsettled:
+        task, ours = entries[0].task, self.new.task
+        who = "An earlier attempt of this run"
+        if task is not None and ours is not None and self.ledger.kinship(entries[0]) is not Kinship.OWN:
+            where = f' in the deployment "{task.deployment}"' * (task.deployment != ours.deployment)
+            who = f"The run {task.run_id} of {task.dag}.{task.task}{where}"
+        rows = counted(sum(entry.rows or 0 for entry in entries) or None)
+        found = f"{who} wrote {rows} to {self.target.name}, {why}"
+        return refusals.unsettled(self.env, found, replacing, keeping, advice)

@@ -1,0 +1,70 @@
+"""What an overwrite or a keyed write means for the earlier writes of its run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from wayang_airflow.storage.write.earlier import ADDING, EarlierWrites, Settlement
+from wayang_airflow.storage.write.holdings import removals_of
+from wayang_airflow.storage.write.kinship import Kinship
+from wayang_airflow.storage.write.ledger import OWNERS, Entry
+from wayang_airflow.storage.write.target import Removals
+
+
+def settle_overwrite(writes: EarlierWrites) -> Settlement:
+    before = [e for e in writes.ledger.related(Kinship.OWN) if e.mode not in ADDING]
+    if not writes.mode.is_keyed and not writes.new.depends_on_output:
+        _note_overwritten(writes, before)
+    if writes.mode.name != "overwrite_partitions":
+        for entry in before:
+            if entry.rows == 0 and not entry.taken:
+                writes.ledger.drop(entry)
+        writes.ledger.put(replace(writes.new, rows=0, files=0))
+        return Settlement()
+    removals: Removals = {}
+    for entry in before:
+        if entry.attempt != writes.new.attempt and entry.number == writes.new.number and entry.partitions:
+            removals = _left_behind(writes, entry)
+            writes.ledger.drop(entry)
+    writes.ledger.put(replace(writes.new, era=writes.ledger.era), writes.kept_hashes)
+    note = "it removed rows that an earlier attempt wrote to other partitions"
+    return Settlement(True, removals, note * bool(removals))
+
+
+def _note_overwritten(writes: EarlierWrites, before: Sequence[Entry]) -> None:
+    """A run that overwrites and then appends does both again, be it in one task or in two."""
+    task, since = writes.new.task, min((entry.attempt for entry in before), default=None)
+    for entry in writes.ledger:
+        is_downstream = (
+            task is not None
+            and entry.task is not None
+            and (entry.task.dag, entry.task.run_id) == (task.dag, task.run_id)
+            and since is not None
+            and entry.attempt > since
+        )
+        if not (is_downstream or writes.ledger.kinship(entry) is Kinship.OWN):
+            continue
+        if entry.partitions and writes.mode.replaces_everything:
+            writes.ledger.put(replace(entry, partitions=()))
+        elif entry.mode in ADDING:
+            if writes.mode.replaces_everything:
+                writes.ledger.drop(entry)
+                writes.ledger.put(replace(entry, rows=0, digest=None, hashes=None))
+            else:
+                writes.ledger.put(replace(entry, is_overwritten=True))
+
+
+def _left_behind(writes: EarlierWrites, entry: Entry) -> Removals:
+    """Its rows in partitions that get none now, as when a correction moved them to another."""
+    owners = writes.target.state.get(OWNERS) or {}
+    stale = {name for name in entry.partitions if owners.get(name) == entry.id} - {*writes.new.partitions}
+    if not stale or writes.choice == "keep" or (writes.choice == "auto" and writes.doubt(entry)):
+        return {}
+    [holding] = writes.holdings.of([entry], stale)
+    if not holding.is_known:
+        others = writes.target.mixed_pieces(entry.columns, stale, False)
+        if any(piece not in holding.own for piece in others):
+            raise writes.unknown(entry)
+    holding.own = [piece for piece in holding.own if piece.partition in stale]
+    return removals_of([holding])
