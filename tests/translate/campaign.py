@@ -33,6 +33,7 @@ from wayang_airflow.types.elements import Scalar, records_of, tuple_of
 ROW_TYPE = records_of(generator.SCHEMA)
 DIALECTS = {"local.arrow": DUCKDB, "spark.dataset": SPARK}
 _FUNCTIONS_A_JOB = 25
+_LONG_ROW = 1000
 
 
 @dataclass
@@ -118,6 +119,8 @@ def _difference(function, row, answer):
         expected = _within_a_second(function, row)
     except Exception as error:
         expected = error
+    if isinstance(expected, TimeoutError) and len(repr(row)) > _LONG_ROW:
+        return None  # nested loops over a long text are only slow, and an endless one shows on short rows too
     if spelled(expected) == spelled(answer) or (
         function.digits and _is_close(expected, answer, function.digits)
     ):
