@@ -35,6 +35,8 @@ IN_CSV = [
     ("1.5", "1e999", "1.5", "1e999"),
     ("1.5", str(2**53 + 1), Decimal("1.5"), Decimal(f"{2**53 + 1}.0")),
     ("1.200", '"1,50"', 1200.0, 1.5),
+    ('"1,50"', "0.5", "1,50", "0.5"),
+    (" ", '"7"', " ", "7"),
     ("", "5", None, 5),
     ("NA", "5", None, 5),
     ("true", "1", "true", "1"),
@@ -191,6 +193,26 @@ def test_a_bad_line_past_the_sample_is_found_with_its_place(guessing, put, tmp_p
         read(tmp_path / "d").collect()
     assert len(read(tmp_path / "d", bad_lines=tmp_path / "bad.txt").collect()) == 120
     assert (tmp_path / "bad.txt").read_text() == "oops\n"
+
+
+@pytest.mark.slow
+def test_random_columns_have_the_types_that_one_look_at_all_gives(make_plan, put, monkeypatch):
+    chance, texts = random.Random(2), sorted({text for case in IN_CSV for text in case[:2]})
+    guessing = make_plan("local", properties={"wayang.files.sample-bytes": 60})
+    for _ in range(30 * SEEDS):
+        columns = [[chance.choice(texts)] * 12 for _ in "ab"]
+        for column in chance.choices(columns, k=3):
+            column[chance.randrange(12)] = chance.choice(texts)
+        mark = chance.choice(",;")
+        path = put("a.csv", "".join(f"{mark.join(row)}{mark}x\n" for row in [("a", "b"), *zip(*columns)]))
+        outcomes = []
+        for plan, block_bytes in ((make_plan("local"), 1 << 20), (guessing, 60)):
+            monkeypatch.setattr(lines, "BLOCK_BYTES", block_bytes)
+            try:
+                outcomes.append(repr(plan.read_csv(path).collect()))
+            except DataError as error:
+                outcomes.append(str(error).partition(" (read_csv")[0])
+        assert outcomes[0] == outcomes[1], columns
 
 
 def test_another_column_can_settle_a_decimal_mark_late(guessing, put):

@@ -63,15 +63,13 @@ def checked_encoding(name: str) -> str:
 
 def count_lines(data: bytes) -> int:
     """The line ends in `data`."""
-    import numpy as np  # many times faster than bytes.count, and other threads run meanwhile
+    from wayang_airflow.storage.files.byte_search import codes_of, count_of, places_of
 
-    codes = np.frombuffer(data, np.uint8)
-    ends = codes == ord("\n")
-    if b"\r" in data:
-        returns = codes == ord("\r")
-        returns[:-1] &= ~ends[1:]
-        ends |= returns
-    return int(np.count_nonzero(ends))
+    codes = codes_of(data)
+    if b"\r" not in data:
+        return count_of("\n", codes)
+    returns = places_of("\r", codes)
+    return count_of("\n", codes) + len(returns) - count_of("\n", codes.take(returns + 1, mode="clip"))
 
 
 def even_spans(size: int) -> list[tuple[int, int]]:

@@ -110,6 +110,8 @@ def profile(strings: pa.Array, spelling: Spelling = PLAIN, so_far: Profile = EMP
                 found.having("grouped") if len(joined_bytes(numbers)) < len(joined_bytes(signed)) else found
             )
             return found if signed is strings else found.having("other minus"), parsed
+        if so_far.kind == "number":
+            return TEXT, None
     return profile_plain(strings, so_far) or (_other(strings.drop_null(), so_far), None)
 
 

@@ -142,7 +142,7 @@ def plain_numbers(strings: pa.Array, spelling: Spelling) -> pa.Array:
 
 def with_plain_minus(strings: pa.Array) -> pa.Array:
     """The same array, if no value needs it. (1) and 3- have no mark, and may be a footnote and a grade."""
-    if not _present(strings, "(-\u2212"):
+    if not (_present(strings, "(\u2212") or pc.ends_with(strings, "-").true_count):
         return strings
     amount = r"(\d[^-()]*[.,]\d+)"
     plain = pc.replace_substring_regex(strings, rf"^(?:\({amount}\)|{amount}-|\x{{2212}}(.*))$", r"-\1\2\3")

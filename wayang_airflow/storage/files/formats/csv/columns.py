@@ -106,6 +106,11 @@ def blanks_as_null(strings: pa.Array, null_values: Sequence[str]) -> pa.Array:
     return _as_null(pc.ascii_trim_whitespace(strings), ["", *null_values])
 
 
+def _short(strings: pa.Array, so_far: ColumnProfile) -> set[str]:
+    is_short = "short" in so_far.facts or pc.min(pc.utf8_length(strings)).as_py() <= _SHORT
+    return {"short"} if is_short else set()
+
+
 def _as_null(strings: pa.Array, words: Sequence[str]) -> pa.Array:
     found = pc.is_in(strings, texts(words))
     return pc.if_else(found, text(None), strings) if found.true_count else strings
@@ -153,7 +158,9 @@ class Profiler:
             "point" not in so_far.facts or any(s.decimal != "." for s in left)
         ):
             return None
-        found = ColumnProfile(dict.fromkeys(left, plain[0]), frozenset({"short", *facts}), words)
+        found = ColumnProfile(
+            dict.fromkeys(left, plain[0]), frozenset(facts | _short(strings, so_far)), words
+        )
         return found, dict.fromkeys(left, plain[1])
 
     def _any(
@@ -180,8 +187,7 @@ class Profiler:
         marked = None
         if marks and not so_far.marked:
             marked = present.filter(pc.match_substring_regex(present, "[.,]"))[0].as_py()
-        if pc.min(pc.utf8_length(present)).as_py() <= _SHORT:
-            marks.add("short")
+        marks |= _short(present, so_far)
         return ColumnProfile(spellings, frozenset(facts | marks), words, first, marked), parsed
 
     def _is_list(self, strings: pa.Array, spelling: Spelling) -> bool:

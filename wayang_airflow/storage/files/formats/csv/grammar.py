@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wayang_airflow.storage.files.arrays import one_value
+from wayang_airflow.storage.files.byte_search import codes_of, places_of
 from wayang_airflow.storage.files.lines import LINE_END, last_line_end
 
 
@@ -80,8 +81,8 @@ class Grammar:
             return True
         if self.has_escapes(data):
             return False
-        codes, is_edge = np.frombuffer(data, np.uint8, end), self._is_edge
-        places = np.flatnonzero(codes == ord(self.quote or ""))
+        codes, is_edge = codes_of(data, end), self._is_edge
+        places = places_of(self.quote or "", codes)
         # Before a quote at the very start stands, at index -1, the last line's end.
         before, after = codes.take(places[::2] - 1), codes.take(places[1::2] + 1)
         return len(before) == len(after) and bool(is_edge.take(before).all() and is_edge.take(after).all())

@@ -318,9 +318,9 @@ class CsvFile(RecordFile):
             return set()
         # With each quote tripled, a quoted field stays one, and its value starts with a quote.
         marked = self.split(cells.data.replace(grammar.quote.encode(), grammar.quote.encode() * 3), columns)
-        words = texts(NULL_WORDS)
-        are_quoted = (pc.or_(pc.starts_with(c, grammar.quote), pc.is_in(c, words)) for c in marked.columns)
-        return {name for name, each in zip(columns, are_quoted) if pc.all(each).as_py()}
+        blanked = (blanks_as_null(column, NULL_WORDS) for column in marked.columns)
+        are_quoted = (pc.starts_with(column, grammar.quote) for column in blanked)
+        return {name for name, each in zip(columns, are_quoted) if not each.false_count}
 
     def _with_empty_text(self, cells: Cells, columns: Sequence[str]) -> set[str]:
         """Those of `columns` that hold "" as a value, and not as the mark of a row of NULLs."""

@@ -35,6 +35,8 @@ def is_document(text: TextFile) -> bool:
     """Whether the first value is an array, or runs over several lines, and is no bad line among records."""
     chunk = next((chunk for chunk in text.chunks(lines.HEAD_BYTES) if chunk.strip()), b"")
     head = chunk.lstrip().decode(errors="replace")
+    if _is_record(re.split("[\r\n]", head, maxsplit=1)[0]):
+        return False
     first, *rest = re.split("[\r\n]+", head)
     try:
         end = _DECODER.raw_decode(head)[1]

@@ -12,6 +12,7 @@ from pyarrow import json, types
 
 from wayang_airflow.storage.files import lines, values
 from wayang_airflow.storage.files.arrays import one_value, texts
+from wayang_airflow.storage.files.byte_search import codes_of, places_of, windows
 from wayang_airflow.storage.files.type_inference import floats_hold
 from wayang_airflow.types.arrays import arrow_buffer
 
@@ -45,7 +46,7 @@ def read_quickly(data: bytes, schema: pa.Schema, allows_other_keys: bool) -> pa.
             json.ReadOptions(use_threads=False, block_size=len(data) + 1),
             json.ParseOptions(spelled, unexpected_field_behavior="ignore" if allows_other_keys else "error"),
         )
-        table.validate(full=True)
+        table.validate(full=b"\\" in data)  # an escape can spell what is no UTF-8
         columns = [column.combine_chunks() for column in table.columns]
         parsed = [c if c.type == f.type else values.parse(c, f.type) for c, f in zip(columns, schema)]
     except values.UNFIT:
@@ -71,23 +72,24 @@ def rounded_nothing(data: bytes, batch: pa.RecordBatch) -> bool:
 
 def _is_an_object_a_line(data: bytes) -> bool:
     """The usual case, told from the neighbours of the line ends alone."""
-    codes = np.frombuffer(data, np.uint8)
-    ends = np.flatnonzero(codes[:-1] == ord("\n"))
     if b"\r" in data or not (data.startswith(b"{") and data.endswith((b"}", b"}\n"))):
         return False
+    codes = codes_of(data)
+    ends = places_of("\n", codes[:-1])
     return bool((codes.take(ends - 1) == ord("}")).all() and (codes.take(ends + 1) == ord("{")).all())
 
 
 def _may_be_rounded(data: bytes) -> bool:
     """Whether there is a run of 16 digits and points, or an exponent of three digits."""
-    codes = np.frombuffer(data, np.uint8)
-    runs = [codes - np.uint8(ord(".")) <= ord("9") - ord(".")]
-    for length in (1, 2, 4, 8):
-        runs = [runs[0], runs[-1][:-length] & runs[-1][length:]]
-    if runs[-1].any():
-        return True
-    has_exponent = (runs[0][:-1] & (codes[1:] | 0x20 == ord("e"))).any()
-    return bool(has_exponent) and _has(data, _FAR_EXPONENT)
+    has_exponent = False
+    for codes in windows(codes_of(data), overlap=16):
+        runs = digits = codes - np.uint8(ord(".")) <= ord("9") - ord(".")
+        for length in (1, 2, 4, 8):
+            runs = runs[:-length] & runs[length:]
+        if runs.any():
+            return True
+        has_exponent = has_exponent or bool((digits[:-1] & (codes[1:] | 0x20 == ord("e"))).any())
+    return has_exponent and _has(data, _FAR_EXPONENT)
 
 
 def leaf_types(arrow: pa.DataType) -> Iterator[pa.DataType]:

@@ -79,7 +79,8 @@ class Shape:
                 raise Conflict(f'"{path}" holds {_KINDS[kind]} here, but {_KINDS[self.kind or kind]} before')
             self.kind = kind
         if self.kind is Number:
-            self._add_numbers(texts(list(map(str, present))))
+            # -0 is a whole number, as it is to Arrow's reader.
+            self._add_numbers(texts(["0" if number == "-0" else str(number) for number in present]))
             if self.type == pa.string():
                 raise Conflict(f'"{path}" holds numbers that neither a float nor a decimal keeps exactly')
         elif self.kind is list:
