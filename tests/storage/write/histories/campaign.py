@@ -167,6 +167,7 @@ class Player:
     def _write(self, rows, attempt):
         options = {
             "where": {"mode": "overwrite", "where": col("day") == attempt.day},
+            "replace_file": {"mode": "overwrite"},
             "upsert": {"mode": "upsert", "keys": "id"},
         }.get(attempt.job, {"mode": attempt.job if attempt.job in self._target.modes else "append"})
         self._target.write(rows, partition_by=self._partition_by, **options)

@@ -76,6 +76,7 @@ def verdict(state, write, attempt, inbox, on_rerun):
     ids, days = Counter(row.id for row in new), {row.day for row in new}
     goes = {
         "overwrite": lambda row, owner: True,
+        "replace_file": lambda row, owner: True,
         "where": lambda row, owner: row.day == attempt.day,
         "upsert": lambda row, owner: row.id in ids,
         "overwrite_partitions": lambda row, owner: row.day in days or (owner == write and on_rerun != "keep"),

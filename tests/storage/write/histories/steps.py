@@ -21,7 +21,8 @@ class Attempt:
     """A first try, a retry or a cleared run."""
 
     run: str
-    #: A mode; "where" overwrites `day`; one of INCREMENTAL, with `rows` as the source; or "only_new".
+    #: A mode; "replace_file", which takes no rows too; "where", which overwrites `day`;
+    #: one of INCREMENTAL, with `rows` as the source; or "only_new".
     job: str
     rows: tuple[Row, ...]
     day: str | None = None
@@ -159,7 +160,7 @@ def draw(seed, target, platform="local"):
     """`target` is a class of `targets`, and has the steps that it has methods and modes for."""
     chance = random.Random(f"{seed} {target.kind}")
     is_partitioned = "overwrite_partitions" in target.modes and chance.random() < 0.6
-    jobs = ["overwrite"]
+    jobs = ["overwrite" if "append" in target.modes else "replace_file"]
     jobs += ["append"] * 7 + list(INCREMENTAL) if "append" in target.modes else []
     jobs += ["upsert", "where"] if "upsert" in target.modes else []
     jobs += ["overwrite_partitions"] * 2 if is_partitioned else []
