@@ -62,6 +62,7 @@ def stated_schema(view: log.View, folder: Location, format: Format) -> pa.Schema
         file
         for file in data_files(view, folder.prefix).values()
         if format_suffix(file.key) in format.suffixes
+        and not ((own := PartName.parse(file.key)) and own.origin == names.PLACEHOLDER)
     ]
     newest = max(
         files, key=lambda f: part.identity.order if (part := PartName.parse(f.key)) else "", default=None
