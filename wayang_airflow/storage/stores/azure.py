@@ -69,7 +69,11 @@ class AzureStore(Store):
                 prefix or None, include=["metadata"], results_per_page=_PAGE
             ).by_page(token)
             blobs = [blob for blob in next(pages) if not _is_folder(blob)]
-            return [File(self, b.name, b.size, b.etag.strip('"')) for b in blobs], pages.continuation_token
+            files = [
+                File(self, b.name, b.size, b.etag.strip('"'), modified=b.last_modified.timestamp())
+                for b in blobs
+            ]
+            return files, pages.continuation_token
 
         return self._pages(prefix, fetch)
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _UPLOAD_PIECE = 16 << 20
 _PIECE_SECONDS = 20
-_LISTED = "items(name,size,generation),nextPageToken"
+_LISTED = "items(name,size,generation,updated),nextPageToken"
 _BYTES = "application/octet-stream"
 
 
@@ -47,7 +47,11 @@ class GcsStore(Store):
         return self.client.bucket(self.bucket, user_project=payer)
 
     def _file(self, blob: Any) -> File:
-        return File(self, blob.name, blob.size, blob.generation and str(blob.generation))
+        version, modified = (
+            blob.generation and str(blob.generation),
+            blob.updated and blob.updated.timestamp(),
+        )
+        return File(self, blob.name, blob.size, version, modified=modified)
 
     def _list(self, prefix: str) -> Iterator[File]:
         return self._list_after(prefix, "")

@@ -141,8 +141,8 @@ class HdfsStore(Store):
         return self._hadoop.Path(self.url(key))
 
     def _file(self, key: str, status: Any) -> File:
-        size = status.getLen()
-        return File(self, key, size, f"{status.getModificationTime()}-{size}")
+        size, milliseconds = status.getLen(), status.getModificationTime()
+        return File(self, key, size, f"{milliseconds}-{size}", modified=milliseconds / 1000)
 
 
 @contextlib.contextmanager

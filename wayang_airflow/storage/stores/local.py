@@ -81,7 +81,7 @@ class LocalStore(Store):
         return self._file(key, status)
 
     def _file(self, key: str, status: os.stat_result) -> File:
-        return File(self, key, status.st_size, _version(status))
+        return File(self, key, status.st_size, _version(status), modified=status.st_mtime)
 
     def _read(self, key: str, start: int, length: int | None, version: str | None) -> bytes:
         with open(key, "rb") as stream:

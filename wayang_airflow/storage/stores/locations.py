@@ -25,6 +25,8 @@ class File:
     version: str | None = None
     #: Whether, if it is small and remote, the first read fetches all of it for the later ones.
     keep: bool = field(default=True, compare=False, kw_only=True)
+    #: When it was written, in seconds since 1970 by the store's clock. Only a listing tells.
+    modified: float | None = field(default=None, compare=False, kw_only=True)
 
     @property
     def url(self) -> str:

@@ -95,10 +95,13 @@ class S3Store(Store):
             if page.get("IsTruncated") and not page.get("NextContinuationToken"):
                 raise ValueError("the server cut the listing short and does not say where it goes on")
             found = (o for o in page.get("Contents", ()) if asked == prefix or o["Key"].startswith(prefix))
-            files = [File(self, o["Key"], o["Size"], o.get("ETag")) for o in found]
-            return files, page.get("IsTruncated") and page["NextContinuationToken"]
+            return [*map(self._listed, found)], page.get("IsTruncated") and page["NextContinuationToken"]
 
         return self._pages(prefix, fetch)
+
+    def _listed(self, entry: Mapping[str, Any]) -> File:
+        modified = entry["LastModified"].timestamp() if "LastModified" in entry else None
+        return File(self, entry["Key"], entry["Size"], entry.get("ETag"), modified=modified)
 
     def _stat(self, key: str) -> File:
         reply = self._s3.head_object(Bucket=self.bucket, Key=key)

@@ -5,15 +5,25 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import StorageError
 
 BreakReason = Literal["expired", "rolled back", "replaced"]
+
+#: Keys of a snapshot's summary, and of a Delta commit's information.
+RUN_KEY, RUN_ID = "wayang.run-key", "wayang.run-id"
 
 _CAUSES = {
     "expired": "the history since then has expired",
     "rolled back": "the table was rolled back to before then",
     "replaced": "the table was replaced by another",
 }
+
+
+def run_notes(env: JobEnvironment) -> dict[str, str]:
+    """What a commit says of the run that makes it."""
+    notes = {RUN_KEY: env.run_key, RUN_ID: env.task and env.task.run.run_id}
+    return {name: value for name, value in notes.items() if value}
 
 
 @dataclass(frozen=True)

@@ -85,6 +85,11 @@ class Change:
     #: Whether `added` holds rows of `removed` that stay as they were.
     rewrites: bool = False
 
+    @property
+    def is_compaction(self) -> bool:
+        """Whether the table holds the same rows afterwards."""
+        return self.mode.name == "compact"
+
 
 class TableRows(ABC):
     """What a scan needs: columns, and files."""

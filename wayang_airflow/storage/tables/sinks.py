@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 class LakeSink(StatefulSink):
     @abstractmethod
-    def _table(self, env: JobEnvironment) -> Table: ...
+    def table(self, env: JobEnvironment) -> Table: ...
 
     @property
     def work(self) -> SinkWork:
@@ -36,7 +36,7 @@ class LakeSink(StatefulSink):
     def begin(self, env: JobEnvironment, schema: pa.Schema) -> PendingWrite:
         from wayang_airflow.storage.tables.target import begin_write
 
-        return begin_write(self, self._table(env), self.write_mode, env, schema)
+        return begin_write(self, self.table(env), self.write_mode, env, schema)
 
     def stored_state(self, env: JobEnvironment) -> State:
         version = self._as_planned(env)
@@ -47,7 +47,7 @@ class LakeSink(StatefulSink):
         return super().idle_result(env) | (version.details() if version else {})
 
     def _as_planned(self, env: JobEnvironment) -> TableVersion | None:
-        return env.job_resources.get(("target as planned", self), lambda: self._table(env).load())
+        return env.job_resources.get(("target as planned", self), lambda: self.table(env).load())
 
     def stored_schema(self, env: JobEnvironment) -> pa.Schema | None:
         from wayang_airflow.storage.tables.fields import schema_of
@@ -94,7 +94,7 @@ class IcebergSink(LakeSink):
     def dataset_name(self, env: JobEnvironment) -> tuple[str, str] | None:
         return dataset_names.of_iceberg_table(self._catalog, self._identifier, env.connections)
 
-    def _table(self, env: JobEnvironment) -> Table:
+    def table(self, env: JobEnvironment) -> Table:
         from wayang_airflow.storage.tables.iceberg.table import IcebergTable
 
         return IcebergTable(self._catalog, self._identifier, env, writing=True)
@@ -131,7 +131,7 @@ class DeltaSink(LakeSink):
     def target(self) -> str:
         return display_url(self._url)
 
-    def _table(self, env: JobEnvironment) -> Table:
+    def table(self, env: JobEnvironment) -> Table:
         from wayang_airflow.storage.tables.delta.table import DeltaTable
 
         return DeltaTable(self._url, env, self._conn_id)

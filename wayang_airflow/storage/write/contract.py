@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import logging
-import random
-import time
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -22,15 +20,13 @@ from wayang_airflow.storage.write.earlier import EarlierWrites, Settlement
 from wayang_airflow.storage.write.identity import RunIdentity
 from wayang_airflow.storage.write.ledger import OWNERS, Entry, Ledger
 from wayang_airflow.storage.write.modes import WriteMode
+from wayang_airflow.storage.write.races import MOST_RACES, until_won
 from wayang_airflow.storage.write.riders import riders_of
 from wayang_airflow.storage.write.state import MissingState
 from wayang_airflow.storage.write.target import Target
 
 log = logging.getLogger("wayang_airflow")
 
-_MOST_RACES = 200
-_FIRST_PAUSE_SECONDS = 0.05
-_LONGEST_PAUSE_SECONDS = 2.0
 # The modes whose rows a rerun must know again.
 _REMEMBERED = ("append", "error", "overwrite_partitions")
 
@@ -70,18 +66,10 @@ class TargetWrite(PendingWrite):
         self._plan()
 
     def commit(self) -> dict[str, Any]:
-        target, env = self._target, self._env
-        for race in range(_MOST_RACES):
-            env.cancellation.check()
-            if (details := target.commit()) is not None:
-                self._note_committed()
-                return {"target": target.name, "rows": self._rows, **details}
-            time.sleep(random.uniform(0, min(_FIRST_PAUSE_SECONDS * 2**race, _LONGEST_PAUSE_SECONDS)))
-            self._plan()
-        raise StorageError(
-            f"Other writers committed to {target.name} first, {_MOST_RACES} times. Nothing was changed. "
-            "Run the job again, with fewer writers at once."
-        )
+        target = self._target
+        details = until_won(target.commit, self._plan, target.name, self._env.cancellation)
+        self._note_committed()
+        return {"target": target.name, "rows": self._rows, **details}
 
     def abort(self) -> None:
         _begun(self._env).remove(self._target.key)
@@ -89,7 +77,7 @@ class TargetWrite(PendingWrite):
         self._target.abort()
 
     def _plan(self) -> None:
-        for _ in range(_MOST_RACES):
+        for _ in range(MOST_RACES):
             try:
                 return self._plan_once()
             except StorageError:

@@ -48,6 +48,9 @@ class RunIdentity:
     def tag(self) -> str:
         return f"w1-{self.run}-{self.order}"
 
+    def without_key(self) -> RunIdentity:
+        return RunIdentity(_NO_RUN, self.order)
+
     @property
     def has_key(self) -> bool:
         return self.run != _NO_RUN

@@ -83,6 +83,9 @@ class Root:
     #: The file of each other part.
     files: dict[str, str] = field(default_factory=dict)
     has_gaps: bool = False
+    #: The attachments that came and went with it. Upkeep goes by these.
+    attached: list[str] = field(default_factory=list)
+    detached: list[str] = field(default_factory=list)
 
     def encode(self) -> bytes:
         return pack(asdict(self))
@@ -139,6 +142,10 @@ class FileState(State):
     def attachment(self, name: str) -> bytes | None:
         return self.folder.store.get((self.folder / name).key)
 
+    def renew(self) -> None:
+        """Have the next commit name this state, though no part of it has changed."""
+        self.changed.setdefault("", None)
+
     def save(self, position: int) -> Root | None:
         """Write the files of the changed state, if it has changed, for a commit to name."""
         if not self.changed:
@@ -148,16 +155,17 @@ class FileState(State):
         inline.update((part, value) for part, value in self.changed.items() if value is not None)
         files = {part: file for part, file in old.files.items() if part not in self.changed}
         contents = {file: data for file, data in self.attached.items() if data is not None}
+        attached, detached = list(contents), [file for file in self.attached if file not in contents]
         for part in list(_overflow(inline)):
             files[part] = f"part-{secrets.token_hex(8)}"
             contents[files[part]] = pack(inline.pop(part))
-        root = Root(name, old.name, position, inline, files, self.has_gaps)
+        root = Root(name, old.name, position, inline, files, self.has_gaps, attached, detached)
         contents[root_file(name)] = root.encode()
         self.written = list(contents)
         self.superseded = [
             *([root_file(old.name)] if old.name else []),
             *(file for part, file in old.files.items() if part in self.changed),
-            *(file for file, data in self.attached.items() if data is None),
+            *detached,
         ]
         self.folder.store.put_many({(self.folder / file).key: data for file, data in contents.items()})
         return root

@@ -27,7 +27,7 @@ from wayang_airflow.storage.tables.delta.log import Action, LogState
 from wayang_airflow.storage.tables.delta.metrics import metrics_of
 from wayang_airflow.storage.tables.delta.schemas import all_members, fields_of, grown_map, with_members
 from wayang_airflow.storage.tables.fields import check_supported, schema_of
-from wayang_airflow.storage.tables.history import Bookmark
+from wayang_airflow.storage.tables.history import Bookmark, run_notes
 from wayang_airflow.storage.tables.layout import Partition, TableLayout, check_partitions
 from wayang_airflow.storage.tables.model import Change, DataFile, RunRecord, TableVersion
 from wayang_airflow.storage.tables.scanning import range_of_value
@@ -212,7 +212,10 @@ class DeltaVersion(TableVersion):
             "isBlindAppend": name == "append" and not change.removed,
             "engineInfo": "wayang-airflow",
             "txnId": str(uuid.uuid4()),
+            **run_notes(self._table.env),
         }
+        if change.is_compaction:
+            info.update(operation="OPTIMIZE", operationParameters={})
         if self._is_on("delta.enableInCommitTimestamps"):
             info["inCommitTimestamp"] = max(now, self._state.commit_timestamp + 1)
         return {"commitInfo": info}
@@ -231,11 +234,17 @@ class DeltaVersion(TableVersion):
     def _changes(self, change: Change, now: int) -> Iterator[Action]:
         if root := change.state.save(self._state.version + 1):
             yield ledger.transaction(root, self._settings, now)
+        changes_rows = not change.is_compaction
         for gone in change.removed:
             add = self._adds[gone.path]
             kept = {name: add[name] for name in _REMOVAL_MEMBERS if add.get(name) is not None}
             yield {
-                "remove": {**kept, "deletionTimestamp": now, "dataChange": True, "extendedFileMetadata": True}
+                "remove": {
+                    **kept,
+                    "deletionTimestamp": now,
+                    "dataChange": changes_rows,
+                    "extendedFileMetadata": True,
+                }
             }
         for file in change.added:
             spelled = {f.stored_name: values.spell(file.constants[f.name], f.type) for f in self._partitions}
@@ -245,7 +254,7 @@ class DeltaVersion(TableVersion):
                     "partitionValues": spelled,
                     "size": file.file.size,
                     "modificationTime": now,
-                    "dataChange": True,
+                    "dataChange": changes_rows,
                     "stats": values.spell_statistics(file, self.fields),
                 }
             }

@@ -100,13 +100,13 @@ class DeleteIndex:
                 self._by_scope[lower if lower and lower == upper else _partition(entry)].append(entry)
 
     def deletes_of(self, data: ManifestEntry) -> tuple[Deletes, ...]:
+        return tuple(self._deletes(entry, data.data_file.file_path) for entry in self.applying_to(data))
+
+    def applying_to(self, data: ManifestEntry) -> list[ManifestEntry]:
         if not self._by_scope:
-            return ()
+            return []
         scopes = (None, _partition(data), data.data_file.file_path.encode())
-        entries = (entry for scope in scopes for entry in self._by_scope.get(scope, ()))
-        return tuple(
-            self._deletes(entry, data.data_file.file_path) for entry in entries if _applies(entry, data)
-        )
+        return [entry for scope in scopes for entry in self._by_scope.get(scope, ()) if _applies(entry, data)]
 
     def _deletes(self, entry: ManifestEntry, data_path: str) -> Deletes:
         deletes = entry.data_file

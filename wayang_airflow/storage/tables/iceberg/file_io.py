@@ -44,6 +44,7 @@ class StoreFileIO(FileIO):
         self._renewal = renewal
         secrets.remember_within(dict(properties))
         self._access: StoreAccess = properties[_ACCESS]
+        self.env = self._access.env
         self._stores: dict[str, Store] = {}
 
     def locate(self, url: str) -> Location:

@@ -9,6 +9,9 @@ from pyiceberg.table.snapshots import Operation, Snapshot, ancestors_of
 
 from wayang_airflow.storage.tables.history import BreakReason, BrokenHistory
 
+#: In the summary of our compactions: the parent, which PyIceberg forgets when that expires.
+COMPACTED = "wayang.compacted"
+
 
 def lineage(metadata: TableMetadata, since: int, last: Snapshot | None, target: str) -> list[Snapshot]:
     """Oldest first. It starts at `since` or, if that has just expired, at a child that removed no row."""
@@ -17,7 +20,7 @@ def lineage(metadata: TableMetadata, since: int, last: Snapshot | None, target: 
         chain.append(snapshot)
         if snapshot.snapshot_id == since:
             return chain[::-1]
-    if chain and chain[-1].parent_snapshot_id == since and _keeps_every_row(chain[-1]):
+    if chain and _is_child(chain[-1], since) and _keeps_every_row(chain[-1]):
         return chain[::-1]
     raise BrokenHistory.of(target, since, _reason(metadata, metadata.snapshot_by_id(since), chain))
 
@@ -32,6 +35,11 @@ def spans_between_compactions(chain: Sequence[Snapshot]) -> Iterator[tuple[Snaps
 
 def is_compaction(snapshot: Snapshot) -> bool:
     return snapshot.summary is not None and snapshot.summary.operation == Operation.REPLACE
+
+
+def _is_child(snapshot: Snapshot, parent: int) -> bool:
+    noted = snapshot.summary[COMPACTED] if snapshot.summary is not None else None
+    return snapshot.parent_snapshot_id == parent or noted == str(parent)
 
 
 def _keeps_every_row(snapshot: Snapshot) -> bool:

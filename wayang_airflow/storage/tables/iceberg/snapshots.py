@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from pyiceberg.conversions import to_bytes
@@ -38,6 +38,7 @@ from pyiceberg.table.snapshots import (
 from pyiceberg.typedef import Record
 from pyiceberg.utils.properties import property_as_bool
 
+from wayang_airflow.storage.tables.iceberg.history import COMPACTED
 from wayang_airflow.storage.tables.model import Change
 from wayang_airflow.storage.tables.staging import StagedFile
 from wayang_airflow.storage.tables.summaries import ColumnSummary
@@ -68,9 +69,19 @@ class SnapshotWriter:
         #: The files made so far.
         self.written: list[str] = []
 
-    def write(self, change: Change, previous: Sequence[ManifestFile]) -> Snapshot:
+    def write(
+        self,
+        change: Change,
+        previous: Sequence[ManifestFile],
+        spent: Sequence[ManifestFile],
+        notes: Mapping[str, str],
+    ) -> Snapshot:
+        """`spent` are those of the `previous` manifests whose deletes go. `notes` are for the summary."""
         metadata, parent = self._metadata, self._metadata.current_snapshot()
-        manifests = [*self._add(change), *self._carry_over(change, previous)]
+        manifests = [*self._add(change), *self._carry_over(change, [m for m in previous if m not in spent])]
+        for entries in self._entries_of(spent):
+            for entry in entries:
+                self._count_removed(entry.data_file)
         parent_id = parent.snapshot_id if parent else None
         sequence_number = metadata.next_sequence_number()
         listing = self._new_file(f"snap-{self._id}-0-{{}}.avro", change)
@@ -82,14 +93,19 @@ class SnapshotWriter:
         summary = Summary(
             operation if change.removed else Operation.APPEND,
             **self._summary.build(),
-            **{"engine-name": ENGINE_NAME},
+            **{"engine-name": ENGINE_NAME, **notes},
         )
+        summary = update_snapshot_summaries(summary, parent.summary if parent else None)
+        if change.is_compaction:  # of which PyIceberg would compute no totals
+            summary = Summary(
+                Operation.REPLACE, **summary.additional_properties, **{COMPACTED: str(parent_id)}
+            )
         return Snapshot(
             snapshot_id=self._id,
             parent_snapshot_id=parent_id,
             sequence_number=sequence_number,
             manifest_list=listing.location,
-            summary=update_snapshot_summaries(summary, parent.summary if parent else None),
+            summary=summary,
             schema_id=metadata.current_schema_id,
         )
 
@@ -121,11 +137,6 @@ class SnapshotWriter:
                 by_spec[entry.data_file.spec_id].append(entry)
         rewritten = [self._rewrite(spec_id, entries, gone, change) for spec_id, entries in by_spec.items()]
         kept = [m for m in data if m not in changing]
-        if not kept and not any(m.has_existing_files() for m in rewritten):
-            for entries in self._entries_of(deletes):
-                for entry in entries:
-                    self._count_removed(entry.data_file)
-            deletes = []
         return [*rewritten, *kept, *deletes]
 
     def _worth_merging(self, manifests: Sequence[ManifestFile]) -> list[ManifestFile]:

@@ -38,6 +38,11 @@ from wayang_airflow.storage.tables.model import Table, TableVersion
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
+# Each metadata file lists every snapshot, so keeping them all takes the square of the commits.
+_FEW_METADATA_FILES = {
+    "write.metadata.delete-after-commit.enabled": "true",
+    "write.metadata.previous-versions-max": "20",
+}
 
 
 class IcebergTable(Table):
@@ -89,6 +94,9 @@ class IcebergTable(Table):
             if not is_unsupported(error):
                 raise
             return patiently(lambda: self._catalog.create_table(identifier, schema, location, spec)), ()
+        # A catalog that sets these has its own plans for old files.
+        if staged.table_metadata.properties.keys().isdisjoint({*_FEW_METADATA_FILES, "gc.enabled"}):
+            staged.set_properties(_FEW_METADATA_FILES)
         return internals.staged_creation(staged)
 
     def _load(self) -> pyiceberg_table.Table | None:

@@ -20,13 +20,14 @@ from pyiceberg.table.refs import MAIN_BRANCH, SnapshotRefType
 from pyiceberg.table.snapshots import Snapshot
 from pyiceberg.transforms import UnknownTransform, VoidTransform
 
+from wayang_airflow.core.concurrency import map_ahead
 from wayang_airflow.core.errors import StorageError
 from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.storage.files.pruning import ColumnRange
 from wayang_airflow.storage.stores import File, Location
 from wayang_airflow.storage.stores.failures import cause_of
 from wayang_airflow.storage.tables.fields import Field
-from wayang_airflow.storage.tables.history import Bookmark
+from wayang_airflow.storage.tables.history import Bookmark, run_notes
 from wayang_airflow.storage.tables.iceberg import history, internals, ledger, recent_writes, retries
 from wayang_airflow.storage.tables.iceberg.catalogs import catalog_errors
 from wayang_airflow.storage.tables.iceberg.deletes import DeleteIndex, check_format
@@ -39,6 +40,7 @@ from wayang_airflow.storage.tables.layout import Partition, TableLayout, check_p
 from wayang_airflow.storage.tables.model import Change, DataFile, RunRecord, TableVersion
 from wayang_airflow.storage.write.state import FOLDER, FileState
 
+_LISTS_AT_ONCE = 16
 _CODECS = {"uncompressed": "none", **{name: name for name in ("zstd", "snappy", "gzip", "brotli", "lz4")}}
 
 
@@ -274,12 +276,15 @@ class IcebergVersion(TableVersion):
         named = ours if "-" in write_id else [s for s in ours if write_id in s.manifest_list]
         manifests = [m for s in named for m in self._manifests_of(s) if m.added_snapshot_id == s.snapshot_id]
         entries = itertools.chain.from_iterable(self._entries_of(manifests))
-        return [self._data_file(entry) for entry in entries if write_id in entry.data_file.file_path]
+        no_deletes = self._delete_index([])
+        return [self._data_file(e, no_deletes) for e in entries if write_id in e.data_file.file_path]
 
     def commit(self, change: Change) -> dict[str, Any] | None:
         writer = SnapshotWriter(self._metadata, self._io, self._paths.metadata_path, self._entries_of)
         with catalog_errors(f"commit to {self._target}"):
-            snapshot = writer.write(change, self._manifests)
+            snapshot = writer.write(
+                change, self._manifests, self._spent_deletes(change), run_notes(self._io.env)
+            )
             properties = recent_writes.with_write(self._base.properties, change.write_id)
             if root := change.state.save(ledger.position(self._metadata, snapshot)):
                 assert snapshot.summary is not None
@@ -298,6 +303,20 @@ class IcebergVersion(TableVersion):
                         self._io.delete(path)
                     return None
         return {"snapshot_id": snapshot.snapshot_id}
+
+    def _spent_deletes(self, change: Change) -> list[ManifestFile]:
+        """The manifests whose deletes apply to no file that stays."""
+        if not (change.removed and self._delete_manifests):
+            return []
+        gone = {file.path for file in change.removed}
+        entries = itertools.chain.from_iterable(self._entries_of(self._data_manifests))
+        staying = (entry for entry in entries if entry.data_file.file_path not in gone)
+        applied = {each.data_file.file_path for entry in staying for each in self._deletes.applying_to(entry)}
+        return [
+            manifest
+            for manifest, deletes in zip(self._delete_manifests, self._entries_of(self._delete_manifests))
+            if applied.isdisjoint(each.data_file.file_path for each in deletes)
+        ]
 
     def _snapshot_updates(self, snapshot: Snapshot, properties: dict[str, str]) -> list[update.TableUpdate]:
         main = self._base.refs.get(MAIN_BRANCH)
@@ -367,10 +386,15 @@ class IcebergVersion(TableVersion):
         snapshots = self._base.snapshots
         if len(snapshots) == 1 and len(recent_writes.listed(self._base.properties)) > 1:
             return None
-        manifests = list({manifest for snapshot in snapshots for manifest in self._manifests_of(snapshot)})
-        paths = itertools.chain(
-            (snapshot.manifest_list for snapshot in snapshots),
-            (manifest.manifest_path for manifest in manifests),
-            (entry.data_file.file_path for entries in self._entries_of(manifests) for entry in entries),
-        )
-        return {path.rpartition("/")[2] for path in paths}
+        return {path.rpartition("/")[2] for path in self.paths_of(snapshots)}
+
+    def paths_of(self, snapshots: Sequence[Snapshot]) -> set[str]:
+        """Every file that these need: manifest lists, manifests, data and deletes."""
+        manifests: dict[ManifestFile, None] = {}
+        for listed in map_ahead(self._manifests_of, snapshots, _LISTS_AT_ONCE, self._io.env.cancellation):
+            manifests.update(dict.fromkeys(listed))
+        return {
+            *(snapshot.manifest_list for snapshot in snapshots),
+            *(manifest.manifest_path for manifest in manifests),
+            *(entry.data_file.file_path for entries in self._entries_of([*manifests]) for entry in entries),
+        }
