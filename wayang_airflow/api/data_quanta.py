@@ -76,6 +76,8 @@ class DataQuanta(ElementOperators, RecordOperators, FileWriters, TableWriters, D
         if sink.accepts == "lines":
             formatter = arguments.function(getattr(sink, "formatter_udf", str), "formatter_udf")
             source = ops.Map(source, formatter, hints=hints("format", getattr(sink, "udf_load", None)))
+        if sink.computed_columns:
+            source = ops.EditColumns(source, sink.computed_columns, hints=hints("delete_when"))
         return ops.Write(
             source, sink, hints=hints(sink.kind, prefer_dataset=getattr(sink, "prefer_dataset", False))
         )

@@ -13,6 +13,7 @@ from wayang_airflow.storage.write.modes import OnRerun
 
 if TYPE_CHECKING:
     from wayang_airflow.api.data_quanta import DataQuanta
+    from wayang_airflow.expressions.columns.column import Column
 
 for _exported in (TableSink, TableSource):
     explains_misuse(_exported)
@@ -53,6 +54,9 @@ class DatabaseWriters(Writers):
         allow_empty: bool = False,
         *,
         on_rerun: OnRerun = "auto",
+        sequence_by: str | Sequence[str] | None = None,
+        delete_when: Column | str | None = None,
+        track: str | Sequence[str] | None = None,
     ) -> dict[str, Any]:
         """Write to PostgreSQL or SQLite in one transaction, creating the table if need be.
 
@@ -62,5 +66,17 @@ class DatabaseWriters(Writers):
         For example, `orders.write_table("shop", "sales.orders", mode="upsert", keys=["id"])`.
         """
         return self._write(
-            TableSink(conn_id, table, mode, partition_by, keys, where, allow_empty, on_rerun=on_rerun)
+            TableSink(
+                conn_id,
+                table,
+                mode,
+                partition_by,
+                keys,
+                where,
+                allow_empty,
+                on_rerun=on_rerun,
+                sequence_by=sequence_by,
+                delete_when=delete_when,
+                track=track,
+            )
         )

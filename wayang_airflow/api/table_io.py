@@ -101,6 +101,9 @@ class TableWriters(Writers):
         add_columns: bool = False,
         *,
         on_rerun: OnRerun = "auto",
+        sequence_by: str | Sequence[str] | None = None,
+        delete_when: Column | str | None = None,
+        track: str | Sequence[str] | None = None,
     ) -> dict[str, Any]:
         """Run the job and write its Records in one commit, creating the namespace and table if need be.
 
@@ -121,6 +124,9 @@ class TableWriters(Writers):
                 allow_empty,
                 add_columns,
                 on_rerun=on_rerun,
+                sequence_by=sequence_by,
+                delete_when=delete_when,
+                track=track,
             )
         )
 
@@ -136,6 +142,9 @@ class TableWriters(Writers):
         conn_id: str | None = None,
         *,
         on_rerun: OnRerun = "auto",
+        sequence_by: str | Sequence[str] | None = None,
+        delete_when: Column | str | None = None,
+        track: str | Sequence[str] | None = None,
     ) -> dict[str, Any]:
         """Like `write_iceberg_table`, but partitions are plain columns.
 
@@ -145,7 +154,18 @@ class TableWriters(Writers):
         """
         return self._write(
             DeltaSink(
-                url, mode, partition_by, keys, where, allow_empty, add_columns, conn_id, on_rerun=on_rerun
+                url,
+                mode,
+                partition_by,
+                keys,
+                where,
+                allow_empty,
+                add_columns,
+                conn_id,
+                on_rerun=on_rerun,
+                sequence_by=sequence_by,
+                delete_when=delete_when,
+                track=track,
             )
         )
 

@@ -106,6 +106,9 @@ class JobEnvironment:
     #: `evaluate(batch, bound_expression)` gives an Arrow array with a value for each row.
     #: It lends the local engine to sinks, which may not import it.
     evaluate: Callable[[Any, Any], Any] = field(init=False, repr=False)
+    #: `run_write(write_operator)` runs a further plan, and gives its writer's reports. It lends the optimizer
+    #: and the platforms to sinks. None once the job has ended.
+    run_write: Callable[[Any], list[Any]] | None = field(default=None, init=False, repr=False)
     #: Gives the job's SparkSession, where Spark is allowed. It lends Hadoop's client to the HDFS store.
     spark_session: Callable[[], Any] | None = None
 

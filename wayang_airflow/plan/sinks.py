@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from wayang_airflow.core.environment import JobEnvironment
+    from wayang_airflow.expressions.nodes import Expr
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Sink(ABC):
     accepts: ClassVar[Literal["records", "lines", "objects"]] = "records"
     #: Whether it may remove or change rows that other writers have committed.
     replaces_rows: bool = False
+    #: Whether it is a step of another sink's write, and so no output of the job.
+    is_internal: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -60,6 +63,11 @@ class Sink(ABC):
     @property
     def work(self) -> SinkWork:
         return SinkWork()
+
+    @property
+    def computed_columns(self) -> tuple[tuple[str, Expr], ...]:
+        """Those that the plan is to work out for it, beside the rows' own."""
+        return ()
 
     def stored_schema(self, env: JobEnvironment) -> pa.Schema | None:
         """The columns that new rows must fit, if the target is there and keeps its own."""

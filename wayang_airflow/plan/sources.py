@@ -30,6 +30,8 @@ class Source(ABC):
 
     #: The operator's kind in explanations and cost keys, such as "read_parquet".
     kind: ClassVar[str]
+    #: Whether it is a step of a write, and so no input of the job.
+    is_internal: ClassVar[bool] = False
 
     def dataset_name(self, env: JobEnvironment) -> tuple[str, str] | None:
         """Its namespace and name in lineage, where its target does not say which server has it."""

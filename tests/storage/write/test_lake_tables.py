@@ -32,8 +32,7 @@ def test_upsert_moves_a_row_between_partitions_and_keeps_absent_columns(attempt,
 
 @pytest.mark.slow
 @on(*LAKE_TABLES)
-def test_upsert_over_many_batches(attempt, target, monkeypatch):
-    monkeypatch.setattr("wayang_airflow.storage.tables.upsert._ROWS_A_JOIN", 150_000)
+def test_upsert_over_many_batches(attempt, target):
     old = pa.table({"id": pa.arange(0, 300_000), "kept": pa.arange(0, 300_000)})
     plan = attempt()
     target.write(plan.load_collection(old).with_columns(v=lit(0), p=col("id") % 3), partition_by="p")

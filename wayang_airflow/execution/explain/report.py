@@ -229,9 +229,9 @@ class Report:
             self._places[op.id] = op.place
             if op.traits.rows is RowCount.SAME and op.traits.role is not Role.END:
                 self._one_for_one.add(op.id)
-            if isinstance(op, ops.Read) and op.scan is not None:
+            if isinstance(op, ops.Read) and op.scan is not None and not op.source.is_internal:
                 self._sources[op.id] = explanation_json.source(op, self._env), op.scan
-            if isinstance(op, ops.Write):
+            if isinstance(op, ops.Write) and not op.sink.is_internal:
                 self._sinks.setdefault(op.id, {}).update(explanation_json.sink(op, self._env))
         if is_whole:
             self._planned_conversions = explanation_json.conversions(

@@ -106,6 +106,7 @@ class Job:
             try:
                 yield
             finally:
+                self.env.run_write = None
                 self._writes.abort()
                 self.env.job_resources.close()
         except BaseException as error:
@@ -138,6 +139,7 @@ class Job:
                 self._has_had_effects = True
                 self._for_each(root, outcomes[index], runner.executors)
                 outcomes[index] = None
+        self.env.run_write = runner.run_write
         self._supervised(self._writes.prepare)
         for action in self.env.before_commits:
             self._supervised(action)

@@ -24,8 +24,9 @@ from wayang_airflow.execution.run.stages import Finish
 from wayang_airflow.execution.run.text_columns import keep_text
 from wayang_airflow.optimizer.planner import Decision, Planner
 from wayang_airflow.plan.graph import topological
-from wayang_airflow.plan.operators import Operator, Read
+from wayang_airflow.plan.operators import Operator, Read, Write
 from wayang_airflow.plan.sources import Scan
+from wayang_airflow.platforms.base import Data, Executor
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -82,6 +83,14 @@ class Runner:
         decision = self._decide(self._prepare(roots))
         self._report.added(decision.chosen, self._planner)
         return self.run(decision, finish).results
+
+    def run_write(self, write: Write) -> list[Any]:
+        """The reports of its writer. Whoever asks for it commits what they name."""
+
+        def finish(op: Operator, data: Data, executor: Executor) -> list[Any]:
+            return executor.write(data, write.sink.begin(self._env, data.type.schema))
+
+        return self.run_further([write], finish)[0]
 
     def learn(self, decision: Decision, outcome: Outcome) -> None:
         """Pass on what the main plan's run teaches, once the job has succeeded."""

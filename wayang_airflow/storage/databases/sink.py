@@ -12,13 +12,14 @@ from wayang_airflow.storage.databases.names import check_text, split_table_name
 from wayang_airflow.storage.databases.postgres.address import CONNECTION_TYPES, address_of
 from wayang_airflow.storage.write.modes import OnRerun, WriteMode
 from wayang_airflow.storage.write.riders import riders_of
-from wayang_airflow.storage.write.sinks import StatefulSink
+from wayang_airflow.storage.write.sinks import StatefulSink, no_changes
 from wayang_airflow.storage.write.state import MemoryState, State
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from wayang_airflow.core.environment import JobEnvironment
+    from wayang_airflow.expressions.columns.column import Column
     from wayang_airflow.storage.databases.transaction import Transaction
 
 
@@ -42,11 +43,25 @@ class TableSink(StatefulSink):
         allow_empty: bool = False,
         *,
         on_rerun: OnRerun = "auto",
+        sequence_by: str | Sequence[str] | None = None,
+        delete_when: Column | str | None = None,
+        track: str | Sequence[str] | None = None,
     ) -> None:
         self.conn_id = check_text(conn_id, "conn_id")
         self.table = check_text(table, "table")
         split_table_name(table)
-        self.write_mode = WriteMode.of(table, mode, partition_by, keys, where, allow_empty, on_rerun=on_rerun)
+        self.write_mode = WriteMode.of(
+            table,
+            mode,
+            partition_by,
+            keys,
+            where,
+            allow_empty,
+            on_rerun=on_rerun,
+            sequence_by=sequence_by,
+            delete_when=delete_when,
+            track=track,
+        )
         self.replaces_rows = mode != "append"
         if mode == "overwrite_partitions" and not self.write_mode.partition_by:
             raise PlanError(
@@ -84,7 +99,7 @@ class TableSink(StatefulSink):
 
     def idle_result(self, env: JobEnvironment) -> dict[str, Any]:
         details = {"mode": self.write_mode.name, "replaced_rows": 0, "database": self._transaction(env).place}
-        return super().idle_result(env) | details
+        return super().idle_result(env) | no_changes() | details
 
     def stored_schema(self, env: JobEnvironment) -> pa.Schema | None:
         db = self._transaction(env)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import uuid
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,15 +17,19 @@ from wayang_airflow.expressions.binder import bind_condition
 from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.plan.sinks import Writer
 from wayang_airflow.storage.databases.ledger import DatabaseState
+from wayang_airflow.storage.databases.merging import EVENT_COLUMNS, merge_events
 from wayang_airflow.storage.databases.names import check_columns
 from wayang_airflow.storage.databases.staged import StagedRows
 from wayang_airflow.storage.databases.transaction import SeenRows, Transaction
 from wayang_airflow.storage.empty_input import skips_creating
 from wayang_airflow.storage.files.writing.partitions import group_rows
-from wayang_airflow.storage.write import checks, hashing
+from wayang_airflow.storage.write import hashing
 from wayang_airflow.storage.write.identity import RunIdentity
+from wayang_airflow.storage.write.keyed.events import ORIGIN, Merge
+from wayang_airflow.storage.write.keyed.hidden import HiddenEvents
 from wayang_airflow.storage.write.modes import WriteMode
 from wayang_airflow.storage.write.target import (
+    Counts,
     Difference,
     FormerAppend,
     Piece,
@@ -54,14 +59,17 @@ class DatabaseTarget(Target, Writer):
         schema: pa.Schema,
         has_riders: bool,
     ) -> None:
-        self._needs_state = has_riders or (mode.name == "append" and bool(env.run_key))
+        self._needs_state = has_riders or mode.hides_events or (mode.name == "append" and bool(env.run_key))
         self.writer, self.name, self.write_id = self, name, uuid.uuid4().hex[:12]
-        self._env, self._db, self._mode, self._schema = env, db, mode, schema
+        self._env, self._db, self._mode = env, db, mode
         self._staged: StagedRows | None = None
         self._has_begun_changes = False
-        self._replaced = 0
+        self.counts: Counts = Counts()
         db.working_on(name)
         found = db.find(name)
+        stored = found.columns if found else ()
+        self._merge = Merge.of(mode, schema, stored, name) if mode.is_keyed and schema.names else None
+        self._schema = schema = self._merge.schema if self._merge else schema
         self._table = found or db.design(name, schema)
         self.key, self._is_new = db.key(self._table), found is None
         # Empty input that no function has given a shape says nothing about its columns.
@@ -80,7 +88,6 @@ class DatabaseTarget(Target, Writer):
                     f'The table {self.name} has no column "{name}". {suggest(name, self._table.columns)} '
                     "Drop it from the rows, or add it with ALTER TABLE."
                 )
-        checks.check_key_columns(mode, names, self.name)
         check_columns(mode.partition_by, names, f"the rows for {self.name}")
 
     def write(self, batches: Iterable[pa.RecordBatch]) -> int:
@@ -98,8 +105,13 @@ class DatabaseTarget(Target, Writer):
                 for start in range(0, batch.num_rows, _ROWS_AT_ONCE):
                     yield batch.slice(start, _ROWS_AT_ONCE)
 
-        sql = self._db.stage(self._table, self._schema, counted())
-        self._staged = StagedRows(self._db, self._table, sql, self._schema.names, sum(sizes))
+        table, schema = self._table, self._schema
+        rows: Iterable[pa.RecordBatch] = map(self._merge.events, counted()) if self._merge else counted()
+        if self._judges_events:
+            own = self._db.design(table.sql, EVENT_COLUMNS).columns
+            table, schema = replace(table, columns={**table.columns, **own}), schema.append(ORIGIN)
+        sql = self._db.stage(table, schema, (batch.select(schema.names) for batch in rows))
+        self._staged = StagedRows(self._db, table, sql, schema.names)
         return sum(sizes)
 
     def take(self, reports: Sequence[int]) -> int:
@@ -111,8 +123,11 @@ class DatabaseTarget(Target, Writer):
         db, mode = self._db, self._mode
         self._has_begun_changes = True
         db.lock(self.name)
-        table, names = db.find(self.name), self._staged.names if self._staged else ()
+        table, names = db.find(self.name), self._schema.names if self._staged else ()
         if table is None and self._is_new:
+            if mode.name == "delete":
+                self._env.warn(f"{self.name} was not created: there is no such table to delete from.")
+                return False
             if self._is_shapeless and self._staged is None:
                 self._env.warn(
                     f"{self.name} was not created: there are no rows, and their columns are unknown."
@@ -131,7 +146,7 @@ class DatabaseTarget(Target, Writer):
         if table is None:
             self.state.clear()
         if mode.name != "append":
-            db.guard(self._table, deletes=mode.name != "upsert")
+            db.guard(self._table, deletes=not mode.is_keyed)
         return True
 
     def is_empty(self) -> bool:
@@ -184,18 +199,16 @@ class DatabaseTarget(Target, Writer):
 
     def prepare(self, adds: bool, removals: Removals) -> None:
         db, mode, staged = self._db, self._mode, self._staged
+        deleted = 0
         if removals:
             db.guard(self._table, deletes=True)
             flagged = ((p.handle.batch, rows) for p, rows in removals.items() if rows is not None)
-            self._replaced = db.delete(
-                self._table, (b.filter(hashing.as_filter(rows)) for b, rows in flagged)
-            )
-        if adds and mode.name == "upsert":
-            self._replaced += staged.upsert(mode.keys) if staged else 0
-        elif adds:
-            self._replaced += self._delete()
-            if staged:
-                staged.insert()
+            deleted = db.delete(self._table, (b.filter(hashing.as_filter(rows)) for b, rows in flagged))
+        self.counts = Counts(deleted=deleted)
+        if adds and not mode.is_keyed:
+            self.counts += Counts(deleted=self._delete(), inserted=staged.insert() if staged else 0)
+        elif adds and staged:
+            self.counts += self._merged(staged)
         db.changed.add(self._table.sql)
         self.state.save()
 
@@ -204,12 +217,27 @@ class DatabaseTarget(Target, Writer):
             self._db.working_on(self.name)
             self._db.commit()
             self._db.is_committed = True
-        return {"mode": self._mode.name, "replaced_rows": self._replaced, "database": self._db.place}
+        replaced = self.counts.updated + self.counts.deleted
+        return {"mode": self._mode.name, "replaced_rows": replaced, "database": self._db.place}
 
     def abort(self) -> None:
         """Rows that were only staged go when the job ends; its other sinks still need the connection."""
         if self._has_begun_changes:
             self._db.close()
+
+    @property
+    def _judges_events(self) -> bool:
+        """Otherwise the new rows are the changes themselves, and need not come back from the database."""
+        return self._merge is not None and not (self._mode.is_plain_upsert or self._mode.name == "delete")
+
+    def _merged(self, staged: StagedRows) -> Counts:
+        merge, keys = self._merge, self._mode.keys
+        if merge is not None and self._judges_events:
+            hidden = HiddenEvents(self.state, self._mode, merge)
+            return merge_events(merge, staged, hidden, self._env.scratch_directory())
+        if self._mode.name == "delete":
+            return Counts(deleted=staged.delete_matches(keys))
+        return Counts(updated=staged.update(keys), inserted=staged.insert(unless_matching=keys))
 
     def _with_partitions(self, columns: Sequence[str]) -> list[str]:
         names = [
@@ -243,7 +271,7 @@ class DatabaseTarget(Target, Writer):
         # DELETE rather than TRUNCATE, which would block readers and show running ones an empty table.
         mode, sql = self._mode, self._table.sql
         if mode.name == "overwrite_partitions":
-            return self._staged.delete_partitions(mode.partition_by) if self._staged else 0
+            return self._staged.delete_matches(mode.partition_by) if self._staged else 0
         if mode.name == "append" or self.is_empty():
             return 0
         condition = "" if mode.where is None else f" AS t WHERE {self._where_sql(mode.where)}"

@@ -107,6 +107,10 @@ class Transaction(ABC, Generic[C]):
         """Whether the table's value equals a `stored` one; with `nulls`, NULL equals NULL."""
 
     @abstractmethod
+    def differs(self, pairs: Sequence[tuple[C, str, str]]) -> str:
+        """Whether any of these columns would change, given the table's value and a `stored` one."""
+
+    @abstractmethod
     def fitted(self, table: DatabaseTable[C], batch: pa.RecordBatch) -> pa.RecordBatch:
         """New rows in the types in which they are staged."""
 

@@ -59,6 +59,10 @@ class DataFile:
     def all_deletes(self) -> tuple[Deletes, ...]:
         return self.deletes + self.only
 
+    @property
+    def stored_bytes(self) -> int:
+        return self.file.size + sum(deletes.size for deletes in self.deletes)
+
 
 @dataclass(frozen=True)
 class RunRecord:

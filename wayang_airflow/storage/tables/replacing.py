@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from wayang_airflow.core.concurrency import map_ahead
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.storage.stores.read_ahead import begun, map_reads
@@ -16,14 +13,10 @@ from wayang_airflow.storage.tables.fields import Field, raw_values
 from wayang_airflow.storage.tables.layout import partition_key
 from wayang_airflow.storage.tables.model import DataFile, TableVersion
 from wayang_airflow.storage.tables.reading import read_rows
+from wayang_airflow.storage.tables.rewriting import Rests, rewrite
 from wayang_airflow.storage.tables.staging import StagedFile, TableWriter
+from wayang_airflow.storage.tables.steps import Steps
 from wayang_airflow.types.arrays import array_of
-
-# Each holds a write buffer.
-_REWRITES_AT_ONCE = 4
-
-#: Each file that goes, with the new files that hold the rows of it which stay.
-Rests = dict[DataFile, Sequence[StagedFile]]
 
 
 class Replacer:
@@ -47,7 +40,8 @@ class Replacer:
     ) -> Iterator[tuple[DataFile, Iterator[pa.RecordBatch]]]:
         """Each file with its batches. Remote files are begun ahead of their turn."""
         if self.writer.layout.folder.store.remote:
-            return zip(files, map_reads(lambda file: begun(self.read(file, fields)), files, _stored_bytes))
+            reads = map_reads(lambda file: begun(self.read(file, fields)), files, lambda f: f.stored_bytes)
+            return zip(files, reads)
         return ((file, self.read(file, fields)) for file in files)
 
     def fields(self, names: set[str]) -> list[Field]:
@@ -61,37 +55,10 @@ class Replacer:
         """`choose` says for each live row of each file whether it goes."""
         unknown = [file for file in files if file not in self._outcomes]
         chosen = {file: rows.combine_chunks() for file, rows in zip(unknown, choose(unknown))}
+        going = {file: rows for file, rows in chosen.items() if rows.true_count}
         self._outcomes.update(dict.fromkeys(unknown))
-        self._outcomes.update(self.without({file: rows for file, rows in chosen.items() if rows.true_count}))
+        self._outcomes.update(rewrite(Steps(self.writer, self.env), going))
         return {file: rest for file in files if (rest := self._outcomes[file]) is not None}
-
-    def without(self, chosen: Mapping[DataFile, pa.BooleanArray | None]) -> Rests:
-        """Takes the flagged rows out of each file, or with None all of them."""
-
-        def rest(file: DataFile) -> Sequence[StagedFile]:
-            return self._rest(file, chosen[file])
-
-        # A small file's rewrite mostly waits for the store.
-        small = [file for file in chosen if file.file.store.is_small(file.file)]
-        rests = dict(zip(small, map_reads(rest, small, _stored_bytes)))
-        others = [file for file in chosen if file not in rests]
-        rests.update(
-            zip(others, map_ahead(rest, others, min(self.writer.resources.threads, _REWRITES_AT_ONCE)))
-        )
-        return {file: rests[file] for file in chosen}
-
-    def _rest(self, file: DataFile, chosen: pa.BooleanArray | None) -> Sequence[StagedFile]:
-        if chosen is None or not chosen.false_count:
-            return []
-
-        def rest() -> Iterator[pa.RecordBatch]:
-            kept, first = pc.invert(chosen), 0
-            for batch in self.read(file, self.writer.layout.fields):
-                yield batch.filter(kept.slice(first, batch.num_rows))
-                first += batch.num_rows
-
-        # These rows are other writes', so their files must not pass for this one's own.
-        return replace(self.writer, write_id=f"{self.writer.write_id}0", appending=False).write(rest())
 
 
 class ReplaceAll(Replacer):
@@ -149,7 +116,3 @@ class ReplacePartitions(Replacer):
             yield pa.chunked_array(
                 [[partition_key(key) in self._keys for key in some] for some in keys], pa.bool_()
             )
-
-
-def _stored_bytes(file: DataFile) -> int:
-    return file.file.size + sum(deletes.size for deletes in file.deletes)

@@ -12,7 +12,7 @@ from wayang_airflow.storage.stores import UrlLike, display_url, url_text
 from wayang_airflow.storage.tables import dataset_names
 from wayang_airflow.storage.tables.sources import identifier_of, usable_in_jobs
 from wayang_airflow.storage.write.modes import OnRerun, WriteMode
-from wayang_airflow.storage.write.sinks import StatefulSink
+from wayang_airflow.storage.write.sinks import StatefulSink, no_changes
 from wayang_airflow.storage.write.state import MemoryState, State
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class LakeSink(StatefulSink):
 
     def idle_result(self, env: JobEnvironment) -> dict[str, Any]:
         version = self._as_planned(env)
-        return super().idle_result(env) | (version.details() if version else {})
+        return super().idle_result(env) | no_changes() | (version.details() if version else {})
 
     def _as_planned(self, env: JobEnvironment) -> TableVersion | None:
         return env.job_resources.get(("target as planned", self), lambda: self.table(env).load())
@@ -77,6 +77,9 @@ class IcebergSink(LakeSink):
         add_columns: bool = False,
         *,
         on_rerun: OnRerun = "auto",
+        sequence_by: str | Sequence[str] | None = None,
+        delete_when: Column | str | None = None,
+        track: str | Sequence[str] | None = None,
     ) -> None:
         if catalog is None:
             raise PlanError(
@@ -84,7 +87,17 @@ class IcebergSink(LakeSink):
             )
         self._catalog, self._identifier = usable_in_jobs(catalog), identifier_of(table_identifier)
         self.write_mode = WriteMode.of(
-            self.target, mode, partition_by, keys, where, allow_empty, add_columns, on_rerun=on_rerun
+            self.target,
+            mode,
+            partition_by,
+            keys,
+            where,
+            allow_empty,
+            add_columns,
+            on_rerun=on_rerun,
+            sequence_by=sequence_by,
+            delete_when=delete_when,
+            track=track,
         )
 
     @property
@@ -121,10 +134,23 @@ class DeltaSink(LakeSink):
         conn_id: str | None = None,
         *,
         on_rerun: OnRerun = "auto",
+        sequence_by: str | Sequence[str] | None = None,
+        delete_when: Column | str | None = None,
+        track: str | Sequence[str] | None = None,
     ) -> None:
         self._url, self._conn_id = url_text(url), conn_id
         self.write_mode = WriteMode.of(
-            self.target, mode, partition_by, keys, where, allow_empty, add_columns, on_rerun=on_rerun
+            self.target,
+            mode,
+            partition_by,
+            keys,
+            where,
+            allow_empty,
+            add_columns,
+            on_rerun=on_rerun,
+            sequence_by=sequence_by,
+            delete_when=delete_when,
+            track=track,
         )
 
     @property

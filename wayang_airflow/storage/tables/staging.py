@@ -51,6 +51,10 @@ def appender_of(file: DataFile) -> RunIdentity | None:
     return RunIdentity.parse(file.path) if _APPENDED.search(file.path) else None
 
 
+def rows_in(files: Iterable[StagedFile]) -> int:
+    return sum(file.rows or 0 for file in files)
+
+
 def bounds_of(files: Sequence[StagedFile], fields: Sequence[Field]) -> list[Expr]:
     """Conditions on these columns that every row of the files meets, but for its NULLs."""
     conditions: list[Expr] = []

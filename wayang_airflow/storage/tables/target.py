@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
@@ -20,18 +20,23 @@ from wayang_airflow.storage.files.writing.resources import WriteResources
 from wayang_airflow.storage.tables import columns as table_columns
 from wayang_airflow.storage.tables.fields import Field, schema_of
 from wayang_airflow.storage.tables.layout import partition_key
+from wayang_airflow.storage.tables.merging import EventWriter, TableMerge, layout_for_events
 from wayang_airflow.storage.tables.model import Change, DataFile, Table, TableVersion
 from wayang_airflow.storage.tables.orphans import OrphanFiles
 from wayang_airflow.storage.tables.reading import read_rows
 from wayang_airflow.storage.tables.replacing import ReplaceAll, ReplacePartitions, Replacer, ReplaceWhere
-from wayang_airflow.storage.tables.staging import StagedFile, TableWriter, appender_of, bounds_of
-from wayang_airflow.storage.tables.upsert import Upsert
-from wayang_airflow.storage.write import checks, hashing
+from wayang_airflow.storage.tables.rewriting import rewrite
+from wayang_airflow.storage.tables.staging import StagedFile, TableWriter, appender_of, bounds_of, rows_in
+from wayang_airflow.storage.tables.steps import Steps
+from wayang_airflow.storage.write import hashing
 from wayang_airflow.storage.write.contract import TargetWrite
 from wayang_airflow.storage.write.identity import RunIdentity
+from wayang_airflow.storage.write.keyed.events import ORIGIN, Merge
+from wayang_airflow.storage.write.keyed.hidden import HiddenEvents
 from wayang_airflow.storage.write.modes import WriteMode
 from wayang_airflow.storage.write.state import FileState
 from wayang_airflow.storage.write.target import (
+    Counts,
     Difference,
     FormerAppend,
     Piece,
@@ -45,35 +50,49 @@ from wayang_airflow.types.elements import records_of
 def begin_write(
     sink: Sink, table: Table, mode: WriteMode, env: JobEnvironment, columns: pa.Schema
 ) -> PendingWrite:
-    checks.check_key_columns(mode, columns.names, table.target)
     version = table.load()
+    stored = [field.name for field in version.fields] if version else []
+    merge = Merge.of(mode, columns, stored, table.target) if mode.is_keyed and columns.names else None
+    columns = merge.schema if merge else columns
     if version is None:
+        if mode.name == "delete":
+            return _NoTable(table.target, env, "there is no such table to delete from", [])
         if not columns.names or not all(map(table_columns.has_type, columns.types)):
-            return _UntypedWrite(table.target, env, columns)
+            untyped = [c.name for c in columns if not table_columns.has_type(c.type)]
+            return _NoTable(table.target, env, "there were no rows to take its columns' types from", untyped)
         _check_partitioned(mode, bool(mode.partition_by), table.target)
         version = table.draft(columns, mode.partition_by)
-    return TargetWrite(sink, LakeTarget(table, version, mode, env, columns), mode, env, columns)
+    return TargetWrite(sink, LakeTarget(table, version, mode, env, columns, merge), mode, env, columns)
 
 
 class LakeTarget(Target):
-    writer: TableWriter
     state: FileState
 
     def __init__(
-        self, table: Table, version: TableVersion, mode: WriteMode, env: JobEnvironment, columns: pa.Schema
+        self,
+        table: Table,
+        version: TableVersion,
+        mode: WriteMode,
+        env: JobEnvironment,
+        columns: pa.Schema,
+        merge: Merge | None = None,
     ) -> None:
-        self._table, self._mode, self._env, self._columns = table, mode, env, columns
+        self._table, self._mode, self._env, self._columns, self._merge = table, mode, env, columns, merge
         self.name, self.key, self.write_id = table.target, version.key, uuid.uuid4().hex[:12]
         self._version, run = self._adapted(version), RunIdentity.of(env)
         layout, appending = self._version.layout, mode.name == "append"
-        self.writer = TableWriter(self.name, layout, run, self.write_id, appending, WriteResources.of(env))
+        #: These write the table's files, and the new rows. For a merge, those are staged apart.
+        self._files = TableWriter(self.name, layout, run, self.write_id, appending, WriteResources.of(env))
+        self._staging = self._writer_for_staging()
+        self.writer = EventWriter(merge, self._staging) if merge else self._staging
         self.fit = partial(table_columns.fit_batch, fields=self._fields(columns.names), target=self.name)
-        self.local_files = not layout.folder.store.remote
-        given = [part for part in layout.partitions if part.source[0] in columns.names]
+        self.local_files, self.counts = not layout.folder.store.remote, Counts()
+        given = [part for part in self._staging.layout.partitions if part.source[0] in columns.names]
         self.cluster_by = tuple(p.source[0] for p in given if p.is_plain)
-        self.cluster_keys = tuple(partial(self.writer.cluster_key, p) for p in given if p.is_numbered)
+        self.cluster_keys = tuple(partial(self._files.cluster_key, p) for p in given if p.is_numbered)
         self._staged: list[StagedFile] = []
         self._replacer: Replacer | None = None
+        self._merging: TableMerge | None = None
         self._change: Change | None = None
         self._may_have_committed = False
         self._orphans = OrphanFiles(run, self.write_id, self._version)
@@ -83,8 +102,8 @@ class LakeTarget(Target):
 
     def take(self, reports: Sequence[Any]) -> int:
         self._staged = [file for report in reports for file in report]
-        self.writer.made.extend(self._staged)
-        return sum(file.rows or 0 for file in self._staged)
+        self._files.made.extend(self._staged)
+        return rows_in(self._staged)
 
     def look(self) -> bool:
         """If the table's columns or partitions have changed, the rows are written again."""
@@ -95,11 +114,11 @@ class LakeTarget(Target):
             raise StorageError(
                 f"{self.name} was dropped while the job ran. Run it again to create the table."
             )
-        old, layout = self.writer.layout, self._version.layout
-        if layout != old:
-            given = [field for field in old.fields if field.name in self._columns.names]
-            self.writer, self._replacer = replace(self.writer, layout=layout), None
-            self._staged = self.writer.write(
+        if self._version.layout != self._files.layout:
+            given = [f for f in self._staging.layout.fields if f.name in (*self._columns.names, ORIGIN.name)]
+            self._files = replace(self._files, layout=self._version.layout)
+            self._staging, self._replacer, self._merging = self._writer_for_staging(), None, None
+            self._staged = self._staging.write(
                 batch for file in self._staged for batch in read_rows(file, given)
             )
         self.state, self._change = self._version.state(), None
@@ -174,9 +193,17 @@ class LakeTarget(Target):
 
     def prepare(self, adds: bool, removals: Removals) -> None:
         version, mode = self._version, self._mode
-        new, rests = self._replacement().plan(version) if adds else ((), {})
+        steps = Steps(self._files, self._env)
         chosen = {p.handle: None if rows is None else hashing.as_filter(rows) for p, rows in removals.items()}
-        rests = {**Replacer((), self.writer, self._env).without(chosen), **rests}
+        if adds and self._merge and self._staged:
+            self._merging = self._merging or TableMerge(self._merge, self._staged, self._staging, steps)
+            hidden = HiddenEvents(self.state, mode, self._merge)
+            new, rests, self.counts = self._merging.plan(version, hidden, self.staged_pieces())
+        else:
+            new, rests = self._replacement().plan(version) if adds else ((), {})
+            rests = {**rewrite(steps, chosen), **rests}
+            deleted = sum(self._live_rows(file) - rows_in(rest) for file, rest in rests.items())
+            self.counts = Counts(inserted=rows_in(new), deleted=deleted)
         added = [*new, *(file for rest in rests.values() for file in rest)]
         change = Change(self.write_id, mode, added, list(rests), self.state, any(rests.values()))
         version.check_change(change)
@@ -218,6 +245,17 @@ class LakeTarget(Target):
                 )
         return version
 
+    def _writer_for_staging(self) -> TableWriter:
+        """The rows of a table's first plain upsert will most likely be its files as they are."""
+        if self._merge is None or (self._mode.is_plain_upsert and self.is_empty()):
+            return self._files
+        return replace(self._files, layout=layout_for_events(self._files.layout, self._merge))
+
+    def _live_rows(self, file: DataFile) -> int:
+        if file.rows is not None and not file.deletes:
+            return file.rows
+        return sum(map(len, read_rows(file, self._version.fields[:1])))
+
     def _fields(self, names: Sequence[str]) -> list[Field]:
         return [field for field in self._version.fields if field.name in names]
 
@@ -236,12 +274,10 @@ class LakeTarget(Target):
         ]
 
     def _replacement(self) -> Replacer:
-        mode, common = self._mode, (self._staged, self.writer, self._env)
+        mode, common = self._mode, (self._staged, self._files, self._env)
         if self._replacer is None:
             if mode.where is not None:
                 self._replacer = ReplaceWhere(*common, self.bind(mode.where))
-            elif mode.name == "upsert" and self._staged:
-                self._replacer = Upsert(*common, mode.keys, self._columns.names)
             else:
                 kinds = {"overwrite": ReplaceAll, "overwrite_partitions": ReplacePartitions}
                 self._replacer = kinds.get(mode.name, Replacer)(*common)
@@ -250,9 +286,9 @@ class LakeTarget(Target):
     def _tidy(self) -> None:
         """The rows are in, so trouble here must not fail the job."""
         committed = {file.path for file in self._change.added} if self._change else set()
-        unused = [file.file.key for file in self.writer.made if file.path not in committed]
+        unused = [file.file.key for file in self._files.made if file.path not in committed]
         try:
-            self.writer.layout.folder.store.delete(unused)
+            self._files.layout.folder.store.delete(unused)
             self._orphans.withdraw()
             markers = self._orphans.of_earlier_attempts() if self._change else []
             if markers and (version := self._table.load()) is not None:
@@ -274,27 +310,30 @@ def _check_partitioned(mode: WriteMode, is_partitioned: bool, target: str) -> No
         )
 
 
-class _UntypedWrite(PendingWrite):
-    """To a table that does not exist, with columns whose types no row has shown."""
+class _NoTable(PendingWrite):
+    """To a table that does not exist, and that this write cannot create."""
 
-    def __init__(self, target: str, env: JobEnvironment, columns: pa.Schema) -> None:
-        self._target, self._env = target, env
-        self.writer = _NoRows(target, [c.name for c in columns if not table_columns.has_type(c.type)])
+    def __init__(self, target: str, env: JobEnvironment, reason: str, untyped: Sequence[str]) -> None:
+        self._target, self._env, self._reason, self._rows = target, env, reason, 0
+        self.writer = _RowCounter(target, untyped)
 
-    def prepare(self, reports: Sequence[Any]) -> None:
-        self._env.warn(f"{self._target} was not created: there were no rows to take its columns' types from.")
+    def prepare(self, reports: Sequence[int]) -> None:
+        self._rows = sum(reports)
+        self._env.warn(f"{self._target} was not created: {self._reason}.")
 
     def commit(self) -> dict[str, Any]:
-        return {"target": self._target, "rows": 0}
+        return {"target": self._target, "rows": self._rows, **asdict(Counts())}
 
     def abort(self) -> None:
         """Nothing was staged."""
 
 
-class _NoRows(Writer):
+class _RowCounter(Writer):
     def __init__(self, target: str, untyped: Sequence[str]) -> None:
         self._target, self._untyped = target, untyped
 
-    def write(self, batches: Iterable[pa.RecordBatch]) -> None:
-        if any(batch.num_rows for batch in batches):
+    def write(self, batches: Iterable[pa.RecordBatch]) -> int:
+        rows = sum(map(len, batches))
+        if rows and self._untyped:
             raise table_columns.untyped_column(self._untyped[0], self._target)
+        return rows

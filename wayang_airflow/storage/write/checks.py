@@ -9,24 +9,15 @@ import numpy as np
 import pyarrow as pa
 
 from wayang_airflow.core import privacy
-from wayang_airflow.core.errors import DataError, PlanError, suggest
+from wayang_airflow.core.errors import DataError
 from wayang_airflow.expressions.nodes import Col, Expr, columns_of, walk
 from wayang_airflow.storage.write import hashing
 from wayang_airflow.storage.write.holdings import hashes_in, selected
-from wayang_airflow.storage.write.modes import WriteMode
-from wayang_airflow.storage.write.target import Target
+from wayang_airflow.storage.write.target import Target, batches_in
 from wayang_airflow.types.fitting import fit
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
-
-
-def check_key_columns(mode: WriteMode, columns: Sequence[str], target: str) -> None:
-    for key in mode.keys if columns else ():
-        if key not in columns:
-            raise PlanError(
-                f'The new rows have no key column "{key}" (upsert into {target}). {suggest(key, columns)}'
-            )
 
 
 def check_inside(target: Target, where: Expr, env: JobEnvironment) -> None:
@@ -52,36 +43,58 @@ def holds(condition: Expr, batch: pa.RecordBatch, env: JobEnvironment) -> np.nda
     )
 
 
-def check_keys(target: Target, keys: Sequence[str]) -> None:
+def check_filled(columns: pa.RecordBatch, role: str, fault: str, target: str) -> None:
+    for values in columns.columns:
+        if values.null_count:
+            raise _about(
+                columns.filter(values.is_null()),
+                f"A new row's {role} for {target} holds a NULL",
+                f"which {fault}. Fill it in, or leave the row out.",
+            )
+
+
+def check_unique(target: Target, keys: Sequence[str]) -> None:
     hashes = np.sort(hashes_in(target.staged_pieces(), keys))
     suspects, seen = hashes[1:][hashes[1:] == hashes[:-1]], set()
-    for piece in target.staged_pieces():
-        for batch in (selected(batch, keys) for batch in piece.read(keys)):
-            for values in batch.columns:
-                if values.null_count:
-                    raise _about(
-                        batch.filter(values.is_null()),
-                        f"A new row's key for {target.name} holds a NULL",
-                        "which matches nothing. Fill the key in, or leave the row out.",
-                    )
-            # Two keys may share a hash, so their values decide.
-            for row in np.flatnonzero(np.isin(hashing.row_hashes(batch), suspects)) if len(suspects) else ():
-                if (key := str([values[row] for values in batch.columns]).replace("-0.0>", "0.0>")) in seen:
-                    raise _about(
-                        batch.slice(row),
-                        f"A key is in more than one new row for {target.name}",
-                        "so an upsert cannot tell which to keep. "
-                        "Keep one for each key, as drop_duplicates does.",
-                    )
-                seen.add(key)
+    for batch in batches_in(target.staged_pieces() if len(suspects) else (), keys):
+        # Two keys may share a hash, so their values decide.
+        for row in np.flatnonzero(np.isin(hashing.row_hashes(batch), suspects)):
+            if (key := str([values[row] for values in batch.columns]).replace("-0.0>", "0.0>")) in seen:
+                raise repeated_key(batch.slice(row), target.name)
+            seen.add(key)
+
+
+def repeated_key(key: pa.RecordBatch, target: str) -> DataError:
+    return _about(
+        key,
+        f"A key is in more than one new row for {target}",
+        "so it is not clear which to keep. Keep one for each key, as drop_duplicates does, or let an "
+        "upsert's sequence_by choose.",
+    )
+
+
+def tie(event: pa.RecordBatch, target: str) -> DataError:
+    return _about(
+        event,
+        f"Two different rows for {target}, new or stored, tie in their key and sequence_by",
+        "so it is not clear which came last. Order them by a finer value, such as a position in the log.",
+    )
 
 
 def ambiguous_key(key: pa.RecordBatch, target: str) -> DataError:
     return _about(
         key,
         f"A new key is in more than one row of {target}",
-        "so an upsert cannot tell which to replace. Give keys that identify a row, or replace them all with "
+        "so it is not clear which to replace. Give keys that identify a row, or replace them all with "
         'mode="overwrite" and `where`.',
+    )
+
+
+def unfit_version(version: pa.RecordBatch, target: str) -> DataError:
+    return _about(
+        version,
+        f"A row of {target} is valid for no time",
+        "so scd2 cannot place it. Give it a valid_from that lies before its valid_to, or delete it.",
     )
 
 

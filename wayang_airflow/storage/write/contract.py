@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
@@ -18,6 +18,7 @@ from wayang_airflow.storage.write import checks, conflicts, reads, refusals, rer
 from wayang_airflow.storage.write.digests import Tally, TallyingWriter
 from wayang_airflow.storage.write.earlier import EarlierWrites, Settlement
 from wayang_airflow.storage.write.identity import RunIdentity
+from wayang_airflow.storage.write.keyed import hidden
 from wayang_airflow.storage.write.ledger import OWNERS, Entry, Ledger
 from wayang_airflow.storage.write.modes import WriteMode
 from wayang_airflow.storage.write.races import MOST_RACES, until_won
@@ -61,15 +62,16 @@ class TargetWrite(PendingWrite):
             self._tally = target.staged_tally(self._columns.names)
         if self._where is not None:
             checks.check_inside(target, self._where, self._env)
-        if self._mode.keys:
-            checks.check_keys(target, self._mode.keys)
+        if self._mode.is_plain_upsert:
+            checks.check_unique(target, self._mode.keys)
         self._plan()
 
     def commit(self) -> dict[str, Any]:
         target = self._target
         details = until_won(target.commit, self._plan, target.name, self._env.cancellation)
         self._note_committed()
-        return {"target": target.name, "rows": self._rows, **details}
+        counts = asdict(target.counts) if target.counts else {}
+        return {"target": target.name, "rows": self._rows, **counts, **details}
 
     def abort(self) -> None:
         _begun(self._env).remove(self._target.key)
@@ -104,6 +106,8 @@ class TargetWrite(PendingWrite):
         if self._settlement.adds and mode.name != "error" and (self._rows or mode.name == "overwrite"):
             conflicts.check_unchanged(target, mode, self._where, self._columns.names, env)
         self._note_owners()
+        if mode.replaces_everything and target.counts is not None:
+            hidden.forget(target.state)
         target.prepare(self._settlement.adds, self._settlement.removals)
 
     def _settle(self) -> Settlement:

@@ -11,8 +11,25 @@ from wayang_airflow.core.properties import job
 from wayang_airflow.core.properties.base import PropertyValues
 from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit
 
-TABLE_MODES = ("append", "overwrite", "overwrite_partitions", "upsert")
+#: For each mode of tables, the arguments that it takes and others may not, and those of them that it needs.
+_ARGUMENTS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
+    "append": ((), ()),
+    "overwrite": (("where",), ()),
+    "overwrite_partitions": ((), ()),
+    "upsert": (("keys", "sequence_by", "delete_when"), ("keys",)),
+    "scd2": (("keys", "sequence_by", "delete_when", "track"), ("keys", "sequence_by")),
+    "insert_new": (("keys",), ("keys",)),
+    "delete": (("keys",), ("keys",)),
+}
+_NEEDS = {
+    "keys": 'the columns that identify a row: keys=["id"]',
+    "sequence_by": 'the column that orders its versions: sequence_by="updated_at"',
+}
+TABLE_MODES = tuple(_ARGUMENTS)
 FILE_MODES = ("error", "append", "overwrite", "overwrite_partitions")
+
+#: The column in which a plan brings a sink the value of `delete_when`.
+DELETES = "wayang deletes"
 
 OnRerun = Literal["auto", "replace", "keep"]
 
@@ -29,6 +46,10 @@ class WriteMode:
     allow_empty: bool = False
     add_columns: bool = False
     on_rerun: str = "auto"
+    sequence_by: tuple[str, ...] = ()
+    delete_when: Expr | None = None
+    #: None for all other columns.
+    track: tuple[str, ...] | None = None
 
     @classmethod
     def of(
@@ -42,6 +63,9 @@ class WriteMode:
         add_columns: bool = False,
         *,
         on_rerun: str = "auto",
+        sequence_by: str | Sequence[str] | None = None,
+        delete_when: Any = None,
+        track: str | Sequence[str] | None = None,
         modes: Sequence[str] = TABLE_MODES,
     ) -> WriteMode:
         if mode not in modes:
@@ -51,25 +75,53 @@ class WriteMode:
                 f"on_rerun cannot be {on_rerun!r} (writing {target}). "
                 + suggest(str(on_rerun), job.RERUN_CHOICES)
             )
-        if on_rerun != "auto" and mode in ("overwrite", "upsert"):
-            raise PlanError(
-                f'on_rerun has no meaning in mode "{mode}", which a rerun simply applies again '
-                f"(writing {target}). Leave it out."
-            )
-        key_names = column_names(keys, "keys", target)
-        if mode == "upsert" and not key_names:
-            raise PlanError(f'An upsert into {target} needs the columns that identify a row: keys=["id"].')
-        if key_names and mode != "upsert":
-            raise PlanError(f'keys has no meaning in mode "{mode}" (writing {target}). Use mode="upsert".')
-        if where is not None and mode != "overwrite":
-            raise PlanError(
-                f'where has no meaning in mode "{mode}" (writing {target}). Use mode="overwrite".'
-            )
         for name, flag in (("allow_empty", allow_empty), ("add_columns", add_columns)):
             if not isinstance(flag, bool):
                 raise PlanError(f"{name} must be True or False, not {flag!r} (writing {target}).")
-        partitions = column_names(partition_by, "partition_by", target)
-        return cls(mode, partitions, key_names, _condition(where, target), allow_empty, add_columns, on_rerun)
+        checked = cls(
+            mode,
+            column_names(partition_by, "partition_by", target),
+            column_names(keys, "keys", target),
+            _condition(where, "where", target),
+            allow_empty,
+            add_columns,
+            on_rerun,
+            column_names(sequence_by, "sequence_by", target),
+            Col(delete_when)
+            if isinstance(delete_when, str)
+            else _condition(delete_when, "delete_when", target),
+            None if track is None else column_names(track, "track", target),
+        )
+        checked._check_arguments(target)
+        checked._check_roles(target)
+        return checked
+
+    def _check_arguments(self, target: str) -> None:
+        taken, needed = _ARGUMENTS.get(self.name, ((), ()))
+        for name in needed:
+            if not getattr(self, name):
+                raise PlanError(f'Mode "{self.name}" needs {_NEEDS[name]} (writing {target}).')
+        for mode, (arguments, _) in _ARGUMENTS.items():
+            for name in arguments:
+                if name not in taken and getattr(self, name) not in (None, ()):
+                    raise PlanError(
+                        f'{name} has no meaning in mode "{self.name}" (writing {target}). Use mode="{mode}".'
+                    )
+        if self.on_rerun != "auto" and (self.name == "overwrite" or self.is_keyed):
+            raise PlanError(
+                f'on_rerun has no meaning in mode "{self.name}", which a rerun simply applies again '
+                f"(writing {target}). Leave it out."
+            )
+
+    def _check_roles(self, target: str) -> None:
+        if self.name == "scd2" and len(self.sequence_by) > 1:
+            raise PlanError(
+                f"scd2 takes one sequence_by column, whose values become valid_from and valid_to (writing "
+                f"{target}). Combine them into one."
+            )
+        column_names(
+            [*self.keys, *self.sequence_by, *(self.track or ())], "keys, sequence_by or track", target
+        )
 
     def rerun_choice(self, settings: PropertyValues) -> str:
         return job.ON_RERUN.read(settings) if self.on_rerun == "auto" else self.on_rerun
@@ -82,7 +134,17 @@ class WriteMode:
     @property
     def depends_on_order(self) -> bool:
         """Whether repeating an old write would undo later ones."""
-        return self.name not in ("append", "error")
+        return self.name not in ("append", "error") and not self.sequence_by
+
+    @property
+    def is_plain_upsert(self) -> bool:
+        """Whether each new row simply takes the place of its key's."""
+        return self.name == "upsert" and not self.sequence_by and self.delete_when is None
+
+    @property
+    def hides_events(self) -> bool:
+        """Whether it may have to remember events that no row shows."""
+        return self.name == "scd2" or bool(self.sequence_by and self.delete_when is not None)
 
     @property
     def replaces_everything(self) -> bool:
@@ -102,13 +164,13 @@ def column_names(given: str | Iterable[str] | None, argument: str, target: str) 
     return names
 
 
-def _condition(where: Any, target: str) -> Expr | None:
+def _condition(where: Any, argument: str, target: str) -> Expr | None:
     if where is None:
         return None
     expr = getattr(where, "expr", None)
     if not isinstance(expr, Col | Lit | Call):
         raise PlanError(
-            f"where must be a column expression, not {type(where).__name__} (writing {target}). "
+            f"{argument} must be a column expression, not {type(where).__name__} (writing {target}). "
             'Write it as col("day") == "2024-01-01".'
         )
     return expr

@@ -6,8 +6,9 @@ from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from wayang_airflow.expressions.nodes import Col, Expr
 from wayang_airflow.plan.sinks import PendingWrite, Sink, Writer
-from wayang_airflow.storage.write.modes import WriteMode
+from wayang_airflow.storage.write.modes import DELETES, WriteMode
 from wayang_airflow.storage.write.riders import riders_of
 
 if TYPE_CHECKING:
@@ -24,6 +25,15 @@ class StatefulSink(Sink):
     def keeps_state(self) -> bool:
         return True
 
+    @property
+    def computed_columns(self) -> tuple[tuple[str, Expr], ...]:
+        mode = self.write_mode
+        if mode.delete_when is None:
+            return ()
+        # Naming the others makes them columns even of an input that has no rows to learn any from.
+        named = (*mode.keys, *mode.sequence_by, *(mode.track or ()))
+        return (*((name, Col(name)) for name in named), (DELETES, mode.delete_when))
+
     @abstractmethod
     def stored_state(self, env: JobEnvironment) -> State:
         """As it is now, to plan a job by. An empty one if there is no target."""
@@ -31,6 +41,11 @@ class StatefulSink(Sink):
     def idle_result(self, env: JobEnvironment) -> dict[str, Any]:
         """What a write that changes nothing returns."""
         return {"target": self.target, "rows": 0}
+
+
+def no_changes() -> dict[str, int]:
+    """The counts in the result of a table's write."""
+    return {"inserted": 0, "updated": 0, "deleted": 0}
 
 
 class IdleSink(Sink):

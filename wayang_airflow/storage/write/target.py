@@ -61,6 +61,20 @@ class FormerAppend:
     files: int | None = None
 
 
+@dataclass(frozen=True)
+class Counts:
+    """What a write did to a table's rows. One that it left as it was is none of these."""
+
+    inserted: int = 0
+    updated: int = 0
+    deleted: int = 0
+
+    def __add__(self, other: Counts) -> Counts:
+        return Counts(
+            self.inserted + other.inserted, self.updated + other.updated, self.deleted + other.deleted
+        )
+
+
 def batches_in(pieces: Iterable[Piece], columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
     """With no other columns than these."""
     for piece in pieces:
@@ -102,6 +116,8 @@ class Target(ABC):
     is_always_exact: bool = False
     #: As of the last `look`.
     state: State
+    #: Of a table, as of the last `prepare`.
+    counts: Counts | None = None
 
     def open(self) -> None:  # noqa: B027 (optional)
         """Called before any row is staged. From here on, `abort` may follow."""

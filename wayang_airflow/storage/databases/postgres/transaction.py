@@ -117,6 +117,12 @@ class PostgresTransaction(Transaction[PostgresColumn]):
     def same(self, column: PostgresColumn, ours: str, staged: str, nulls: bool = False) -> str:
         return _same_or_null(self.stored(column, ours), staged) if nulls else f"{ours} = {staged}"
 
+    def differs(self, pairs: Sequence[tuple[PostgresColumn, str, str]]) -> str:
+        # By their bytes, since json has no equality, and citext's passes over a change.
+        old = ", ".join(self.stored(column, ours) for column, ours, _ in pairs)
+        new = ", ".join(staged for _, _, staged in pairs)
+        return f"CAST(ROW({old}) AS record) *<> CAST(ROW({new}) AS record)"
+
     def declared_schema(self, table: DatabaseTable[PostgresColumn]) -> pa.Schema:
         return pa.schema(
             [(n, c.holding(c.item_type)) for n, c in table.columns.items() if c.item_type is not None]

@@ -100,6 +100,10 @@ class SqliteTransaction(Transaction[SqliteColumn]):
         # The left side's collation counts, and the staged one is by code point.
         return f"{staged} {'IS' if nulls else '='} {ours}"
 
+    def differs(self, pairs: Sequence[tuple[SqliteColumn, str, str]]) -> str:
+        staged, ours = (", ".join(pair[side] for pair in pairs) for side in (2, 1))
+        return f"({staged}) IS NOT ({ours})"
+
     def fitted(self, table: DatabaseTable[SqliteColumn], batch: pa.RecordBatch) -> pa.RecordBatch:
         names = batch.schema.names
         arrays = [

@@ -205,9 +205,9 @@ class DeltaVersion(TableVersion):
         name = change.mode.name
         info = {
             "timestamp": now,
-            "operation": "MERGE" if name == "upsert" else "WRITE",
+            "operation": "MERGE" if change.mode.is_keyed else "WRITE",
             "operationParameters": {}
-            if name == "upsert"
+            if change.mode.is_keyed
             else {"mode": "Append" if name == "append" else "Overwrite"},
             "isBlindAppend": name == "append" and not change.removed,
             "engineInfo": "wayang-airflow",

@@ -1,0 +1,1 @@
+"""A change feed merged into a large table."""

@@ -1,0 +1,235 @@
+"""The modes with `keys`, case by case."""
+
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+
+from tests.storage.write.targets import DATABASES, LAKE_TABLES, TABLES, on, rows
+from wayang_airflow import DataError, PlanError, StorageError, col
+from wayang_airflow.storage.tables.target import LakeTarget
+
+FEED = {"mode": "upsert", "keys": "k", "sequence_by": "at", "delete_when": col("op") == "d"}
+HISTORY = {**FEED, "mode": "scd2"}
+
+
+@pytest.fixture
+def write(target, attempt):
+    """Gives the counts."""
+
+    def run(options, **columns):
+        result = target.write(rows(attempt(), **columns), **options)
+        return result["inserted"], result["updated"], result["deleted"]
+
+    return run
+
+
+@on(*TABLES)
+def test_every_mode_counts_its_rows(target, write):
+    assert write({"partition_by": "p"}, k=[1, 2, 3], p=[1, 1, 2]) == (3, 0, 0)
+    assert write({"mode": "overwrite", "where": col("k") == 1}, k=[1, 1], p=[2, 2]) == (2, 0, 1)
+    assert write({"mode": "overwrite_partitions", "partition_by": "p"}, k=[4], p=[2]) == (1, 0, 3)
+    assert write({"mode": "upsert", "keys": "k"}, k=[2, 4, 5], p=[1, 3, 3]) == (1, 1, 0)
+    assert write({"mode": "overwrite"}, k=[9], p=[9]) == (1, 0, 3)
+
+
+@on(*TABLES)
+def test_insert_new_and_delete(target, plan):
+    def write(mode, **columns):
+        result = target.write(rows(plan, **columns), mode=mode, keys="k")
+        return result["rows"], result["inserted"], result["deleted"]
+
+    assert (write("delete", k=[1]), target.exists()) == ((1, 0, 0), False)
+    target.write(rows(plan, k=[1, 1, 2, None], v=["a", "b", "c", "d"]))
+    assert write("insert_new", k=[1, 3, 3], v=["x", "y", "y"]) == (3, 1, 0)
+    assert write("delete", k=[1, 1, 7], unknown=[1, 2, 3]) == (3, 0, 2)
+    with pytest.raises(DataError, match="more than one new row"):
+        write("insert_new", k=[4, 4], v=["x", "y"])
+    assert set(target.rows()) == {(2, "c"), (3, "y"), (None, "d")}
+
+
+@on(*TABLES)
+def test_without_a_sequence_an_insert_outranks_a_delete(target, write):
+    options = {"mode": "upsert", "keys": "k", "delete_when": col("change") == "delete"}
+    write(options, k=[1, 2, 3], v=["a", "b", "c"], change=["insert", None, "insert"])
+    changes = ["insert", "delete", "delete", "delete", "insert", "delete"]
+    assert write(options, k=[1, 1, 2, 3, 3, 9], v=["z", "a", "b", "c", "c", "n"], change=changes) == (0, 1, 1)
+    assert target.rows() == [(1, "z"), (3, "c")]
+
+
+@on(*TABLES)
+def test_a_sequence_of_several_columns_and_an_absent_column(target, write):
+    write(
+        {}, k=[1, 2], day=[date(2024, 1, 2), None], n=[Decimal("1.5"), None], op=["c", "c"], kept=["x", "y"]
+    )
+    options = {**FEED, "sequence_by": ["day", "n"]}
+    days = [date(2024, 1, 1), date(2024, 1, 2), date(2024, 1, 2), date(2000, 1, 1)]
+    numbers = [Decimal(n) for n in ("9.0", "2.0", "1.0", "0.5")]
+    assert write(options, k=[1, 1, 1, 2], day=days, n=numbers, op=["d", "u", "d", "u"]) == (0, 2, 0)
+    assert target.rows("k", "n", "op", "kept") == [(1, 2, "u", "x"), (2, 0.5, "u", "y")]
+
+
+@on(*TABLES)
+def test_a_late_event_brings_out_one_that_made_no_version(target, attempt, write):
+    first, second, third = (datetime(2024, month, 1, tzinfo=UTC) for month in (1, 2, 3))
+    options = {"mode": "scd2", "keys": "k", "sequence_by": "valid_from"}
+    assert write(options, k=[1, 1], v=["a", "a"], valid_from=[first, third]) == (1, 0, 0)
+    assert write(options, k=[1], v=["b"], valid_from=[second]) == (2, 1, 0)
+    found = [tuple(row) for row in target.read(attempt()).sort("valid_from").collect()]
+    assert found == [(1, "a", first, second), (1, "b", second, third), (1, "a", third, None)]
+
+
+@on(*TABLES)
+def test_scd2_respects_what_others_did_to_the_history(target, write):
+    write({}, k=[1, 1], v=["a", "a"], other=[1, 2], valid_from=[1, 3], valid_to=[3, 5])
+    write(HISTORY, k=[1, 2, 2], v=["b", "secret", "secret"], at=[7, 1, 5], op=["u"] * 3)
+    target.delete_elsewhere("k", [2])
+    write(HISTORY, k=[2], v=["c"], at=[2], op=["u"])
+    assert target.rows() == [
+        (1, "a", 1, 1, 3),
+        (1, "a", 2, 3, 5),
+        (1, "b", None, 7, None),
+        (2, "c", None, 2, None),
+    ]
+
+
+@on(*TABLES)
+def test_tombstones_outlast_many_writes_but_not_an_overwrite(target, write, monkeypatch):
+    monkeypatch.setattr("wayang_airflow.storage.write.keyed.hidden._MANY_SMALL", 2)
+    for k in range(4):
+        write(FEED, k=[k], at=[5], op=["d"])
+    late = {"k": [0, 1, 2, 3], "at": [4] * 4, "op": ["u"] * 4}
+    assert write(FEED, **late) == (0, 0, 0)
+    with pytest.raises(PlanError, match=r"remembers events.*keys=\['k'\]"):
+        write({**FEED, "keys": "at", "sequence_by": "k"}, **late)
+    write({"mode": "overwrite"}, k=[9], at=[9])
+    assert write(FEED, **late) == (4, 0, 0)
+
+
+@on(*LAKE_TABLES)
+def test_tombstones_roll_back_with_the_rows_and_must_not_go_missing(target, write):
+    write(FEED, k=[1, 2], at=[1, 1], op=["u", "u"])
+    before = target.version()
+    write(FEED, k=[1], at=[5], op=["d"])
+    target.roll_back(before)
+    assert write(FEED, k=[1, 2], at=[3, 3], op=["u", "d"]) == (0, 1, 1)
+    for path in target.folder.rglob("events-*"):
+        path.unlink()
+    with pytest.raises(StorageError, match=r"is gone.*which keys.*overwrite"):
+        write(FEED, k=[2], at=[2], op=["u"])
+    assert (target.rows(), target.litter()) == ([(1, 3)], [])
+
+
+@pytest.mark.parametrize("options", [FEED, HISTORY, {"mode": "upsert", "keys": "k"}])
+@on(*LAKE_TABLES)
+def test_a_replay_commits_nothing(target, write, options):
+    nan = float("nan")
+    nested = [{"a": [nan, None]}, None, {"a": []}]
+    maps = pa.array([[("x", 1)], [], None], pa.map_(pa.string(), pa.int64()))
+    columns = {
+        "k": [1, 2, 3],
+        "at": [1] * 3,
+        "op": ["u", "u", "d"],
+        "x": [nan, None, 0],
+        "s": nested,
+        "m": maps,
+    }
+    write(options, **columns)
+    before = target.version(), target.live_files()
+    assert write(options, **columns) == (0, 0, 0)
+    assert (target.version(), target.live_files(), target.litter()) == (*before, [])
+
+
+@on(*LAKE_TABLES)
+def test_a_change_deep_in_a_value_is_an_update(target, write):
+    options = {"mode": "upsert", "keys": "k"}
+    write(options, k=[1, 2, 3, 4], v=[[{"a": 1}], [], [None], [{"a": 4}]])
+    assert write(options, k=[1, 2, 3, 4], v=[[{"a": 2}], None, [{"a": None}], [{"a": 4}]]) == (0, 3, 0)
+
+
+@on(*LAKE_TABLES)
+def test_keys_that_span_many_batches(target, write, monkeypatch):
+    monkeypatch.setattr("wayang_airflow.storage.files.writing.resources._LARGEST_PIECE", 500)
+    events = [(k, at) for at in range(40) for k in range(5)]
+    for own in (events[::2], events[1::2]):
+        write(
+            HISTORY,
+            k=[k for k, _ in own],
+            at=[at for _, at in own],
+            v=[at // 10 for _, at in own],
+            op=["u"] * 100,
+        )
+    expected = [(k, v, v * 10, v * 10 + 10 if v < 3 else None) for k in range(5) for v in range(4)]
+    assert target.rows("k", "v", "valid_from", "valid_to") == expected
+
+
+@on(*LAKE_TABLES)
+def test_the_loser_of_a_race_merges_with_what_the_winner_left(target, write, monkeypatch):
+    write(FEED, k=[1, 2, 3], at=[1, 1, 1], op=["u"] * 3)
+    commit = LakeTarget.commit
+
+    def after_a_rival(self):
+        monkeypatch.setattr(LakeTarget, "commit", commit)
+        write(FEED, k=[1, 2, 4], at=[9, 2, 9], op=["d", "u", "d"])
+        return commit(self)
+
+    monkeypatch.setattr(LakeTarget, "commit", after_a_rival)
+    assert write(FEED, k=[1, 2, 3, 4], at=[5] * 4, op=["u", "u", "d", "u"]) == (0, 1, 1)
+    assert write(FEED, k=[1, 3], at=[4, 4], op=["u", "u"]) == (0, 0, 0)
+    assert (target.rows(), target.litter()) == ([(2, 5)], [])
+
+
+@on(*LAKE_TABLES)
+def test_a_merge_is_explained_as_steps_and_not_as_inputs_or_outputs(target, plan, platform, write):
+    write({}, k=[1, 2], v=[1, 2])
+    target.write(rows(plan, k=[1], v=[5]), mode="upsert", keys="k")
+    explained = plan.explanations[-1].to_dict()
+    placed = {op["kind"]: op["platform"] for op in explained["operators"]}
+    assert [placed[kind] for kind in ("matching_rows", "upsert", "rewrite_files")] == [platform] * 3
+    assert (explained["sources"], [sink["updated"] for sink in explained["sinks"]]) == ([], [1])
+
+
+@on(*DATABASES)
+def test_scd2_keeps_to_a_unique_index_and_to_defaults(target, write):
+    target.database.execute(
+        "CREATE TABLE t (k bigint, v text NOT NULL, made text DEFAULT 'here', valid_from bigint, valid_to bigint)"
+    )
+    target.database.execute("CREATE UNIQUE INDEX current ON t (k) WHERE valid_to IS NULL")
+    write(HISTORY, k=[1], v=["a"], at=[1], op=["u"])
+    write(HISTORY, k=[1, 1], v=[None, "b"], at=[2, 3], op=["d", "u"])
+    assert target.rows() == [(1, "a", "here", 1, 2), (1, "b", "here", 3, None)]
+
+
+@pytest.mark.parametrize("options", [FEED, HISTORY, {"mode": "delete", "keys": "k"}])
+@on(*TABLES)
+def test_a_day_without_events_changes_nothing(target, attempt, write, options):
+    nothing = attempt().load_collection([object()]).flat_map(lambda element: iter(()))
+    assert (target.write(nothing, **options)["inserted"], target.exists()) == (0, False)
+    write(HISTORY if options is HISTORY else FEED, k=[1], at=[1], op=["u"])
+    assert target.write(nothing, **options)["deleted"] == 0
+    assert target.column("k") == [1]
+
+
+@pytest.mark.parametrize(
+    ("options", "columns", "error", "message"),
+    [
+        (FEED, {"at": [1, None]}, DataError, "sequence_by .* holds a NULL"),
+        (FEED, {"k": [5, 5], "op": ["u", "d"]}, DataError, "tie"),
+        ({**FEED, "sequence_by": "att"}, {}, PlanError, 'column "att".*Did you mean "at"'),
+        ({**FEED, "sequence_by": "k"}, {}, PlanError, '"k" twice'),
+        ({**FEED, "delete_when": col("at") + 1}, {}, PlanError, "not a condition"),
+        ({**FEED, "track": "op"}, {}, PlanError, 'track has no meaning.*mode="scd2"'),
+        ({**FEED, "mode": "delete"}, {}, PlanError, "sequence_by has no meaning"),
+        ({**HISTORY, "sequence_by": None}, {}, PlanError, "needs the column that orders"),
+        ({**HISTORY, "sequence_by": ["at", "op"]}, {}, PlanError, "one sequence_by column"),
+        (HISTORY, {"valid_to": [1, 1]}, PlanError, "works out itself"),
+        (HISTORY, {}, PlanError, 'no column "valid_from"'),
+    ],
+)
+@on("delta", "sqlite")
+def test_refusals_change_nothing(target, write, options, columns, error, message):
+    write(FEED, k=[1], at=[1], op=["u"])
+    with pytest.raises(error, match=message):
+        write(options, **{"k": [1, 2], "at": [2, 2], "op": ["u", "u"], **columns})
+    assert (target.rows(), target.litter()) == ([(1, 1)], [])

@@ -1,0 +1,102 @@
+"""Writes files again without some of their rows, each on the worker that is dealt it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wayang_airflow.core.cancellation import Cancellation
+from wayang_airflow.core.concurrency import map_ahead
+from wayang_airflow.core.intervals import Interval
+from wayang_airflow.plan.sinks import Writer
+from wayang_airflow.plan.sources import Scan, Split
+from wayang_airflow.storage.stores.read_ahead import map_reads
+from wayang_airflow.storage.tables.model import DataFile
+from wayang_airflow.storage.tables.reading import read_rows
+from wayang_airflow.storage.tables.staging import StagedFile, TableWriter
+from wayang_airflow.storage.tables.steps import Steps
+from wayang_airflow.types.arrays import array_of
+from wayang_airflow.types.elements import records_of
+
+# Each holds a write buffer.
+_REWRITES_AT_ONCE = 4
+_NUMBERS = pa.schema([("file", pa.int64())])
+
+#: Each file that goes, with the new files that hold the rows of it which stay.
+Rests = dict[DataFile, Sequence[StagedFile]]
+
+
+def rewrite(steps: Steps, chosen: Mapping[DataFile, pa.BooleanArray | None]) -> Rests:
+    """Takes the flagged rows out of each file, or with None all of them."""
+    rests: Rests = dict.fromkeys(chosen, ())
+    parts = [(file, rows) for file, rows in chosen.items() if rows is not None and rows.false_count]
+    if not parts:
+        return rests
+    # These rows are other writes', so their files must not pass for this one's own.
+    table = replace(steps.table, write_id=f"{steps.table.write_id}0", appending=False)
+    writer, splits = (
+        _Rewriter(table, parts, steps.env.cancellation),
+        [_FileNumber(number, file.file.size) for number, (file, _) in enumerate(parts)],
+    )
+    # Only the files' numbers pass through an engine, but the plan is priced by what the files hold.
+    rows = sum(len(flags) for _, flags in parts)
+    scan = Scan(
+        records_of(_NUMBERS),
+        splits,
+        Interval(rows, rows + 1, 0.9),
+        size=sum(split.size for split in splits),
+        remote=steps.is_remote,
+        local_files=not steps.is_remote,
+    )
+    if steps.env.run_write is None:
+        reports = [writer.write(scan.batches())]
+    else:
+        reports = steps.write("rewrite_files", steps.read("changed_files", scan), writer)
+    for number, files in (each for report in reports for each in report.items()):
+        rests[parts[number][0]] = files
+        steps.table.made.extend(files)
+    return rests
+
+
+@dataclass(frozen=True)
+class _FileNumber(Split):
+    number: int
+    size: int = 0
+
+    def read(self) -> Iterator[pa.RecordBatch]:
+        yield pa.RecordBatch.from_arrays([array_of([self.number], pa.int64())], schema=_NUMBERS)
+
+
+@dataclass(frozen=True)
+class _Rewriter(Writer):
+    table: TableWriter
+    parts: Sequence[tuple[DataFile, pa.BooleanArray]]
+    #: Spark stops its own tasks.
+    cancellation: Cancellation | None = None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _Rewriter, (self.table, self.parts)
+
+    def write(self, batches: Iterable[pa.RecordBatch]) -> dict[int, list[StagedFile]]:
+        files = {number: self.parts[number][0] for batch in batches for number in batch[0].to_pylist()}
+        # A small file's rewrite mostly waits for the store.
+        small = [number for number, file in files.items() if file.file.store.is_small(file.file)]
+        rests = dict(zip(small, map_reads(self._rewritten, small, lambda number: files[number].stored_bytes)))
+        others = [number for number in files if number not in rests]
+        threads = min(self.table.resources.threads, _REWRITES_AT_ONCE)
+        return rests | dict(zip(others, map_ahead(self._rewritten, others, threads)))
+
+    def _rewritten(self, number: int) -> list[StagedFile]:
+        file, going = self.parts[number]
+        return self.table.write(self._staying(file, pc.invert(going)))
+
+    def _staying(self, file: DataFile, stays: pa.BooleanArray) -> Iterator[pa.RecordBatch]:
+        first = 0
+        for batch in read_rows(file, self.table.layout.fields):
+            if self.cancellation is not None:
+                self.cancellation.check()
+            yield batch.filter(stays.slice(first, batch.num_rows))
+            first += batch.num_rows

@@ -1,0 +1,150 @@
+"""The events that no row of a table shows: deletes, and repeats of a version. They lie in its state.
+
+They are only ever added, as Parquet attachments that one part lists. A repeat keeps none of the tracked
+columns, which its version has. An event matters only to one that is no later than itself, so a write whose
+events are all newer reads no attachment.
+"""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypedDict
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from wayang_airflow.core.errors import PlanError
+from wayang_airflow.storage.write import hashing
+from wayang_airflow.storage.write.keyed.events import Merge
+from wayang_airflow.storage.write.keyed.key_filter import KeyFilter
+from wayang_airflow.storage.write.modes import WriteMode
+from wayang_airflow.storage.write.state import MissingState, State
+from wayang_airflow.storage.write.target import Piece, batches_in
+
+PART = "hidden events"
+_SMALL_BYTES, _MANY_SMALL = 256 << 10, 16
+_START_AGAIN = 'with mode="overwrite", which forgets the events so far'
+
+
+class Segment(TypedDict):
+    attachment: str
+    size: int
+    #: The type of the first column of the sequence, and its greatest value if JSON can order that.
+    type: str
+    newest: int | str | None
+
+
+#: A segment with its bytes.
+Packed = tuple[Segment, bytes]
+
+
+def packed(events: pa.Table, merge: Merge) -> Packed:
+    sink, moments = pa.BufferOutputStream(), events[merge.sequence[0]]
+    pq.write_table(events, sink, compression="zstd", write_statistics=False)
+    data, name = sink.getvalue().to_pybytes(), f"events-{secrets.token_hex(8)}"
+    return Segment(attachment=name, size=len(data), type=str(moments.type), newest=_end(moments, "max")), data
+
+
+def forget(state: State) -> None:
+    """For a table that starts anew."""
+    try:
+        known = state.get(PART)
+    except MissingState:
+        state.forget_missing(PART)
+        known = None
+    if known or (known is None and state.has_gaps):
+        state.attached |= dict.fromkeys(
+            segment["attachment"] for segment in (known or {}).get("segments", ())
+        )
+        state.put(PART, {})
+
+
+class HiddenEvents:
+    """Those of one version of a target, for one write."""
+
+    def __init__(self, state: State, mode: WriteMode, merge: Merge) -> None:
+        self._state, self._mode, self._merge = state, mode, merge
+        self._known = self._load() if merge.sequence else {}
+        self.segments: list[Segment] = self._known.get("segments", [])
+        self._rule = {"mode": merge.mode, "keys": list(merge.keys), "sequence_by": list(merge.sequence)}
+        if self.segments:
+            self._check_rule()
+
+    def recall(self, new: Sequence[Piece]) -> Iterator[pa.RecordBatch]:
+        """At least those that may matter to the new events."""
+        if not self.segments:
+            return
+        first = self._merge.sequence[0]
+        oldest = {(str(b[first].type), _end(b[first], "min")) for b in batches_in(new, [first])}
+        segments = [s for s in self.segments if not all(_is_before(s, *each) for each in oldest)]
+        keys = KeyFilter(self._merge.keys, batches_in(new, self._merge.keys) if segments else ())
+        for segment in segments:
+            for batch in self._open(segment).iter_batches():
+                if (matches := keys.matches(batch)).any():
+                    yield batch.filter(hashing.as_filter(matches))
+
+    def add(self, new: Sequence[Packed]) -> None:
+        # Even with none, the part is put once: where a state has gaps, only that tells none from lost.
+        if not new and (self._known or not self._mode.hides_events):
+            return
+        small = [segment for segment in self.segments if segment["size"] < _SMALL_BYTES]
+        gone = small if len(small) >= _MANY_SMALL else []
+        added = [*self._united(gone), *new]
+        self._state.attached |= {segment["attachment"]: None for segment in gone}
+        self._state.attached |= {segment["attachment"]: data for segment, data in added}
+        segments = [*(s for s in self.segments if s not in gone), *(segment for segment, _ in added)]
+        self._state.put(PART, {**self._rule, "tracked": list(self._merge.tracked), "segments": segments})
+
+    def _load(self) -> dict[str, Any]:
+        try:
+            known = self._state.get(PART)
+        except MissingState as missing:
+            raise self._lost(str(missing)) from None
+        if known is None and self._state.has_gaps and self._mode.hides_events:
+            raise self._lost(f"Some of what wayang-airflow kept with {self._merge.target} has been lost.")
+        return known or {}
+
+    def _check_rule(self) -> None:
+        differing = [
+            (name, self._known[name]) for name, now in self._rule.items() if self._known[name] != now
+        ]
+        if set(self._known["tracked"]) & set(self._merge.untracked):
+            differing.append(("track", self._known["tracked"]))
+        for name, former in differing:
+            raise PlanError(
+                f"{self._merge.target} remembers events that were written with {name}={former!r}, and cannot "
+                f"judge these by them. Nothing was changed. Keep that argument, or write it {_START_AGAIN}."
+            )
+
+    def _united(self, segments: Iterable[Segment]) -> list[Packed]:
+        alike: dict[pa.Schema, list[pa.Table]] = {}
+        for table in (self._open(segment).read() for segment in segments):
+            alike.setdefault(table.schema, []).append(table)
+        return [packed(pa.concat_tables(tables), self._merge) for tables in alike.values()]
+
+    def _open(self, segment: Segment) -> pq.ParquetFile:
+        data = self._state.attachment(segment["attachment"])
+        if data is None or len(data) != segment["size"]:
+            raise self._lost(
+                f"{segment['attachment']}, in which wayang-airflow keeps events, is gone or damaged."
+            )
+        return pq.ParquetFile(pa.BufferReader(data))
+
+    def _lost(self, cause: str) -> MissingState:
+        return MissingState(
+            f"{cause} So it is not known which keys of {self._merge.target} were deleted, or which events it "
+            f"has had. Nothing was changed. Restore that from a copy, or write the table {_START_AGAIN}."
+        )
+
+
+def _end(values: pa.Array | pa.ChunkedArray, which: str) -> int | str | None:
+    if pa.types.is_temporal(values.type):
+        values = values.cast(f"int{values.type.bit_width}")
+    value = pc.min_max(values)[which].as_py()
+    return value if isinstance(value, int | str) else None
+
+
+def _is_before(segment: Segment, type: str, oldest: Any) -> bool:
+    return segment["type"] == type and None not in (segment["newest"], oldest) and segment["newest"] < oldest
