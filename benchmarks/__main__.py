@@ -15,6 +15,7 @@ BENCHMARKS = (
     "opaque",
     "imports",
     "lakehouse",
+    "merge",
     "choices",
     "scale",
     "faults",

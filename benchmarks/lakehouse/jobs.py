@@ -10,7 +10,7 @@ TABLE = "marts.t"
 KEYS = ["customer", "item"]
 
 
-def wayang(folder: str) -> Any:
+def wayang(folder: str, properties: dict[str, str] | None = None) -> Any:
     from wayang_airflow import Configuration, PlanBuilder, WayangContext
 
     catalog = {
@@ -18,7 +18,8 @@ def wayang(folder: str) -> Any:
         "host": f"sqlite:///{folder}/catalog.db",
         "extra": {"warehouse": folder},
     }
-    return PlanBuilder(WayangContext(Configuration({"wayang.core.platforms": "local"}), {"lake": catalog}))
+    settings = Configuration({"wayang.core.platforms": "local", **(properties or {})})
+    return PlanBuilder(WayangContext(settings, {"lake": catalog}))
 
 
 def pyiceberg(folder: str) -> Any:

@@ -22,20 +22,26 @@ ROWS, FILES = 20_000_000, 40
 SPREADS = {"A twentieth of the files": 1 / 20, "Everywhere": 1}
 NAMES = {"delta": "Wayang, Delta", "iceberg": "Wayang, Iceberg", "deltalake": "deltalake"}
 # The table has the even ids, so an odd one is new.
-_ROW = """SELECT id, {version}::BIGINT AS version, 'customer ' || id AS name, 'city ' || hash(id, {version}) % 500 AS city,
-    (hash(id + 1, {version}) % 1000000) / 100 AS balance, DATE '2020-01-01' + (hash(id + 2) % 1500)::INT AS since"""
+_ROW = """SELECT id, {version}::BIGINT AS version, 'customer ' || id AS name,
+    'city ' || hash(id, {version}) % 500 AS city, (hash(id + 1, {version}) % 1000000) / 100 AS balance,
+    DATE '2020-01-01' + (hash(id + 2) % 1500)::INT AS since"""
 
 
 def generate(rows: int, folder: Path) -> None:
     (folder / "rows").mkdir()
     for file in range(FILES):
         ids = f"range({2 * (rows * file // FILES)}, {2 * (rows * (file + 1) // FILES)}, 2) AS t(id)"
-        duckdb.sql(f"{_ROW.format(version=0)} FROM {ids}").write_parquet(str(folder / "rows" / f"{file}.parquet"))
+        duckdb.sql(f"{_ROW.format(version=0)} FROM {ids}").write_parquet(
+            str(folder / "rows" / f"{file}.parquet")
+        )
     for number, share in enumerate(SPREADS.values()):
         # Of ten changes, one inserts and one deletes.
         ids = f"""(SELECT 2 * n + (hash(n + 4) % 10 = 0)::INT AS id, IF(hash(n + 4) % 10 = 1, 'd', 'u') AS op
-            FROM range({round(rows * (1 - share))}, {rows}) AS t(n) ORDER BY hash(n + 3) LIMIT {rows // 100})"""
-        duckdb.sql(f"{_ROW.format(version=1)}, op FROM {ids}").write_parquet(str(folder / f"{number}.parquet"))
+            FROM range({round(rows * (1 - share))}, {rows}) AS t(n)
+            ORDER BY hash(n + 3) LIMIT {rows // 100})"""
+        duckdb.sql(f"{_ROW.format(version=1)}, op FROM {ids}").write_parquet(
+            str(folder / f"{number}.parquet")
+        )
 
 
 def reset(job: str, data: Path, lake: Path) -> None:
@@ -86,7 +92,9 @@ def main() -> None:
         for name in NAMES.values()
     )
     text = comparison(races, NAMES["delta"], f"{rows // 100:,} changes into {rows:,} rows, in {FILES} files")
-    publish("merge", f"{text} Peak memory, with a cap of {jobs.MEMORY_MB:,} MB for Wayang: {peaks}.", args.write)
+    publish(
+        "merge", f"{text} Peak memory, with a cap of {jobs.MEMORY_MB:,} MB for Wayang: {peaks}.", args.write
+    )
 
 
 main()

@@ -9,7 +9,7 @@ from wayang_airflow.api.io import Readers, Writers
 from wayang_airflow.core.errors import PlanError, explains_misuse
 from wayang_airflow.storage.databases.sink import TableSink
 from wayang_airflow.storage.databases.source import TableSource
-from wayang_airflow.storage.write.modes import OnRerun
+from wayang_airflow.storage.write.modes import OnRerun, TableMode
 
 if TYPE_CHECKING:
     from wayang_airflow.api.data_quanta import DataQuanta
@@ -47,7 +47,7 @@ class DatabaseWriters(Writers):
         self,
         conn_id: str,
         table: str,
-        mode: str = "append",
+        mode: TableMode = "append",
         partition_by: str | Sequence[str] | None = None,
         keys: str | Sequence[str] | None = None,
         where: Any = None,
@@ -61,7 +61,8 @@ class DatabaseWriters(Writers):
         """Write to PostgreSQL or SQLite in one transaction, creating the table if need be.
 
         Modes are "append", "overwrite" (all rows, or those matching `where`), "overwrite_partitions"
-        (the rows that share their `partition_by` values with a new row) and "upsert" (on `keys`).
+        (the rows that share their `partition_by` values with a new row), and on `keys`: "upsert", "scd2",
+        "insert_new" and "delete". `sequence_by`, `delete_when` and `track` are as in `write_iceberg_table`.
 
         For example, `orders.write_table("shop", "sales.orders", mode="upsert", keys=["id"])`.
         """

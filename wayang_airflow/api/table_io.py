@@ -10,7 +10,7 @@ from wayang_airflow.core.errors import explains_misuse
 from wayang_airflow.storage.tables.iceberg.filters import all_of
 from wayang_airflow.storage.tables.sinks import DeltaSink, IcebergSink
 from wayang_airflow.storage.tables.sources import DeltaSource, IcebergSource, Moment
-from wayang_airflow.storage.write.modes import OnRerun, column_names
+from wayang_airflow.storage.write.modes import OnRerun, TableMode, column_names
 
 if TYPE_CHECKING:
     from wayang_airflow.api.data_quanta import DataQuanta
@@ -93,7 +93,7 @@ class TableWriters(Writers):
         self,
         catalog: Any,
         table_identifier: str | Sequence[str],
-        mode: str = "append",
+        mode: TableMode = "append",
         partition_by: str | Sequence[str] | None = None,
         keys: str | Sequence[str] | None = None,
         where: Column | None = None,
@@ -107,9 +107,11 @@ class TableWriters(Writers):
     ) -> dict[str, Any]:
         """Run the job and write its Records in one commit, creating the namespace and table if need be.
 
-        Modes: "append", "overwrite" (all rows, or those matching `where`), "overwrite_partitions" and
-        "upsert" (on `keys`). `partition_by` takes columns and transforms, such as "day(ts)" and
-        "bucket(16, id)". Returns `target`, `rows` and `snapshot_id`.
+        Modes: "append", "overwrite" (all rows, or those matching `where`), "overwrite_partitions", and on
+        `keys`: "upsert", "scd2" (which keeps each version of the `track` columns), "insert_new" and "delete".
+        Each key's row with the greatest `sequence_by` wins, and one that meets `delete_when` removes it.
+        `partition_by` takes columns and transforms, such as "day(ts)" and "bucket(16, id)". Returns `target`,
+        `rows`, `inserted`, `updated`, `deleted` and `snapshot_id`.
 
             delays.write_iceberg_table("warehouse", "marts.delays", mode="overwrite", where=col("day") == ds)
         """
@@ -133,7 +135,7 @@ class TableWriters(Writers):
     def write_delta_table(
         self,
         url: UrlLike,
-        mode: str = "append",
+        mode: TableMode = "append",
         partition_by: str | Sequence[str] | None = None,
         keys: str | Sequence[str] | None = None,
         where: Column | None = None,
@@ -148,7 +150,7 @@ class TableWriters(Writers):
     ) -> dict[str, Any]:
         """Like `write_iceberg_table`, but partitions are plain columns.
 
-        Returns `target`, `rows` and `version`.
+        Returns `version` in place of `snapshot_id`.
 
             customers.write_delta_table("s3://lake@marts/customers", mode="upsert", keys=["id"])
         """

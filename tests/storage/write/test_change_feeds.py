@@ -1,4 +1,4 @@
-"""Drawn change events, shuffled, batched and repeated. The table must end as plain Python says of their set."""
+"""Drawn change events, shuffled, batched and repeated. The table ends as plain Python says of their set."""
 
 import os
 import random

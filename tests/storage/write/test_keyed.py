@@ -67,7 +67,10 @@ def test_a_sequence_of_several_columns_and_an_absent_column(target, write):
     days = [date(2024, 1, 1), date(2024, 1, 2), date(2024, 1, 2), date(2000, 1, 1)]
     numbers = [Decimal(n) for n in ("9.0", "2.0", "1.0", "0.5")]
     assert write(options, k=[1, 1, 1, 2], day=days, n=numbers, op=["d", "u", "d", "u"]) == (0, 2, 0)
-    assert target.rows("k", "n", "op", "kept") == [(1, 2, "u", "x"), (2, 0.5, "u", "y")]
+    assert [(k, float(n), *rest) for k, n, *rest in target.rows("k", "n", "op", "kept")] == [
+        (1, 2, "u", "x"),
+        (2, 0.5, "u", "y"),
+    ]
 
 
 @on(*TABLES)
@@ -193,7 +196,8 @@ def test_a_merge_is_explained_as_steps_and_not_as_inputs_or_outputs(target, plan
 @on(*DATABASES)
 def test_scd2_keeps_to_a_unique_index_and_to_defaults(target, write):
     target.database.execute(
-        "CREATE TABLE t (k bigint, v text NOT NULL, made text DEFAULT 'here', valid_from bigint, valid_to bigint)"
+        "CREATE TABLE t (k bigint, v text NOT NULL, made text DEFAULT 'here', "
+        "valid_from bigint, valid_to bigint)"
     )
     target.database.execute("CREATE UNIQUE INDEX current ON t (k) WHERE valid_to IS NULL")
     write(HISTORY, k=[1], v=["a"], at=[1], op=["u"])

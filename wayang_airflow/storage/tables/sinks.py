@@ -11,7 +11,7 @@ from wayang_airflow.plan.sinks import PendingWrite, SinkWork
 from wayang_airflow.storage.stores import UrlLike, display_url, url_text
 from wayang_airflow.storage.tables import dataset_names
 from wayang_airflow.storage.tables.sources import identifier_of, usable_in_jobs
-from wayang_airflow.storage.write.modes import OnRerun, WriteMode
+from wayang_airflow.storage.write.modes import OnRerun, TableMode, WriteMode
 from wayang_airflow.storage.write.sinks import StatefulSink, no_changes
 from wayang_airflow.storage.write.state import MemoryState, State
 
@@ -69,7 +69,7 @@ class IcebergSink(LakeSink):
         self,
         catalog: Any,
         table_identifier: str | Sequence[str],
-        mode: str = "append",
+        mode: TableMode = "append",
         partition_by: str | Sequence[str] | None = None,
         keys: str | Sequence[str] | None = None,
         where: Column | None = None,
@@ -125,7 +125,7 @@ class DeltaSink(LakeSink):
     def __init__(
         self,
         url: UrlLike,
-        mode: str = "append",
+        mode: TableMode = "append",
         partition_by: str | Sequence[str] | None = None,
         keys: str | Sequence[str] | None = None,
         where: Column | None = None,

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from wayang_airflow.core.errors import PlanError, suggest
 from wayang_airflow.core.properties import job
 from wayang_airflow.core.properties.base import PropertyValues
 from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit
 
-#: For each mode of tables, the arguments that it takes and others may not, and those of them that it needs.
+TableMode = Literal["append", "overwrite", "overwrite_partitions", "upsert", "scd2", "insert_new", "delete"]
+#: The arguments that a mode takes and others may not, and those of them that it needs.
 _ARGUMENTS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
-    "append": ((), ()),
     "overwrite": (("where",), ()),
-    "overwrite_partitions": ((), ()),
     "upsert": (("keys", "sequence_by", "delete_when"), ("keys",)),
     "scd2": (("keys", "sequence_by", "delete_when", "track"), ("keys", "sequence_by")),
     "insert_new": (("keys",), ("keys",)),
@@ -25,7 +24,7 @@ _NEEDS = {
     "keys": 'the columns that identify a row: keys=["id"]',
     "sequence_by": 'the column that orders its versions: sequence_by="updated_at"',
 }
-TABLE_MODES = tuple(_ARGUMENTS)
+TABLE_MODES = get_args(TableMode)
 FILE_MODES = ("error", "append", "overwrite", "overwrite_partitions")
 
 #: The column in which a plan brings a sink the value of `delete_when`.

@@ -101,8 +101,8 @@ class SqliteTransaction(Transaction[SqliteColumn]):
         return f"{staged} {'IS' if nulls else '='} {ours}"
 
     def differs(self, pairs: Sequence[tuple[SqliteColumn, str, str]]) -> str:
-        staged, ours = (", ".join(pair[side] for pair in pairs) for side in (2, 1))
-        return f"({staged}) IS NOT ({ours})"
+        _, ours, staged = zip(*pairs)
+        return f"({', '.join(staged)}) IS NOT ({', '.join(ours)})"
 
     def fitted(self, table: DatabaseTable[SqliteColumn], batch: pa.RecordBatch) -> pa.RecordBatch:
         names = batch.schema.names

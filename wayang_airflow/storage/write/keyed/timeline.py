@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -35,11 +35,12 @@ class Timeline:
 
     def only(self, chosen: np.ndarray) -> Timeline:
         """By flags or by numbers."""
-        return replace(self, **{name: getattr(self, name)[chosen] for name in _ARRAYS})
+        return Timeline(self.merge, self.rows, *(getattr(self, name)[chosen] for name in _ARRAYS))
 
     def ordered(self, *more: Timeline) -> Timeline:
-        parts = {name: np.concatenate([getattr(each, name) for each in (self, *more)]) for name in _ARRAYS}
-        return replace(self, **parts).only(np.lexsort((-parts["origin"], parts["rank"], parts["key"])))
+        arrays = (np.concatenate([getattr(each, name) for each in (self, *more)]) for name in _ARRAYS)
+        united = Timeline(self.merge, self.rows, *arrays)
+        return united.only(np.lexsort((-united.origin, united.rank, united.key)))
 
     @property
     def is_stored(self) -> np.ndarray:
