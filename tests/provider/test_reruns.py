@@ -26,6 +26,7 @@ def test_a_watermark_task_is_retried_and_a_refusal_is_settled_by_a_variable(airf
     assert ids(airflow, "watermark") == [1, 2, 3]
     airflow.set_variable(variable, f"keep {run.run_id}")
     run.clear("load").succeeded()
+    run.clear("load").succeeded()
     assert ids(airflow, "watermark") == [1, 2, 3, 4]
 
 

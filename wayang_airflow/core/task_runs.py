@@ -44,3 +44,5 @@ class TaskContext:
     map_count: int | None = None
     #: In a rerun, what the tasks just upstream have read. They may have passed a watermark on.
     read_upstream: frozenset[str] = frozenset()
+    #: In a rerun, the tasks that follow it.
+    downstream: frozenset[str] = frozenset()

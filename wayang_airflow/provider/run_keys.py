@@ -52,8 +52,11 @@ def task_context(
     )
     task_ids = frozenset(getattr(dag, "task_ids", None) or [ti.task_id])
     map_count = _map_count(ti) if map_index >= 0 else None
-    upstream = getattr(context.get("task"), "upstream_task_ids", ()) if ti.try_number > 1 else ()
-    return TaskContext(run, ti.try_number, task_ids, map_count, frozenset(_read_by(ti, upstream)))
+    if ti.try_number == 1 or (task := context.get("task")) is None:
+        return TaskContext(run, ti.try_number, task_ids, map_count)
+    read_upstream = frozenset(_read_by(ti, task.upstream_task_ids))
+    downstream = frozenset(task.get_flat_relative_ids(upstream=False))
+    return TaskContext(run, ti.try_number, task_ids, map_count, read_upstream, downstream)
 
 
 def _is_at_most_daily(timetable: Any, around: datetime.datetime) -> bool:

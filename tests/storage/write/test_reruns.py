@@ -344,3 +344,31 @@ def test_an_inbox_that_the_task_lists_itself(attempt, target, tmp_path):
         load("inbox", "b.csv", 2)
     load("corrections", "a.csv", 3)
     assert target.column("id") == [3]
+
+
+@on(*APPENDABLE, "file")
+def test_a_watermark_in_a_control_table(attempt, target, tmp_path):
+    def load(upto):
+        plan = attempt("run")
+        [(newest,)] = target.read(plan).agg(newest=col("id").max()).collect()
+        rows(plan, *range(newest + 1, upto + 1)).write_delta_table(tmp_path / "events")
+        target.write(rows(plan, upto), mode="overwrite")
+
+    target.write(rows(attempt(), 1))
+    load(3), load(3)
+    with refused("reads what it writes"):
+        load(4)
+    assert len(attempt().read_delta_table(tmp_path / "events").collect()) == 2
+
+
+@on("delta")
+def test_a_file_that_was_archived_is_not_corrected_by_the_next(attempt, target, tmp_path):
+    def load(name, id):
+        (tmp_path / name).write_text(f"id\n{id}\n")
+        target.write(attempt("run").read_csv(tmp_path / name))
+
+    load("a.csv", 1), load("a-fixed.csv", 2)
+    (tmp_path / "a-fixed.csv").unlink()
+    with refused("no longer finds"):
+        load("b.csv", 3)
+    assert target.column("id") == [2]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import base64
 import datetime
+from collections.abc import Callable
 from typing import Any
 
 from wayang_airflow.core.errors import StorageError
@@ -92,3 +93,17 @@ class DatabaseState(State):
     def _select(self, columns: str, run_key: str, condition: str) -> list[tuple[Any, ...]]:
         where = f"{self._of_table} AND run_key = {self._db.text(run_key)} AND {condition}"
         return self._db.rows(f"SELECT {columns} FROM {self._sql} WHERE {where}") if self._exists else []
+
+
+def stored_part(
+    rows: Callable[[str], list[tuple[Any, ...]]],
+    text: Callable[[str], str],
+    schema: str,
+    table: str,
+    name: str,
+) -> Any:
+    """For a reader's session, which has found that it may read the ledger."""
+    ledger = quote(schema, NAME)
+    where = f"target = {text(table)} AND run_key = {text(name)} AND version > 1"
+    found = rows(f"SELECT fingerprint FROM {ledger} WHERE {where}")
+    return unpack(base64.b64decode(found[0][0]), ledger) if found else None

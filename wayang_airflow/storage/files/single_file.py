@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import itertools
 import uuid
 import zlib
@@ -17,6 +16,7 @@ from wayang_airflow.core.errors import StorageError
 from wayang_airflow.plan.sinks import Writer
 from wayang_airflow.storage.files.compression import compressing
 from wayang_airflow.storage.files.folders.layout import Layout
+from wayang_airflow.storage.files.folders.names import hidden_beside
 from wayang_airflow.storage.files.folders.seen import Listed, is_same_file
 from wayang_airflow.storage.files.formats.base import Format, escaped_by, report_escaped
 from wayang_airflow.storage.files.writing.pipeline import write_files
@@ -78,8 +78,7 @@ class FileTarget(Target):
         self._store, self._key, self._mode, self._env = location.store, location.key, mode, env
         self._identity = RunIdentity.of(env)
         leaf = self._key.rpartition("/")[2]
-        digest = hashlib.sha256(leaf.encode(errors="surrogateescape")).hexdigest()[:12]
-        self._hidden = f"{self._key.removesuffix(leaf)}.wayang-{digest}-"
+        self._hidden = hidden_beside(self._key)
         self._staged = f"{self._hidden}{self._identity.tag}-{self.write_id}"
         staged = Location(self._store, self._staged)
         self.writer = FileWriter(staged, leaf, format, Layout(schema), WriteResources.of(env))

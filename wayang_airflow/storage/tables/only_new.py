@@ -75,8 +75,8 @@ class TableIntake(Intake):
         if self.deleted:
             raise StorageError(
                 f"Rows of {self._name} were updated or deleted since it was last read, which only_new alone "
-                f'cannot pass on. Nothing was changed. Pass changes=True, which adds the column "{CHANGE}", '
-                'or write with mode="refresh".'
+                'cannot pass on. Nothing was changed. Write with mode="refresh"; or pass changes=True, and '
+                f'store or act on its column "{CHANGE}". {_START_AGAIN}'
             )
 
     def _net(self, came: Sequence[DataFile], went: Sequence[DataFile]) -> tuple[Selection, Selection]:

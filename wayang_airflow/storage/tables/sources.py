@@ -61,6 +61,7 @@ class LakeSource(ResumableSource):
                 raise
             return None
         reads.note_read(env, [version.key])
+        reads.note_state(env, version.key, lambda part: version.state().get(part))
         if self._is_newest:
             reads.note_seen(env, version.key, version)
         return version

@@ -61,6 +61,9 @@ class EarlierWrites:
         self.holdings = Holdings(target, self._recall, env.cancellation)
         self._activity = reads.activity(env)
         self.choice = mode.rerun_choice(env.configuration)
+        is_rerun = any(e.rows != 0 and e.attempt < new.attempt for e in ledger.related(Kinship.OWN))
+        if is_rerun and not new.depends_on_output and ledger.is_fed_back(self._activity.states.values()):
+            self.new = replace(new, depends_on_output=True)
 
     def appended(self, *kinds: Kinship) -> list[Entry]:
         """The earlier writes of these kin whose rows are still to be settled."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,8 @@ from wayang_airflow.storage.write import kinship
 from wayang_airflow.storage.write.digests import Digest
 from wayang_airflow.storage.write.identity import RunIdentity
 from wayang_airflow.storage.write.kinship import Kinship
+from wayang_airflow.storage.write.reads import PartReader
+from wayang_airflow.storage.write.state import MissingState
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
@@ -131,6 +133,25 @@ class Ledger:
 
     def save(self) -> None:
         self._state.put(self._name, [entry.encode() for entry in self])
+
+    def is_fed_back(self, sources: Iterable[PartReader]) -> bool:
+        """Whether an earlier attempt, or a task after it, wrote one of these, as it would a watermark."""
+        context = self.context
+
+        def is_feedback(entry: Entry) -> bool:
+            if self.kinship(entry) is Kinship.OWN:
+                return entry.attempt < self._identity.order
+            if entry.task is None or context is None:
+                return False
+            is_same_run = (entry.task.dag, entry.task.run_id) == (context.run.dag, context.run.run_id)
+            return is_same_run and entry.task.task in context.downstream
+
+        try:
+            return any(
+                is_feedback(Entry.decode(stored)) for read in sources for stored in read(self._name) or ()
+            )
+        except MissingState:  # so it may have
+            return True
 
     def to_retake(self, parts: Collection[str]) -> Entry | None:
         """The first write of an earlier attempt that took from these sources."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
 
 _INPUTS_KEPT = 16
+
+PartReader = Callable[[str], Any]
 
 
 @dataclass
@@ -21,12 +23,18 @@ class Activity:
     read: set[str] = field(default_factory=set)
     #: The places that it read before it wrote to them, and so as earlier attempts left them.
     read_first: set[str] = field(default_factory=set)
+    #: For those of them that may have a state, a way to get a part of it.
+    states: dict[str, PartReader] = field(default_factory=dict)
     #: How many writes it has begun, and not given up, for each target.
     writes: Counter[str] = field(default_factory=Counter)
     #: The ids of other runs' writes that it has brought again.
     matched: set[str] = field(default_factory=set)
     #: The files that it took for being there, as in an inbox: checksums of their names, by their folder's.
     inputs: dict[int, set[int]] = field(default_factory=dict)
+    #: For a folder of which it read files by name, a way to list the URLs of all that are there.
+    listings: dict[int, Callable[[], Iterable[str]]] = field(default_factory=dict)
+    #: The source and the plan of its write that last took from each target's progress.
+    takers: dict[tuple[str, str], Any] = field(default_factory=dict)
     #: What it last saw in each target that a source can describe.
     seen: dict[str, Any] = field(default_factory=dict)
 
@@ -45,7 +53,13 @@ class Activity:
 
     def misses_any(self, sample: Iterable[Sequence[int]]) -> bool:
         """Whether it has looked into one of these folders, and not found those files."""
-        return any(not self.inputs.get(folder, {*names}).issuperset(names) for folder, *names in sample)
+        for folder, *names in sample:
+            missing = {*names} - self.inputs.get(folder, {*names})
+            if missing and (
+                folder not in self.listings or missing - {*map(_checksum, self.listings[folder]())}
+            ):
+                return True
+        return False
 
 
 def activity(env: JobEnvironment) -> Activity:
@@ -61,11 +75,18 @@ def note_read(env: JobEnvironment, places: Iterable[str]) -> None:
             done.read_first.add(place)
 
 
-def note_inputs(env: JobEnvironment, folder: str, urls: Iterable[str]) -> None:
-    def checksum(text: str) -> int:
-        return zlib.crc32(text.encode(errors="surrogatepass"))
+def note_state(env: JobEnvironment, place: str, read_part: PartReader) -> None:
+    if place in activity(env).read_first:
+        activity(env).states[place] = read_part
 
-    activity(env).inputs.setdefault(checksum(folder), set()).update(map(checksum, urls))
+
+def note_inputs(
+    env: JobEnvironment, folder: str, urls: Iterable[str], listing: Callable[[], Iterable[str]] | None = None
+) -> None:
+    """With a `listing`, a file that is not read again is missed only once it has left the folder."""
+    activity(env).inputs.setdefault(_checksum(folder), set()).update(map(_checksum, urls))
+    if listing is not None:
+        activity(env).listings[_checksum(folder)] = listing
 
 
 def note_seen(env: JobEnvironment, place: str, seen: Any, lasts: bool = True) -> None:
@@ -94,3 +115,7 @@ def forget_seen(env: JobEnvironment, key: str) -> None:
 
 def _seen_by_job(env: JobEnvironment) -> dict[str, Any]:
     return env.job_resources.get("seen", dict)
+
+
+def _checksum(text: str) -> int:
+    return zlib.crc32(text.encode(errors="surrogatepass"))

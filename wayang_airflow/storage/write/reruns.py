@@ -68,6 +68,11 @@ def _append(writes: EarlierWrites) -> Settlement:
             writes.complete(entry)
     earlier, dropped = writes.appended(Kinship.OWN, Kinship.SHARED_KEY), writes.appended(Kinship.DROPPED)
     if writes.choice == "keep":
+        # A choice made in Airflow's UI is still there when the task that followed it is retried.
+        is_standing = writes.mode.on_rerun == "auto" and writes.env.task is not None
+        beside = [e for e in earlier if not e.is_kept] if any(e.is_kept for e in earlier) else []
+        if is_standing and (same := next(filter(writes.is_same, beside), None)):
+            return _leave(writes, same, earlier, [])
         for entry in (*earlier, *dropped) if writes.new.rows else ():
             writes.ledger.put(replace(entry, is_kept=True))
         return _added(writes, {}, [])

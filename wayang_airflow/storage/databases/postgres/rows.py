@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
+from wayang_airflow.core.cancellation import Cancellation
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.sql.dialects.postgres import text_literal
-from wayang_airflow.storage.databases.ledger import NAME as LEDGER
+from wayang_airflow.storage.databases.ledger import NAME as LEDGER, stored_part
 from wayang_airflow.storage.databases.names import quote
 from wayang_airflow.storage.databases.postgres import catalog
+from wayang_airflow.storage.databases.postgres.address import Address
 from wayang_airflow.storage.databases.postgres.columns import PostgresColumn, for_transfer, received
 from wayang_airflow.storage.databases.postgres.session import PostgresSession
 from wayang_airflow.storage.databases.transaction import ROW_ID, SeenRows, Transaction
@@ -53,10 +57,18 @@ def note_reads(env: JobEnvironment, session: PostgresSession) -> None:
     for oid, schema, name, size, is_plain in locked:
         key = table_key(session, schema, name)
         reads.note_read(env, [key])
+        reads.note_state(env, key, partial(_stored_part, session.address, schema, name))
         if not reads.is_seen_by_job(env, key):
             seen = _SnapshotRows(session, catalog.PostgresRelation(oid, schema, name, is_plain))
             is_small = bool(env.run_key and is_plain and size <= _REMEMBERED_BYTES and seen.columns)
             reads.note_seen(env, key, seen.fetched() if is_small else seen, lasts=is_small)
+
+
+def _stored_part(address: Address, schema: str, table: str, part: str) -> Any:
+    with closing(PostgresSession(address, Cancellation(), f"reading the records of {table}")) as session:
+        ledger = catalog.find_relation(session, quote(schema, LEDGER))
+        may_read = ledger and session.rows(f"SELECT has_table_privilege({ledger.oid}::oid, 'SELECT')")[0][0]
+        return stored_part(session.rows, text_literal, schema, table, part) if may_read else None
 
 
 class _SnapshotRows(SeenRows):

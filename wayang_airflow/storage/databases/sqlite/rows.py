@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
+from wayang_airflow.core.cancellation import Cancellation
 from wayang_airflow.core.environment import JobEnvironment
+from wayang_airflow.sql.dialects.sqlite import text_literal
+from wayang_airflow.storage.databases.ledger import NAME as LEDGER, stored_part
 from wayang_airflow.storage.databases.names import quote
 from wayang_airflow.storage.databases.sqlite import columns as sqlite_columns
 from wayang_airflow.storage.databases.sqlite.columns import Contents, SqliteColumn
@@ -59,11 +64,18 @@ def note_reads(env: JobEnvironment, session: SqliteSession, source: str) -> None
     tables = {name.lower() for (name,) in session.rows("SELECT name FROM sqlite_master WHERE type = 'table'")}
     for name in names:
         reads.note_read(env, [key := table_key(session, name)])
+        if LEDGER in tables:
+            reads.note_state(env, key, partial(_stored_part, session.path, name))
         sinks = [
             s for s in env.sinks if s.kind == "write_table" and table_name(s.target).lower() == name.lower()
         ]
         if name.lower() in tables and (sinks or env.run_key) and not reads.is_seen_by_job(env, key):
             _note_seen(env, session, name, any(sink.replaces_rows for sink in sinks), bool(sinks))
+
+
+def _stored_part(path: str, table: str, part: str) -> Any:
+    with closing(SqliteSession(path, Cancellation(), f"reading the records of {table}")) as session:
+        return stored_part(session.rows, text_literal, "main", table, part)
 
 
 def _note_seen(

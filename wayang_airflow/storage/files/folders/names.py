@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 import uuid
 from collections.abc import Iterable
@@ -67,6 +68,13 @@ def is_hidden(relative: str) -> bool:
         or name.endswith("_$folder$")
         or any(f.startswith(".") or (f.startswith("_") and "=" not in f) for f in folders)
     )
+
+
+def hidden_beside(key: str) -> str:
+    """What the keys of a single file's receipts, claims and drafts start with."""
+    name = key.rpartition("/")[2]
+    digest = hashlib.sha256(name.encode(errors="surrogateescape")).hexdigest()[:12]
+    return f"{key.removesuffix(name)}.wayang-{digest}-"
 
 
 def partition_of(relative: str) -> Partition:

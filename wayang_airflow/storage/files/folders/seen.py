@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
+from wayang_airflow.storage.files.folders import names
 from wayang_airflow.storage.files.folders.dataset import is_part
 from wayang_airflow.storage.files.folders.globs import Glob, is_glob
-from wayang_airflow.storage.stores import File, Location
+from wayang_airflow.storage.files.folders.ledger import FolderState
+from wayang_airflow.storage.files.folders.log import look
+from wayang_airflow.storage.stores import File, Location, Store
 from wayang_airflow.storage.write import reads
+from wayang_airflow.storage.write.identity import RunIdentity
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
@@ -42,10 +47,31 @@ def note_listed(env: JobEnvironment, location: Location, files: Sequence[File], 
     place = store.url(glob.folder if glob else location.prefix)
     reads.note_read(env, {place, *(file.url.rpartition("/")[0] + "/" for file in files if not is_named)})
     reads.note_seen(env, place, Listed(location, glob, {file.key: file for file in files}))
-    if is_chosen or not is_named:
-        folder = location.url.rpartition("/")[0] + "/" if is_named else place
-        # An engine names its files anew whenever it writes them again, so their going says nothing.
-        reads.note_inputs(env, folder, (file.url for file in files if not is_part(file.key)))
+    # An engine names its files anew whenever it writes them again, so their going says nothing.
+    urls = [file.url for file in files if not is_part(file.key)]
+    parent = location.key[: location.key.rfind("/") + 1]
+    if not is_named:
+        reads.note_inputs(env, place, urls)
+        folder = Location(store, glob.folder if glob else location.prefix)
+        reads.note_state(env, place, lambda part: FolderState(look(store, folder.prefix), folder).get(part))
+    elif is_chosen:
+        reads.note_inputs(env, store.url(parent), urls)
+    else:
+        reads.note_state(env, place, lambda _: _receipted_writes(location))
+        if env.task is None or env.task.run.map_index < 0:  # a mapped task's files are dealt out anew
+            reads.note_inputs(env, store.url(parent), urls, partial(_urls_in, store, parent))
+
+
+def _urls_in(store: Store, folder: str) -> Iterator[str]:
+    return (file.url for file in store.list_entering(folder, lambda _: False))
+
+
+def _receipted_writes(location: Location) -> list[dict[str, str]]:
+    """As a ledger would list them."""
+    receipts = (
+        RunIdentity.parse(file.key) for file in location.store.list(names.hidden_beside(location.key))
+    )
+    return [{"id": one.tag, "run": one.run, "attempt": one.order} for one in receipts if one is not None]
 
 
 def is_same_file(a: File | None, b: File | None) -> bool:
