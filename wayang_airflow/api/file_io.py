@@ -318,10 +318,11 @@ class FileWriters(Writers):
         conn_id: str | None = None,
         allow_empty: bool = False,
         on_rerun: OnRerun = "auto",
+        require_incremental: bool = False,
     ) -> dict[str, Any]:
         """Run the job and write its Records: one file if the URL ends in a file suffix, or else a folder.
 
-        A folder's modes are "error", "append", "overwrite" and "overwrite_partitions".
+        A folder's modes are "error", "append", "overwrite", "overwrite_partitions" and "refresh".
 
             flights.write_parquet("s3://lake@raw/flights/", partition_by="day", mode="overwrite_partitions")
         """
@@ -335,6 +336,7 @@ class FileWriters(Writers):
             conn_id=conn_id,
             allow_empty=allow_empty,
             on_rerun=on_rerun,
+            require_incremental=require_incremental,
         )
         return self._write(sink)
 

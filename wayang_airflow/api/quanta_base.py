@@ -55,6 +55,20 @@ class QuantaBase(Lazy):
             cardinality_estimator=arguments.function(f, "with_cardinality_estimator").function
         )
 
+    def with_deterministic(self, version: str = "1") -> Self:
+        """Declare that the preceding function depends only on its element and its code.
+
+        A refresh may then keep its earlier results, though it stays Python. A new `version` drops them.
+
+        >>> numbers.map(lambda n: n.bit_length()).with_deterministic(version="2").collect()
+        [1, 2, 2]
+        """
+        if not self._op.udfs:
+            raise arguments.refuse("with_deterministic", "must follow the operator that takes the function.")
+        if type(version) not in (str, int):
+            raise arguments.refuse("with_deterministic", f'takes a version such as "1", not {version!r}.')
+        return self._hinted(deterministic=str(version))
+
     def with_udf_modules_of(self, *objects: Any) -> Self:
         """Send the modules that define these functions, classes or objects to the workers."""
         return self._hinted(udf_objects=(*self._op.hints.udf_objects, *objects))

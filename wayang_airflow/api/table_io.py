@@ -104,11 +104,13 @@ class TableWriters(Writers):
         sequence_by: str | Sequence[str] | None = None,
         delete_when: Column | str | None = None,
         track: str | Sequence[str] | None = None,
+        require_incremental: bool = False,
     ) -> dict[str, Any]:
         """Run the job and write its Records in one commit, creating the namespace and table if need be.
 
         Modes: "append", "overwrite" (all rows, or those matching `where`), "overwrite_partitions", and on
         `keys`: "upsert", "scd2" (which keeps each version of the `track` columns), "insert_new" and "delete".
+        "refresh" is an overwrite that computes only what has changed, and also returns `refresh`.
         Each key's row with the greatest `sequence_by` wins, and one that meets `delete_when` removes it.
         `partition_by` takes columns and transforms, such as "day(ts)" and "bucket(16, id)". Returns `target`,
         `rows`, `inserted`, `updated`, `deleted` and `snapshot_id`.
@@ -129,6 +131,7 @@ class TableWriters(Writers):
                 sequence_by=sequence_by,
                 delete_when=delete_when,
                 track=track,
+                require_incremental=require_incremental,
             )
         )
 
@@ -147,6 +150,7 @@ class TableWriters(Writers):
         sequence_by: str | Sequence[str] | None = None,
         delete_when: Column | str | None = None,
         track: str | Sequence[str] | None = None,
+        require_incremental: bool = False,
     ) -> dict[str, Any]:
         """Like `write_iceberg_table`, but partitions are plain columns.
 
@@ -168,6 +172,7 @@ class TableWriters(Writers):
                 sequence_by=sequence_by,
                 delete_when=delete_when,
                 track=track,
+                require_incremental=require_incremental,
             )
         )
 

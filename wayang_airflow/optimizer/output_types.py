@@ -47,7 +47,11 @@ def output_type(op: Operator) -> ElementType:
             whole = opened.type
             return whole.select(columns) if columns is not None and isinstance(whole, Composite) else whole
         case ops.Collection(elements=elements):
-            return exact_type(elements) if isinstance(elements, list) else records_of(elements.schema)
+            return (
+                exact_type(elements)
+                if isinstance(elements, list)
+                else op.inferred or records_of(elements.schema)
+            )
         case ops.Map(udf=udf) | ops.FlatMap(udf=udf):
             return udf.translation.type if udf.translation else OBJECT
         case ops.Count():

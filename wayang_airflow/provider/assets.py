@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import unquote
 
@@ -22,12 +22,19 @@ class AssetEvents:
         self._events = context["outlet_events"]
         self._written: dict[str, dict[str, Any]] = {}
         self._extras: dict[str, dict[str, Any]] = {}
+        self._ti = context.get("ti")
+        #: The targets that a refresh left as they were.
+        self._unchanged: set[str] = set()
 
     def add(self, sinks: list[dict[str, Any]]) -> None:
         for sink in sinks:
             if sink.get("rows") is None:  # only planned
                 continue
             target = sink["target"]
+            # An earlier try may have committed, and failed before its event.
+            if sink.get("refresh") == "unchanged" and getattr(self._ti, "try_number", 1) <= 1:
+                self._unchanged.add(target)
+                continue
             is_new = target not in self._written
             written = self._written.setdefault(target, {"target": target, "rows": 0})
             written["rows"] += sink["rows"]
@@ -37,6 +44,15 @@ class AssetEvents:
                     # The event holds `written` itself, so later writes to this target show in it.
                     self._events[outlet].add(self._asset_for(target), extra=written)
         self._tell_assets()
+        if self._unchanged and self._ti is not None:
+            # Airflow emits an event for each outlet that the task has when it ends.
+            self._ti.task.outlets = [outlet for outlet in self._outlets if not self._is_unchanged(outlet)]
+
+    def _is_unchanged(self, outlet: Any) -> bool:
+        def stands_for(targets: Iterable[str]) -> bool:
+            return any(len(self._assets()) == 1 or _names(outlet, target) for target in targets)
+
+        return isinstance(outlet, Asset) and stands_for(self._unchanged) and not stands_for(self._written)
 
     def _assets(self) -> list[Asset]:
         return [outlet for outlet in self._outlets if isinstance(outlet, Asset)]

@@ -6,7 +6,7 @@ from airflow.sdk import Param
 
 
 def wayang_params() -> dict[str, Param]:
-    """The `params` that let whoever triggers a DAG choose its platforms, only explain it, or settle a rerun.
+    """The `params` that let whoever triggers a DAG choose platforms, explain, rebuild or settle a rerun.
 
     >>> @dag(params={**wayang_params(), "day": "2013-01-01"})
     ... def delays(): ...
@@ -26,6 +26,13 @@ def wayang_params() -> dict[str, Param]:
             title="Explain only",
             description="Plan the writes without running them. Clear the logical date, "
             "or this run takes that date's place.",
+            section="Wayang",
+        ),
+        "wayang_full_refresh": Param(
+            False,
+            type="boolean",
+            title="Full refresh",
+            description='Rebuild the targets of mode="refresh" from all of their sources.',
             section="Wayang",
         ),
         "wayang_on_rerun": Param(

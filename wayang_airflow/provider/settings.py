@@ -172,10 +172,11 @@ def _apply_run(
 ) -> None:
     ti = context["ti"]
     run_conf = context["dag_run"].conf or {}
-    with _reading("wayang_explain_only of the run's conf"):
-        # The trigger form always sends a value, so its "no" must not undo the author's "yes".
-        if job.EXPLAIN_ONLY.read(Configuration({job.EXPLAIN_ONLY.key: run_conf.get("wayang_explain_only")})):
-            configuration.set_property(job.EXPLAIN_ONLY.key, True)
+    for field, flag in (("wayang_explain_only", job.EXPLAIN_ONLY), ("wayang_full_refresh", job.FULL_REFRESH)):
+        with _reading(f"{field} of the run's conf"):
+            # The trigger form always sends a value, so its "no" must not undo the author's "yes".
+            if flag.read(Configuration({flag.key: run_conf.get(field)})):
+                configuration.set_property(flag.key, True)
     variable = f"wayang_platforms.{ti.dag_id}.{ti.task_id}"
     if asked := _names(supervisor.variable(variable)):
         _narrow(configuration, asked, f'The Variable "{variable}"')

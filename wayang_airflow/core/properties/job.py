@@ -22,6 +22,9 @@ RERUN_CHOICES = ("auto", "replace", "keep")
 ON_RERUN = Property(
     "wayang.core.on-rerun", one_of(RERUN_CHOICES), "auto", 'Stands for `on_rerun` where a write has "auto".'
 )
+FULL_REFRESH = Property(
+    "wayang.core.full-refresh", boolean, False, 'Rebuild every target of `mode="refresh"` in full.'
+)
 DEPLOYMENT = Property(
     "wayang.core.deployment", text, "airflow", "Starts the run key; tells apart Airflows that share a table."
 )

@@ -127,9 +127,21 @@ def _details(op: Mapping[str, Any], job: Mapping[str, Any]) -> Iterator[str]:
     for source in job["sources"]:
         if source.get("operator") == op["id"] and source["files_read"] + source["files_skipped"]:
             yield f"files: {source['files_read']:,} read, {source['files_skipped']:,} skipped"
+    for sink in job["sinks"]:
+        if sink.get("operator") == op["id"] and sink.get("refresh"):
+            yield from _refresh(sink)
     for step in job["conversions"]:
         if step["after"] == op["id"]:
             yield f"then {step['from']} -> {step['to']}"
+
+
+def _refresh(sink: Mapping[str, Any]) -> Iterator[str]:
+    method = f" ({sink['refresh_method']})" if sink.get("refresh_method") else ""
+    saved = f", about {duration(sink['saved_ms'])} saved" if sink.get("saved_ms") else ""
+    files = f"{sink['files_read']:,} of {sink['files_total']:,} files read"
+    yield f"refresh: {sink['refresh']}{method}, {files}{saved}"
+    if sink.get("refresh_reason"):
+        yield f"because {sink['refresh_reason']}. {sink.get('refresh_remedy') or ''}".strip()
 
 
 def _remarks(job: Mapping[str, Any]) -> Iterator[str]:

@@ -161,6 +161,17 @@ class Report:
         with self._lock:
             self._rows[op.id] = self._rows[op.inputs[0].id] = rows
 
+    def explained(self, op: Operator, details: Entry) -> None:
+        """More for a write's entry, such as how it is refreshed."""
+        with self._lock:
+            self._sinks[op.id].update(details)
+
+    def planned_result(self, op: Operator) -> Entry:
+        """What a write that is only explained returns."""
+        return {
+            key: value for key, value in self._sinks[op.id].items() if key in ("target", "rows", "refresh")
+        }
+
     def committed(self, op: Operator, result: Entry) -> None:
         with self._lock:
             self.ended(op, result["rows"])

@@ -129,10 +129,7 @@ class Job:
         runner, decision, outcome = self._guessing(self._compute, will_run=True)
         roots = decision.roots
         if outcome is None:
-            return [
-                {"target": op.sink.target, "rows": None} if isinstance(op, ops.Write) else None
-                for op in roots
-            ]
+            return [self._report.planned_result(op) if isinstance(op, ops.Write) else None for op in roots]
         outcomes = outcome.results
         for index, root in enumerate(roots):
             if isinstance(root, ops.Collect) and root.each is not None:
@@ -147,6 +144,8 @@ class Job:
             if isinstance(root, ops.Write):
                 outcomes[index] = self._supervised(partial(self._writes.commit, root.id))
                 self._has_had_effects = True
+                self._report.explained(root, account := runner.committed(index))
+                outcomes[index] |= {"refresh": account["refresh"]} if account else {}
                 self._report.committed(root, outcomes[index])
         self._report.succeeded()
         runner.learn(decision, outcome)

@@ -27,9 +27,12 @@ from wayang_airflow.plan.graph import topological
 from wayang_airflow.plan.operators import Operator, Read, Write
 from wayang_airflow.plan.sources import Scan
 from wayang_airflow.platforms.base import Data, Executor
+from wayang_airflow.storage.write.sinks import is_refreshed
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+    from wayang_airflow.execution.run.refreshing import Refreshes
 
 
 class Runner:
@@ -49,8 +52,9 @@ class Runner:
             platform.lend(env, partial(self.executors.of, platform.name))
         for platform in platforms if will_run else ():
             platform.get_ready(env, order)
+        self._refreshes = _refreshes(roots, env, self._ids)
         #: The main plan, with its operators numbered and its sources open.
-        self.roots = self._prepare(with_new_inputs(roots, env))
+        self.roots = self._prepare(with_new_inputs(self._refreshes.roots if self._refreshes else roots, env))
         self._planning_started = time.perf_counter()
         descriptions = [platform.describe(env) for platform in platforms]
         favoured = job.CHANNELS.read(env.configuration)
@@ -58,29 +62,43 @@ class Runner:
             favoured += tuple(each.dataset_channel for each in descriptions if each.dataset_channel)
         self._named = named_platforms(env.configuration, session.platforms)
         self._planner = Planner(env, descriptions, favoured, self._ids)
-        self._learning = Learning(env, topological(self.roots), self._planner, session.run_observers)
-        self._replanning = Replanning(env, self._planner, self.executors, report, self._learning.history)
+        self._observers = session.run_observers
+        self._recall()
 
     def plan(self) -> Decision:
         """Choose how to run the main plan, and put that in the explanation."""
-        decision, history = self._decide(self.roots), self._learning.history
+        if self._refreshes and (roots := self._refreshes.rewritten(self.roots, self)) != self.roots:
+            self.roots = roots
+            self._recall()
+        decision, history = self.decide(self.roots), self._learning.history
         for platform in self._planner.platforms:
             if platform.unavailable and platform.name in self._named:
                 self._env.warn(f"{platform.name} is allowed but cannot be used: {platform.unavailable}")
         self._report.learned(history.runs, history.known_of(decision.chosen.order))
         self._report.planned(decision, self._planner, (time.perf_counter() - self._planning_started) * 1000)
+        if self._refreshes:
+            self._refreshes.planned(decision)
+            for index, account in self._refreshes.accounts().items():
+                self._report.explained(decision.roots[index], account)
         return decision
+
+    def committed(self, index: int) -> dict[str, Any]:
+        """What the explanation says of the write at this position, beyond its result."""
+        return self._refreshes.committed(index) if self._refreshes else {}
 
     def run(self, decision: Decision, finish: Finish) -> Outcome:
         """What comes back is sure: no source can prove to have guessed wrong afterwards."""
         parts = self._env, self._planner, self.executors, self._report, self._replanning
+        finish = partial(self._refreshes.finish, finish) if self._refreshes else finish
         outcome = Scheduler(*parts, self.confirm_sources).run(decision, finish)
         self.confirm_sources()
         return outcome
 
     def run_further(self, roots: Sequence[Operator], finish: Finish) -> list[Any]:
         """Plan and run other Collect or Write operators, which may be built on those of `self.roots`."""
-        decision = self._decide(self._prepare(roots))
+        return self.run_aside(self.decide(self._prepare(roots)), finish)
+
+    def run_aside(self, decision: Decision, finish: Finish) -> list[Any]:
         self._report.added(decision.chosen, self._planner)
         return self.run(decision, finish).results
 
@@ -112,10 +130,23 @@ class Runner:
     def _prepare(self, roots: Sequence[Operator]) -> list[Operator]:
         roots = prepare(roots, self._env, self._ids)
         keep_text(roots, self._env)
-        self._unconfirmed |= {op.id: op for op in topological(roots) if isinstance(op, Read)}
+        self._note_sources(roots)
         return roots
 
-    def _decide(self, roots: Sequence[Operator]) -> Decision:
+    def _note_sources(self, roots: Sequence[Operator]) -> None:
+        """Of the operators that read one open source, the last tells where it is read."""
+        reads = (*self._unconfirmed.values(), *(op for op in topological(roots) if isinstance(op, Read)))
+        self._unconfirmed = {op.id: op for op in {op.opened: op for op in reads}.values()}
+
+    def _recall(self) -> None:
+        """What past runs of the main plan taught."""
+        env, planner = self._env, self._planner
+        self._learning = Learning(env, topological(self.roots), planner, self._observers)
+        self._replanning = Replanning(env, planner, self.executors, self._report, self._learning.history)
+
+    def decide(self, roots: Sequence[Operator]) -> Decision:
+        """For roots that are numbered, and whose sources are open."""
+        self._note_sources(roots)
         decision = self._replanning.plan_whole(with_contexts(roots, self.executors))
         self._channels |= {op.id: engine.channel for op, engine in decision.chosen.engines.items()}
         return decision
@@ -123,3 +154,11 @@ class Runner:
     def _read(self, op: Read, channel: str, scan: Scan) -> Iterator[pa.RecordBatch]:
         executor = self.executors.of(channel)
         return executor.batches(executor.run(op.but(scan=scan, inferred=scan.type, id=0), channel, []))
+
+
+def _refreshes(roots: Sequence[Operator], env: JobEnvironment, ids: Iterator[int]) -> Refreshes | None:
+    if not any(isinstance(root, Write) and is_refreshed(root.sink) for root in roots):
+        return None
+    from wayang_airflow.execution.run.refreshing import Refreshes
+
+    return Refreshes(roots, env, ids)

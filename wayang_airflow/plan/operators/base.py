@@ -37,6 +37,8 @@ class Hints:
     record_type: RecordType | None = None
     udf_objects: tuple[Any, ...] = ()
     prefer_dataset: bool = False
+    #: The version under which its functions are declared to depend only on their elements and their code.
+    deterministic: str | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

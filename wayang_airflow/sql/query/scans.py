@@ -77,11 +77,11 @@ def values(scan: Node, table: QueryTable) -> list[Expr]:
             found.append(Lit(True, BOOLEAN))
             continue
         name, arrow = table.columns[column["index"]]
-        found.append(_entering(Col(name, arrow)) if _is_whole(column) else _part(Col(name, arrow), column))
+        found.append(_entering(Col(name, arrow)) if is_whole(column) else _part(Col(name, arrow), column))
     return [found[at] for at in scan.get("projection_ids") or range(len(found))]
 
 
-def _is_whole(column: Node) -> bool:
+def is_whole(column: Node) -> bool:
     return bool(column.get("index_type", "FULL_READ") == "FULL_READ")
 
 
@@ -106,7 +106,7 @@ def lost_nanoseconds(name: str) -> str:
 
 def _part(value: Expr, column: Node) -> Expr:
     """The one field that DuckDB has the scan take out of a struct."""
-    while not _is_whole(column):
+    while not is_whole(column):
         [inner] = column["child_indexes"]
         if column["index_type"] != "PUSHDOWN_EXTRACT" or kind(value) != "struct":
             raise Unsupported(f"only DuckDB looks inside {value.type}")

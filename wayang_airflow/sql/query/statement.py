@@ -38,6 +38,8 @@ class Statement:
     functions: frozenset[str]
     #: The table that each alias stands for, in lower case.
     aliases: tuple[tuple[str, str], ...]
+    #: Whether it draws a sample of rows.
+    samples: bool
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ def parse(request: Request, connection: Any) -> Statement:
         raise Mismatch("SQL cannot tell apart tables whose names differ only by case", "Rename one.")
     if "\0" in text or re.search("[\ud800-\udfff]", text):
         raise Mismatch("The query holds a NUL or a lone surrogate", "Remove it, or pass it as a parameter.")
-    root = _tree(text, connection)
+    root = syntax_tree(text, connection)
     parts = list(nodes(root))
     _check_sources(parts, tables)
     return Statement(
@@ -104,10 +106,11 @@ def parse(request: Request, connection: Any) -> Statement:
             for part in parts
             if part.get("type") == "BASE_TABLE"
         ),
+        any("sample" in part for part in parts),
     )
 
 
-def _tree(text: str, connection: Any) -> Node:
+def syntax_tree(text: str, connection: Any) -> Node:
     options = "skip_null := true, skip_empty := true, skip_default := true"
     [(found,)] = connection.execute(f"SELECT json_serialize_sql({DUCKDB.text(text)}, {options})").fetchall()
     try:

@@ -123,7 +123,7 @@ def new_files(
     listed = {each.file.url: each for each in files}
     new = {url: each for url, each in listed.items() if url not in taken}
     touched = [
-        each.file for url, each in listed.items() if url in taken and not _is_as_it_was(each.file, taken[url])
+        each.file for url, each in listed.items() if url in taken and not is_as_it_was(each.file, taken[url])
     ]
     noted = dict(zip((file.url for file in touched), _described(touched, env)))
     changed = [
@@ -165,7 +165,7 @@ def files_again(
     return FileIntake([listed[url] for url in take], {}, takes, env, mark)
 
 
-def _is_as_it_was(file: File, seen: Sequence[Any]) -> bool:
+def is_as_it_was(file: File, seen: Sequence[Any]) -> bool:
     """Our own files never change under one name, and have no version while their commit is finished."""
     return file.size == seen[0] and (file.version == seen[1] or names.PartName.parse(file.key) is not None)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -107,6 +108,7 @@ class OpenRecords(OpenSource):
     def __init__(self, source: FileSource, files: Sequence[DataFile], env: JobEnvironment) -> None:
         self.source, self.env, self.target = source, env, source.target
         self.files = _without_strays(files, source)
+        self._scanned: Sequence[int] = range(len(self.files))
         self.declared = source.declared_types()
         if source.file_column and self.declared.pop(source.file_column, pa.string()) != pa.string():
             raise PlanError(
@@ -212,8 +214,14 @@ class OpenRecords(OpenSource):
     def scan(self, columns: Sequence[str] | None, conditions: Sequence[Expr]) -> Scan:
         schema = (self.type if columns is None else self.type.select(columns)).schema
         used = columns_of(*conditions)
-        kept = [n for n in range(len(self.files)) if may_match(conditions, self.outside_ranges(n, used))]
+        kept = [n for n in self._scanned if may_match(conditions, self.outside_ranges(n, used))]
         return self._scan_files(kept, schema, conditions)
+
+    def only(self, files: Sequence[DataFile]) -> OpenRecords:
+        """The rows of just these files, in the types that all have given."""
+        some, urls = copy.copy(self), {each.file.url for each in files}
+        some._scanned = [number for number, each in enumerate(self.files) if each.file.url in urls]
+        return some
 
     def outside_ranges(self, number: int, columns: Iterable[str]) -> dict[str, ColumnRange]:
         """Of the columns that this file does not hold: its partition's, and those that are NULL in it."""

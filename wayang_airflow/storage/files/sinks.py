@@ -16,22 +16,21 @@ from wayang_airflow.storage.files.formats.objects import Objects
 from wayang_airflow.storage.files.formats.parquet import Parquet
 from wayang_airflow.storage.files.formats.text import Text
 from wayang_airflow.storage.stores import Location, UrlLike, display_url, locate, parse_url, url_text
-from wayang_airflow.storage.write.modes import FILE_MODES, OnRerun, WriteMode
+from wayang_airflow.storage.write.modes import FILE_MODES, PARQUET_MODES, OnRerun, WriteMode
 from wayang_airflow.storage.write.riders import riders_of
-from wayang_airflow.storage.write.sinks import StatefulSink
+from wayang_airflow.storage.write.sinks import RefreshableSink, Standing
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from wayang_airflow.core.environment import JobEnvironment
-    from wayang_airflow.storage.write.state import State
 
 _FILE_SUFFIXES = (*Parquet.suffixes, *Csv.suffixes, *Json.suffixes, ".txt", ".dat")
 
 PartitionBy = str | Sequence[str] | None
 
 
-class FileSink(StatefulSink):
+class FileSink(RefreshableSink):
     """One file when the URL ends in a file suffix, and otherwise a folder, in any format."""
 
     kind = "write_files"
@@ -47,6 +46,7 @@ class FileSink(StatefulSink):
         conn_id: str | None = None,
         allow_empty: bool = False,
         on_rerun: OnRerun = "auto",
+        require_incremental: bool = False,
     ) -> None:
         self.url, self.format, self.conn_id = url_text(url), format, conn_id
         self.is_file = self._names_file(parse_url(url).key)
@@ -56,7 +56,8 @@ class FileSink(StatefulSink):
             partition_by,
             allow_empty=allow_empty,
             on_rerun=on_rerun,
-            modes=FILE_MODES,
+            require_incremental=require_incremental,
+            modes=PARQUET_MODES if isinstance(format, Parquet) else FILE_MODES,
         )
         self.mode, self.partition_by = self.write_mode.name, self.write_mode.partition_by
         if self.is_file and (self.partition_by or self.mode not in ("error", "overwrite")):
@@ -93,7 +94,7 @@ class FileSink(StatefulSink):
                 f"There were no rows for {self.target} to learn columns from, so this write adds none. "
                 "To keep them on such a day, declare them with with_record_type."
             )
-        location, mode, format = locate(self.url, env, self.conn_id), self.write_mode, self.format
+        location, mode, format = locate(self.url, env, self.conn_id), self.mode_in(env), self.format
         if self.is_file and not self._is_folder(location):
             format.check_columns(schema, self.target)
             # A file is replaced as any program would replace it, also by one with no rows.
@@ -102,7 +103,7 @@ class FileSink(StatefulSink):
                 self, FileTarget(self.target, location, format, schema, mode, env), mode, env, schema
             )
         view = folders.look_into(location, self.target)
-        if self._keeps_rows:
+        if self._keeps_rows or mode.name == "refresh":
             schema = folders.beside(schema, folders.stated_schema(view, location, format))
         format.check_columns(schema, self.target)
         layout = Layout.of(schema, self.partition_by, format.spelling_notes(schema), self.target)
@@ -114,11 +115,11 @@ class FileSink(StatefulSink):
     def keeps_state(self) -> bool:
         return not self.is_file
 
-    def stored_state(self, env: JobEnvironment) -> State:
-        from wayang_airflow.storage.files.folders import ledger, target
+    def standing(self, env: JobEnvironment) -> Standing:
+        from wayang_airflow.storage.files.folders import target
 
         location = locate(self.url, env, self.conn_id)
-        return ledger.FolderState(target.look_into(location, self.target), location)
+        return target.standing(target.look_into(location, self.target), location)
 
     def idle_result(self, env: JobEnvironment) -> dict[str, Any]:
         return super().idle_result(env) | {"files": 0}
@@ -170,6 +171,7 @@ class ParquetSink(FileSink):
         conn_id: str | None = None,
         allow_empty: bool = False,
         on_rerun: OnRerun = "auto",
+        require_incremental: bool = False,
     ) -> None:
         super().__init__(
             url,
@@ -180,6 +182,7 @@ class ParquetSink(FileSink):
             conn_id=conn_id,
             allow_empty=allow_empty,
             on_rerun=on_rerun,
+            require_incremental=require_incremental,
         )
         if codec_of(self.url):
             raise PlanError(f'Parquet compresses within the file. End {self.target} in ".parquet".')

@@ -141,9 +141,18 @@ class FileSource(ResumableSource):
         return files_again(self._listed(env, progress), progress, mark, env)
 
     def giving(self, intake: Intake) -> FileSource:
+        return self.over(intake.files)  # type: ignore[attr-defined]
+
+    def over(self, files: Sequence[DataFile]) -> FileSource:
+        """The source as if it had only these, of the files that `find` gives."""
         source = copy.copy(self)
-        source._given = intake.files  # type: ignore[attr-defined]
+        source._given = files
         return source
+
+    @property
+    def platforms(self) -> tuple[str, ...]:
+        """As in OpenSource."""
+        return ("spark",) if any(url.lower().startswith("hdfs://") for url in self.urls) else ()
 
     def _listed(self, env: JobEnvironment, progress: Progress) -> Sequence[DataFile]:
         """Once, for all the job's sinks. Where files have been taken before, none is no mistake."""
@@ -153,8 +162,7 @@ class FileSource(ResumableSource):
 
     def open(self, env: JobEnvironment) -> OpenSource:
         opened = self._open(env)
-        if any(url.lower().startswith("hdfs://") for url in self.urls):
-            opened.platforms = ("spark",)
+        opened.platforms = self.platforms or opened.platforms
         return opened
 
     def _open(self, env: JobEnvironment) -> OpenSource:

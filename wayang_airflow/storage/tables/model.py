@@ -143,6 +143,10 @@ class TableVersion(TableRows):
         A file whose deletes changed went with the old ones and came with the new. Raises BrokenHistory.
         """
 
+    @abstractmethod
+    def commit_of(self, write_id: str, after: int | None) -> Bookmark | None:
+        """Of a write that committed right after that version. None if it is no longer known."""
+
     def has_files(self, files: Sequence[DataFile]) -> bool:
         """Whether these of `file_changes` can still be read."""
         return True

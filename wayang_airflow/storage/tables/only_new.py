@@ -15,7 +15,7 @@ from wayang_airflow.core.intervals import Interval
 from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.plan.sources import OpenSource, Scan, Split
 from wayang_airflow.storage.stores import MissingFile, fetch_ahead
-from wayang_airflow.storage.tables.changes import ChangedRows, changes_since
+from wayang_airflow.storage.tables.changes import ChangedRows, TableChanges, changes_since
 from wayang_airflow.storage.tables.fields import Field, schema_of
 from wayang_airflow.storage.tables.history import Bookmark, BrokenHistory, ExpiredVersion
 from wayang_airflow.storage.tables.model import DataFile, TableVersion
@@ -44,11 +44,12 @@ class TableIntake(Intake):
         name: str,
         cancellation: Cancellation,
         again: bool = False,
+        changes: TableChanges | None = None,
     ) -> None:
         self._version, self._since, self._again, self._name = version, since, again, name
         self._cancellation, self.content = cancellation, (since, version.bookmark)
         self.mark = [since and since.version, version.bookmark.version, version.table_id]
-        changes = changes_since(version, since or Bookmark(version.table_id, None), name)
+        changes = changes or changes_since(version, since or Bookmark(version.table_id, None), name)
         came, went = changes.inserted.files(), changes.deleted.files()
         inserted, self.deleted = self._net(came, went)
         self.inserted: Selection = {file: rows for file, rows in inserted.items() if file.rows != 0}
@@ -67,9 +68,14 @@ class TableIntake(Intake):
         return vars(self._version.bookmark)
 
     def open(self, with_changes: bool) -> OpenSource:
-        if with_changes or any(rows is not None for rows in self.inserted.values()):
+        if with_changes:
             return _OpenChanges(self._name, self._version, self.inserted, self.deleted, with_changes)
-        return OpenTable(self._name, ChangedRows(self._version, list(self.inserted)), self._cancellation)
+        return self.open_rows(self.inserted)
+
+    def open_rows(self, selection: Selection) -> OpenSource:
+        if any(rows is not None for rows in selection.values()):
+            return _OpenChanges(self._name, self._version, selection, {}, with_changes=False)
+        return OpenTable(self._name, ChangedRows(self._version, list(selection)), self._cancellation)
 
     def refuse_deletes(self) -> None:
         if self.deleted:

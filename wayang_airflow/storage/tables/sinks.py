@@ -12,8 +12,8 @@ from wayang_airflow.storage.stores import UrlLike, display_url, url_text
 from wayang_airflow.storage.tables import dataset_names
 from wayang_airflow.storage.tables.sources import identifier_of, usable_in_jobs
 from wayang_airflow.storage.write.modes import OnRerun, TableMode, WriteMode
-from wayang_airflow.storage.write.sinks import StatefulSink, no_changes
-from wayang_airflow.storage.write.state import MemoryState, State
+from wayang_airflow.storage.write.sinks import RefreshableSink, Standing, no_changes
+from wayang_airflow.storage.write.state import MemoryState
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from wayang_airflow.storage.tables.model import Table, TableVersion
 
 
-class LakeSink(StatefulSink):
+class LakeSink(RefreshableSink):
     @abstractmethod
     def table(self, env: JobEnvironment) -> Table: ...
 
@@ -36,11 +36,17 @@ class LakeSink(StatefulSink):
     def begin(self, env: JobEnvironment, schema: pa.Schema) -> PendingWrite:
         from wayang_airflow.storage.tables.target import begin_write
 
-        return begin_write(self, self.table(env), self.write_mode, env, schema)
+        return begin_write(self, self.table(env), self.mode_in(env), env, schema)
 
-    def stored_state(self, env: JobEnvironment) -> State:
-        version = self._as_planned(env)
-        return MemoryState() if version is None else version.state()
+    def standing(self, env: JobEnvironment) -> Standing:
+        from wayang_airflow.storage.tables.seal import is_sealed
+
+        if (version := self._as_planned(env)) is None:
+            return Standing(MemoryState(), lambda: False, lambda _: 0)
+        state, files = version.state(), version.files
+        return Standing(
+            state, lambda: is_sealed(version, state), lambda where: sum(f.file.size for f in files(where))
+        )
 
     def idle_result(self, env: JobEnvironment) -> dict[str, Any]:
         version = self._as_planned(env)
@@ -80,6 +86,7 @@ class IcebergSink(LakeSink):
         sequence_by: str | Sequence[str] | None = None,
         delete_when: Column | str | None = None,
         track: str | Sequence[str] | None = None,
+        require_incremental: bool = False,
     ) -> None:
         if catalog is None:
             raise PlanError(
@@ -98,6 +105,7 @@ class IcebergSink(LakeSink):
             sequence_by=sequence_by,
             delete_when=delete_when,
             track=track,
+            require_incremental=require_incremental,
         )
 
     @property
@@ -137,6 +145,7 @@ class DeltaSink(LakeSink):
         sequence_by: str | Sequence[str] | None = None,
         delete_when: Column | str | None = None,
         track: str | Sequence[str] | None = None,
+        require_incremental: bool = False,
     ) -> None:
         self._url, self._conn_id = url_text(url), conn_id
         self.write_mode = WriteMode.of(
@@ -151,6 +160,7 @@ class DeltaSink(LakeSink):
             sequence_by=sequence_by,
             delete_when=delete_when,
             track=track,
+            require_incremental=require_incremental,
         )
 
     @property

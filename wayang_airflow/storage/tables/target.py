@@ -17,7 +17,7 @@ from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.sinks import PendingWrite, Sink, Writer
 from wayang_airflow.storage.empty_input import skips_creating
 from wayang_airflow.storage.files.writing.resources import WriteResources
-from wayang_airflow.storage.tables import columns as table_columns
+from wayang_airflow.storage.tables import columns as table_columns, seal
 from wayang_airflow.storage.tables.fields import Field, schema_of
 from wayang_airflow.storage.tables.layout import partition_key
 from wayang_airflow.storage.tables.merging import EventWriter, TableMerge, layout_for_events
@@ -36,6 +36,7 @@ from wayang_airflow.storage.write.keyed.hidden import HiddenEvents
 from wayang_airflow.storage.write.modes import WriteMode
 from wayang_airflow.storage.write.state import FileState
 from wayang_airflow.storage.write.target import (
+    SEAL,
     Counts,
     Difference,
     FormerAppend,
@@ -153,6 +154,15 @@ class LakeTarget(Target):
         files = dict.fromkeys([*reversed(likely), *reversed(self._version.files())])
         pieces = self._pieces(file for file in files if not appender_of(file))
         return (piece for piece in pieces if partitions is None or piece.partition in partitions)
+
+    def pieces(self, conditions: Sequence[Expr]) -> list[Piece]:
+        return self._pieces(self._version.files(conditions))
+
+    def seal(self) -> None:
+        self.state.put(SEAL, seal.seal_of(self._version, self.write_id))
+
+    def is_sealed(self) -> bool:
+        return seal.is_sealed(self._version, self.state)
 
     def former_appends(self, run_key: str, run: RunIdentity) -> list[FormerAppend]:
         record = self._version.run_record(run.run)

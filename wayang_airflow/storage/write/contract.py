@@ -108,7 +108,8 @@ class TargetWrite(PendingWrite):
         self._note_owners()
         if mode.replaces_everything and target.counts is not None:
             hidden.forget(target.state)
-        target.prepare(self._settlement.adds, self._settlement.removals)
+        adds, chosen = self._settlement.adds, self._riders.removals
+        target.prepare(adds, chosen(target) if chosen and adds else self._settlement.removals)
 
     def _settle(self) -> Settlement:
         target, env = self._target, self._env

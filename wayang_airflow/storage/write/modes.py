@@ -11,10 +11,13 @@ from wayang_airflow.core.properties import job
 from wayang_airflow.core.properties.base import PropertyValues
 from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit
 
-TableMode = Literal["append", "overwrite", "overwrite_partitions", "upsert", "scd2", "insert_new", "delete"]
+TableMode = Literal[
+    "append", "overwrite", "overwrite_partitions", "refresh", "upsert", "scd2", "insert_new", "delete"
+]
 #: The arguments that a mode takes and others may not, and those of them that it needs.
 _ARGUMENTS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "overwrite": (("where",), ()),
+    "refresh": (("require_incremental",), ()),
     "upsert": (("keys", "sequence_by", "delete_when"), ("keys",)),
     "scd2": (("keys", "sequence_by", "delete_when", "track"), ("keys", "sequence_by")),
     "insert_new": (("keys",), ("keys",)),
@@ -26,6 +29,7 @@ _NEEDS = {
 }
 TABLE_MODES = get_args(TableMode)
 FILE_MODES = ("error", "append", "overwrite", "overwrite_partitions")
+PARQUET_MODES = (*FILE_MODES, "refresh")
 
 #: The column in which a plan brings a sink the value of `delete_when`.
 DELETES = "wayang deletes"
@@ -49,6 +53,7 @@ class WriteMode:
     delete_when: Expr | None = None
     #: None for all other columns.
     track: tuple[str, ...] | None = None
+    require_incremental: bool = False
 
     @classmethod
     def of(
@@ -65,6 +70,7 @@ class WriteMode:
         sequence_by: str | Sequence[str] | None = None,
         delete_when: Any = None,
         track: str | Sequence[str] | None = None,
+        require_incremental: bool = False,
         modes: Sequence[str] = TABLE_MODES,
     ) -> WriteMode:
         if mode not in modes:
@@ -74,7 +80,12 @@ class WriteMode:
                 f"on_rerun cannot be {on_rerun!r} (writing {target}). "
                 + suggest(str(on_rerun), job.RERUN_CHOICES)
             )
-        for name, flag in (("allow_empty", allow_empty), ("add_columns", add_columns)):
+        flags = {
+            "allow_empty": allow_empty,
+            "add_columns": add_columns,
+            "require_incremental": require_incremental,
+        }
+        for name, flag in flags.items():
             if not isinstance(flag, bool):
                 raise PlanError(f"{name} must be True or False, not {flag!r} (writing {target}).")
         checked = cls(
@@ -90,6 +101,7 @@ class WriteMode:
             if isinstance(delete_when, str)
             else _condition(delete_when, "delete_when", target),
             None if track is None else column_names(track, "track", target),
+            require_incremental,
         )
         checked._check_arguments(target)
         checked._check_roles(target)
@@ -102,11 +114,11 @@ class WriteMode:
                 raise PlanError(f'Mode "{self.name}" needs {_NEEDS[name]} (writing {target}).')
         for mode, (arguments, _) in _ARGUMENTS.items():
             for name in arguments:
-                if name not in taken and getattr(self, name) not in (None, ()):
+                if name not in taken and getattr(self, name) not in (None, (), False):
                     raise PlanError(
                         f'{name} has no meaning in mode "{self.name}" (writing {target}). Use mode="{mode}".'
                     )
-        if self.on_rerun != "auto" and (self.name == "overwrite" or self.is_keyed):
+        if self.on_rerun != "auto" and (self.name in ("overwrite", "refresh") or self.is_keyed):
             raise PlanError(
                 f'on_rerun has no meaning in mode "{self.name}", which a rerun simply applies again '
                 f"(writing {target}). Leave it out."

@@ -14,7 +14,7 @@ from wayang_airflow.storage.write.target import Removals
 
 def settle_overwrite(writes: EarlierWrites) -> Settlement:
     before = [e for e in writes.ledger.related(Kinship.OWN) if e.mode not in ADDING]
-    if not writes.mode.is_keyed and not writes.new.depends_on_output:
+    if not writes.mode.is_keyed and writes.mode.name != "refresh" and not writes.new.depends_on_output:
         _note_overwritten(writes, before)
     if writes.mode.name != "overwrite_partitions":
         for entry in before:

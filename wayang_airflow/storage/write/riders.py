@@ -11,7 +11,7 @@ from wayang_airflow.plan.sinks import Sink
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
-    from wayang_airflow.storage.write.target import Target
+    from wayang_airflow.storage.write.target import Removals, Target
 
 
 class Overtaken(StorageError):
@@ -28,6 +28,8 @@ class Riders:
     retakes: str | None = None
     #: Whether the write is there only for `updates`, and leaves the rows alone.
     is_idle: bool = False
+    #: For a refresh that keeps some of the target: the rows that make way for the new ones.
+    removals: Callable[[Target], Removals] | None = None
 
 
 def riders_of(env: JobEnvironment, sink: Sink) -> Riders:

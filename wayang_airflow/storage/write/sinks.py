@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.expressions.nodes import Col, Expr
@@ -15,7 +16,19 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from wayang_airflow.core.environment import JobEnvironment
+    from wayang_airflow.expressions.nodes import Expr
     from wayang_airflow.storage.write.state import State
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A target as a refresh finds it."""
+
+    state: State
+    #: As in Target.
+    is_sealed: Callable[[], bool]
+    #: The bytes of the files that may hold rows which meet these bound conditions.
+    size: Callable[[Sequence[Expr]], int]
 
 
 class StatefulSink(Sink):
@@ -43,9 +56,27 @@ class StatefulSink(Sink):
         return {"target": self.target, "rows": 0}
 
 
+class RefreshableSink(StatefulSink):
+    @abstractmethod
+    def standing(self, env: JobEnvironment) -> Standing:
+        """As it is now, to plan a job by. If there is no target, its state is empty."""
+
+    def stored_state(self, env: JobEnvironment) -> State:
+        return self.standing(env).state
+
+    def mode_in(self, env: JobEnvironment) -> WriteMode:
+        """A full refresh is an overwrite."""
+        is_full = self.write_mode.name == "refresh" and riders_of(env, self).removals is None
+        return replace(self.write_mode, name="overwrite") if is_full else self.write_mode
+
+
 def no_changes() -> dict[str, int]:
     """The counts in the result of a table's write."""
     return {"inserted": 0, "updated": 0, "deleted": 0}
+
+
+def is_refreshed(sink: Sink) -> bool:
+    return isinstance(sink, RefreshableSink) and sink.write_mode.name == "refresh"
 
 
 class IdleSink(Sink):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from wayang_airflow.core.concurrency import map_ahead
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.storage.write.digests import Tally
 
@@ -19,6 +20,11 @@ if TYPE_CHECKING:
     from wayang_airflow.plan.sinks import Writer
     from wayang_airflow.storage.write.identity import RunIdentity
     from wayang_airflow.storage.write.state import State
+
+
+#: The part of the state that `Target.seal` puts.
+SEAL = "seal"
+_PIECES_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -172,6 +178,24 @@ class Target(ABC):
     @abstractmethod
     def former_appends(self, run_key: str, run: RunIdentity) -> Sequence[FormerAppend]:
         """For a run that the state does not know."""
+
+    def pieces(self, conditions: Sequence[Expr]) -> Sequence[Piece]:
+        """All that may hold rows which meet these bound conditions. Only a refresh asks."""
+        raise NotImplementedError
+
+    def read_each(
+        self, pieces: Sequence[Piece], columns: Sequence[str]
+    ) -> Iterator[tuple[Piece, Iterable[pa.RecordBatch]]]:
+        """Of a few small columns, so that several pieces can be read at once."""
+        return zip(pieces, map_ahead(lambda piece: list(piece.read(columns)), pieces, _PIECES_AT_ONCE))
+
+    def seal(self) -> None:
+        """Have the commit note in the state what it leaves, for `is_sealed`."""
+        raise NotImplementedError
+
+    def is_sealed(self) -> bool:
+        """Whether its rows are still those that the last sealing commit left."""
+        return False
 
     def check_is_own(self) -> None:  # noqa: B027 (tables have no such mode)
         """For mode "error": raise if it holds data that no earlier attempt of this run wrote."""

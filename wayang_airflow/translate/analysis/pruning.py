@@ -8,6 +8,7 @@ from functools import reduce
 from pyarrow import types
 
 from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit
+from wayang_airflow.expressions.origins import origin_of
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 
@@ -27,7 +28,13 @@ def condition(holds: Term, odd: Term) -> Expr | None:
 
 
 def copied_columns(outputs: Mapping[str, Term]) -> dict[str, Expr]:
-    return {name: expr for name, term in outputs.items() if (expr := _column(term)) is not None}
+    return {name: expr for name, term in outputs.items() if (expr := _column(term) or _day(term)) is not None}
+
+
+def _day(term: Term) -> Expr | None:
+    if term.function != "date_of" or (origin := origin_of(term)) is None:
+        return None
+    return Call("cast", (Col(origin.column, term.args[0].type),), term.type)
 
 
 def _weakened(term: Term, depth: int = 0) -> Expr | None:

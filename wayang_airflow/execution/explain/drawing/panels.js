@@ -72,7 +72,10 @@ const SINK_DETAILS = {
   inserted: (rows) => `${whole(rows)} inserted`,
   updated: (rows) => `${whole(rows)} updated`,
   deleted: (rows) => `${whole(rows)} deleted`,
-  refresh: (kind) => `Refresh: ${kind}`,
+  refresh: (kind, sink) => `Refresh: ${kind}${sink.refresh_method ? ` (${sink.refresh_method})` : ""}`,
+  files_total: (total, sink) => `${whole(sink.files_read)} of ${counted(total, "file")} read`,
+  saved_ms: (ms) => `about ${duration(ms)} saved`,
+  refresh_reason: (reason, sink) => `Full because ${reason}. ${sink.refresh_remedy ?? ""}`.trim(),
   snapshot_id: (id) => `Snapshot ${id}`,
   version: (version) => `Version ${version}`,
 };
@@ -80,7 +83,7 @@ const SINK_DETAILS = {
 function dataCard(job) {
   const target = (verb, entry) => [el("span", { class: "verb" }, verb), el("code", { title: entry.target }, shortTarget(entry.target))];
   const details = (sink) =>
-    Object.entries(SINK_DETAILS).filter(([field]) => sink[field] != null).map(([field, words]) => words(sink[field])).join(" · ");
+    Object.entries(SINK_DETAILS).filter(([field]) => sink[field] != null).map(([field, words]) => words(sink[field], sink)).join(" · ");
   const files = (reads) => {
     const [read, skipped] = ["files_read", "files_skipped"].map((field) => sum(reads.map((one) => one[field])));
     return [read > 0 && `${counted(read, "file")} read`, skipped > 0 && `${whole(skipped)} skipped`].filter(Boolean).join(", ");

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from wayang_airflow.expressions.nodes import Col, Expr, walk
 from wayang_airflow.storage.files import values
 from wayang_airflow.storage.files.arrays import texts
 from wayang_airflow.storage.files.folders import names
 from wayang_airflow.storage.files.folders.layout import Layout
 from wayang_airflow.storage.files.folders.listing import DataFile
 from wayang_airflow.storage.files.formats.base import Format
+from wayang_airflow.storage.files.pruning import ColumnRange, may_match
 from wayang_airflow.storage.files.sources import FileSource
 from wayang_airflow.storage.stores import File
 from wayang_airflow.storage.write.target import Piece, partition_name
@@ -64,3 +66,30 @@ class FolderPieces:
         is_typed = name in schema.names and values.has_text(schema.field(name).type)
         typed = values.try_parse(spelled, schema.field(name).type) if is_typed else None
         return spelled if typed is None else typed
+
+
+def may_hold(files: Mapping[str, File], conditions: Sequence[Expr]) -> dict[str, File]:
+    """Those of a folder's Parquet files that may have rows which meet the bound conditions."""
+    from wayang_airflow.storage.files.parquet_file import ParquetFile
+
+    types = {node.name: node.type for node in walk(*conditions) if isinstance(node, Col)}
+
+    @functools.cache
+    def range_of(name: str, text: str | None) -> ColumnRange:
+        typed = values.try_parse(texts([text]), types[name])
+        return ColumnRange() if typed is None else ColumnRange.of_value(typed[0].as_py())
+
+    outside = {
+        path: {name: range_of(name, text) for name, text in names.partition_of(path) if name in types}
+        for path in files
+    }
+    paths = [path for path in files if may_match(conditions, outside[path])]
+
+    def has_rows(path: str) -> bool:
+        return bool(ParquetFile(files[path]).row_groups_matching(conditions, outside[path]))
+
+    if not (conditions and paths):
+        return {path: files[path] for path in paths}
+    return {
+        path: files[path] for path, found in zip(paths, files[paths[0]].store.each(has_rows, paths)) if found
+    }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import itertools
 import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -18,7 +19,7 @@ from wayang_airflow.storage.files.folders import dataset, ledger, log, names, ot
 from wayang_airflow.storage.files.folders.layout import Layout
 from wayang_airflow.storage.files.folders.listing import data_files
 from wayang_airflow.storage.files.folders.names import PartName
-from wayang_airflow.storage.files.folders.pieces import FolderPieces
+from wayang_airflow.storage.files.folders.pieces import FolderPieces, may_hold
 from wayang_airflow.storage.files.folders.seen import Listed, is_same_file
 from wayang_airflow.storage.files.folders.staging import FolderWriter, Staged
 from wayang_airflow.storage.files.formats.base import Format, report_escaped
@@ -30,8 +31,9 @@ from wayang_airflow.storage.stores import File, Location, MissingFile
 from wayang_airflow.storage.write import hashing
 from wayang_airflow.storage.write.identity import RERUN_HINT, RunIdentity
 from wayang_airflow.storage.write.modes import WriteMode
+from wayang_airflow.storage.write.sinks import Standing
 from wayang_airflow.storage.write.state import FOLDER
-from wayang_airflow.storage.write.target import Difference, FormerAppend, Piece, Removals, Target
+from wayang_airflow.storage.write.target import SEAL, Difference, FormerAppend, Piece, Removals, Target
 from wayang_airflow.types.fitting import fit_columns, may_fit
 from wayang_airflow.types.widening import common_type
 
@@ -88,6 +90,20 @@ def beside(schema: pa.Schema, stated: pa.Schema | None) -> pa.Schema:
     )
 
 
+def standing(view: log.View, folder: Location) -> Standing:
+    files, state = data_files(view, folder.prefix), ledger.FolderState(view, folder)
+
+    def size(conditions: Sequence[Expr]) -> int:
+        found = may_hold(files, conditions).values() if conditions else files.values()
+        return sum(file.size for file in found)
+
+    return Standing(state, lambda: state.get(SEAL) == _seal({p: f.size for p, f in files.items()}), size)
+
+
+def _seal(sizes: Mapping[str, int]) -> str:
+    return hashlib.sha256(ascii(sorted(sizes.items())).encode()).hexdigest()[:32]
+
+
 class FolderTarget(Target):
     writer: FolderWriter
     state: ledger.FolderState
@@ -122,7 +138,9 @@ class FolderTarget(Target):
         self._existing_folder = self._store.nearest_folder(folder.prefix)
         self._staged: list[Staged] = []
         self._record: log.CommitRecord | None = None
-        self._may_be_committed = False
+        self._may_be_committed = self._seals = False
+        #: Of the files that are moved into place.
+        self._sizes: dict[str, int] = {}
         self._see(view)
         if mode.replaces_everything:
             dataset.check_replaceable(self._files, folder, format, by_suffix)
@@ -177,6 +195,15 @@ class FolderTarget(Target):
         pieces.sort(key=lambda piece: piece.partition not in likely)
         return (piece for piece in pieces if partitions is None or piece.partition in partitions)
 
+    def pieces(self, conditions: Sequence[Expr]) -> list[Piece]:
+        return [self._piece(path) for path in may_hold(self._files, conditions)]
+
+    def seal(self) -> None:
+        self._seals = True
+
+    def is_sealed(self) -> bool:
+        return self.state.get(SEAL) == _seal({path: file.size for path, file in self._files.items()})
+
     def former_appends(self, run_key: str, run: RunIdentity) -> list[FormerAppend]:
         return ledger.former_appends(
             self._view, self._folder, run, filter(self._adds_only, self._parts.values())
@@ -216,6 +243,11 @@ class FolderTarget(Target):
                 moves |= self._stage_rest(piece.handle, ~rows)
         if adds and not moves and removed == self._files.keys():
             moves = self._stage_placeholder()
+        if self._seals:
+            left = {path: file.size for path, file in self._files.items() if path not in removed}
+            self.state.put(
+                SEAL, _seal(left | {path: self._sizes[path] for path in moves if path in self._sizes})
+            )
         summaries = [name for name in _SUMMARIES if self._folder.prefix + name in self._view.files]
         is_needed = moves or removed or self.state.changed
         self._record = (
@@ -325,6 +357,7 @@ class FolderTarget(Target):
 
     def _moves_of(self, files: Sequence[Staged], layout: Layout) -> dict[str, str]:
         moves = {file.path: file.staged for file in files}
+        self._sizes.update((file.path, file.size) for file in files)
         if self.writer.format.needs_layout:
             moves[names.SCHEMAS + layout.fingerprint] = staged = self.writer.staging + layout.fingerprint
             self._store.put(self._folder.prefix + staged, layout.encoded)

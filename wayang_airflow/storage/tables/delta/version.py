@@ -109,6 +109,9 @@ class DeltaVersion(TableVersion):
     def bookmark(self) -> Bookmark:
         return Bookmark(self.table_id, self._state.version)
 
+    def commit_of(self, write_id: str, after: int | None) -> Bookmark | None:
+        return Bookmark(self.table_id, 0 if after is None else after + 1)
+
     def file_changes(self, since: int) -> tuple[Sequence[DataFile], Sequence[DataFile]]:
         adds, removes = data_changes(self._table.log, since, self._state, self._target)
         for action in (*removes, *adds):

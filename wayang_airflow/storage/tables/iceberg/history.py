@@ -12,6 +12,9 @@ from wayang_airflow.storage.tables.history import BreakReason, BrokenHistory
 #: In the summary of our compactions: the parent, which PyIceberg forgets when that expires.
 COMPACTED = "wayang.compacted"
 
+#: The key of our snapshots' summaries that names their write.
+WRITE = "wayang.write"
+
 
 def lineage(metadata: TableMetadata, since: int, last: Snapshot | None, target: str) -> list[Snapshot]:
     """Oldest first. It starts at `since` or, if that has just expired, at a child that removed no row."""
@@ -23,6 +26,11 @@ def lineage(metadata: TableMetadata, since: int, last: Snapshot | None, target: 
     if chain and _is_child(chain[-1], since) and _keeps_every_row(chain[-1]):
         return chain[::-1]
     raise BrokenHistory.of(target, since, _reason(metadata, metadata.snapshot_by_id(since), chain))
+
+
+def snapshot_of(write_id: str, metadata: TableMetadata, last: Snapshot | None) -> Snapshot | None:
+    ours = (each for each in ancestors_of(last, metadata) if each.summary and each.summary[WRITE] == write_id)
+    return next(ours, None)
 
 
 def spans_between_compactions(chain: Sequence[Snapshot]) -> Iterator[tuple[Snapshot, Snapshot]]:

@@ -38,7 +38,7 @@ from pyiceberg.table.snapshots import (
 from pyiceberg.typedef import Record
 from pyiceberg.utils.properties import property_as_bool
 
-from wayang_airflow.storage.tables.iceberg.history import COMPACTED
+from wayang_airflow.storage.tables.iceberg.history import COMPACTED, WRITE
 from wayang_airflow.storage.tables.model import Change
 from wayang_airflow.storage.tables.staging import StagedFile
 from wayang_airflow.storage.tables.summaries import ColumnSummary
@@ -93,7 +93,7 @@ class SnapshotWriter:
         summary = Summary(
             operation if change.removed else Operation.APPEND,
             **self._summary.build(),
-            **{"engine-name": ENGINE_NAME, **notes},
+            **{"engine-name": ENGINE_NAME, WRITE: change.write_id, **notes},
         )
         summary = update_snapshot_summaries(summary, parent.summary if parent else None)
         if change.is_compaction:  # of which PyIceberg would compute no totals

@@ -102,6 +102,10 @@ class IcebergVersion(TableVersion):
     def bookmark(self) -> Bookmark:
         return Bookmark(self.table_id, self._snapshot.snapshot_id if self._snapshot else None)
 
+    def commit_of(self, write_id: str, after: int | None) -> Bookmark | None:
+        found = history.snapshot_of(write_id, self._base, self._snapshot)
+        return Bookmark(self.table_id, found.snapshot_id) if found else None
+
     def file_changes(self, since: int) -> tuple[Sequence[DataFile], Sequence[DataFile]]:
         chain = history.lineage(self._base, since, self._snapshot, self._target)
         came = [] if chain[0].snapshot_id == since else self._appended_by(chain[0])

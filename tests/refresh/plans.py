@@ -1,0 +1,115 @@
+"""Plans over sales and shops, drawn as some row-by-row steps and then one of the marts."""
+
+import zlib
+
+from wayang_airflow import Record, col, count
+
+TOTALS = {
+    "n": count(),
+    "units": col("units").sum(),
+    "amount": col("amount").sum(),
+    "mean": col("amount").mean(),
+    "mean_units": col("units").mean(),
+    "low": col("amount").min(),
+    "last": col("at").max(),
+}
+
+
+def is_kept(row):
+    return zlib.adler32(str(row.id).encode()) % 7 != 0
+
+
+#: Each keeps the columns of the sales. `k` is a literal that a history may edit.
+STEPS = {
+    "filter": lambda rows, k: rows.filter(col("id") % 9 != k),
+    "lambda filter": lambda rows, k: rows.filter(lambda row: row.id % 8 != k),
+    "columns": lambda rows, k: rows.with_columns(amount=col("amount") * 2 + k),
+    "day of time": lambda rows, k: rows.with_columns(day=col("at").dt.date()),
+    "lambda map": lambda rows, k: rows.map(lambda row: Record(**{**row.as_dict(), "units": row.units + k})),
+    "python filter": lambda rows, k: rows.filter(is_kept).with_deterministic(str(k)),
+    "union": lambda rows, k: rows.union(rows.filter(col("units") > 6 + k)),
+    "check": lambda rows, k: rows.check("has an id", col("id") >= -k),
+    "sql filter": lambda rows, k: rows._plan.sql("SELECT * FROM t WHERE id % 7 <> $k", {"k": k}, t=rows),
+}
+
+
+def sql(text):
+    return lambda sales, shops: sales._plan.sql(
+        text, sales=sales, **{"shops": shops} if "shops" in text else {}
+    )
+
+
+def joined(how):
+    return lambda sales, shops: sales.join_records(shops, on="shop", how=how)
+
+
+def summed(a, b):
+    return a[0], a[1] + b[1], max(a[2], b[2])
+
+
+MARTS = {
+    "copy": lambda sales, shops: sales,
+    "few columns": lambda sales, shops: sales.select("city", "amount"),
+    "daily totals": lambda sales, shops: sales.group_by("day").agg(**TOTALS),
+    "totals by city and shop": lambda sales, shops: sales.group_by("city", "shop").agg(**TOTALS),
+    "grand total": lambda sales, shops: sales.agg(**TOTALS),
+    "large totals": lambda sales, shops: (
+        sales.group_by("day", "city").agg(units=col("units").sum()).filter(col("units") > 8)
+    ),
+    "best shops": lambda sales, shops: (
+        sales.group_by("shop").agg(u=col("units").sum()).sort([col("u").desc(), col("shop")]).limit(2)
+    ),
+    "totals of totals": lambda sales, shops: (
+        sales.group_by("day", "shop").agg(u=col("units").sum()).group_by("day").agg(mid=col("u").median())
+    ),
+    "medians": lambda sales, shops: sales.group_by("day").agg(
+        mid=col("amount").median(), cities=col("city").n_unique()
+    ),
+    "medians by city": lambda sales, shops: sales.group_by("city").agg(mid=col("units").median()),
+    "distinct": lambda sales, shops: sales.select("day", "city").distinct(),
+    "latest": lambda sales, shops: sales.drop_duplicates(["shop"], keep_max="at"),
+    **{f"{how} join": joined(how) for how in ("inner", "left", "right", "full", "semi", "anti")},
+    **{
+        f"totals of a {how} join": lambda sales, shops, how=how: (
+            joined(how)(sales, shops).group_by("day", "region").agg(**TOTALS)
+        )
+        for how in ("inner", "left")
+    },
+    "medians of a left join": lambda sales, shops: (
+        joined("left")(sales, shops).group_by("day", "region").agg(mid=col("units").median())
+    ),
+    "share of the day": lambda sales, shops: sales.join_records(
+        sales.group_by("day").agg(total=col("units").sum()), on="day"
+    ),
+    "reducer": lambda sales, shops: (
+        sales.map(lambda row: (row.day, row.units, row.id))
+        .reduce_by_key(lambda item: item[0], summed)
+        .map(lambda item: Record(day=item[0], units=item[1], last=item[2]))
+    ),
+    "lambda join": lambda sales, shops: sales.join(lambda a: a.shop, shops, lambda b: b.shop).map(
+        lambda pair: Record(id=pair[0].id, shop=pair[0].shop, region=pair[1].region)
+    ),
+    "sql totals": sql(
+        'SELECT "at"::DATE AS d, city, sum(units) AS u, avg(amount) AS a, count(*) FILTER (units > 3) AS n '
+        "FROM sales GROUP BY d, 2 HAVING count(*) < 9"
+    ),
+    "sql totals of a join": sql(
+        "SELECT region, sum(units * size) / count(*) AS r, max(day) AS last "
+        "FROM sales JOIN shops USING (shop) GROUP BY ALL"
+    ),
+    "sql top of the day": sql(
+        "SELECT day, id, units FROM sales "
+        "QUALIFY row_number() OVER (PARTITION BY day ORDER BY units DESC, id) <= 2"
+    ),
+    "sql running total": sql(
+        "SELECT shop, id, sum(units) OVER (PARTITION BY shop ORDER BY id) AS so_far FROM sales"
+    ),
+    "sql left join": sql("SELECT s.id, s.shop, h.region FROM sales s LEFT JOIN shops h ON s.shop = h.shop"),
+    "sql union": sql("SELECT shop, units FROM sales UNION ALL SELECT shop, size FROM shops"),
+    "sql not in": sql("SELECT id, shop FROM sales WHERE shop NOT IN (SELECT shop FROM shops)"),
+    "sql rollup": sql("SELECT day, city, sum(units) AS u FROM sales GROUP BY day, ROLLUP (city)"),
+    "sql above the mean": sql(
+        "WITH m AS (SELECT day, median(units) AS mid FROM sales GROUP BY 1) "
+        "SELECT s.day, id FROM sales s JOIN m ON s.day = m.day WHERE units >= mid"
+    ),
+}

@@ -1,0 +1,89 @@
+"""The fingerprint changes with all that a function depends on, and with nothing else."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from wayang_airflow.refresh.fingerprint import digest
+
+PROGRAM = """
+import dataclasses, decimal, enum, functools, re, threading, types
+
+settings = types.ModuleType("settings")
+settings.RATE, settings.UNUSED = 2, 10
+CITIES, PATTERN, LOCK = {"Oslo", "Rome", "Lima"}, re.compile("a+"), threading.Lock()
+
+class Kind(enum.Enum):
+    SALE = "sale"
+
+@dataclasses.dataclass
+class Rule:
+    factor: decimal.Decimal
+    def apply_to(self, x):
+        return x * self.factor
+
+@functools.cache
+def helper(x, by=3):
+    return x * by if x < 100 else helper(x - 1)
+
+def make(bound, rule):
+    return lambda x: rule.apply_to(helper(x)) > bound * settings.RATE and (CITIES, PATTERN, LOCK, Kind.SALE)
+
+function = functools.partial(make(4, Rule(decimal.Decimal("1.5"))))
+"""
+
+
+def digest_of(program, name="dag"):
+    names = {"__name__": name}
+    sys.modules[name] = type(sys)(name)
+    try:
+        exec(program, names)
+        return digest(names["function"])
+    finally:
+        del sys.modules[name]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        ("make(4", "make(5"),
+        ("make(4", "make(4.0"),
+        ('"1.5"', '"1.50"'),
+        ("by=3", "by=4"),
+        ("x * by", "x + by"),
+        ("x * self.factor", "x / self.factor"),
+        ("= 2, 10", "= 3, 10"),
+        ('"Lima"', '"Bern"'),
+        ('"a+"', '"a*"'),
+        ('"sale"', '"sold"'),
+    ],
+)
+def test_it_changes_with_what_the_function_uses(edit):
+    assert digest_of(PROGRAM.replace(*edit)) != digest_of(PROGRAM)
+
+
+def test_it_does_not_change_with_lines_names_of_modules_or_unused_values():
+    assert digest_of("\n\n# moved\n" + PROGRAM.replace("= 2, 10", "= 2, 11"), "other") == digest_of(PROGRAM)
+
+
+def test_a_plan_is_unchanged_in_another_process(tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "a.csv").write_text("city,n\nOslo,1\nBern,2\n")
+    (tmp_path / "job.py").write_text(
+        """
+from wayang_airflow import PlanBuilder, Record, col
+CITIES = {"Oslo", "Rome", "Lima", "Baku"}
+rows = PlanBuilder().read_csv("in/").filter(col("city").is_in(CITIES))
+rows = rows.filter(lambda r: r.city in CITIES or r.city in {"a", "b", "c"})
+rows = rows.map(lambda r: Record(n=len([w for w in r.city.split("s") if w])))
+print(rows.write_parquet("out/", mode="refresh", require_incremental=True)["refresh"])
+"""
+    )
+
+    def run(seed):
+        env = {**os.environ, "PYTHONHASHSEED": seed}
+        return subprocess.check_output([sys.executable, "job.py"], cwd=tmp_path, env=env, text=True).strip()
+
+    assert [run("1"), run("2")] == ["full", "unchanged"]

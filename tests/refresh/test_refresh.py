@@ -1,0 +1,297 @@
+"""Which way a refresh takes, what it reads, and what it says."""
+
+import os
+import random
+import zlib
+
+import pyarrow as pa
+import pytest
+
+from tests.refresh.places import SALES, SHOPS, day, place, sale, same_rows
+from tests.refresh.plans import MARTS
+from wayang_airflow import DataError, DeltaSink, PlanError, Record, RecordType, col, count
+
+
+class Lake:
+    """Sales of five days, a file for each."""
+
+    def __init__(self, root, make_plan, source="delta", target="delta"):
+        self.sales, self.shops = place(source, root / "sales"), place("delta", root / "shops")
+        self.target, self._make_plan = place(target, root / "mart"), make_plan
+        self._layout = {"partition_by": "day"} if source == "folder" else {}
+        for number in range(5):
+            self.add(number)
+        shops = pa.table([[1, 2], ["north", "south"], [1, 2]], SHOPS)
+        self.shops.write(self.plan().load_collection(shops))
+
+    def plan(self, **properties):
+        return self._make_plan("local", {**self.sales.connections, **self.target.connections}, properties)
+
+    def add(self, number, first=0, **options):
+        rows = [
+            sale(number * 100 + first + n, number, 1 + n % 2, units=n + first, amount=n / 7) for n in range(4)
+        ]
+        self.sales.write(
+            self.plan().load_collection(pa.Table.from_pylist(rows, SALES)),
+            **{"mode": "append", **self._layout, **options},
+        )
+
+    def refresh(self, mart, properties=None, compare=True, **options):
+        """The write's entry in the explanation."""
+        mart, plan = MARTS.get(mart, mart), self.plan(**properties or {})
+        rows = mart(self.sales.read(plan), self.shops.read(plan))
+        result = self.target.write(rows, mode="refresh", **options)
+        self.explanation = plan.explanations[-1]
+        [sink] = self.explanation.to_dict()["sinks"]
+        assert result["refresh"] == sink["refresh"]
+        assert not compare or same_rows(self.target.read(plan).to_arrow(), rows.to_arrow())
+        return sink
+
+    def files(self):
+        return sorted(self.target.folder.rglob("*"))
+
+
+@pytest.fixture
+def lake(tmp_path, make_plan):
+    return Lake(tmp_path, make_plan)
+
+
+@pytest.mark.parametrize(
+    ("mart", "method", "files"),
+    [
+        ("copy", "append", 1),
+        ("lambda join", "append", 2),
+        ("sql left join", "append", 2),
+        ("daily totals", "merge", 1),
+        ("grand total", "merge", 1),
+        ("best shops", "merge", 1),
+        ("reducer", "merge", 1),
+        ("sql totals", "merge", 1),
+        ("sql totals of a join", "merge", 2),
+        ("medians", "recompute", 2),
+        ("sql top of the day", "recompute", 2),
+    ],
+)
+def test_a_new_day_costs_only_its_own_files(lake, mart, method, files):
+    assert lake.refresh(mart)["refresh_reason"] == "it is the target's first"
+    lake.add(5)
+    sink = lake.refresh(mart)
+    assert (sink["refresh"], sink.get("refresh_method")) == ("incremental", method)
+    assert sink["files_read"] <= files < 6 <= sink["files_total"]
+    assert f"refresh: incremental ({method})" in str(lake.explanation)
+
+
+@pytest.mark.parametrize(
+    "mart",
+    [
+        lambda sales, _: sales.group_by(d=col("at").dt.date()).agg(mid=col("units").median()),
+        lambda sales, _: sales.map(lambda r: Record(d=r.at.date(), u=r.units)).drop_duplicates("d", "u"),
+        lambda sales, _: sales._plan.sql('SELECT "at"::DATE d, median(units) m FROM t GROUP BY d', t=sales),
+    ],
+)
+def test_the_day_of_a_timestamp_skips_files(lake, mart):
+    lake.refresh(mart)
+    lake.add(1, first=50)
+    assert lake.refresh(mart, require_incremental=True)["files_read"] == 3  # the new one, and the day's two
+
+
+@pytest.mark.parametrize(
+    ("source", "target"), [("folder", "iceberg"), ("iceberg", "folder"), ("delta", "delta")]
+)
+def test_unchanged_opens_no_data_file_and_commits_nothing(tmp_path, make_plan, source, target):
+    lake = Lake(tmp_path, make_plan, source, target)
+    lake.refresh("reducer")
+    for file in tmp_path.rglob("*.parquet"):
+        times = file.stat()
+        file.write_bytes(bytes(times.st_size))
+        os.utime(file, ns=(times.st_atime_ns, times.st_mtime_ns))
+    before = lake.files()
+    sink = lake.refresh("reducer", {"wayang.core.run-key": "next"}, compare=False)
+    assert (sink["refresh"], sink["rows"], sink["files_read"]) == ("unchanged", 0, 0)
+    assert lake.files() == before
+
+
+def test_compacting_the_source_or_the_target_is_no_change(lake):
+    lake.refresh("copy")
+    lake.add(5)
+    lake.refresh("copy")
+    lake.sales.compact()
+    lake.target.compact()
+    assert lake.refresh("copy")["refresh"] == "unchanged"
+
+
+def test_a_rerun_of_a_folder_s_day_recomputes_that_day(tmp_path, make_plan):
+    lake = Lake(tmp_path, make_plan, "folder", "folder")
+    lake.refresh("copy", partition_by="day")
+    others = {file for file in lake.target.files() if f"day={day(2)}" not in str(file)}
+    lake.add(2, first=50, mode="overwrite_partitions")
+    assert "recompute" in lake.refresh("copy", partition_by="day")["refresh_method"]
+    assert others < set(lake.target.files())
+
+
+def test_marts_chain(lake, tmp_path):
+    second = place("delta", tmp_path / "second")
+
+    def refresh_both():
+        lake.refresh("daily totals", partition_by="day")
+        plan = lake.plan()
+        rows = lake.target.read(plan).select("day", twice=col("units") * 2)
+        result = second.write(rows, mode="refresh")
+        assert same_rows(second.read(plan).to_arrow(), rows.to_arrow())
+        return result["refresh"], result["rows"]
+
+    assert refresh_both() == ("full", 5)
+    assert refresh_both() == ("unchanged", 0)
+    lake.add(5)
+    assert refresh_both() == ("incremental", 1)
+
+
+def test_csv_files_are_read_once_until_their_types_change(tmp_path, make_plan):
+    def refresh(name, text):
+        (tmp_path / "in" / name).write_text(f"k,v\n{text}\n")
+        plan = make_plan()
+        rows = plan.read_csv(f"{tmp_path}/in/").select("k", v=col("v").cast(str))
+        rows.write_parquet(f"{tmp_path}/out/", mode="refresh")
+        [sink] = plan.explanations[-1].to_dict()["sinks"]
+        assert same_rows(plan.read_parquet(f"{tmp_path}/out/").to_arrow(), rows.to_arrow())
+        return sink
+
+    (tmp_path / "in").mkdir()
+    refresh("a.csv", "a,1")
+    assert refresh("b.csv", "b,2")["files_read"] == 1
+    assert "types" in refresh("c.csv", "c,2.5")["refresh_reason"]
+    assert refresh("d.csv", "d,3")["refresh"] == "incremental"
+    assert "replaced or removed" in refresh("a.csv", "a,1.25")["refresh_reason"]
+
+
+def checksum(row):
+    return Record(id=row.id, day=row.day, sum=zlib.adler32(str(row.id).encode()))
+
+
+@pytest.mark.parametrize(
+    ("mart", "reason"),
+    [
+        (lambda sales, _: sales.map(checksum), "stays Python"),
+        (lambda sales, _: sales.filter(lambda row: random.random() < 2), "stays Python"),
+        (lambda sales, _: sales._plan.sql("FROM t WHERE day < today()", t=sales), "clock or chance"),
+        (lambda sales, _: sales._plan.sql("FROM t USING SAMPLE 100%", t=sales), "clock or chance"),
+        (lambda sales, _: sales.sort("id").limit(2), "all of its input"),
+        (lambda sales, _: sales.join_records(sales.sort("id").limit(2), on="id", how="semi"), "its input"),
+        (lambda sales, _: sales.agg(mid=col("units").median()), "all of its input"),
+        (lambda sales, _: sales.group_by("day").agg(m=col("id").median()).select("m"), "no column"),
+    ],
+)
+def test_what_cannot_be_proved_is_full_and_says_why(lake, mart, reason):
+    lake.refresh(mart)
+    lake.add(5)
+    sink = lake.refresh(mart)
+    assert sink["refresh"] == "full"
+    assert reason in sink["refresh_reason"]
+    assert "test_refresh.py" in sink["refresh_operator"]
+    assert sink["refresh_remedy"] in str(lake.explanation)
+    with pytest.raises(PlanError, match=f"could never be incremental.*{reason}"):
+        lake.refresh(mart, require_incremental=True)
+
+
+def test_a_deterministic_function_is_called_only_for_new_rows_until_its_version_changes(lake):
+    def mart(version):
+        return lambda sales, _: sales.map(checksum).with_deterministic(version)
+
+    lake.refresh(mart("1"))
+    lake.add(5)
+    assert lake.refresh(mart("1"))["rows"] == 4
+    assert lake.refresh(mart("2"))["refresh"] == "full"
+
+
+def test_declared_records_of_a_deterministic_function_merge(lake):
+    def mart(sales, _):
+        typed = RecordType(id=int, day=pa.date32(), sum=int)
+        return sales.map(checksum).with_deterministic().with_record_type(typed).agg(s=col("sum").sum())
+
+    lake.refresh(mart)
+    lake.add(5)
+    assert lake.refresh(mart)["refresh_method"] == "merge"
+
+
+def test_each_cause_of_a_full_refresh_is_named(lake):
+    def above(limit):
+        return lambda sales, _: sales.filter(lambda row: row.units >= limit)
+
+    lake.refresh(above(1))
+    assert "filter at" in lake.refresh(above(2))["refresh_reason"]
+    assert "asks for it" in lake.refresh(above(2), {"wayang.core.full-refresh": True})["refresh_reason"]
+    lake.target.load().delete("units = 3")
+    assert "another writer" in lake.refresh(above(2))["refresh_reason"]
+    lake.add(0, first=9, mode="overwrite")
+    assert "costs less" in lake.refresh(above(2))["refresh_reason"]
+    lake.add(5)
+    lake.sales.forget_history()
+    assert "expired" in lake.refresh(above(2))["refresh_reason"]
+
+
+@pytest.mark.parametrize("damage", [lambda file: file.unlink(), lambda file: file.write_bytes(b"ARROW1" * 9)])
+def test_lost_totals_mean_a_full_refresh(lake, damage):
+    lake.refresh("daily totals")
+    lake.add(5)
+    lake.refresh("daily totals")
+    [totals] = lake.target.folder.rglob("totals-*")
+    damage(totals)
+    lake.add(6)
+    assert "totals" in lake.refresh("daily totals")["refresh_reason"]
+
+
+def test_checks_see_what_an_overwrite_s_would(lake):
+    def mart(allowed, condition):
+        return lambda sales, _: sales.check("small", condition, max_failures=allowed).filter(col("units") < 9)
+
+    for allowed, condition, first in ((5, col("units") != 3, 0), (0, col("units") < 50, 50)):
+        lake.refresh(mart(allowed, condition))
+        lake.add(5, first)
+        with pytest.raises(DataError, match="break the check"):
+            lake.refresh(mart(allowed, condition))
+
+
+def test_a_refresh_does_not_empty_its_target_unasked(lake):
+    def mart(sales, _):
+        return sales.filter(col("day") == day(0))
+
+    lake.refresh(mart)
+    lake.sales.load().delete("id < 100")
+    with pytest.raises(DataError, match="allow_empty"):
+        lake.refresh(mart)
+    assert lake.refresh(mart, allow_empty=True)["refresh"] == "incremental"
+
+
+def test_explain_only_tells_the_method_and_changes_nothing(lake):
+    lake.refresh("daily totals")
+    lake.add(5)
+    before = lake.files()
+    sink = lake.refresh("daily totals", {"wayang.core.explain-only": True}, compare=False)
+    assert (sink["refresh_method"], sink["rows"], sink["files_read"]) == ("merge", None, 1)
+    assert lake.files() == before
+
+
+def test_sinks_of_one_job_each_take_their_own_way(lake, tmp_path):
+    def run():
+        plan = lake.plan()
+        sales = lake.sales.read(plan).filter(col("units") > 0)
+        sales.write_to(DeltaSink(tmp_path / "a", mode="refresh"))
+        sales.write_to(DeltaSink(tmp_path / "b", mode="overwrite"))
+        sales.group_by("day").agg(n=count()).write_to(DeltaSink(tmp_path / "c", mode="refresh"))
+        return [(result.get("refresh"), result["rows"]) for result in plan.build_and_execute()]
+
+    assert run() == [("full", 15), (None, 15), ("full", 5)]
+    lake.add(5)
+    assert run() == [("incremental", 3), (None, 18), ("incremental", 1)]
+
+
+def test_misuse_is_refused(lake, tmp_path):
+    sales = lake.sales.read(lake.plan())
+    with pytest.raises(PlanError, match="Leave out only_new"):
+        lake.target.write(lake.sales.read(lake.plan(), only_new=True), mode="refresh")
+    with pytest.raises(PlanError, match='Use mode="refresh"'):
+        lake.target.write(sales, require_incremental=True)
+    with pytest.raises(PlanError, match='no mode "refresh"'):
+        sales.write_csv(f"{tmp_path}/out/", mode="refresh")
+    with pytest.raises(PlanError, match="must follow the operator that takes the function"):
+        sales.with_deterministic()

@@ -1,0 +1,219 @@
+"""Digests of all that an answer depends on. They are the same in every process, and hold no line numbers."""
+
+from __future__ import annotations
+
+import copyreg
+import dataclasses
+import dis
+import functools
+import hashlib
+import importlib.util
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import pyarrow as pa
+
+from wayang_airflow.expressions.nodes import Choices, Expr, Var, fold
+from wayang_airflow.plan.functions import Udf
+from wayang_airflow.plan.operators import Operator
+
+_PLAIN = frozenset((type(None), bool, int, float, complex, str, bytes))
+_COMMON_FIELDS = {field.name for field in dataclasses.fields(Operator)}
+# Their arguments may come from a set, whose order differs from one process to the next.
+_UNORDERED = {"and": 0, "or": 0, "is_in": 1}
+_CLOCK_AND_CHANCE = frozenset(
+    ("random", "secrets", "uuid", "urandom", "now", "utcnow", "today", "time_ns", "monotonic", "perf_counter")
+)
+
+
+def digest(value: Any) -> str:
+    return _Digests().of(value)
+
+
+def of_operators(order: Sequence[Operator]) -> list[str]:
+    """One for each: its arguments, with its functions' code, helpers and captured values."""
+    digests, positions = _Digests(), {op: position for position, op in enumerate(order)}
+
+    def own(op: Operator) -> Iterator[Any]:
+        yield op.KIND, op.hints.record_type, op.hints.deterministic, [name for name, _ in op.broadcasts]
+        yield [positions[before] for before in op.upstream]
+        for field in dataclasses.fields(op):
+            value = getattr(op, field.name)
+            if field.name not in (*_COMMON_FIELDS, "sources") and not isinstance(value, Operator):
+                yield value.function if isinstance(value, Udf) else getattr(value, "meaning", value)
+
+    return [digests.of(list(own(op))) for op in order]
+
+
+def of_translations(order: Sequence[Operator]) -> list[str]:
+    """One for each typed operator. A translation also holds what its function took from a library's state."""
+    digests = _Digests()
+
+    def own(op: Operator) -> Iterator[Any]:
+        yield str(op.type)
+        for found in (udf.translation for udf in op.udfs.values() if udf.translation):
+            explosion = found.explosion and vars(found.explosion)
+            yield found.values, found.guard, explosion, found.folds, found.score
+
+    return [digests.of(list(own(op))) for op in order]
+
+
+def uses_clock_or_chance(function: Any) -> bool:
+    """Going by the names in its code and its helpers'."""
+    digests = _Digests()
+    digests.of(function)
+    return not _CLOCK_AND_CHANCE.isdisjoint(digests.names)
+
+
+class _Digests:
+    def __init__(self) -> None:
+        #: The names that the functions seen so far use, and the libraries that they use.
+        self.names: set[str] = set()
+        #: Each value is kept, so that its id stays its own.
+        self._known: dict[int, tuple[Any, str]] = {}
+        self._variables: dict[str, int] = {}
+
+    def of(self, value: Any) -> str:
+        if type(value) in _PLAIN:
+            return _hashed(value if type(value) is bytes else ascii(value).encode(), type(value).__name__)
+        if id(value) not in self._known:
+            self._known[id(value)] = value, "itself"
+            self._known[id(value)] = value, _hashed(ascii(self._parts(value)).encode())
+        return self._known[id(value)][1]
+
+    def _each(self, *values: Any) -> list[Any]:
+        return [value if type(value) in _PLAIN else [self.of(value)] for value in values]
+
+    def _parts(self, value: Any) -> Any:
+        match value:
+            case Expr():
+                return fold(value, self._node)
+            case set() | frozenset() | Choices():
+                return type(value).__name__, sorted(map(ascii, self._each(*value)))
+            case list() | tuple() if type(value) in (list, tuple):
+                return type(value).__name__, self._each(*value)
+            case dict() if type(value) is dict:
+                return "dict", self._each(*value), self._each(*value.values())
+            case pa.DataType():
+                return "type", str(value)
+            case pa.Table():
+                return "table", str(value.schema), self._each(*value.to_pydict().values())
+            case CodeType():
+                shape = value.co_argcount, value.co_kwonlyargcount, value.co_flags, value.co_exceptiontable
+                return value.co_code, value.co_names, value.co_varnames, shape, self.of(value.co_consts)
+            case FunctionType():
+                return self._function(value)
+            case MethodType() | staticmethod() | classmethod():
+                return self._each(value.__func__, getattr(value, "__self__", None))
+            case property():
+                return self.of(value.fget)
+            case ModuleType():
+                return self._library(value.__name__) or _source_digest(getattr(value, "__file__", None))
+            case type():
+                return self._class(value)
+        return self._object(value)
+
+    def _node(self, node: Expr, args: Sequence[str]) -> str:
+        value = node.value
+        if isinstance(node, Var):
+            value = self._variables.setdefault(value, len(self._variables))
+        if node.function == "in_list":
+            args = [args[0], self.of(frozenset(node.args[1].value))]
+        fixed = _UNORDERED.get(node.function, len(args))
+        parts = node.function, str(node.type), self._each(value), list(args[:fixed]), sorted(args[fixed:])
+        return _hashed(ascii(parts).encode())
+
+    def _function(self, function: FunctionType) -> Any:
+        cells = [_contents(cell) for cell in function.__closure__ or ()]
+        if library := self._library(function.__globals__.get("__name__")):
+            return library, function.__qualname__, self._each(*cells)
+        codes = list(_codes(function.__code__))
+        names = sorted({name for code in codes for name in code.co_names})
+        self.names.update(names)
+        steps = [step for code in codes for step in dis.get_instructions(code)]
+        read = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+        used = [function.__globals__[name] for name in sorted(read & function.__globals__.keys())]
+        imported = [self._imported(step.argval) for step in steps if step.opname == "IMPORT_NAME"]
+        own = function.__code__, function.__defaults__, function.__kwdefaults__, vars(function)
+        return self._each(*own), [self._used(value, names) for value in (*cells, *used)], imported
+
+    def _used(self, value: Any, names: Sequence[str], within: tuple[ModuleType, ...] = ()) -> Any:
+        """Of a module of the user's, only the members that the function may name count."""
+        if not isinstance(value, ModuleType) or self._library(value.__name__):
+            return self.of(value)
+        members = {} if value in within else vars(value)
+        return [(n, self._used(members[n], names, (*within, value))) for n in names if n in members]
+
+    def _imported(self, name: str) -> Any:
+        """By a function as it runs, so it may not have been loaded yet."""
+        if name.partition(".")[0] in sys.stdlib_module_names:
+            return name
+        try:
+            spec = importlib.util.find_spec(name)
+        except (ImportError, ValueError):
+            return name
+        return name, _source_digest(spec.origin if spec else None)
+
+    def _class(self, cls: type) -> Any:
+        if library := self._library(cls.__module__):
+            return library, cls.__qualname__, self.of(getattr(cls, "_fields", None))
+        members = {
+            name: member
+            for name, member in vars(cls).items()
+            if isinstance(member, FunctionType) or not name.startswith(("__", "_abc_"))
+        }
+        return cls.__name__, self._each(*cls.__bases__, members)
+
+    def _object(self, value: Any) -> Any:
+        """As pickle sees it. What has no state to give, such as a lock, goes by its class."""
+        if isinstance(value, functools._lru_cache_wrapper):
+            return self.of(value.__wrapped__)
+        if isinstance(value, BuiltinFunctionType) and isinstance(value.__self__, ModuleType):
+            return self._library(value.__self__.__name__), value.__name__
+        reduce = copyreg.dispatch_table.get(type(value))
+        try:
+            reduced = reduce(value) if reduce else value.__reduce_ex__(4)
+        except Exception:  # each library refuses with an error of its own
+            return self._each(type(value), getattr(value, "__dict__", None))
+        if isinstance(reduced, str):
+            return self._each(type(value), reduced)
+        return self._each(*reduced[:3], *(list(items or ()) for items in reduced[3:5]))
+
+    def _library(self, name: str | None) -> Any:
+        """What stands for an installed module. None for one of the user's, whose name may change."""
+        package = (name or "").partition(".")[0]
+        if package in sys.stdlib_module_names or package == "wayang_airflow":
+            self.names.add(package)
+            return name
+        file = getattr(sys.modules.get(name or ""), "__file__", None)
+        if not file or {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts):
+            return None
+        return name, str(getattr(sys.modules.get(package), "__version__", "")), _source_digest(file)
+
+
+def _hashed(data: bytes, kind: str = "") -> str:
+    return hashlib.sha256(kind.encode() + data).hexdigest()[:24]
+
+
+@functools.cache
+def _source_digest(path: str | None) -> str | None:
+    return (
+        _hashed(Path(path).read_bytes()) if path and path.endswith(".py") and Path(path).is_file() else None
+    )
+
+
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _codes(constant)
+
+
+def _contents(cell: Any) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:  # the variable has no value yet
+        return None

@@ -1,0 +1,319 @@
+"""One write in mode "refresh": from what has changed to the cheapest plan that is proved right."""
+
+from __future__ import annotations
+
+import secrets
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Protocol
+
+import pyarrow as pa
+
+from wayang_airflow.core.environment import JobEnvironment
+from wayang_airflow.core.errors import PlanError, StorageError
+from wayang_airflow.core.properties import job, storage
+from wayang_airflow.expressions.binder import bind_condition
+from wayang_airflow.expressions.nodes import Expr
+from wayang_airflow.expressions.origins import Origin
+from wayang_airflow.plan import operators as ops
+from wayang_airflow.plan.graph import replaced, topological
+from wayang_airflow.plan.operators import Operator
+from wayang_airflow.refresh import commit, fingerprint, methods, regions, totals
+from wayang_airflow.refresh.deltas import Trace
+from wayang_airflow.refresh.feeds import Changes, Feed
+from wayang_airflow.refresh.methods import Delta, Increment, Update
+from wayang_airflow.refresh.obstacles import Obstacle, sources_of_chance
+from wayang_airflow.refresh.record import LastRefresh
+from wayang_airflow.refresh.regions import Region
+from wayang_airflow.storage.empty_input import OpenBlank
+from wayang_airflow.storage.write.riders import Riders, riders_of
+from wayang_airflow.storage.write.sinks import RefreshableSink
+from wayang_airflow.storage.write.state import MissingState
+from wayang_airflow.storage.write.target import Target
+from wayang_airflow.types.elements import records_of
+
+# Writing a byte costs about as much as reading this many.
+_WRITE_COST = 3
+
+
+class Engine(methods.Engine, Protocol):
+    def reads(self, plan: Operator) -> Sequence[ops.Read]:
+        """Those of the plan, with the scans that the optimizer would give them."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    #: What to write. None if there is nothing.
+    rows: Operator | None
+    #: To be computed in the same job, and given to `Refresh.keep`.
+    totals: Sequence[Operator] = ()
+
+
+class Refresh:
+    """Make one before the sources of `root` are opened. Those that have versions are Feeds."""
+
+    def __init__(self, root: ops.Write, env: JobEnvironment) -> None:
+        assert isinstance(root.sink, RefreshableSink)
+        self._sink, self._env, self._started = root.sink, env, time.perf_counter()
+        self._order = order = topological([root.source])
+        self._reads = [op for op in order if isinstance(op, ops.Read)]
+        self._feeds = [op.source for op in self._reads if isinstance(op.source, Feed)]
+        self._standing = self._sink.standing(env)
+        self._new = LastRefresh(secrets.token_hex(8), self._settings(), [])
+        self._old: LastRefresh | None = None
+        self._obstacle: Obstacle | None = None
+        try:
+            self._fingerprint()
+            self._old = self._usable_record()
+        except Obstacle as obstacle:
+            self._obstacle = obstacle
+        self._totals: dict[int, pa.Table] = {}
+        self._changes: dict[Feed, Changes] = {}
+        self._scanned: dict[Feed, int] = {}
+        self._tidy: Callable[[], None] = lambda: None
+        self._account: dict[str, Any] = {}
+
+    @property
+    def expected(self) -> Mapping[Feed, Any]:
+        """Where it last read each source, if it is the same plan."""
+        return dict(zip(self._feeds, self._old.sources)) if self._old else {}
+
+    def plan(self, source: Operator, engine: Engine) -> Plan:
+        """`source` is the input of the write, with its sources open."""
+        typed = engine.typed(source)
+        order = topological([typed])
+        self._new.translations = fingerprint.of_translations(order)
+        if (unrepeatable := self._unrepeatable(order)) is not None:
+            self._refuse_if_required(unrepeatable, order)
+            return self._full(unrepeatable, source, typed, {})
+        try:
+            self._find_changes(order)
+            obstacle = None
+        except Obstacle as found:
+            obstacle = found
+        if obstacle is None and not self._changes and self._old and not self._old.is_always_full:
+            return self._unchanged()
+        self._new.keeps_totals = self._old is None or self._old.keeps_totals
+        try:
+            kept = methods.analyse(typed, engine.typed, self._new.keeps_totals)
+        except Obstacle as lasting:
+            self._refuse_if_required(lasting, order)
+            self._new.is_always_full = True
+            return self._full(lasting, source, typed, {}) if obstacle or self._changes else self._unchanged()
+        try:
+            return (
+                self._full(obstacle, source, typed, kept)
+                if obstacle
+                else self._incremental(typed, kept, engine)
+            )
+        except Obstacle as found:
+            return self._full(found, source, typed, kept)
+
+    def keep(self, number: int, table: pa.Table | None) -> None:
+        """The result of one of the plan's `totals`. None if it cannot be kept."""
+        if table is None:
+            self._new.totals, self._new.keeps_totals, self._totals = [], False, {}
+        elif self._new.keeps_totals:
+            self._totals[number] = table
+
+    def note_reads(self, reads: Sequence[ops.Read]) -> None:
+        for read in reads:
+            if isinstance(feed := read.source, Feed) and feed in self._feeds and read.opened is feed.opened:
+                self._scanned[feed] = max(
+                    self._scanned.get(feed, 0), read.scan.files_read if read.scan else 0
+                )
+
+    @property
+    def account(self) -> dict[str, Any]:
+        """For the write's entry in the explanation."""
+        is_incremental = self._account["refresh"] == "incremental"
+        changed = {feed: changes.files for feed, changes in self._changes.items()} if is_incremental else {}
+        read = sum(min(self._scanned.get(f, 0) + changed.get(f, 0), f.files) for f in self._feeds)
+        return {**self._account, "files_read": read, "files_total": sum(feed.files for feed in self._feeds)}
+
+    def committed(self) -> None:
+        old = self._old
+        if old is not None and self._account["refresh"] != "full":
+            rebuild_ms = old.full_ms * self._size / max(old.full_size, 1)
+            self._account["saved_ms"] = max(round(rebuild_ms - self._elapsed_ms()), 0)
+        try:
+            self._tidy()
+        except StorageError as error:
+            self._env.warn(f"{self._sink.target} was refreshed, but its former totals are left: {error}")
+
+    # What is known of the last refresh
+
+    def _settings(self) -> str:
+        mode = replace(self._sink.write_mode, require_incremental=False, allow_empty=False)
+        sampled = storage.SCHEMA_FILES.read(self._env.configuration)
+        return fingerprint.digest(
+            [sys.modules["wayang_airflow"].__version__, mode, getattr(self._sink, "format", None), sampled]
+        )
+
+    def _fingerprint(self) -> None:
+        try:
+            self._new.operators = fingerprint.of_operators(self._order)
+        except RecursionError:
+            raise Obstacle("a function captures a value that is nested too deeply to compare") from None
+
+    def _usable_record(self) -> LastRefresh:
+        if job.FULL_REFRESH.read(self._env.configuration):
+            raise Obstacle(f"{job.FULL_REFRESH.key} asks for it")
+        try:
+            old, is_sealed = LastRefresh.of(self._standing.state), self._standing.is_sealed()
+        except MissingState:
+            raise Obstacle("the record of the last refresh is lost") from None
+        if old is None:
+            raise Obstacle("it is the target's first")
+        if not is_sealed:
+            remedy = "Let only this refresh write it. Compaction of a table is fine."
+            raise Obstacle("another writer has changed the target", remedy=remedy)
+        if old.settings != self._new.settings:
+            raise Obstacle("the write's options, a setting or the version of wayang-airflow has changed")
+        _check_same(
+            self._order, self._new.operators, old.operators, "{} has changed, or a value that it uses"
+        )
+        return old
+
+    def _unrepeatable(self, order: Sequence[Operator]) -> Obstacle | None:
+        if read := next((op for op in self._reads if not isinstance(op.source, Feed)), None):
+            remedy = "Copy it to a table in a task of its own, and read that."
+            return Obstacle(f"{read.place} has no versions", read, remedy)
+        return next(sources_of_chance(order), None)
+
+    def _refuse_if_required(self, obstacle: Obstacle, order: Sequence[Operator]) -> None:
+        """A source with no rows has no columns yet, and so tells nothing of the plan."""
+        is_blank = any(isinstance(op, ops.Read) and isinstance(op.opened, OpenBlank) for op in order)
+        if (
+            self._sink.write_mode.require_incremental
+            and not is_blank
+            and (not self._old or self._old.keeps_totals)
+        ):
+            cause = f"A refresh of {self._sink.target} could never be incremental, because {obstacle.reason}."
+            way_out = "To let it be full, leave out require_incremental."
+            raise PlanError(" ".join(filter(None, (cause, obstacle.remedy, way_out))))
+
+    def _find_changes(self, order: Sequence[Operator]) -> None:
+        if self._old is None:
+            assert self._obstacle is not None
+            raise self._obstacle
+        found = ((feed, feed.since(position)) for feed, position in self.expected.items())
+        self._changes = {feed: changes for feed, changes in found if changes is not None}
+        reason = "{} gives other types, or a value that it uses has changed"
+        _check_same(order, self._new.translations, self._old.translations, reason)
+
+    # The three outcomes
+
+    def _unchanged(self) -> Plan:
+        self._account = {"refresh": "unchanged"}
+        return Plan(None)
+
+    def _full(
+        self, obstacle: Obstacle, source: Operator, typed: Operator, kept: Mapping[Operator, totals.Totals]
+    ) -> Plan:
+        self._account = {
+            "refresh": "full",
+            "refresh_reason": obstacle.reason,
+            "refresh_operator": obstacle.op and obstacle.op.place,
+            "refresh_remedy": obstacle.remedy,
+        }
+        self._totals, self._scanned, self._new.totals = {}, {}, [""] * len(kept)
+        self._ride()
+        if not kept:
+            return Plan(source)
+        [rows] = replaced([typed], {op: each.finished(each.partial) for op, each in kept.items()})
+        return Plan(rows, [each.partial for each in kept.values()])
+
+    def _incremental(self, typed: Operator, kept: Mapping[Operator, totals.Totals], engine: Engine) -> Plan:
+        assert self._old is not None
+        changed = sum(changes.size for changes in self._changes.values())
+        self._check_cheaper(changed, self._size)
+        numbers = {op: number for number, op in enumerate(kept)}
+        increment = Increment(engine, self._delta(typed))
+        update = increment.update(typed, kept, lambda op: self._stored_totals(numbers[op]))
+        conditions = _bound(update.region, typed)
+        if update.region and update.rows is not None and not increment.totals:
+            work = changed + self._bytes_read(engine.reads(update.rows))
+            whole = self._size + _WRITE_COST * self._standing.size(())
+            self._check_cheaper(work + _WRITE_COST * self._standing.size(conditions), whole)
+        self._totals = {numbers[op]: table for op, table in increment.totals.items()}
+        self._new.totals = list(self._old.totals)
+        self._account = {"refresh": "incremental", "refresh_method": _method(update)}
+        allow_empty = self._sink.write_mode.allow_empty
+        self._ride().removals = partial(commit.removals, update.region, conditions, allow_empty)
+        return Plan(update.rows)
+
+    @property
+    def _size(self) -> int:
+        return sum(feed.size for feed in self._feeds)
+
+    def _check_cheaper(self, incremental: float, full: float) -> None:
+        if incremental >= full and not self._sink.write_mode.require_incremental:
+            raise Obstacle("the change touches so much that a rebuild costs less")
+
+    def _bytes_read(self, reads: Sequence[ops.Read]) -> float:
+        shares = ((read.source, read.opened, read.scan) for read in reads)
+        return sum(
+            feed.size * scan.files_read / max(feed.files, 1)
+            for feed, opened, scan in shares
+            if isinstance(feed, Feed) and opened is feed.opened and scan is not None
+        )
+
+    def _delta(self, typed: Operator) -> Delta:
+        delta, reads = Delta(), {op.source: op for op in topological([typed]) if isinstance(op, ops.Read)}
+        for feed, changes in sorted(self._changes.items(), key=lambda pair: -pair[1].size):
+            read, rows, others = reads[feed], changes.rows(), []
+            if rows.inserted is not None:
+                delta.inserted[read] = read.but(opened=rows.inserted).hinted(name="new rows")
+            if rows.deleted is not None:
+                others.append(Trace(read.but(opened=rows.deleted).hinted(name="deleted rows")))
+            if (gone := rows.vanished) is not None:
+                values = totals.collection(gone, records_of(gone.schema), "removed files")
+                others.append(Trace(values, {name: Origin(name) for name in gone.schema.names}))
+            if others:
+                delta.others[read] = others
+        return delta
+
+    def _stored_totals(self, number: int) -> pa.Table:
+        assert self._old is not None
+        names = self._old.totals
+        data = self._standing.state.attachment(names[number]) if number < len(names) else None
+        if data is None or (table := totals.unpacked(data)) is None:
+            raise Obstacle("the totals that were kept with the target are lost")
+        return table
+
+    def _ride(self) -> Riders:
+        riders = riders_of(self._env, self._sink)
+        riders.updates.append(self._note)
+        return riders
+
+    def _note(self, target: Target) -> None:
+        new, old = self._new, self._old
+        new.sources = [feed.position() for feed in self._feeds]
+        if old is None or self._account["refresh"] == "full":
+            new.full_ms, new.full_size = self._elapsed_ms(), self._size
+        else:
+            commit.check_not_overtaken(target, old)
+            new.full_ms, new.full_size = old.full_ms, old.full_size
+        self._tidy = commit.note(target, new, self._totals)
+
+    def _elapsed_ms(self) -> int:
+        return round((time.perf_counter() - self._started) * 1000)
+
+
+def _check_same(order: Sequence[Operator], now: Sequence[str], then: Sequence[str], reason: str) -> None:
+    if now != then:
+        differing = (op for op, ours, theirs in zip(order, now, then) if ours != theirs)
+        op = next(differing, order[min(len(then), len(order) - 1)])
+        raise Obstacle(reason.format(op.place), op)
+
+
+def _bound(region: Region | None, of: Operator) -> list[Expr]:
+    return [bind_condition(regions.condition(region, of), of.type, "the refresh")] if region else []
+
+
+def _method(update: Update) -> str:
+    return " and ".join(dict.fromkeys(update.methods)) or "append"

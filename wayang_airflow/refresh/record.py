@@ -1,0 +1,41 @@
+"""What a target keeps of its last refresh. It is committed with the rows, and rolls back with them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from wayang_airflow.storage.write.state import State
+
+PART = "refresh"
+_VERSION = 1
+
+
+@dataclass
+class LastRefresh:
+    id: str
+    #: The fingerprint: of the write and the settings, of each operator as written, and of each as typed.
+    settings: str
+    operators: list[str]
+    translations: list[str] = field(default_factory=list)
+    #: The position of each source.
+    sources: list[dict[str, Any]] = field(default_factory=list)
+    #: The attachment with each aggregate's partial results.
+    totals: list[str] = field(default_factory=list)
+    #: False once those have proved too many.
+    keeps_totals: bool = True
+    #: Whether no change of the sources could be taken in.
+    is_always_full: bool = False
+    #: The time that the last full refresh took, and the bytes that its sources had.
+    full_ms: int = 0
+    full_size: int = 0
+
+    @classmethod
+    def of(cls, state: State) -> LastRefresh | None:
+        """One of another version only has a fingerprint that fits no plan."""
+        if (stored := state.get(PART)) is None:
+            return None
+        return cls(**stored["record"]) if stored["version"] == _VERSION else cls("", "", [])
+
+    def put(self, state: State) -> None:
+        state.put(PART, {"version": _VERSION, "record": vars(self)})
