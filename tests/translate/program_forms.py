@@ -17,13 +17,13 @@ and `returns:int` starts a function.
 #: The variables that a program may have. It takes a few, so that its statements keep meeting the same ones.
 VARIABLES = {
     "n": "int", "m": "int", "s": "str", "x": "float", "out": "list", "seen": "list", "nums": "ints", "d": "dict",
-    "g": "function", "it": "iterator", "box": "box", "p": "point", "at": "time",
+    "g": "function", "it": "iterator", "box": "box", "p": "point", "at": "time", "link": "url",
 }
 
 #: How a variable of each kind shows in the program's result.
 SHOWN = {
     "int": "str({})", "str": "str({})", "list": "'/'.join({})", "ints": "'/'.join(str(each) for each in {})", "function": "str({}(1))",
-    "dict": "f\"{{{0}['a']}} {{len({0}['tags'])}}\"", "box": "f'{{{0}.count}} {{len({0}.items)}}'", "point": "str({}.a)", "time": "str({})",
+    "dict": "f\"{{{0}['a']}} {{len({0}['tags'])}}\"", "box": "f'{{{0}.count}} {{len({0}.items)}}'", "point": "str({}.a)", "time": "str({})", "url": "{}.query",
 }
 
 LEAVES = {
@@ -41,6 +41,7 @@ LEAVES = {
     "box": ["Box(1, [])"],
     "point": ["Point(1, r.k)"],
     "time": ["r.at", "datetime(2024, 11, 3, 1, 30, fold=1)"],
+    "url": ["urlparse(r.s)"],
     "statement": ["pass"],
     "result": ["('early', 0.0)"],
 }
@@ -53,14 +54,19 @@ FORMS = {
         "<function>(<int>)", "<@function>(<int>)", "next(<@iterator>)", "next(<iterator>, -1)", "<@dict>['a']", "<@dict>.get(<str>[:1], 0)", "<@dict>.setdefault('b', <int>)",
         "<@box>.count", "<@box>.bump(<int>)", "<@box>.size", "<point>.a", "<@point>.b", "<point>.weight()", "(<=int> := <int>)", "push(<@ints>, <int>)", "push(<@list>, <str>)",
         "first_long(<words>, <int>)", "<@list>.count(<str>)", "<time>.hour", "int(math.log(abs(<int>) + 1, 2))", "math.ceil(math.log2(abs(<int>) + 1))",
+        "zlib.crc32(<str>.encode())", "ord(<str>)", "len(<url>.path)", "len(parse_qs(<str>).get('a', <list>))", "int(<str>, 36)", "datetime.strptime(<str>, '%y').year",
     ],
-    "str": ["(<str> + <str>)", "<str>.upper()", "<str>[:2]", "str(<int>)", "(<str> if <bool> else <str>)", "'-'.join(<words>)", "(<@list>[-1] if <@list> else '')", "next(iter(<words>), '')", "(<=str> := <str>)"],
+    "str": ["(<str> + <str>)", "<str>.upper()", "<str>[:2]", "str(<int>)", "(<str> if <bool> else <str>)", "'-'.join(<words>)", "(<@list>[-1] if <@list> else '')", "next(iter(<words>), '')", "(<=str> := <str>)",
+        "<url>.netloc", "<url>[2]", "<str>.center(5)", "f'{<int>:x}'", "json.dumps([<int>, <@dict>])", "b64encode(<str>.encode()).decode()", "''.join(re.match(r'(.)([^,]*)(,)?', <str>).groups()[:2])",
+    ],
+    "url": ["urlparse(<str>)", "urlparse('//' + <str>)", "(<url> if <bool> else <url>)"],
     "float": ["(<float> + <float>)", "(<float> * <int>)", "sum([<float>, <float>, <float>])", "sum((<float> for i in <numbers> if <bool i:int>), 0.0)", "(<float> if <bool> else <float>)"],
     "bool": [
         "(<int> < <int>)", "(<int> == <int>)", "(<str> == <str>)", "(<float> < <float>)", "(<bool> and <bool>)", "(<bool> or <bool>)", "(not <bool>)", "bool(<@list>)", "(not <@ints>)",
         "(<str> in <@list>)", "(<str> not in <@list>)", "(<int> in <@ints>)", "(<int> in <numbers>)", "(<@ints> == [1, 2])", "(<str> in <@dict>['tags'])", "(<str> in <@box>.items)",
         "any(<bool word:str> for word in <words>)", "all(<bool i:int> for i in <numbers>)", "(<point> == <point>)", "(<@point> in [<point>, <point>])", "isinstance(<point>, Labelled)",
         "(Labelled(1, 2, <int>) == Labelled(1, 2, <int>))", "(Cached(1, 2).noting(<int>) == Cached(1, 2).noting(<int>))", "(<time> < <time>)",
+        "pd.isna(<float>)", "pd.notnull(<str>)", "(not np.isnan(<float>))", "bool(np.isfinite(<float>))", "bool(<url>.hostname)",
     ],
     "list": [
         "[<str>, <str>]", "list(<words>)", "[<str word:str> for word in <words>]", "[word for word in <words> if <bool word:str>]", "(<list> + <list>)", "<@list>[:]", "<@list>.copy()",
@@ -108,11 +114,18 @@ FORMS = {
 
 #: What the forms call.
 HEADER = """\
+import json
+import zlib
+from base64 import b64encode
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial, reduce
 from itertools import chain
 from typing import NamedTuple
+from urllib.parse import parse_qs, urlparse
+
+import numpy as np
+import pandas as pd
 
 def same(value):
     return value

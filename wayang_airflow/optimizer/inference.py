@@ -57,6 +57,12 @@ class Inference:
             op = project_for(op)
         if op.udfs:
             op = self._translated(op)
+        if isinstance(op, ops.GroupMap) and op.is_opaque:
+            then = op.apart()
+            return self._infer(then.with_upstream([self._infer(then.source)]))
+        if isinstance(op, ops.Map) and (both := _with_its_group(op)) is not None:
+            both = self._translated(both)
+            op = op.but(udf=replace(op.udf, note=both.udfs["udf"].note)) if both.is_opaque else both
         found = OBJECT if op.id in self._changing_heads else output_type(op)
         if isinstance(op, ops.Loop) and op.sources[1].type != op.sources[0].type != OBJECT:
             self._changing_heads.add(op.sources[0].id)
@@ -67,6 +73,8 @@ class Inference:
             [(source.type, source.ordered) for source in op.inputs],
             [udf.context for udf in op.udfs.values()],
             op.may_translate,
+            # A Map may be translated together with the Group before it.
+            [source.basis for source in op.inputs if isinstance(source, ops.Group)],
             op.id in self._changing_heads,
         )
 
@@ -120,6 +128,16 @@ class Inference:
 
             return translate_operator(op.but(**{n: Udf(u.function, u.context) for n, u in op.udfs.items()}))
         return op.but(**{name: replace(udf, translation=None, note=note) for name, udf in op.udfs.items()})
+
+
+def _with_its_group(op: ops.Map) -> Operator | None:
+    """Aggregates see no order, and a Group with no key gives a list even of nothing."""
+    group = op.source
+    if not (isinstance(group, ops.Group) and group.key and op.may_translate) or group.source.ordered:
+        return None
+    if op.broadcasts or group.broadcasts or op.hints.target_platforms != group.hints.target_platforms:
+        return None
+    return ops.GroupMap.of(group, op)
 
 
 def _same(element: Any) -> Any:

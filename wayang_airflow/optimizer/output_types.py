@@ -52,7 +52,7 @@ def output_type(op: Operator) -> ElementType:
                 if isinstance(elements, list)
                 else op.inferred or records_of(elements.schema)
             )
-        case ops.Map(udf=udf) | ops.FlatMap(udf=udf):
+        case ops.Map(udf=udf) | ops.FlatMap(udf=udf) | ops.GroupMap(udf=udf):
             return udf.translation.type if udf.translation else OBJECT
         case ops.Count():
             return _INTEGER

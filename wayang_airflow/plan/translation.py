@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -43,10 +44,21 @@ class Translation:
     folds: tuple[Fold, ...] = ()
     #: What a reducer's best row is chosen by, most significant first.
     score: tuple[Term, ...] = ()
+    #: For a function of a group: the aggregates of its rows, which `values` read as "a0", "a1" and so on.
+    aggregates: tuple[Term, ...] = ()
     #: For a filter: a bound condition that holds for every row which Python would keep or fail on.
     pruning_condition: Expr | None = None
     #: For a map or a join key: the leaves that copy a column of its input on every row, odd ones too.
     copied: Mapping[str, Expr] = field(default_factory=dict)
+
+    @functools.cached_property
+    def python_calls(self) -> list[Term]:
+        """The terms that Python computes for the engine."""
+        return [
+            term
+            for term in postorder(*filter(None, [self.guard, *self.values]))
+            if term.function == "python_call"
+        ]
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Operators reach workers, which call the real function. Terms may be too deep to pickle.

@@ -20,7 +20,7 @@ _ITEM = "\x1fitem"
 
 
 def translate_flat_map(udf: Udf, type: ElementType) -> Translation:
-    t = Interpreter()
+    t = Interpreter(may_call_python=True)
     entry = _as_one(t, sequences.in_any_order(t, t.apply(udf, elements.symbolic(type))))
     loop = entry.loop
     assert loop is not None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import logging
 from collections.abc import Callable
 from dataclasses import replace
@@ -21,6 +22,7 @@ from wayang_airflow.plan.translation import Formula, Term, Translation
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.analysis import fields, pruning
 from wayang_airflow.translate.flat_map import translate_flat_map
+from wayang_airflow.translate.group_map import translate_group_map
 from wayang_airflow.translate.interpreter import elements
 from wayang_airflow.translate.interpreter.calls import Interpreter
 from wayang_airflow.translate.library import comparisons
@@ -38,7 +40,9 @@ Translator = Callable[[Udf, ElementType], Translation]
 
 def translate_operator(op: Operator) -> Operator:
     """`op`, whose inputs have types, with a `translation` or a `note` on each of its functions."""
-    return op.but(**{name: _translated(op, name, udf) for name, udf in op.udfs.items()})
+    for name, udf in op.udfs.items():  # a key first, since the function of a group depends on it
+        op = op.but(**{name: _translated(op, name, udf)})
+    return op
 
 
 def _translated(op: Operator, name: str, udf: Udf) -> Udf:
@@ -47,7 +51,7 @@ def _translated(op: Operator, name: str, udf: Udf) -> Udf:
         translation = udf.function.over(type, op.place)
         return replace(udf, translation=translation, reads=fields.used_by(translation.values, type))
     try:
-        is_of_one_row = not (isinstance(op, ops.Reduce | ops.MapPartitions) and name == "udf")
+        is_of_one_row = not (isinstance(op, ops.Reduce | ops.GroupMap | ops.MapPartitions) and name == "udf")
         udf = replace(udf, reads=fields.read_by(udf.function, type) if is_of_one_row else None)
         translator = _translator(op, name)
         if type.has_objects:
@@ -89,6 +93,8 @@ def _translator(op: Operator, name: str) -> Translator:
             return translate_flat_map
         case ops.Reduce():
             return translate_reducer if name == "udf" else translate_key
+        case ops.GroupMap(key=key) if key is not None:
+            return functools.partial(translate_group_map, key) if name == "udf" else translate_key
         case ops.Join():
             return translate_join_key
         case ops.Sort():
@@ -99,7 +105,7 @@ def _translator(op: Operator, name: str) -> Translator:
 
 
 def _read(udf: Udf, type: ElementType) -> tuple[Interpreter, Any]:
-    t = Interpreter()
+    t = Interpreter(may_call_python=True)
     return t, t.apply(udf, elements.symbolic(type))
 
 

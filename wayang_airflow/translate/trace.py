@@ -57,6 +57,8 @@ class Trace(ABC):
         self.orderings: dict[Term, tuple[list[Any], list[Any]]] = {}
         #: Whether an odd row may give any value at all, since the function catches exceptions.
         self.catches = False
+        #: Whether a library call that has no translation may be made from within the query.
+        self.may_call_python = False
         self._steps = 0
         self._variables = 0
         self._repeats: list[_Repeat] = []
@@ -75,6 +77,10 @@ class Trace(ABC):
         self._steps += count
         if self._steps > _MOST_STEPS:
             raise Refusal("too much work to unroll")
+
+    @property
+    def is_looping(self) -> bool:
+        return bool(self._repeats)
 
     @property
     def odd(self) -> Term:

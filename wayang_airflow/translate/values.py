@@ -18,6 +18,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import types
 
+from wayang_airflow.plan.python_calls import PythonCall
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.refusal import Refusal
@@ -161,6 +162,28 @@ class Bound(Symbolic):
 
 
 @dataclass(eq=False)
+class PythonValue(Symbolic):
+    """An object that no column holds, from a call that stays Python. Only further such calls read it."""
+
+    call: PythonCall
+    #: Where it was made, and the rows on which that failed.
+    path: tuple[Term, ...]
+    failure: Term
+
+    @property
+    def kind(self) -> str:  # type: ignore[override]
+        return f"{getattr(self.call.gives, '__name__', 'Python')} value"
+
+
+@dataclass(eq=False)
+class NumpyBool(Symbolic):
+    """It is no bool, so only its truth translates."""
+
+    holds: Term
+    kind = "NumPy value"
+
+
+@dataclass(eq=False)
 class Unusable(Symbolic):
     """Refuses the function if it is ever read."""
 
@@ -298,6 +321,15 @@ def values_in(value: Any) -> Iterator[Any]:
     yield value
     for item in inner:
         yield from values_in(item)
+
+
+def with_leaves(value: Any, change: Callable[[Term], Term]) -> Any:
+    """A copy of a term or a Struct of them, with each term changed."""
+    if isinstance(value, Struct):
+        return Struct(value.cls, {name: with_leaves(item, change) for name, item in value.fields.items()})
+    if isinstance(value, Symbolic):
+        raise Refusal(f"choosing a {kind_of(value)} among a group's rows")
+    return change(value) if isinstance(value, Term) else value
 
 
 def objects_in(value: Any) -> Iterator[Struct | Items]:

@@ -111,8 +111,9 @@ def _operator_line(op: Mapping[str, Any], job: Mapping[str, Any]) -> str:
     rows = f"{shown} {'row' if shown == '1' else 'rows'}{' expected' if op['actual_rows'] is None else ''}"
     if op["actual_rows"] is not None and not low == high == op["actual_rows"]:
         rows += f" (expected {estimate})"
+    translated = "translated in part" if op["note"] else "translated"
     remarks = [
-        *(["called in Python" if op.get("runs_python") else "translated"] if op["translated"] else []),
+        *(["called in Python" if op.get("runs_python") else translated] if op["translated"] else []),
         *([f"{op['rounds']} rounds"] if op.get("rounds") else []),
         *(["FAILED"] if job.get("failed_operator") == op["id"] else []),
     ]

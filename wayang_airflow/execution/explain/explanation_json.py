@@ -28,6 +28,9 @@ _AGREEING = 2
 
 def operator(op: Operator, engine: Engine, rows: Interval) -> Entry:
     note = next((udf.note for udf in op.udfs.values() if udf.translation is None and udf.note), None)
+    is_in_python = bool(op.udfs) and (op.is_opaque or engine.runs_python(op))
+    if not is_in_python and (calls := dict.fromkeys(call.args[0].value.title for call in op.python_calls)):
+        note = f"only {' and '.join(calls)}; the rest is translated"
     return {
         "id": op.id,
         "name": op.hints.name or op.kind,
@@ -39,7 +42,7 @@ def operator(op: Operator, engine: Engine, rows: Interval) -> Entry:
         "translated": not op.is_opaque if op.udfs else None,
         "note": note,
         # A function that translates is still called where that costs less, as for a short list.
-        "runs_python": bool(op.udfs) and (op.is_opaque or engine.runs_python(op)),
+        "runs_python": is_in_python,
         "origin": op.hints.origin,
         "estimated_rows": {
             "lower": math.floor(rows.lower),

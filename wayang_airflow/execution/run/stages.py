@@ -36,6 +36,9 @@ def _recipe(plan: PlanImplementation, op: Operator, wanted: str, executors: Exec
             _recipe(plan, source, input_channel(op, position, wanted), executors)
             for position, source in enumerate(op.inputs)
         ]
+        if isinstance(op, ops.GroupMap) and plan.engines[op].runs_python(op):
+            then, executor = op.apart(), executors.of(wanted)
+            return executor.run(then, wanted, [executor.run(then.source, wanted, inputs)])
         planned = op.but(starts_slow_work=True) if plan.costs.starts_slow_work(op) else op
         return executors.of(wanted).run(planned, wanted, inputs)
     converted = executors.convert(_recipe(plan, op, steps[wanted].source, executors), steps[wanted])

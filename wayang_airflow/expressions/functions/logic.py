@@ -207,6 +207,8 @@ def _connective(name: str, python: Callable[..., Any], sql: Rule) -> Function:
 
 
 FUNCTIONS = [
+    # (literal PythonCall, whether to make it, its inputs...): a struct of "value" and "failed".
+    Function("python_call"),
     _comparing("eq", "({0} = {1})"),
     _comparing("ne", "({0} <> {1})"),
     _comparing("lt", keyed("({0} < {1})")),

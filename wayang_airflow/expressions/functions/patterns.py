@@ -12,7 +12,7 @@ from wayang_airflow.expressions.casts import make, option, textual
 from wayang_airflow.expressions.functions.entry import Function
 from wayang_airflow.expressions.functions.site import Site
 from wayang_airflow.expressions.nodes import Expr, Lit
-from wayang_airflow.expressions.values import BOOLEAN, INT64, STRING, Mismatch, literal
+from wayang_airflow.expressions.values import BOOLEAN, INT64, STRING, Mismatch, literal, type_of
 
 # The pieces of a pattern that Polars spells in another way than Python, and those that could hide them.
 _PATTERN_PIECE = re.compile(r"\\.|\[\^?\]?(?:\\.|\[:\^?\w+:\]|[^\]\\])*\]|\(\?<(?=\w)|\$", re.DOTALL)
@@ -118,6 +118,14 @@ def _replaced(count: int, text: str, pattern: str, *pieces: str | int) -> str:
     return re.sub(pattern, replacement, text, count=count)
 
 
+def _captures_sql(site: Site) -> str:
+    fields = (
+        f"'{field.name}', {site.fill(f'regexp_extract({{0}}, {{pattern}}, {number})')}"
+        for number, field in enumerate(type_of(site.call), 1)
+    )
+    return f"named_struct({', '.join(fields)})"
+
+
 def _like_sql(site: Site) -> str:
     return f"({site.dialect.key(site.args[0], STRING)} LIKE {site.args[1]})"
 
@@ -138,6 +146,8 @@ FUNCTIONS = [
     # Likewise, but empty text in place of NULL; and the list of that for every match.
     Function("regex_group", sql="regexp_extract({0}, {pattern}, CAST({2} AS INTEGER))"),
     Function("regex_groups", sql="regexp_extract_all({0}, {repeated_pattern}, CAST({2} AS INTEGER))"),
+    # (text, pattern): a struct of each group's `regex_group`, for an engine that finds them in one search.
+    Function("regex_captures", sql=_captures_sql),
     Function("regex_split"),
     Function("regex_find", bind=_find),
     Function(

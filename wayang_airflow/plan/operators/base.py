@@ -108,6 +108,13 @@ class Operator:
         """Whether its translation may meet a row that only Python can judge."""
         return any(udf.translation and udf.translation.guard is not None for udf in self.udfs.values())
 
+    @property
+    def python_calls(self) -> list[Expr]:
+        """The calls that its translations leave to Python."""
+        return [
+            call for udf in self.udfs.values() if udf.translation for call in udf.translation.python_calls
+        ]
+
     @functools.cached_property
     def traits(self) -> Traits:
         return self.TRAITS

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from wayang_airflow.expressions.nodes import Col, Expr
 from wayang_airflow.plan.functions import Key, Udf
-from wayang_airflow.plan.operators.base import Argument, Binary, Operator, Variadic
+from wayang_airflow.plan.operators.base import Argument, Binary, Hints, Operator, Variadic
 from wayang_airflow.plan.operators.traits import Holds, InputScope, Ordering, RowCount, Traits
 
 if TYPE_CHECKING:
@@ -100,6 +100,29 @@ class Group(_Grouping):
 
     KIND = "group_by_key"
     TRAITS = Traits(InputScope.KEY, RowCount.PER_KEY, holds=Holds.INPUT)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupMap(_Grouping):
+    """A Group and the Map that reads it, as one, so that an engine need not make the lists."""
+
+    KIND = "group_by_key + map"
+    TRAITS = Traits(InputScope.KEY, RowCount.PER_KEY, holds=Holds.OUTPUT)
+    udf: Udf
+    group_id: int
+    group_hints: Hints
+
+    @classmethod
+    def of(cls, group: Group, then: Map) -> GroupMap:
+        return cls(group.source, group.key, then.udf, group.id, group.hints, id=then.id, hints=then.hints)
+
+    def apart(self) -> Map:
+        """The two operators, for an engine that calls the functions."""
+        from wayang_airflow.types.elements import OBJECT
+
+        key = replace(self.key, translation=None) if isinstance(self.key, Udf) else self.key
+        group = Group(self.source, key, id=self.group_id, hints=self.group_hints, inferred=OBJECT)
+        return Map(group, self.udf, id=self.id, hints=self.hints, inferred=self.inferred, may_translate=False)
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ _COSTS: dict[type, Cost] = {
     ops.Read: Cost(1, ns_per_output_row=120, ns_per_value=100, ns_per_byte=4),
     ops.FlatMap: Cost(ns_per_input_row=60, ns_per_output_row=30),
     ops.Reduce: Cost(ns_per_input_row=100, ns_per_output_row=150),
-    ops.Group: Cost(ns_per_input_row=150, ns_per_output_row=200),
+    **dict.fromkeys((ops.Group, ops.GroupMap), Cost(ns_per_input_row=150, ns_per_output_row=200)),
     ops.Sort: Cost(ns_per_input_row=800),
     ops.Join: Cost(ns_per_input_row=200, ns_per_output_row=250),
     ops.CoGroup: Cost(ns_per_input_row=400, ns_per_output_row=600),

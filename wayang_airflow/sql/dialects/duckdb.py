@@ -194,6 +194,16 @@ def _join(site: Site) -> str:
     return site.fill("coalesce(list_aggregate({0}, 'string_agg', {1}), '')")
 
 
+def python_function(arrow: pa.DataType) -> str:
+    """The function that a connection must have for the Python calls of this type."""
+    return "wayang_call_" + DUCKDB.type_name(arrow.field("value").type).replace("[]", "_list")
+
+
+def _captures(site: Site) -> str:
+    names = ", ".join(site.dialect.text(field.name) for field in type_of(site.call))
+    return f"regexp_extract({site.args[0]}, {site.fill('{pattern}')}, [{names}])"
+
+
 def _case(macro: str, in_domain: str) -> Callable[[Site], str]:
     return lambda site: site.fill(in_domain if site.call.in_domain else f"{macro}({{0}})")
 
@@ -208,6 +218,8 @@ class DuckDbDialect(Dialect):
     hashed = "((hash(hash({0})) >> 11) / 9007199254740992)"
     functions: ClassVar[Mapping[str, Rule | None]] = {
         "in_list": _in_list,
+        "python_call": lambda site: site.fill(python_function(site.call.type) + "({args})"),
+        "regex_captures": _captures,
         "hex_int": "CAST('0x' || {0} AS BIGINT)",
         "grouped_text": "format('{{:,}}', {0})",
         "add:decimal": _decimal_sum("+"),

@@ -240,7 +240,7 @@ class PostgresDialect(Dialect):
         **dict.fromkeys(("eq:list", "ne:list", "same:list", "is_in:list", "min:binary", "max:binary")),
         **dict.fromkeys(("remainder:float", "atan2", "tanh", "sha1")),
         # Its patterns prefer the longest match, so none may give text.
-        **dict.fromkeys(("regex_group", "regex_groups")),
+        **dict.fromkeys(("regex_group", "regex_groups", "regex_captures")),
         "in_list": _in_list,
         "hex_int": "CAST(CAST('x' || lpad({0}, 16, '0') AS BIT(64)) AS BIGINT)",
         "add:float": _adding("+"),

@@ -48,6 +48,8 @@ def lower(op: ops.Operator, inputs: Sequence[Relation], dialect: Dialect) -> Rel
             return lowering.flat_map(inputs[0], op.udf)
         case ops.Reduce():
             return lowering.reduce(inputs[0], op.key, translation_of(op.udf))
+        case ops.GroupMap():
+            return lowering.group_map(inputs[0], op.key, translation_of(op.udf))
         case ops.Sort(key=Udf() as key):
             return lowering.sort(inputs[0], key, op.descending)
         case ops.Join(left_key=Udf() as ours, right_key=Udf() as theirs):
@@ -152,8 +154,11 @@ class _Lowering(GuardedSteps):
         kept = [*leaves[: width - count], *leaves[width:-count]]
         return steps.project(joined, kept, self.op.type, self.op, self.dialect)
 
-    def reduce(self, source: Relation, key: Key | None, reducer: Translation) -> Relation:
-        guard, keys = reducer.guard, []
+    def _to_group(
+        self, source: Relation, key: Key | None, values: Sequence[Term], guard: Term | None
+    ) -> tuple[Relation, list[Term], dict[Term, Expr]]:
+        """Rows that hold the key and then the values; the key's terms; and the column of each term."""
+        keys = []
         if isinstance(key, ColumnKey):
             exprs = [bind(expr, source.type, self.op.place) for expr in key.exprs]
             added = [(f"\x1fkey{index}", type_of(expr)) for index, expr in enumerate(exprs)]
@@ -168,10 +173,25 @@ class _Lowering(GuardedSteps):
         elif key is not None:
             keys = list(dict.fromkeys(translation_of(key).values))
             guard = _either(translation_of(key).guard, guard)
-        needed = list(dict.fromkeys([*keys, *reducer.values, *reducer.score]))
+        needed = list(dict.fromkeys([*keys, *values]))
         trusted = [term.function == "col" or term not in keys for term in needed]
         rows = self._project(replace(source, order=()), needed, _row(needed), guard, trusted)
-        column = dict(zip(needed, steps.leaves(rows.type)))
+        return rows, keys, dict(zip(needed, steps.leaves(rows.type)))
+
+    def group_map(self, source: Relation, key: Key | None, translation: Translation) -> Relation:
+        totals = translation.aggregates
+        rows, keys, column = self._to_group(source, key, [arg for each in totals for arg in each.args], None)
+        results = [
+            column[each.args[0]]
+            if each.function == "first" and each.args[0] in keys
+            else _term(each.function, each.type, *(column[arg] for arg in each.args))
+            for each in totals
+        ]
+        grouped = self._grouped(rows, len(keys), results, steps.row_type(totals, "a"))
+        return self._project(grouped, translation.values, translation.type, translation.guard)
+
+    def reduce(self, source: Relation, key: Key | None, reducer: Translation) -> Relation:
+        rows, keys, column = self._to_group(source, key, [*reducer.values, *reducer.score], reducer.guard)
         results = [
             # Equal floats may differ in sign, and a group keeps neither.
             column[value]

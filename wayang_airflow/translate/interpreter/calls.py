@@ -16,7 +16,7 @@ from wayang_airflow.plan.functions import ExecutionContext, ExtendedFunction, Ud
 from wayang_airflow.translate.interpreter import caches
 from wayang_airflow.translate.interpreter.scopes import Closure, Frame, is_generator, returned
 from wayang_airflow.translate.interpreter.statements import Statements
-from wayang_airflow.translate.library import objects, registry
+from wayang_airflow.translate.library import objects, python_calls, registry
 from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.translate.values import (
     Bound,
@@ -55,8 +55,9 @@ class _Context(Symbolic):
 
 
 class Interpreter(Statements):
-    def __init__(self, checks_caches: bool = True) -> None:
+    def __init__(self, checks_caches: bool = True, may_call_python: bool = False) -> None:
         super().__init__()
+        self.may_call_python = may_call_python
         self.checks_caches = checks_caches
         self._depth = 0
         self.frame = self.scope = None  # type: ignore[assignment]
@@ -107,6 +108,8 @@ class Interpreter(Statements):
             return self.call(function.function, (function.receiver, *args), named)
         if registry.is_known(function):
             return self._spread(functools.partial(registry.call_function, self, function), args, named)
+        if name := python_calls.name_if_pure(function):
+            return self._spread(functools.partial(python_calls.call, self, name, function), args, named)
         if isinstance(function, python_types.FunctionType):
             if (function.__globals__.get("__name__") or "").partition(".")[0] in sys.stdlib_module_names:
                 raise Refusal(f"a call to {_name_of(function)}()")

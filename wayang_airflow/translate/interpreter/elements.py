@@ -35,15 +35,17 @@ def symbolic(type: ElementType, prefix: str = "", path: tuple[str, ...] = ()) ->
         items = [symbolic(item, prefix, (*path, name)) for name, item in zip(type.names, type.items)]
         return Struct(type.cls, dict(zip(range(len(items)) if type.cls is tuple else type.names, items)))
     assert isinstance(type, Scalar)
-    name, arrow = leaf_name(*path), type.arrow
-    if types.is_null(arrow):
+    if types.is_null(type.arrow):
         return None
+    return terms.cast(column(prefix + leaf_name(*path), type.arrow), _widened(type.arrow))
+
+
+def column(name: str, arrow: pa.DataType) -> Term:
     bounds = {}
     if types.is_integer(arrow) and arrow != pa.uint64():
         bits = arrow.bit_width - types.is_signed_integer(arrow)
         bounds = {"low": -(2**bits) * types.is_signed_integer(arrow), "high": 2**bits - 1}
-    column = terms.make("col", arrow, value=prefix + name, nullable=True, **bounds)
-    return terms.cast(column, _widened(arrow))
+    return terms.make("col", arrow, value=name, nullable=True, **bounds)
 
 
 def _widened(arrow: pa.DataType) -> pa.DataType:

@@ -15,7 +15,6 @@ from wayang_airflow.translate.library import (
     arithmetic,
     builtins,
     comparisons,
-    formatting,
     lookups,
     objects,
     sequences,
@@ -190,8 +189,8 @@ class Expressions(Trace):
         if node.conversion not in (-1, ord("s")):
             raise Refusal("`!r` or `!a` in an f-string")
         value = self.evaluate(node.value)
-        value = value if node.conversion == -1 else formatting.as_text(self, value)
-        return formatting.formatted(self, value, self.evaluate(node.format_spec) if node.format_spec else "")
+        value = value if node.conversion == -1 else self.call(str, (value,))
+        return self.call(format, (value, self.evaluate(node.format_spec) if node.format_spec else ""))
 
     def _display(self, nodes: Sequence[ast.expr]) -> Items:
         found: list[ConditionalItem] = []

@@ -17,6 +17,7 @@ from wayang_airflow.translate.library import (
     decimals,
     floats,
     formatting,
+    groups,
     integers,
     iterating,
     lists,
@@ -108,6 +109,8 @@ def _extreme(name: str) -> Callable[..., Any]:
         if not args or (len(args) > 1 and default is not _ABSENT):
             raise Raises
         found = entries(t, args[0]) if len(args) == 1 else [ConditionalItem(value) for value in args]
+        if groups.is_over_group(found):
+            return _or_default(t, groups.has_items(found[0]), groups.extreme(t, name, found[0], key), default)
         if not is_fixed(found):
             if key is not None:
                 raise Refusal(f"{name}() by a key, of a list whose length differs from row to row")
@@ -141,7 +144,11 @@ def _first_extreme(t: Trace, name: str, values: list[Any], scores: list[Any]) ->
 
 def _extreme_of_column(t: Trace, name: str, found: list[ConditionalItem], default: Any) -> Any:
     column = plain_column(t, found, ("int", "str", "date"), f"{name}()")
-    has_items, result = less(0, terms.size(column)), make(f"list_{name}", column.type.value_type, column)
+    result = make(f"list_{name}", column.type.value_type, column)
+    return _or_default(t, less(0, terms.size(column)), result, default)
+
+
+def _or_default(t: Trace, has_items: Term, result: Any, default: Any) -> Any:
     if default is _ABSENT:
         t.guard(negate(has_items))
         return result

@@ -22,6 +22,8 @@ from wayang_airflow.translate.values import (
     Items,
     Method,
     NotConstant,
+    NumpyBool,
+    PythonValue,
     Struct,
     Symbolic,
     constant,
@@ -41,7 +43,11 @@ _FALSY = {"int": 0, "float": 0.0, "str": "", "timedelta": datetime.timedelta(0)}
 
 
 def truth(t: Trace, value: Any) -> Term:
-    return where(value, _truth)
+    return where(t.each(lambda one: t.call(bool, (one,)), value) if _needs_python(value) else value, _truth)
+
+
+def _needs_python(value: Any) -> bool:
+    return any(isinstance(option, PythonValue) for _, option in options_of(value))
 
 
 def _truth(value: Any) -> Term:
@@ -51,6 +57,8 @@ def _truth(value: Any) -> Term:
         return lit(bool(value.fields) or not issubclass(value.cls, tuple | dict))
     if isinstance(value, Items) and value.kind != "iterator":
         return either(*map(lists.is_there, value.entries))
+    if isinstance(value, NumpyBool):
+        return value.holds
     if isinstance(value, Symbolic):
         return lit(value.kind != "bytes") if value.kind != "bytes" else _truth(value.text)  # type: ignore[attr-defined]
     is_builtin = type(value) in (dict, list, tuple, set, frozenset) or is_data(value)

@@ -7,6 +7,7 @@ import dataclasses
 import enum
 import hashlib
 import inspect
+import operator
 import re
 import types as python_types
 from collections.abc import Callable, Mapping, Sequence
@@ -14,7 +15,7 @@ from typing import Any
 
 from wayang_airflow.plan.functions import ExecutionContext
 from wayang_airflow.plan.translation import Term
-from wayang_airflow.translate.library import classes, lookups, patterns, sequences, times
+from wayang_airflow.translate.library import classes, lookups, patterns, python_calls, sequences, times
 from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import (
@@ -24,6 +25,7 @@ from wayang_airflow.translate.values import (
     UNBOUND,
     Bound,
     Method,
+    PythonValue,
     Struct,
     Symbolic,
     forbid_changes,
@@ -58,6 +60,8 @@ def _attribute(t: Trace, owner: Any, name: str) -> Any:
         owner = structure(owner)
     if isinstance(owner, Struct):
         return _struct_attribute(t, owner, name)
+    if isinstance(owner, PythonValue):
+        return python_calls.attribute(t, owner, name)
     if isinstance(owner, Term) and kind_of(owner) in (*MOMENTS, "timedelta"):
         return times.attribute(t, owner, name) or _method(owner, name)
     if isinstance(owner, Term | Symbolic):
@@ -144,6 +148,8 @@ def item(t: Trace, container: Any, key: Any) -> Any:
 
 def _item(t: Trace, container: Any, key: Any) -> Any:
     kind = kind_of(t.present(container))
+    if isinstance(container, PythonValue):
+        return python_calls.call(t, "getitem", operator.getitem, (container, key), {})
     if kind == "dict":
         return lookups.item_of(t, container, key)
     if type(container) is enum.EnumMeta:

@@ -7,16 +7,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import pyarrow as pa
+
 from wayang_airflow.expressions.regex import SETTLED, Regex, rewrite
 from wayang_airflow.expressions.values import Unsupported
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate.library.text import TEXTS, guard_outside, matches, string_of
 from wayang_airflow.translate.refusal import Raises, Refusal
-from wayang_airflow.translate.terms import choose, equal, lit, make, test, text
+from wayang_airflow.translate.terms import TEXT, choose, equal, lit, make, test, text
 from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import Struct, Symbolic, is_symbolic, merge, tuple_of
 
-# Engines number groups with one digit.
+# In a replacement, engines number groups with one digit.
 _MOST_GROUPS = 9
 _REFERENCE = re.compile(r"\\(?:([1-9])(?![0-9])|g<(\w+)>)")
 
@@ -41,8 +43,6 @@ def _rewritten(pattern: re.Pattern[str]) -> Regex:
 
 def _prepare(t: Trace, pattern: re.Pattern[str], subject: Any) -> tuple[Regex, Term]:
     regex, value = _rewritten(pattern), string_of(t, subject)
-    if pattern.groups > _MOST_GROUPS:
-        raise Refusal("a pattern with more than 9 groups")
     if regex.needs_ascii or regex.needs_settled:
         guard_outside(t, value, "" if regex.needs_ascii else SETTLED)
     if regex.needs_no_final_break:
@@ -84,6 +84,8 @@ def _sub(t: Trace, pattern: re.Pattern[str], /, repl: Any, string: Any) -> Term:
     regex, value = _repeated(t, pattern, string)
     if type(repl) is not str or "\\" in _REFERENCE.sub("", repl):
         raise Refusal("sub() with a replacement that is computed, or has escapes")
+    if pattern.groups > _MOST_GROUPS:
+        raise Refusal("sub() with a pattern of more than 9 groups")
     # Texts, with the name or number of a group between each two.
     pieces: list[Any] = _REFERENCE.sub(lambda found: f"\\{found[1] or found[2]}\\", repl).split("\\")
     pieces[1::2] = [_group_number(pattern, int(name) if name.isdecimal() else name) for name in pieces[1::2]]
@@ -105,7 +107,13 @@ def group(t: Trace, match: Match, name: Any = 0, /, *more: Any) -> Any:
     if more:
         return tuple_of([group(t, match, one) for one in (name, *more)])
     number = _group_number(match.pattern, name)
-    found = text("regex_group", match.subject, match.source, number)
+    if number and match.pattern.groups > 1:
+        fields = pa.struct([(f"g{each + 1}", TEXT) for each in range(match.pattern.groups)])
+        found = text(
+            "struct_field", make("regex_captures", fields, match.subject, match.source), f"g{number}"
+        )
+    else:
+        found = text("regex_group", match.subject, match.source, number)
     can_be_empty = _rewritten(match.pattern).optional_groups.get(number)
     if can_be_empty:
         raise Refusal("an optional group that can also be empty")

@@ -29,9 +29,11 @@ from wayang_airflow.translate.library import (
     formatting,
     iterating,
     lookups,
+    missing,
     objects,
     os_path,
     patterns,
+    python_calls,
     sets,
     text,
     time_formats,
@@ -137,6 +139,12 @@ _PURE = {
     *(operator.itemgetter, operator.attrgetter, operator.methodcaller),
     *(value for value in vars(math).values() if callable(value) and not isinstance(value, type)),
 }
+# Where these have no translation for their arguments, Python is called from within the query.
+_WITHOUT_EFFECT = {
+    *(_PURE - {set, frozenset, tuple, decimal.Decimal}),
+    *(re.sub, re.split, re.findall, urllib.parse.quote, datetime.datetime.fromtimestamp),
+    *(hashlib.md5, hashlib.sha1, hashlib.sha256),
+}
 _IMMUTABLE = (
     str,
     bytes,
@@ -154,7 +162,7 @@ _IMPURE_METHODS = ("astimezone", "timestamp", "finditer", "scanner")
 
 def is_known(function: Any) -> bool:
     is_hashable = isinstance(function, type | python_types.BuiltinFunctionType | python_types.FunctionType)
-    return is_hashable and (function in FUNCTIONS or function in _PURE)
+    return (is_hashable and (function in FUNCTIONS or function in _PURE)) or bool(missing.handler(function))
 
 
 def call_function(t: Trace, function: Any, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
@@ -164,9 +172,15 @@ def call_function(t: Trace, function: Any, args: Sequence[Any], named: Mapping[s
             return _fold(t, function, args, named)
     except NotConstant:
         pass
-    if function not in FUNCTIONS:
-        raise Refusal(f"{name}() of a value that is not a constant")
-    return _apply(t, name, FUNCTIONS[function], args, named)
+
+    def translate() -> Any:
+        if (handler := FUNCTIONS.get(function) or missing.handler(function)) is None:
+            raise Refusal(f"{name}() of a value that is not a constant")
+        return _apply(t, name, handler, args, named)
+
+    if function not in _WITHOUT_EFFECT:
+        return translate()
+    return python_calls.or_call(t, translate, name, function, args, named)
 
 
 def call_method(t: Trace, receiver: Any, name: str, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
@@ -175,6 +189,15 @@ def call_method(t: Trace, receiver: Any, name: str, args: Sequence[Any], named: 
             return _fold(t, getattr(constant(receiver), name), args, named)
         except NotConstant:
             pass
+    translate = functools.partial(_translated_method, t, receiver, name, args, named)
+    if (method := python_calls.method(receiver, name)) is None:
+        return translate()
+    return python_calls.or_call(t, translate, name, method, (receiver, *args), named)
+
+
+def _translated_method(
+    t: Trace, receiver: Any, name: str, args: Sequence[Any], named: Mapping[str, Any]
+) -> Any:
     if isinstance(receiver, tuple):
         receiver = structure(receiver)
     kind = kind_of(receiver)

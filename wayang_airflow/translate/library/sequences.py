@@ -8,7 +8,7 @@ from typing import Any
 
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
-from wayang_airflow.translate.library import integers, lists, text
+from wayang_airflow.translate.library import groups, integers, lists, text
 from wayang_airflow.translate.library.comparisons import equals, is_none
 from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.translate.terms import FALSE, both, choose, either, equal, less, lit, negate, size
@@ -171,6 +171,8 @@ def length(t: Trace, value: Any, /) -> Any:
 def item_at(t: Trace, sequence: Any, position: Any) -> Any:
     if kind_of(t.present(position)) not in ("int", "bool"):
         raise Refusal(f"a {kind_of(position)} as an index")
+    if isinstance(sequence, groups.GroupRows) and type(position) is int and position in (0, -1):
+        return sequence.first
     if not isinstance(position, Term) and type(sequence) in (list, tuple, str):
         if not -len(sequence) <= position < len(sequence):
             raise Raises

@@ -9,7 +9,7 @@ from typing import Any
 
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
-from wayang_airflow.translate.library import floats, integers, lists
+from wayang_airflow.translate.library import floats, groups, integers, lists
 from wayang_airflow.translate.library.arithmetic import binary
 from wayang_airflow.translate.library.sequences import entries, visit
 from wayang_airflow.translate.refusal import Refusal
@@ -24,6 +24,9 @@ _IS_COMPENSATED = sys.version_info >= (3, 12)
 def total_of(t: Trace, values: Any, /, start: Any = 0) -> Any:
     total, rounded = start, []
     for entry in entries(t, values):
+        if groups.is_over_group([entry]):
+            total = _plus_group(t, total, entry)
+            continue
         if entry.loop is not None:
             total = _plus_each(t, total, entry)
             continue
@@ -42,6 +45,13 @@ def _where_present(t: Trace, entry: ConditionalItem, compute: Callable[[Any], An
     return t.branch(
         (entry.condition, lambda: compute(entry.value)), (negate(entry.condition), lambda: otherwise)
     )
+
+
+def _plus_group(t: Trace, total: Any, entry: ConditionalItem) -> Any:
+    """A group's rows have no order, so neither has a sum of their floats."""
+    part = groups.total(t, entry)
+    is_added = terms.TRUE if kind_of(part) == kind_of(total) == "int" else groups.has_items(entry)
+    return t.branch((is_added, lambda: binary(t, "add", total, part)), (negate(is_added), lambda: total))
 
 
 def _plus_each(t: Trace, total: Any, entry: ConditionalItem) -> Any:

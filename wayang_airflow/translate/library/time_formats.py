@@ -26,6 +26,7 @@ _DIRECTIVES = {
     "S": ("second", 2),
     "f": ("microsecond", 6),
 }
+_PARSED = {**_DIRECTIVES, "y": ("year", 2)}
 _ISO_WIDTHS = {"hours": 2, "minutes": 5, "seconds": 8, "milliseconds": 12, "microseconds": 15}
 _KEEP: Any = object()
 
@@ -123,7 +124,7 @@ def _parse(t: Trace, value: Any, format: Any, pattern: str | None = None) -> dic
     spots, written, start, months = {}, "", 0, _month_names("%b")
     for piece in re.findall("%.?|.", format, re.DOTALL):
         is_named = piece == "%b" and {len(month) for month in months} == {3}
-        name, width = ("month", 3) if is_named else _DIRECTIVES.get(piece[1:], (None, 1))
+        name, width = ("month", 3) if is_named else _PARSED.get(piece[1:], (None, 1))
         if piece.startswith("%") and (name is None or name in spots):
             raise Refusal(f"strptime() with the directive {piece}")
         if name:
@@ -142,6 +143,8 @@ def _parse(t: Trace, value: Any, format: Any, pattern: str | None = None) -> dic
             numbers[name] = merge_all([(equal(found, month), n) for n, month in enumerate(months, 1)])
         else:
             numbers[name] = integer("text_int", found, low=0, high=10**width)
+        if (name, width) == ("year", 2):
+            numbers[name] = integers.add(t, numbers[name], choose(less(numbers[name], 69), 2000, 1900))
     return numbers
 
 

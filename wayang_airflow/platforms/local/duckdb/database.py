@@ -110,6 +110,8 @@ class Database:
             for feed in feeds:
                 stack.callback(feed.close)
                 feed.prepare()
+            if calls := [call for step in relation.steps() if step.op for call in step.op.python_calls]:
+                self._callbacks.provide(calls, self._connection)
             if callbacks := [step.callback for step in relation.steps() if step.callback]:
                 stack.enter_context(self._callbacks.serving(callbacks, self._connection))
             cursor = self._connection.cursor()

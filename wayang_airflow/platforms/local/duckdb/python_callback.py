@@ -13,10 +13,11 @@ import pyarrow as pa
 
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.plan.translation import GuardTripped, fits
+from wayang_airflow.plan.translation import GuardTripped, Term, fits
+from wayang_airflow.platforms.local.duckdb import python_calls
 from wayang_airflow.platforms.local.duckdb.feeds import with_schema
 from wayang_airflow.platforms.rows.calls import UserFunction
-from wayang_airflow.sql.dialects.duckdb import DUCKDB, held_as
+from wayang_airflow.sql.dialects.duckdb import DUCKDB, held_as, python_function
 from wayang_airflow.sql.python_callback import ASK, NO, TICKETS, YES, PythonCallback, answer_function
 from wayang_airflow.types.arrays import array_of
 from wayang_airflow.types.codec import decode, encode
@@ -37,6 +38,14 @@ class CallbackServer:
     def __init__(self) -> None:
         self._results: dict[int, _Results] = {}
         self._functions: set[str] = set()
+        self._calls: dict[int, Term] = {}
+
+    def provide(self, calls: Sequence[Term], connection: Any) -> None:
+        """Let queries make these calls of functions that are translated in part."""
+        for term in calls:
+            name, result = python_function(term.type), DUCKDB.type_name(term.type)
+            self._register(connection, name, self._call, result, is_volatile=True)
+            self._calls[int(term.args[0].value)] = term
 
     @contextmanager
     def serving(self, callbacks: Sequence[PythonCallback], connection: Any) -> Iterator[None]:
@@ -67,6 +76,10 @@ class CallbackServer:
                 name, function, None, result, type="arrow", null_handling="special", side_effects=is_volatile
             )
             self._functions.add(name)
+
+    def _call(self, *columns: pa.ChunkedArray) -> pa.Array:
+        numbers, is_reached, *inputs = (column.combine_chunks() for column in columns)
+        return python_calls.answers(self._calls[numbers[0].as_py()], is_reached, inputs)
 
     def _ask(self, *columns: pa.ChunkedArray) -> pa.Array:
         numbers, *given = (column.combine_chunks() for column in columns)

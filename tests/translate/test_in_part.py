@@ -1,0 +1,134 @@
+"""A library call that has no translation is made from within the query, and the rest stays in the engine."""
+
+import base64
+import hashlib
+import html
+import ipaddress
+import json
+import re
+import statistics
+import unicodedata
+import uuid
+import zlib
+from datetime import datetime
+from urllib.parse import parse_qs, urlparse
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from tests.translate.comparing import as_bag, entries_with_functions, in_plan, in_python, ran_in_engine
+from wayang_airflow import FunctionError, Record
+from wayang_airflow.plan.python_calls import PythonCall
+
+ROWS = [
+    Record(
+        n=n, text=text, url=url, at=datetime(2024, 3, 31, n % 24), stamp=f"02/Jan/2024:03:04:05 +0{n % 3}00"
+    )
+    for n, text, url in zip(
+        range(1, 41),
+        ["Zoë <b>", "", "a\nb", "ﬁ 12", "10.0.0.7"] * 8,
+        ["https://A.example/p?q=1", "x", "//h:80/a?q=%C3%A9&q=2", "http://[::1"] * 10,
+    )
+]
+SOUND = [row for row in ROWS if "[" not in row.url]
+
+
+def host_or_none(r):
+    try:
+        parts = urlparse(r.url)
+    except ValueError:
+        return "broken", None
+    return parts.path, parts.hostname
+
+
+def is_private(r):
+    try:
+        return ipaddress.ip_address(r.text).is_private
+    except ValueError:
+        return False
+
+
+def parses_for_nothing(r):
+    parts = urlparse(r.url)
+    return parts.netloc if r.n > 1000 else ""
+
+
+CASES = {
+    "a column more": ("map", lambda r: {**r.as_dict(), "h": zlib.crc32(r.text.encode())}),
+    "a chain": ("map", lambda r: unicodedata.normalize("NFKD", r.text).encode("ascii", "ignore").decode()),
+    "bytes between": ("map", lambda r: base64.b64encode(r.text.encode()).decode().rstrip("=")),
+    "a hash": ("map", lambda r: hashlib.sha512(r.text.encode()).hexdigest()[:8]),
+    "a uuid": ("map", lambda r: f"{uuid.uuid5(uuid.NAMESPACE_URL, r.url)}"),
+    "containers": ("map", lambda r: json.dumps({"n": r.n, "all": [r.text, None]}, sort_keys=True)),
+    "a look-up": ("map", lambda r: parse_qs(urlparse(r.url).query).get("q", ["-"])[0]),
+    "a zone": ("map", lambda r: r.at.replace(tzinfo=ZoneInfo("Europe/Oslo")).isoformat()),
+    "an offset": ("map", lambda r: datetime.strptime(r.stamp, "%d/%b/%Y:%H:%M:%S %z").timestamp()),
+    "a rare format": ("map", lambda r: f"{r.n:x} {r.text.center(9)}"),
+    "a look-behind": ("map", lambda r: re.sub(r"(?<=a)\s", "_", r.text)),
+    "a median": ("map", lambda r: statistics.median([r.n / 2, 3.5, 9.0])),
+    "a filter": ("filter", lambda r: zlib.adler32(html.escape(r.text).encode()) % 2 == r.n % 2),
+    "a list": ("flat_map", lambda r: r.text.splitlines()),
+    "a key": ("key", lambda r: (zlib.crc32(r.url.encode()), r.n)),
+}
+
+
+@pytest.mark.parametrize(("kind", "function"), CASES.values(), ids=CASES)
+def test_the_real_function_is_never_called(duckdb_plan, python_calls, kind, function):
+    found = in_plan(kind, duckdb_plan.load_collection(SOUND), function).collect()
+    assert as_bag(found) == as_bag(in_python(kind, SOUND, function))
+    [entry] = entries_with_functions(duckdb_plan)
+    assert re.fullmatch(r"only .+\(\); the rest is translated", entry["note"])
+    assert "translated in part" in str(duckdb_plan.explanations[-1])
+    assert not python_calls
+
+
+@pytest.mark.parametrize("function", [host_or_none, is_private])
+def test_a_handler_gets_the_rows_on_which_the_call_raises(sql_plan, function):
+    assert as_bag(sql_plan.load_collection(ROWS).map(function).collect()) == as_bag(map(function, ROWS))
+
+
+@pytest.mark.parametrize("function", [lambda r: urlparse(r.url).netloc, parses_for_nothing])
+def test_a_call_that_raises_fails_the_job_as_the_function_would(duckdb_plan, function):
+    with pytest.raises(FunctionError, match=r"function of map at .* raised ValueError"):
+        duckdb_plan.load_collection(ROWS).map(function).collect()
+
+
+def test_the_call_gets_only_its_columns_and_only_the_rows_that_reach_it(duckdb_plan, monkeypatch):
+    given, results = [], PythonCall.results
+
+    def watched(call, columns, rows):
+        if call.function is zlib.crc32 and rows > 1:  # one row is a trial, while planning
+            given.extend(zip(*columns.values()))
+        return results(call, columns, rows)
+
+    monkeypatch.setattr(PythonCall, "results", watched)
+    rows = duckdb_plan.load_collection(ROWS).filter(lambda r: r.n > 10)
+    hashed = rows.map(lambda r: Record(**r.as_dict(), h=zlib.crc32(r.url.encode()) if r.n % 2 else 0))
+    assert hashed.filter(lambda r: r.h > 0).map(lambda r: r.n).reduce(max).collect() == [39]
+    assert ran_in_engine(duckdb_plan)
+    assert sorted(given) == sorted((r.url,) for r in ROWS if r.n > 10 and r.n % 2)
+
+
+def test_a_result_of_another_type_than_the_guess_is_kept(duckdb_plan):
+    numbers = [3, 2**62]
+    found = duckdb_plan.load_collection(numbers).map(lambda n: int(hex(n) + "ff", 0)).collect()
+    assert sorted(found) == [n * 256 + 255 for n in numbers]
+
+
+def changes_a_hash(r):
+    digest = hashlib.sha512(r.text.encode())
+    digest.update(r.url.encode())
+    return digest.hexdigest()
+
+
+def changes_the_default(r):
+    default = ["a"]
+    found = parse_qs(r.url).get("z", default)
+    default.append("b")
+    return len(found)
+
+
+@pytest.mark.parametrize("function", [changes_a_hash, changes_the_default, lambda r: r.at.now().year > 2000])
+def test_a_change_or_a_clock_keeps_the_whole_function_in_python(duckdb_plan, function):
+    assert as_bag(duckdb_plan.load_collection(ROWS).map(function).collect()) == as_bag(map(function, ROWS))
+    assert not entries_with_functions(duckdb_plan)[0]["translated"]

@@ -1,0 +1,262 @@
+"""Translating in part: a library call that has no translation is made from within the engine's query.
+
+Only calls that depend on their arguments alone and change nothing are taken, so a stage may run again. What
+type a call gives is guessed by trying it. A row on which it gives another, or raises, is odd.
+"""
+
+from __future__ import annotations
+
+import datetime
+import functools
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from wayang_airflow.expressions.nodes import postorder
+from wayang_airflow.plan.python_calls import PythonCall
+from wayang_airflow.plan.translation import Term
+from wayang_airflow.translate import terms
+from wayang_airflow.translate.library import floats, lists, text
+from wayang_airflow.translate.refusal import Refusal
+from wayang_airflow.translate.trace import Trace
+from wayang_airflow.translate.values import (
+    Items,
+    Method,
+    PythonValue,
+    Struct,
+    forbid_changes,
+    is_data,
+    is_fixed,
+    is_symbolic,
+    kind_of,
+    values_in,
+)
+
+# By name, so that none is imported here. Slow ones, such as compression, gain more from worker processes.
+_FUNCTIONS = {
+    "base64": "b16decode b16encode b32decode b32encode b64decode b64encode urlsafe_b64decode urlsafe_b64encode",
+    "binascii": "crc32 hexlify unhexlify",
+    "builtins": "ascii bin hex oct",
+    "email.utils": "parseaddr parsedate_to_datetime",
+    "fnmatch": "fnmatch fnmatchcase",
+    "hashlib": "blake2b blake2s sha224 sha384 sha3_256 sha3_512 sha512",
+    "hmac": "digest new",
+    "html": "escape unescape",
+    "ipaddress": "IPv4Address IPv6Address ip_address ip_network",
+    "json": "dumps",
+    "pathlib": "PurePath PurePosixPath",
+    "posixpath": "join normpath",
+    "statistics": "fmean mean median pstdev stdev",
+    "textwrap": "dedent fill shorten wrap",
+    "unicodedata": "category normalize",
+    "urllib.parse": "parse_qs quote_plus unquote unquote_plus urlencode urljoin urlparse urlsplit",
+    "uuid": "uuid3 uuid5",
+    "zlib": "adler32 crc32",
+    "zoneinfo": "ZoneInfo",
+}
+#: An object is made anew for each call that reads it, so nothing may change one. These classes cannot be.
+_IMMUTABLE = {
+    "builtins": "bytes tuple",
+    "datetime": "datetime time timedelta",
+    "ipaddress": "IPv4Address IPv4Network IPv6Address IPv6Network",
+    "pathlib": "PurePosixPath",
+    "urllib.parse": "ParseResult SplitResult",
+    "uuid": "UUID",
+    "zoneinfo": "ZoneInfo",
+}
+#: Of any other object, only these methods are called.
+_READING_METHODS = ("count", "digest", "get", "hexdigest", "index")
+_MUTABLE = {"builtins": "dict list", "hmac": "HMAC", "_hashlib": "HASH", "_blake2": "blake2b blake2s"}
+_CLOCKS = ("now", "today", "utcnow")
+
+_MOMENT = datetime.datetime(2024, 1, 2, 3, 4, 5)
+_SAMPLES: dict[pa.DataType, Sequence[Any]] = {
+    terms.BOOL: (True, False),
+    terms.INT: (1, 2, 12, 7, 65),
+    terms.FLOAT: (1.5, 0.25, 20.0),
+    terms.DATE: (_MOMENT.date(),),
+    terms.NAIVE: (_MOMENT,),
+    terms.INSTANT: (_MOMENT.replace(tzinfo=datetime.UTC),),
+    terms.TEXT: (
+        *("a", "12", "YWJj", "Ab, c-1\nd", "10.0.0.1", "https://a.example:80/b/c.txt?d=1#e"),
+        *("2024-01-02", "2024-01-02T03:04:05+00:00", "Tue, 02 Jan 2024 03:04:05 +0000"),
+    ),
+}
+
+
+def _listed(table: Mapping[str, str], found: Any) -> str | None:
+    """Its full name, if it is in the table and is still the standard library's own."""
+    for module, names in table.items():
+        for name in names.split():
+            if getattr(sys.modules.get(module), name, table) is found:
+                is_standard = str(found.__module__).partition(".")[0] in sys.stdlib_module_names
+                return f"{module}.{name}" if is_standard else None
+    return None
+
+
+def name_if_pure(function: Any) -> str | None:
+    return _listed(_FUNCTIONS, function)
+
+
+def call(t: Trace, name: str, function: Any, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
+    """What a function that has no effect gives: a term if a column can hold it, or else a PythonValue."""
+    refusal = Refusal(f"a call to {name}()")
+    if not t.may_call_python:
+        raise refusal
+    given = [*args, *named.values()]
+    if named:
+        function = functools.partial(_with_keywords, function, tuple(named))
+    made = PythonCall(function, tuple(_argument(t, value, refusal) for value in given), f"{name}()")
+    read = [one for value in given for one in values_in(value) if isinstance(one, PythonValue)]
+    results = _tried(made)
+    if len(set(map(type, results))) != 1:
+        raise refusal
+    cls, arrow = type(results[0]), _column_type(results)
+    if not made.inputs and ((arrow and cls is not list) or _listed(_IMMUTABLE, cls)):
+        return results[0]
+    if t.is_looping or not (arrow or _listed(_IMMUTABLE, cls) or _listed(_MUTABLE, cls)):
+        raise refusal
+    if not arrow or cls is list:
+        forbid_changes(*given)  # the result may be one of them
+    if read:
+        made = replace(made, title=read[0].call.title)
+    # This call makes those objects again, and so fails wherever they do.
+    checked = {value.failure for value in read if value.path == t.path}
+    t.guards[:] = [guard for guard in t.guards if checked.isdisjoint(guard)]
+    if arrow:
+        return _asked(t, made, arrow)[0]
+    made = replace(made, gives=cls)
+    return PythonValue(made, t.path, _asked(t, PythonCall(_nothing, (made,), made.title), terms.BOOL)[1])
+
+
+def or_call(
+    t: Trace, translate: Callable[[], Any], name: str, function: Any, args: Sequence[Any], named: Any
+) -> Any:
+    """The translation of a call that has no effect or, if it has none, the call itself."""
+    if any(isinstance(value, PythonValue) for value in (*args, *named.values())):
+        return call(t, name, function, args, named)
+    guards = list(t.guards)
+    try:
+        return translate()
+    except Refusal:
+        t.guards[:] = guards
+        with suppress(Refusal):
+            return call(t, name, function, args, named)
+        raise
+
+
+def method(receiver: Any, name: str) -> Callable[..., Any] | None:
+    """The method as a function that takes its receiver, if it is sure to have no effect."""
+    if isinstance(receiver, PythonValue):
+        is_pure = name in _READING_METHODS or _listed(_IMMUTABLE, receiver.call.gives) is not None
+    else:
+        is_pure = kind_of(receiver) in ("str", "int", "float", "date", "datetime", "instant", "pattern")
+    if not is_pure or name in _CLOCKS or name.startswith("_"):
+        return None
+    return lambda owner, /, *args, **named: getattr(owner, name)(*args, **named)
+
+
+def attribute(t: Trace, owner: PythonValue, name: str) -> Any:
+    if callable(getattr(owner.call.gives, name, None)):
+        return Method(owner, name)
+    return call(t, "getattr", getattr, (owner, name), {})
+
+
+def _asked(t: Trace, made: PythonCall, arrow: pa.DataType) -> tuple[Term, Term]:
+    """The call's value, and whether it failed. It is made only for the rows that get this far."""
+    is_reached = terms.both(*t.path, terms.negate(terms.test("is_true", t.odd)) if t.guards else terms.TRUE)
+    pair = pa.struct([("value", arrow), ("failed", terms.BOOL)])
+    answer = terms.make("python_call", pair, terms.lit(made, terms.INT), is_reached, *made.inputs)
+    t.guard(failure := terms.test("struct_field", answer, "failed"))
+    return terms.make("struct_field", arrow, answer, "value", nullable=True), failure
+
+
+def _argument(t: Trace, value: Any, refusal: Refusal) -> Any:
+    if isinstance(value, PythonValue):
+        return value.call
+    if type(value) is slice and any(map(is_symbolic, (value.start, value.stop, value.step))):
+        raise refusal
+    if isinstance(value, text.EncodedText):
+        return PythonCall(str.encode, (value.text,))
+    if isinstance(value, Struct) and value.cls in (tuple, dict) and value.fields:
+        make = functools.partial(_dict_of, tuple(value.fields)) if value.cls is dict else _tuple_of
+        return PythonCall(make, tuple(_argument(t, item, refusal) for item in value.items))
+    if isinstance(value, Items) and value.kind == "list" and value.entries:
+        if is_fixed(value.entries):
+            return PythonCall(_list_of, tuple(_argument(t, entry.value, refusal) for entry in value.entries))
+        value = lists.as_term(value.entries)
+    if isinstance(value, Term) and _is_passed_exactly(t, value):
+        return value
+    if is_symbolic(value) or not (
+        is_data(value) or (_listed(_IMMUTABLE, type(value)) and type(value) is not tuple)
+    ):
+        raise refusal
+    return value
+
+
+def _is_passed_exactly(t: Trace, term: Term) -> bool:
+    """A column keeps neither the last bits of a logarithm, nor which object stood for UTC."""
+    item = term.type.value_type if pa.types.is_list(term.type) else term.type
+    has_another_utc = any(
+        getattr(p.value, "tzinfo", None) not in (None, datetime.UTC) for p in postorder(term)
+    )
+    return item in _SAMPLES and not (term.variables or has_another_utc or floats.is_approximate(t, term))
+
+
+def _tried(made: PythonCall) -> list[Any]:
+    """What it gives for some plain values, but for None."""
+    texts = [_MOMENT.replace(tzinfo=datetime.UTC).strftime(format) for format in _date_formats(made)]
+    samples = {**_SAMPLES, terms.TEXT: (*texts, *_SAMPLES[terms.TEXT])}
+
+    def sample(arrow: pa.DataType, index: int) -> Any:
+        if pa.types.is_list(arrow):
+            return [sample(arrow.value_type, index + offset) for offset in range(2)]
+        return samples[arrow][index % len(samples[arrow])]
+
+    results = []
+    for turn in range(len(samples[terms.TEXT])):
+        columns = {term: [sample(term.type, turn + at)] for at, term in enumerate(made.inputs)}
+        with suppress(Exception):  # the sample does not suit this call
+            results += made.results(columns, 1)
+    return [result for result in results if result is not None]
+
+
+def _date_formats(made: PythonCall) -> list[str]:
+    if made.function == datetime.datetime.strptime:
+        return [arg for arg in made.args[1:] if type(arg) is str]
+    return [format for arg in made.args if isinstance(arg, PythonCall) for format in _date_formats(arg)]
+
+
+def _column_type(results: Sequence[Any]) -> pa.DataType | None:
+    are_lists = type(results[0]) is list
+    values = [item for result in results for item in result] if are_lists else results
+    arrow, *others = {terms.literal_type(value) for value in values} or {None}
+    # A time that is in UTC for a sample is in any zone for the data.
+    if others or arrow not in _SAMPLES or arrow == terms.INSTANT:
+        return None
+    return pa.list_(arrow) if are_lists else arrow
+
+
+def _with_keywords(function: Callable[..., Any], names: Sequence[str], *values: Any) -> Any:
+    count = len(values) - len(names)
+    return function(*values[:count], **dict(zip(names, values[count:])))
+
+
+def _nothing(_: Any) -> None:
+    return None
+
+
+def _tuple_of(*items: Any) -> tuple[Any, ...]:
+    return items
+
+
+def _list_of(*items: Any) -> list[Any]:
+    return list(items)
+
+
+def _dict_of(keys: Sequence[Any], *items: Any) -> dict[Any, Any]:
+    return dict(zip(keys, items))
