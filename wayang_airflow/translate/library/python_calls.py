@@ -38,7 +38,7 @@ from wayang_airflow.translate.values import (
 
 # By name, so that none is imported here. Slow ones, such as compression, gain more from worker processes.
 _FUNCTIONS = {
-    "base64": "b16decode b16encode b32decode b32encode b64decode b64encode urlsafe_b64decode urlsafe_b64encode",
+    "base64": "b32decode b32encode b64decode b64encode urlsafe_b64decode urlsafe_b64encode",
     "binascii": "crc32 hexlify unhexlify",
     "builtins": "ascii bin hex oct",
     "email.utils": "parseaddr parsedate_to_datetime",
