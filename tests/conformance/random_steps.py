@@ -171,6 +171,60 @@ def repeat(chance, f):
     )
 
 
+def explode(chance, f):
+    def on_plan(d):
+        return d.with_columns(s=col("s").str.replace("a", "x,y").str.split(",")).explode("s")
+
+    return on_plan, lambda rs: [row(r.k, r.v, s) for r in rs for s in (["x", "y"] if r.s == "a" else [r.s])]
+
+
+def unpivot(chance, f):
+    def on_plan(d):
+        wide = d.with_columns(w=col("v") * 2)
+        return wide.unpivot(["v", "w"], index="k").select("k", v="value", s="variable")
+
+    return on_plan, lambda rows: [out for r in rows for out in (row(r.k, r.v, "v"), row(r.k, r.v * 2, "w"))]
+
+
+def pivot(chance, f):
+    def on_plan(d):
+        signed = d.with_columns(up=col("v") > 0)
+        wide = signed.pivot("up", [True, False], index="s", values="v", aggregate_function="len")
+        return wide.select(k="true", v="false", s="s")
+
+    def on_list(rows):
+        groups = grouped(rows, lambda r: r.s)
+        return [row(sum(r.v > 0 for r in g), sum(r.v <= 0 for r in g), g[0].s) for g in groups]
+
+    return on_plan, on_list
+
+
+def map_batches(chance, f):
+    size = chance.choice([None, 3])
+    return (
+        lambda d: d.map_batches(lambda t: t.take([*range(len(t))] * 2), batch_size=size, record_type=COLUMNS),
+        lambda rows: rows * 2,
+    )
+
+
+def map_groups(chance, f):
+    return (
+        lambda d: d.group_by("k").map_groups(lambda t: t[: 0 if len(t) % 2 else len(t)], record_type=COLUMNS),
+        lambda rows: [r for g in grouped(rows, lambda r: r.k) if len(g) % 2 == 0 for r in g],
+    )
+
+
+def join_asof(chance, f):
+    def text_for(r, others):
+        earlier = [o for o in others if r.k is not None and o.k == r.k and o.v <= r.v]
+        return max(earlier, key=lambda o: (o.v, o.s is not None, o.s or "")).s if earlier else None
+
+    return (
+        lambda a, b: a.join_asof(b, on="v", by="k").select("k", "v", s="s_right"),
+        lambda a, b: [row(r.k, r.v, text_for(r, b)) for r in a],
+    )
+
+
 def union(chance, f):
     return lambda a, b: a.union(b), lambda a, b: a + b
 
@@ -237,5 +291,6 @@ ONE_INPUT = (
     *(map_rows, map_rows, through_tuples, filter_by_function, filter_by_expression, filter_by_expression),
     *(divide_after_filter, flat_map, map_partitions, edit_columns, aggregate, reduce_by_key, group_by_key),
     *(distinct, drop_duplicates, top, with_ids_and_back, repeat),
+    *(explode, unpivot, pivot, map_batches, map_groups),
 )
-TWO_INPUTS = (union, intersect, join, co_group, join_records, join_records, broadcast)
+TWO_INPUTS = (union, intersect, join, co_group, join_records, join_records, join_asof, broadcast)

@@ -17,6 +17,9 @@ STEPS = {
     "aggregate": lambda data: data.group_by("k").agg(total=col("v").sum()),
     "total": lambda data: data.agg(total=col("v").sum()),
     "count": lambda data: data.count(),
+    "explode": lambda data: data.map(lambda r: Record(k=r.k, v=[0] * r.v)).explode("v"),
+    "unpivot": lambda data: data.unpivot(),
+    "map_groups": lambda data: data.group_by("k").map_groups(lambda group: group.sort_by("v")[:1]),
     "limit": lambda data: data.limit(5),
 }
 

@@ -6,7 +6,7 @@ import inspect
 import math
 import operator
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, get_args
 
 from wayang_airflow.core.errors import PlanError, suggest
 from wayang_airflow.core.intervals import Interval
@@ -15,10 +15,11 @@ from wayang_airflow.core.origin import caller
 from wayang_airflow.expressions.columns.column import Column, to_expr
 from wayang_airflow.expressions.nodes import Col, Expr
 from wayang_airflow.plan.functions import ColumnKey, ExtendedFunction, Key, Udf, is_extended
-from wayang_airflow.plan.operators import Hints, NamedExprs
+from wayang_airflow.plan.operators import FrameFormat, Hints, NamedExprs
 from wayang_airflow.types.record_type import RecordType, as_record_type
 
 Load = LoadProfileEstimator | str | Mapping[str, Any] | None
+Names = str | Sequence[str]
 Selectivity = float | Interval | None
 
 
@@ -158,6 +159,16 @@ def names(values: Iterable[Any], method: str) -> tuple[str, ...]:
     if not all(isinstance(part, str) for part in parts):
         raise refuse(method, "takes column names, as text.")
     return tuple(parts)
+
+
+def name(value: Any, method: str, argument: str) -> str:
+    if not isinstance(value, str):
+        raise refuse(method, f"takes one column's name as {argument}, not {type(value).__name__}.")
+    return value
+
+
+def frame_format(value: Any, method: str) -> FrameFormat:
+    return one_of(value, get_args(FrameFormat), method, "format")
 
 
 def named_columns(unnamed: Iterable[Any], named: Mapping[str, Any], method: str) -> NamedExprs:

@@ -13,12 +13,13 @@ from wayang_airflow.api.data_quanta import DataQuanta
 from wayang_airflow.api.database_io import DatabaseReaders
 from wayang_airflow.api.experiment import Experiment
 from wayang_airflow.api.file_io import FileReaders
-from wayang_airflow.api.frames import as_arrow_table
 from wayang_airflow.api.quanta_base import operator_of
 from wayang_airflow.api.table_io import TableReaders
 from wayang_airflow.core.errors import explains_misuse
+from wayang_airflow.core.origin import caller
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.sources import Source
+from wayang_airflow.types.frames import as_arrow_table
 from wayang_airflow.types.record_type import RecordType
 
 if TYPE_CHECKING:
@@ -85,7 +86,7 @@ class PlanBuilder(FileReaders, TableReaders, DatabaseReaders):
         >>> plan.load_collection([(1, "a")], RecordType("id", "name")).collect()
         [Record(id=1, name='a')]
         """
-        elements = as_arrow_table(iterable)
+        elements = as_arrow_table(iterable, f"load_collection at {caller()}")
         if elements is None:
             if (
                 isinstance(iterable, dict)
@@ -143,10 +144,12 @@ class PlanBuilder(FileReaders, TableReaders, DatabaseReaders):
     def _read(self, source: Source, prefer_dataset: bool = False) -> DataQuanta:
         return DataQuanta(self, ops.Read(source, hints=hints(source.kind, prefer_dataset=prefer_dataset)))
 
-    def _job(self, roots: Sequence[ops.Operator]) -> Job:
+    def _job(self, roots: Sequence[ops.Operator], only_looks: bool = False) -> Job:
         from wayang_airflow.execution.run.job import Job, JobRequest
 
-        request = JobRequest(self._job_name, roots, tuple(self._udf_files), tuple(self._udf_objects))
+        request = JobRequest(
+            self._job_name, roots, tuple(self._udf_files), tuple(self._udf_objects), only_looks
+        )
         return Job(session_of(self._context), request)
 
     def _execute(self, job: Job) -> list[Any]:

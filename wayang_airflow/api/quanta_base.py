@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self, cast
 
 from wayang_airflow.api import arguments
 from wayang_airflow.api.context import session_of
@@ -15,6 +15,7 @@ from wayang_airflow.plan.operators import Operator
 from wayang_airflow.types.record_type import RecordType
 
 if TYPE_CHECKING:
+    from wayang_airflow.api.data_quanta import DataQuanta
     from wayang_airflow.api.plan_builder import PlanBuilder
 
 
@@ -108,6 +109,10 @@ class QuantaBase(Lazy):
 
     def _then(self, op: Operator) -> Self:
         return type(self)(self._plan, op)
+
+    def _next(self, op: Operator) -> DataQuanta[Any]:
+        """For an operator whose elements are of another type."""
+        return cast("DataQuanta[Any]", self._then(op))
 
     def _hinted(self, **changes: Any) -> Self:
         # A loop knows its head by identity, and the head does no work that a hint could apply to.

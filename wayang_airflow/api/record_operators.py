@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Generic, Self, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from wayang_airflow.api import arguments
 from wayang_airflow.api.arguments import Load, hints, named_columns
 from wayang_airflow.api.laziness import Lazy
 from wayang_airflow.api.quanta_base import QuantaBase
 from wayang_airflow.core.errors import explains_misuse
+from wayang_airflow.expressions.columns.column import count
+from wayang_airflow.expressions.nodes import Col, Expr, fold
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.plan.operators import NamedExprs
+from wayang_airflow.plan.functions import ExtendedFunction, Udf
+from wayang_airflow.plan.operators import FrameFormat, NamedExprs
+from wayang_airflow.plan.sinks import Sink
+from wayang_airflow.types.record_type import RecordType
+
+if TYPE_CHECKING:
+    from wayang_airflow.api.data_quanta import DataQuanta
+    from wayang_airflow.types.record import Record
 
 Rows = TypeVar("Rows", bound="RecordOperators")
 
@@ -130,18 +139,74 @@ class RecordOperators(QuantaBase):
             raise arguments.refuse("drop_duplicates", "needs at least one key. For whole rows, use distinct.")
         return self._then(ops.DropDuplicates(self._op, by, greatest, hints=hints()))
 
-    def check(self, name: str, condition: Any, max_failures: int = 0, show_rows: int = 0) -> Self:
+    def check(
+        self,
+        name: str,
+        condition: Any,
+        max_failures: int | None = None,
+        show_rows: int = 0,
+        *,
+        quarantine: Sink | None = None,
+    ) -> Self:
         """Pass the rows on, but fail the job before any commit if over `max_failures` break the condition.
 
         A NULL condition breaks it. The explanation has the count, and up to `show_rows` of those rows.
+        An aggregate, as in `count() > 0`, judges all rows together.
+
+        With a `quarantine`, the failing rows go to that sink, with `name` in the column `_check`, and only
+        the others are passed on. `max_failures` is then unlimited unless it is given, and otherwise 0.
 
         >>> orders.check("positive amounts", col("amount") > 0).count().collect()
         [2]
         """
         holds = arguments.condition(condition, "check")
-        allowed = arguments.whole_number(max_failures, "check", "max_failures")
+        allowed = arguments.whole_number(0 if max_failures is None else max_failures, "check", "max_failures")
         shown = arguments.whole_number(show_rows, "check", "show_rows")
-        return self._then(ops.Check(self._op, str(name), holds, allowed, shown, hints=hints(name=str(name))))
+        name, said, is_total = str(name), hints(name=str(name)), _is_total(holds)
+        if quarantine is None:
+            kind = ops.GroupCheck if is_total else ops.Check
+            return self._then(kind(self._op, name, holds, allowed, shown, hints=said))
+        if not isinstance(quarantine, Sink) or quarantine.accepts != "records":
+            raise arguments.refuse(
+                "check", "takes a sink of Records as its quarantine, such as ParquetSink(url)."
+            )
+        if is_total:
+            raise arguments.refuse("check", "has no rows to quarantine for an aggregate. Leave the sink out.")
+        most = None if max_failures is None else allowed
+        return self._then(ops.Quarantine(self._op, name, holds, most, shown, sink=quarantine, hints=said))
+
+    def check_unique(self, *keys: Any, max_failures: int = 0, show_rows: int = 0) -> Self:
+        """As `check`, for the keys that come more than once. NULLs are one key.
+
+        >>> orders.check_unique("id").count().collect()
+        [2]
+        """
+        by = named_columns(keys, {}, "check_unique")
+        name, once = f"unique {', '.join(dict(by))}", (count() == 1).expr
+        allowed = arguments.whole_number(max_failures, "check_unique", "max_failures")
+        shown = arguments.whole_number(show_rows, "check_unique", "show_rows")
+        said = hints("check_unique", name=name)
+        return self._then(ops.GroupCheck(self._op, name, once, allowed, shown, by, hints=said))
+
+    def map_batches(
+        self,
+        f: Callable[[Any], Any] | ExtendedFunction,
+        format: FrameFormat = "arrow",
+        batch_size: int | None = None,
+        record_type: RecordType | type | None = None,
+    ) -> DataQuanta[Record]:
+        """The rows of the tables that `f` returns for tables of at most `batch_size` rows. None is empty.
+
+        Without a `record_type` that has all types, every result is kept until the columns are known.
+
+        >>> orders.map_batches(lambda frame: frame[["amount"]] * 2, format="pandas").collect()
+        [Record(amount=10), Record(amount=14)]
+        """
+        size = (
+            None if batch_size is None else arguments.whole_number(batch_size, "map_batches", "batch_size", 1)
+        )
+        given = _of_frames(f, format, record_type, "map_batches")
+        return self._next(ops.MapBatches(self._op, *given, batch_size=size, hints=hints()))
 
     def _project(self, field_names: Sequence[str], method: str, udf_load: Load) -> Self:
         names = arguments.names([field_names] if isinstance(field_names, str) else field_names, method)
@@ -161,3 +226,41 @@ class GroupedRecords(Lazy, Generic[Rows]):
         """One Record for each group: its keys, then these aggregates."""
         aggregates = named_columns(columns, named, "agg") if columns or named or not self._keys else ()
         return self._rows._then(ops.Aggregate(self._rows._op, self._keys, aggregates, hints=hints()))
+
+    def map_groups(
+        self,
+        f: Callable[[Any], Any] | ExtendedFunction,
+        format: FrameFormat = "arrow",
+        record_type: RecordType | type | None = None,
+    ) -> DataQuanta[Record]:
+        """The rows of the table that `f` returns for each group, which has its keys and keeps a sort's order.
+
+        >>> orders.sort("amount").group_by("city").map_groups(lambda group: group[:1]).collect()
+        [Record(id=1, city='Oslo', amount=5)]
+        """
+        if not self._keys or any(expr != Col(name) for name, expr in self._keys):
+            raise arguments.refuse(
+                "map_groups", "groups by columns. Add a computed key with with_columns first."
+            )
+        given = _of_frames(f, format, record_type, "map_groups")
+        return self._rows._next(
+            ops.MapGroups(self._rows._op, *given, keys=tuple(dict(self._keys)), hints=hints())
+        )
+
+
+def _of_frames(
+    f: Any, format: Any, record_type: Any, method: str
+) -> tuple[Udf, FrameFormat, RecordType | None]:
+    declared = arguments.optional_record_type(record_type, method)
+    return arguments.plain_function(f, method), arguments.frame_format(format, method), declared
+
+
+def _is_total(condition: Udf | Expr) -> bool:
+    """Whether it holds an aggregate that is not part of a window."""
+    from wayang_airflow.expressions.functions.registry import FUNCTIONS
+
+    def visit(node: Expr, inner: Sequence[bool]) -> bool:
+        is_aggregate = node.function in FUNCTIONS and FUNCTIONS[node.function].is_aggregate
+        return node.function != "over" and (is_aggregate or any(inner))
+
+    return isinstance(condition, Expr) and fold(condition, visit)

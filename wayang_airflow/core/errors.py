@@ -79,6 +79,24 @@ class NotFoundError(StorageError):
 class FunctionError(WayangError):
     """A user's function raised. The original exception is the `__cause__`."""
 
+    #: What it was given: an element, or a reducer's two. It is data, so no message holds it.
+    element: Any = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle
+
+        restore, (cls, args, state, cause) = super().__reduce__()
+        try:
+            element = cloudpickle.dumps(self.element)
+        except Exception:  # the error matters more than a row that cannot travel
+            element = cloudpickle.dumps(None)
+        return restore, (cls, args, {**state, "element": None}, cause), element
+
+    def __setstate__(self, element: Any) -> None:
+        import pickle
+
+        self.element = pickle.loads(element)
+
 
 class PlatformError(WayangError):
     """A platform could not start, or failed for a reason of its own."""

@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.properties import job
-from wayang_airflow.optimizer import alignment
-from wayang_airflow.optimizer.output_types import is_ordered, output_type, project_for
+from wayang_airflow.optimizer import alignment, reshaping
+from wayang_airflow.optimizer.output_types import check_arguments, is_ordered, output_type, project_for
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.custom import is_columnar
 from wayang_airflow.plan.functions import Udf
@@ -55,6 +55,8 @@ class Inference:
         op = self._with_fit_inputs(op)
         if isinstance(op, ops.EditColumns) and op.source.type != PENDING:
             op = project_for(op)
+        if isinstance(op, ops.Unnest | ops.Unpivot) and op.source.type != PENDING:
+            op = self._spelled_out(op)
         if op.udfs:
             op = self._translated(op)
         if isinstance(op, ops.GroupMap) and op.is_opaque:
@@ -67,6 +69,14 @@ class Inference:
         if isinstance(op, ops.Loop) and op.sources[1].type != op.sources[0].type != OBJECT:
             self._changing_heads.add(op.sources[0].id)
         return op.but(inferred=found, ordered=is_ordered(op), basis=self._basis(op))
+
+    def _spelled_out(self, op: ops.Unnest | ops.Unpivot) -> Operator:
+        check_arguments(op)
+        if isinstance(op, ops.Unnest):
+            plain = reshaping.unnested(op)
+        else:
+            plain = reshaping.unpivoted(op, lambda part: self._inserted(part, op, op.kind))
+        return plain.but(id=op.id, hints=op.hints).hinted(kind=op.kind)
 
     def _basis(self, op: Operator) -> tuple[Any, ...]:
         return (
@@ -121,6 +131,8 @@ class Inference:
     def _translated(self, op: Operator) -> Operator:
         if not self._translate:
             note = f"{job.TRANSLATE.key} is false"
+        elif isinstance(op, ops.MapFrames):
+            note = "it takes whole tables"
         elif any(source.type == PENDING for source in op.inputs):
             note = "its input's columns are known only when it runs"
         else:

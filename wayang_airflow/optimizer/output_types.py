@@ -7,6 +7,7 @@ import pyarrow as pa
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.expressions.binder import bind, column_remedy
 from wayang_airflow.expressions.nodes import Call, Col, Expr, columns_of
+from wayang_airflow.optimizer import reshaping
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.custom import is_columnar
 from wayang_airflow.plan.functions import ColumnKey, Key, Udf
@@ -56,7 +57,10 @@ def output_type(op: Operator) -> ElementType:
             return udf.translation.type if udf.translation else OBJECT
         case ops.Count():
             return _INTEGER
-        case ops.AsRecords(record_type=declared):
+        case ops.AsRecords(record_type=declared) | ops.MapFrames(record_type=declared):
+            if isinstance(op, ops.MapGroups) and op.source.type != PENDING:
+                check_arguments(op)
+                reshaping.check_group_keys(op)
             if declared is None or any(arrow is None for arrow in declared.arrow_types):
                 return PENDING
             return records_of(zip(declared.field_names, declared.arrow_types))
@@ -66,6 +70,8 @@ def output_type(op: Operator) -> ElementType:
             return op.sources[1].type
         case ops.MapPartitions():
             return OBJECT
+        case ops.Pivot():
+            return PENDING
     if any(source.type == PENDING for source in op.inputs):
         return _type_while_pending(op)
     return _type_of_known(op)
@@ -79,10 +85,17 @@ def _type_while_pending(op: Operator) -> ElementType:
 
 
 def _type_of_known(op: Operator) -> ElementType:
-    if len(op.inputs) == 1 and not op.outputs:
-        for argument in op.arguments(0):
-            _check_argument(argument, op)
+    if len(op.inputs) == 1 and not (op.outputs or isinstance(op, ops.GroupCheck)):
+        check_arguments(op)
     match op:
+        case ops.GroupCheck(condition=Expr() as condition):
+            _check_argument(ColumnKey(tuple(expr for _, expr in op.keys)), op)
+            _check_condition(condition, op, aggregates=True)
+        case ops.Explode():
+            return _records(op, reshaping.exploded_columns(op))
+        case ops.Neighbours():
+            _check_join_keys(op, op.keys(0), op.keys(1))
+            return _records(op, reshaping.neighbour_columns(op))
         case ops.Filter(condition=condition) | ops.Check(condition=condition) if not isinstance(
             condition, Udf
         ):
@@ -113,6 +126,11 @@ def _type_of_known(op: Operator) -> ElementType:
 
             return query.query_type(op)
     return op.inputs[0].type
+
+
+def check_arguments(op: Operator) -> None:
+    for argument in op.arguments(0):
+        _check_argument(argument, op)
 
 
 def project_for(op: ops.EditColumns) -> ops.Project:
@@ -153,8 +171,8 @@ def _records(op: Operator, columns: list[tuple[str, pa.DataType]]) -> Composite:
     return records_of(columns)
 
 
-def _check_condition(condition: Expr, op: Operator) -> None:
-    found = _bound(condition, op).type
+def _check_condition(condition: Expr, op: Operator, aggregates: bool = False) -> None:
+    found = _bound(condition, op, aggregates).type
     if found not in (pa.bool_(), pa.null()):
         raise PlanError(
             f"The condition of {op.place} gives {found}, not true or false. Compare it with a value."

@@ -12,7 +12,7 @@ from wayang_airflow.expressions.values import INT64, Unsupported
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import ColumnKey, Udf
 from wayang_airflow.plan.joins import joined_columns
-from wayang_airflow.sql import steps
+from wayang_airflow.sql import reshaping, steps
 from wayang_airflow.sql.dialects.base import Dialect
 from wayang_airflow.sql.relation import Relation, new_name, table
 from wayang_airflow.types.elements import Composite, ElementType, Pending
@@ -21,7 +21,7 @@ from wayang_airflow.types.equality import compares_by_leaves
 LOWERED = (
     *(ops.Filter, ops.Project, ops.Aggregate, ops.JoinRecords, ops.Sort, ops.Limit, ops.Count, ops.Distinct),
     *(ops.Union, ops.Intersect, ops.Cartesian, ops.Join, ops.DropDuplicates, ops.Sample, ops.ZipWithId),
-    ops.Query,
+    *(ops.Query, ops.Explode, ops.Neighbours),
 )
 
 
@@ -120,6 +120,8 @@ def _unary(op: ops.Operator, source: Relation, dialect: Dialect) -> Relation:
                 if expr not in keys
             ]
             return steps.first_per_key(source, keys, by, [True] * len(by), op, dialect)
+        case ops.Explode():
+            return reshaping.explode(op, source, dialect)
         case ops.Sample():
             return _sample(op, source, dialect)
         case ops.ZipWithId():
@@ -143,6 +145,8 @@ def _binary(op: ops.Binary, left: Relation, right: Relation, dialect: Dialect) -
         case ops.Join(left_key=ColumnKey(ours), right_key=ColumnKey(theirs)):
             pairs = bind_keys(ours, left.type, theirs, right.type, op.place)
             return replace(steps.join(left, right, *pairs, "inner", op, dialect), type=op.type)
+        case ops.Neighbours():
+            return reshaping.neighbours(op, left, right, dialect)
         case ops.JoinRecords():
             return _join_records(op, left, right, dialect)
         case _:

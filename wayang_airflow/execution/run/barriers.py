@@ -89,7 +89,7 @@ def _find_barriers(
 
 
 def _is_run_alone(op: Operator) -> bool:
-    is_discovered = isinstance(op, ops.AsRecords | ops.Custom) and op.type == PENDING
+    is_discovered = isinstance(op, ops.AsRecords | ops.MapFrames | ops.Custom) and op.type == PENDING
     return is_discovered or op.traits.role is Role.CONTROL
 
 

@@ -24,6 +24,7 @@ from wayang_airflow.execution.explain.explanation import Explanation
 from wayang_airflow.execution.explain.report import Report
 from wayang_airflow.execution.run import results
 from wayang_airflow.execution.run.executors import Executors
+from wayang_airflow.execution.run.quarantines import with_quarantines
 from wayang_airflow.execution.run.runner import Runner
 from wayang_airflow.execution.run.scheduler import Outcome
 from wayang_airflow.execution.run.session import Session
@@ -38,6 +39,7 @@ from wayang_airflow.platforms.base import Data, Executor
 from wayang_airflow.platforms.local.evaluation import evaluate
 from wayang_airflow.platforms.rows.calls import UserFunction
 from wayang_airflow.storage.write.riders import Overtaken
+from wayang_airflow.types.elements import ElementType
 
 T = TypeVar("T")
 
@@ -51,6 +53,8 @@ class JobRequest:
     roots: Sequence[Operator]
     udf_files: tuple[str, ...] = ()
     udf_objects: tuple[Any, ...] = ()
+    #: A look at the rows writes no quarantine, which is left to a later job.
+    only_looks: bool = False
 
 
 class Job:
@@ -60,7 +64,9 @@ class Job:
         loose = (
             session.unrun_checks.ends_beside(request.roots) if any(map(_has_effects, request.roots)) else []
         )
-        self._roots = [*request.roots, *loose]
+        self._loose = loose
+        self._quarantines: list[ops.Quarantine] = []
+        self._roots = with_quarantines([*request.roots, *loose], self._takes_on)
         self._order = topological(self._roots)
         self.env = JobEnvironment(
             Configuration(session.configuration),
@@ -70,7 +76,7 @@ class Job:
             session.resources,
             udf_files=request.udf_files,
             udf_objects=(*request.udf_objects, *(o for op in self._order for o in op.hints.udf_objects)),
-            sinks=tuple(op.sink for op in request.roots if isinstance(op, ops.Write)),
+            sinks=tuple(op.sink for op in self._roots if isinstance(op, ops.Write)),
             warnings=list(session.warnings),
         )
         self.env.evaluate = partial(evaluate, self.env)
@@ -86,6 +92,17 @@ class Job:
             self._guessing(lambda runner: self._supervised(runner.plan), will_run=False)
             return self._report.explanation()
 
+    def known_type(self) -> ElementType:
+        """The type of the first root's elements, as far as planning can tell."""
+
+        def typed(runner: Runner) -> ElementType:
+            decision = self._supervised(runner.plan)
+            self._supervised(runner.confirm_sources)
+            return decision.roots[0].type
+
+        with self._cleaning_up():
+            return self._guessing(typed, will_run=False)
+
     def run(self) -> list[Any]:
         """One result for each root."""
         stop = partial(self.env.cancellation.cancel, "its task was stopped")
@@ -98,6 +115,13 @@ class Job:
             raise
         finally:
             self._finish()
+
+    def _takes_on(self, check: ops.Quarantine) -> bool:
+        is_due = not self._request.only_looks and self._session.unrun_checks.is_due(
+            check, self._request.roots
+        )
+        self._quarantines += [check] * is_due
+        return is_due
 
     @contextmanager
     def _cleaning_up(self) -> Iterator[None]:
@@ -147,6 +171,7 @@ class Job:
                 self._report.explained(root, account := runner.committed(index))
                 outcomes[index] |= {"refresh": account["refresh"]} if account else {}
                 self._report.committed(root, outcomes[index])
+        self._session.unrun_checks.quarantined(self._quarantines, self._request.roots)
         self._report.succeeded()
         runner.learn(decision, outcome)
         return outcomes
@@ -230,9 +255,8 @@ class Job:
             save_explanation(self._report.explanation(), self.env)
         self.explanation = self._report.explanation()
         # Checks beside the plan wait for the next job, unless this one got as far as judging them.
-        beside = self._roots[len(self._request.roots) :]
-        judged = [end for end in beside if self._report.has_checked(end.hints.name)]
-        self._session.unrun_checks.forget([*self._request.roots, *judged])
+        judged = [end for end in self._loose if self._report.has_checked(end.hints.name)]
+        self._session.unrun_checks.forget([*self._request.roots, *judged], self._request.only_looks)
         self._session.explanations.append(self.explanation)
         for listener in self._session.listeners:
             listener.on_finished(self.explanation)

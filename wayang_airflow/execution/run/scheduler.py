@@ -10,7 +10,7 @@ from typing import Any
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import CapacityError, PlanError
 from wayang_airflow.execution.explain.report import Report
-from wayang_airflow.execution.run import checks, loops, probing
+from wayang_airflow.execution.run import checks, loops, pivots, probing
 from wayang_airflow.execution.run.barriers import Cut
 from wayang_airflow.execution.run.broadcasts import with_contexts
 from wayang_airflow.execution.run.executors import Executors
@@ -118,7 +118,7 @@ class Scheduler:
                 return root
             case ops.Collect() if root.each is not None:
                 return root.source
-            case ops.Loop() | ops.Check():
+            case ops.Loop() | ops.Check() | ops.Pivot():
                 return self._control(root)
         return self._try_stage(cut.decision.chosen, root, finish)
 
@@ -152,9 +152,11 @@ class Scheduler:
             self._measured.update(measured)
             self.report.stage_ends((time.perf_counter() - started) * 1000, measured.rows)
 
-    def _control(self, op: ops.Loop | ops.Check) -> Held:
+    def _control(self, op: ops.Loop | ops.Check | ops.Pivot) -> Held:
         if isinstance(op, ops.Check):
             held = checks.run_check(op, self._hold, self.executors, self.report)
+        elif isinstance(op, ops.Pivot):
+            held = pivots.run_pivot(op, self._hold, self.executors)
         else:
             if op.is_done is not None:
                 self.before_user_code()
@@ -195,10 +197,10 @@ class Scheduler:
         self.report.kept(op, data.channel, kept)
         return self.executors.hold(op, kept).but(lacks_columns=lacking)
 
-    def _found_no_columns(self, op: ops.AsRecords) -> None:
+    def _found_no_columns(self, op: ops.AsRecords | ops.MapFrames) -> None:
         self._without_columns.append(op.place)
         # Only an outer join can give rows, with columns missing, from an input that has none.
-        if op.reader_kind == ops.JoinRecords.KIND:
+        if isinstance(op, ops.AsRecords) and op.reader_kind == ops.JoinRecords.KIND:
             self.env.warn(
                 f"One side of {op.place} had no rows to learn its columns from, so the result may lack them. "
                 "To keep them on such a day, declare them with with_record_type."

@@ -47,6 +47,6 @@ def _recipe(plan: PlanImplementation, op: Operator, wanted: str, executors: Exec
     return converted
 
 
-def is_discovery(op: Operator) -> TypeGuard[ops.AsRecords]:
+def is_discovery(op: Operator) -> TypeGuard[ops.AsRecords | ops.MapFrames]:
     """Whether it learns its columns from its rows."""
-    return isinstance(op, ops.AsRecords) and op.type.is_pending
+    return isinstance(op, ops.AsRecords | ops.MapFrames) and op.type.is_pending

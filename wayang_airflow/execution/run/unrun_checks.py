@@ -16,6 +16,8 @@ from wayang_airflow.plan.operators import Operator
 class UnrunChecks:
     def __init__(self) -> None:
         self._checks: dict[tuple[Operator, str, str], ops.Check] = {}
+        #: For each quarantine that has been committed, the ends of the job that first did so.
+        self._quarantined: dict[tuple[Operator, str, str], frozenset[str]] = {}
 
     def add(self, check: ops.Check) -> None:
         """A copy with further hints takes the place of its original."""
@@ -38,11 +40,24 @@ class UnrunChecks:
                 ends.append(ops.Collect(ops.Count(check, hints=hints), hints=hints))
         return ends
 
-    def forget(self, roots: Sequence[Operator]) -> None:
+    def forget(self, roots: Sequence[Operator], keep_quarantines: bool = False) -> None:
         """A job has taken on the checks of this plan. If it failed, its caller was told."""
         for op in topological(roots) if self._checks else ():
-            if isinstance(op, ops.Check):
+            if isinstance(op, ops.Check) and not (keep_quarantines and isinstance(op, ops.Quarantine)):
                 self._checks.pop(_identity(op), None)
+
+    def is_due(self, check: ops.Quarantine, roots: Sequence[Operator]) -> bool:
+        """Whether this job is to write the failing rows.
+
+        Jobs that take the same rows to other targets would repeat them. The same job again is a new pass.
+        """
+        reads = (op.source for op in topological([check]) if isinstance(op, ops.Read))
+        has_progress = any(getattr(source, "only_new", False) for source in reads)
+        return has_progress or self._quarantined.get(_identity(check), _targets(roots)) == _targets(roots)
+
+    def quarantined(self, checks: Iterable[ops.Quarantine], roots: Sequence[Operator]) -> None:
+        for check in checks:
+            self._quarantined.setdefault(_identity(check), _targets(roots))
 
     def require_none(self) -> None:
         for check in self._checks.values():
@@ -54,6 +69,10 @@ class UnrunChecks:
 
 def _identity(check: ops.Check) -> tuple[Operator, str, str]:
     return check.source, check.name, check.hints.origin
+
+
+def _targets(roots: Sequence[Operator]) -> frozenset[str]:
+    return frozenset(op.sink.target if isinstance(op, ops.Write) else op.place for op in roots)
 
 
 def _origins(order: Iterable[Operator]) -> set[int]:

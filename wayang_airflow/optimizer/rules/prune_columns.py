@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from wayang_airflow.expressions.nodes import Expr, columns_of
+from wayang_airflow.expressions.nodes import Col, Expr, columns_of
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import ColumnKey, Key, Udf
 from wayang_airflow.plan.graph import rebuild, topological
@@ -57,6 +57,12 @@ def _narrowed(op: Operator, needs: _Needs) -> Operator:
         expected = tuple(sorted({*op.expected, *needs.names}))
         only = op.only if needs.all else tuple(sorted(needs.names))
         return op if (expected, only) == (op.expected, op.only) else op.but(expected=expected, only=only)
+    if isinstance(op, ops.MapFrames | ops.Pivot) and op.type == PENDING:
+        return (
+            op
+            if needs.names <= set(op.expected)
+            else op.but(expected=tuple(sorted({*op.expected, *needs.names})))
+        )
     if needs.all or not isinstance(op.type, Composite):
         return op
     kept = _kept(op.type, needs)
@@ -89,6 +95,15 @@ def _of_inputs(op: Operator, needs: _Needs) -> list[_Needs]:
             own = _used(expr for _, expr in op.assign) | _Needs(frozenset((*op.drop, *op.rename)))
             # `drop` must leave a column behind, whichever it is.
             return [_Needs(needs.names - made, needs.all or bool(op.drop)) | own]
+        case ops.Explode():
+            return [needs | _used([Col(op.column)])]
+        case ops.Unnest():
+            return [needs | _used([Col(op.column)]) | _ALL]
+        case ops.Neighbours():
+            return [
+                _Needs(needs.names - dict(op.found).keys(), needs.all) | _used(op.keys(0)),
+                _used(op.keys(1)),
+            ]
         case ops.JoinRecords():
             return _of_join(op, needs)
         case ops.Query() if op.type != PENDING:

@@ -5,7 +5,16 @@ that holds an expression, or a ColumnKey, always gets an input whose type `is_ta
 """
 
 from wayang_airflow.plan.operators.base import Binary, Hints, NamedExprs, Operator, Variadic
-from wayang_airflow.plan.operators.control import Check, Loop, LoopHead, RankPages
+from wayang_airflow.plan.operators.batches import FrameFormat, MapBatches, MapFrames, MapGroups
+from wayang_airflow.plan.operators.control import (
+    Check,
+    GroupCheck,
+    Loop,
+    LoopHead,
+    Quarantine,
+    Quarantined,
+    RankPages,
+)
 from wayang_airflow.plan.operators.elements import (
     Cartesian,
     Count,
@@ -40,6 +49,7 @@ from wayang_airflow.plan.operators.relational import (
     Project,
     Query,
 )
+from wayang_airflow.plan.operators.reshaping import Explode, Neighbours, Pivot, Unnest, Unpivot
 from wayang_airflow.plan.operators.traits import Holds, InputScope, Ordering, Role, RowCount, Traits
 
 __all__ = [
@@ -56,9 +66,12 @@ __all__ = [
     "Distinct",
     "DropDuplicates",
     "EditColumns",
+    "Explode",
     "Filter",
     "FlatMap",
+    "FrameFormat",
     "Group",
+    "GroupCheck",
     "GroupMap",
     "Held",
     "Hints",
@@ -72,11 +85,18 @@ __all__ = [
     "Loop",
     "LoopHead",
     "Map",
+    "MapBatches",
+    "MapFrames",
+    "MapGroups",
     "MapPartitions",
     "NamedExprs",
+    "Neighbours",
     "Operator",
     "Ordering",
+    "Pivot",
     "Project",
+    "Quarantine",
+    "Quarantined",
     "Query",
     "RankPages",
     "Read",
@@ -87,6 +107,8 @@ __all__ = [
     "Sort",
     "Traits",
     "Union",
+    "Unnest",
+    "Unpivot",
     "Variadic",
     "Write",
     "ZipWithId",

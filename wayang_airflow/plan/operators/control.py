@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.functions import Udf
-from wayang_airflow.plan.operators.base import Argument, Operator, Variadic
+from wayang_airflow.plan.operators.base import Argument, NamedExprs, Operator, Variadic
 from wayang_airflow.plan.operators.traits import Holds, InputScope, Ordering, Role, RowCount, Traits
 
 if TYPE_CHECKING:
-    pass
+    from wayang_airflow.plan.sinks import Sink
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,8 @@ class Check(Operator):
     source: Operator
     name: str
     condition: Udf | Expr
-    max_failures: int = 0
+    #: None allows any number.
+    max_failures: int | None = 0
     show_rows: int = 0
 
     @functools.cached_property
@@ -40,6 +41,36 @@ class Check(Operator):
 
     def arguments(self, side: int) -> tuple[Argument, ...]:
         return (self.condition,)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupCheck(Check):
+    """Its condition is an aggregate, which each group must meet. With no keys, all rows are one group."""
+
+    TRAITS = Check.TRAITS
+    keys: NamedExprs = ()
+
+    @functools.cached_property
+    def traits(self) -> Traits:
+        return self.TRAITS
+
+    def arguments(self, side: int) -> tuple[Argument, ...]:
+        return (self.condition, *(expr for _, expr in self.keys))
+
+
+@dataclass(frozen=True, eq=False)
+class Quarantine(Check):
+    """Gives only the rows that pass. Before planning it becomes a Filter, and a Write of the others."""
+
+    TRAITS = replace(Check.TRAITS, rows=RowCount.FEWER)
+    sink: Sink = field(kw_only=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Quarantined(Check):
+    """Counts rows on their way to a quarantine, all of which have failed."""
+
+    TRAITS = Check.TRAITS
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,10 @@ import pyarrow as pa
 
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import PlanError
+from wayang_airflow.core.machine import job_memory
+from wayang_airflow.expressions.nodes import Col
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.plan.functions import Udf
+from wayang_airflow.plan.functions import ColumnKey, Udf
 from wayang_airflow.plan.operators import Operator
 from wayang_airflow.platforms.base import LOCAL_ARROW, LOCAL_ROWS, Data, Executor, Measurements
 from wayang_airflow.platforms.rows.calls import UserFunction
@@ -25,6 +27,7 @@ from wayang_airflow.types.widening import conform, normalized_table
 if TYPE_CHECKING:
     from wayang_airflow.platforms.local.duckdb.executor import ColumnExecutor
     from wayang_airflow.platforms.local.row_executor import RowExecutor
+    from wayang_airflow.platforms.rows.frames import FrameFunction
 
 
 class LocalExecutor(Executor):
@@ -48,23 +51,29 @@ class LocalExecutor(Executor):
     def run(self, op: Operator, channel: str, inputs: Sequence[Data]) -> Data:
         if isinstance(op, ops.Custom):
             return self._run_custom(op, channel, inputs)
+        if isinstance(op, ops.MapFrames):
+            results = self._frame_function(op)(self._frame_input(op, inputs[0]))
+            return self.load(results, Data(channel, op.type, None, op.ordered), channel)
         if channel == LOCAL_ARROW:
             return self._columns.run(op, channel, inputs)
         return Data(channel, op.type, self._rows.run(op, [data.handle for data in inputs]), op.ordered)
 
-    def discover(self, op: ops.AsRecords, data: Data) -> Data:
+    def discover(self, op: ops.AsRecords | ops.MapFrames, data: Data) -> Data:
         from wayang_airflow.plan.tabulation import RowLayout, Tabulator
         from wayang_airflow.platforms.rows.spill import ObjectSpool
 
         # DuckDB takes a copy, in its own share of the memory, while these are still held.
         budget = replace(self._rows.budget, memory=self._rows.budget.memory // 4)
-        tabulator, spool = Tabulator(op), ObjectSpool(budget)
+        tabulator, spool = Tabulator(op.results if isinstance(op, ops.MapFrames) else op), ObjectSpool(budget)
         layouts: dict[RowLayout, None] = {}
-        for elements in self.elements(data):
-            batch, layout = tabulator.tabulate(elements)
+        for batch, layout in (
+            self._frame_function(op).tabulated(self._frame_input(op, data))
+            if isinstance(op, ops.MapFrames)
+            else map(tabulator.tabulate, self.elements(data))
+        ):
             spool.add(batch)
             layouts[layout] = None
-        found = Data(LOCAL_ARROW, tabulator.merge(layouts), None, data.ordered)
+        found = Data(LOCAL_ARROW, tabulator.merge(layouts), None, op.ordered)
         batches = (conform(batch, found.type.schema, op.place) for batch in spool)
         return self.keep(self.load(batches, found, LOCAL_ARROW))
 
@@ -103,6 +112,20 @@ class LocalExecutor(Executor):
             self._rows.close()
         if "_columns" in vars(self):
             self._columns.close()
+
+    def _frame_function(self, op: ops.MapFrames) -> FrameFunction:
+        from wayang_airflow.platforms.rows.frames import FrameFunction
+
+        return FrameFunction(op, job_memory(self._env.configuration))
+
+    def _frame_input(self, op: ops.MapFrames, data: Data) -> Iterator[pa.RecordBatch]:
+        if isinstance(op, ops.MapGroups):
+            by = ColumnKey(tuple(map(Col, op.keys)), (False,) * len(op.keys))
+            together = ops.Sort(op.source, by, hints=op.hints, inferred=data.type, ordered=True)
+            data = self.run(together, data.channel, [data])
+        for batch in self.batches(data):
+            self._env.cancellation.check()
+            yield batch
 
     def _run_custom(self, op: ops.Custom, channel: str, inputs: Sequence[Data]) -> Data:
         native = [

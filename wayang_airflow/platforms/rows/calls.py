@@ -56,6 +56,7 @@ class UserFunction:
                 )
             )
             failure.operator_id = self.operator_id
+            failure.element = elements[0] if len(elements) == 1 else tuple(elements) or None
             raise failure.about(said if said != str(cause) else None) from cause
 
     @contextmanager
@@ -73,7 +74,7 @@ class UserFunction:
 
     def items(self, result: Any) -> Iterable[Any]:
         """A result that is to be iterated. A table would give its columns, or their names."""
-        if type(result) is not list and hasattr(result, "columns") and hasattr(result, "shape"):
+        if type(result) is not list and hasattr(result, "shape") and hasattr(result, "columns"):
             self._refuse(
                 result,
                 'Return its rows: frame.to_dict("records") in pandas, frame.to_dicts() in Polars, '

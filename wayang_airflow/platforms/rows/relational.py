@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -13,7 +14,7 @@ from wayang_airflow.expressions.functions.registry import FUNCTIONS
 from wayang_airflow.expressions.nodes import Call, Col, Expr
 from wayang_airflow.expressions.values import literal
 from wayang_airflow.plan.joins import joined_columns
-from wayang_airflow.plan.operators import Aggregate, DropDuplicates, JoinRecords, Operator
+from wayang_airflow.plan.operators import Aggregate, DropDuplicates, JoinRecords, Neighbours, Operator
 from wayang_airflow.platforms.rows.evaluation import compile_expression
 from wayang_airflow.sql.failures import data_error
 from wayang_airflow.types.batches import batched
@@ -113,10 +114,41 @@ def drop_duplicates(op: DropDuplicates, input_type: ElementType, batches: Iterab
     yield from _elements((row for _, row in best.values()), op.type)
 
 
+def neighbours(
+    op: Neighbours,
+    left_type: ElementType,
+    right_type: ElementType,
+    left_batches: Iterable[Batch],
+    right_batches: Iterable[Batch],
+) -> Iterator[Batch]:
+    """Holds the right side's keys, and streams the left."""
+    left_on, right_on = bind_keys(op.keys(0), left_type, op.keys(1), right_type, op.place)
+    left_key = _evaluator(left_on, list(left_type.leaves), op)
+    right_key = _evaluator(right_on, list(right_type.leaves), op)
+    offers: dict[Row, list[Any]] = defaultdict(list)
+    for batch in right_batches:
+        for key in map(right_key, _rows(batch, right_type)):
+            if key[-1] is not None:
+                offers[_hashable(key[:-1])].append(key[-1])
+    for values in offers.values():
+        values.sort(key=order_key)
+
+    def nearest(key: Row, direction: str) -> Any:
+        values = [] if key[-1] is None else offers.get(_hashable(key[:-1]), [])
+        search, step = (bisect_right, -1) if direction == "backward" else (bisect_left, 0)
+        at = search(values, order_key(key[-1]), key=order_key) + step
+        return values[at] if 0 <= at < len(values) else None
+
+    rows = (row for batch in left_batches for row in _rows(batch, left_type))
+    found = ((*row, *(nearest(left_key(row), way) for _, way in op.found)) for row in rows)
+    yield from _elements(found, op.type)
+
+
 #: Each takes the operator, its inputs' types, then their batches. Spark shuffles by key first.
 RELATIONAL_OPERATORS: dict[type, Callable[..., Iterator[Batch]]] = {
     Aggregate: aggregate,
     JoinRecords: join_records,
+    Neighbours: neighbours,
     DropDuplicates: drop_duplicates,
 }
 

@@ -10,13 +10,22 @@ from typing import Any
 from wayang_airflow.expressions.binder import bind
 from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.functions import Udf
-from wayang_airflow.plan.operators import AsRecords, Filter, FlatMap, Map, MapPartitions, Operator, Project
+from wayang_airflow.plan.operators import (
+    AsRecords,
+    Explode,
+    Filter,
+    FlatMap,
+    Map,
+    MapPartitions,
+    Operator,
+    Project,
+)
 from wayang_airflow.plan.tabulation import Tabulator
 from wayang_airflow.plan.translation import GuardTripped, fits
 from wayang_airflow.platforms.rows.calls import UserFunction
 from wayang_airflow.platforms.rows.columns import ColumnValues
 from wayang_airflow.types.batches import Pace, batched, estimate_size
-from wayang_airflow.types.codec import builder, decode
+from wayang_airflow.types.codec import builder, decode, item_rows
 from wayang_airflow.types.elements import Composite
 from wayang_airflow.types.widening import conform
 
@@ -24,7 +33,7 @@ Batch = list[Any]
 #: Gives a batch's result, or for a step that may make far more than it gets, the result in parts.
 Transform = Callable[[Batch], Batch | Iterator[Batch]]
 
-STEP_OPERATORS = (Map, FlatMap, Filter, MapPartitions, Project, AsRecords)
+STEP_OPERATORS = (Map, FlatMap, Filter, MapPartitions, Project, AsRecords, Explode)
 
 
 def _paced(transform: Callable[[Batch], Batch]) -> Transform:
@@ -160,6 +169,22 @@ class _Project(RowStep):
         return _paced(lambda batch: list(map(build, zip(*self._values(batch)))))
 
 
+class _Explode(RowStep):
+    def __init__(self, op: Explode) -> None:
+        super().__init__(op)
+        assert isinstance(op.source.type, Composite) and isinstance(op.type, Composite)
+        self._given, self._type, self._at = op.source.type, op.type, op.type.names.index(op.column)
+        self._of_null, self._of_empty = [None] * op.keep_nulls, [None] * op.empty_as_null
+
+    def open(self) -> Transform:
+        build, at = builder(self._type), self._at
+        return lambda batch: batched(
+            build((*row[:at], item, *row[at + 1 :]))
+            for row in item_rows(batch, self._given)
+            for item in (self._of_null if row[at] is None else row[at] or self._of_empty)
+        )
+
+
 class _AsRecords(RowStep):
     def __init__(self, op: AsRecords) -> None:
         super().__init__(op)
@@ -185,6 +210,8 @@ def step_for(op: Operator) -> RowStep:
             return _Filter(op, condition) if isinstance(condition, Udf) else _Where(op, condition)
         case Project():
             return _Project(op)
+        case Explode():
+            return _Explode(op)
         case AsRecords():
             return _AsRecords(op)
     raise AssertionError(f"{op} is not a step")

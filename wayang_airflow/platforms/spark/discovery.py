@@ -20,10 +20,15 @@ Tabulated = list[tuple[pa.RecordBatch, RowLayout]]
 def discover(op: AsRecords, stream: Stream) -> tuple[Stream, int]:
     """The kept Records, and their number."""
     tabulator = Tabulator(op)
-    kept = stream.in_form(Form.LISTS).then(partial(_tabulated, tabulator)).keep()
+    return settle(stream.in_form(Form.LISTS).then(partial(_tabulated, tabulator)), tabulator, op.place)
+
+
+def settle(stream: Stream, tabulator: Tabulator, place: str) -> tuple[Stream, int]:
+    """Keeps a stream of `Tabulated`, and gives all its batches the same columns."""
+    kept = stream.keep()
     seen = kept.then(_layouts).gather()
     type = tabulator.merge(layout for layout, _ in seen)
-    stage = each(_conformed, schema=type.schema, place=op.place)
+    stage = each(_conformed, schema=type.schema, place=place)
     return kept.then(stage, type=type, form=Form.ARROW, width=stream.width), sum(rows for _, rows in seen)
 
 

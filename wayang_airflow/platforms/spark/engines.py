@@ -9,7 +9,7 @@ from wayang_airflow.plan.operators import InputScope, Operator, Ordering, Role
 from wayang_airflow.platforms.base import LOCAL_ARROW, LOCAL_ROWS, Conversion, Cost, Engine
 from wayang_airflow.platforms.spark.settings import is_on_this_machine
 from wayang_airflow.platforms.spark.site import SparkSite
-from wayang_airflow.platforms.spark.support import sql_refusal
+from wayang_airflow.platforms.spark.support import frame_refusal, sql_refusal
 
 RDD, DATASET, BROADCAST = "spark.rdd", "spark.dataset", "spark.broadcast"
 
@@ -44,7 +44,7 @@ class RddEngine(_SparkEngine):
     calls_python = True
 
     def refusal(self, op: Operator) -> str | None:
-        return "SQL needs a Dataset" if isinstance(op, ops.Query) else None
+        return f"{op.kind} needs a Dataset" if isinstance(op, ops.Query | ops.MapGroups) else None
 
     def cost(self, op: Operator) -> Cost:
         cost = self._end_cost(op, ns_per_value=250) or _python_cost(op)
@@ -62,6 +62,8 @@ class DatasetEngine(_SparkEngine):
     channel, kept_channel = DATASET, f"{DATASET}.cached"
 
     def refusal(self, op: Operator) -> str | None:
+        if isinstance(op, ops.MapGroups):
+            return frame_refusal(op.source.type)
         return sql_refusal(op) if isinstance(op, ops.Query) else None
 
     def runs_python(self, op: Operator) -> bool:
@@ -70,6 +72,8 @@ class DatasetEngine(_SparkEngine):
     def cost(self, op: Operator) -> Cost:
         if cost := self._end_cost(op, ns_per_value=40):
             return cost
+        if isinstance(op, ops.MapFrames):
+            return Cost(_PYTHON_MS + _SHUFFLE_MS * _shuffles(op), 400 * _shuffles(op), ns_per_value=60)
         # A custom operator takes the DataFrame as it is.
         if op.traits.role is Role.TRANSFORM and not isinstance(op, ops.Custom) and self.runs_python(op):
             cost = _python_cost(op)

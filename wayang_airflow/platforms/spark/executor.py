@@ -20,6 +20,7 @@ from wayang_airflow.platforms.spark import (
     discovery,
     failures,
     frames,
+    map_frames,
     sinks,
     sources,
     spark_types,
@@ -75,14 +76,20 @@ class SparkExecutor(Executor):
             return sources.collection(job, op, as_rdd)
         if isinstance(op, ops.Custom):
             return custom.evaluate(op, job, bodies, self)
+        if isinstance(op, ops.MapFrames):
+            return map_frames.run(op, bodies[0])
         if not as_rdd and sql_refusal(op) is None:
             return tables.run(job, op, [(data.handle.body, data.ordered) for data in inputs], self._queries)
         return run_in_python(op, [as_stream(body) for body in bodies])
 
-    def discover(self, op: ops.AsRecords, data: Data) -> Data:
+    def discover(self, op: ops.AsRecords | ops.MapFrames, data: Data) -> Data:
         with self._working():
-            stream, rows = discovery.discover(op, as_stream(data.handle.body))
-            return self._kept(data, stream, rows)
+            if isinstance(op, ops.MapFrames):
+                self._job.shipper.add_modules_of(op.hints.udf_objects)
+                stream, rows = map_frames.discover(op, data.handle.body)
+            else:
+                stream, rows = discovery.discover(op, as_stream(data.handle.body))
+            return replace(self._kept(data, stream, rows), ordered=op.ordered)
 
     def keep(self, data: Data) -> Data:
         body, job = data.handle.body, self._job

@@ -9,7 +9,7 @@ import pyarrow as pa
 from wayang_airflow.expressions.binder import bind
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import ColumnKey
-from wayang_airflow.types.elements import PENDING
+from wayang_airflow.types.elements import PENDING, ElementType
 
 #: Spark's own limit brings all of its rows into one partition.
 _LARGEST_LIMIT = 1_000_000
@@ -22,6 +22,14 @@ def sql_refusal(op: ops.Operator) -> str | None:
     if op not in _known:
         _known[op] = _refusal(op)
     return _known[op]
+
+
+def frame_refusal(type: ElementType) -> str | None:
+    """Why a DataFrame cannot hold elements of this type, or None."""
+    from wayang_airflow.sql import lowering
+    from wayang_airflow.sql.dialects.spark import SPARK
+
+    return lowering.type_refusal(type, SPARK)
 
 
 def _refusal(op: ops.Operator) -> str | None:

@@ -25,7 +25,7 @@ from wayang_airflow.types.elements import ElementType
 _BROADCAST_VALUES = 500_000
 _JOINS = (ops.JoinRecords, ops.Join, ops.Cartesian, ops.Query)
 _NARROW = (ops.Filter, ops.Project, ops.Map, ops.FlatMap)
-_MAY_GROW = (ops.FlatMap, ops.Binary, ops.Query)
+_MAY_GROW = (ops.FlatMap, ops.Explode, ops.Binary, ops.Query)
 _ERROR_LINE = re.compile(r"\[[A-Z][A-Z_.]+\] .*|ArithmeticException: .*")
 
 
@@ -106,7 +106,7 @@ def run(
     job: SparkJob, op: ops.Operator, inputs: Sequence[tuple[Stream | SparkTable, bool]], queries: Queries
 ) -> SparkTable:
     """`op` as SQL over inputs that are each ordered or not."""
-    sources = [_as_table(body, ordered) for body, ordered in inputs]
+    sources = [as_table(body, ordered) for body, ordered in inputs]
     relations = [source.relation() for source in sources]
     if isinstance(op, _JOINS) and len(sources) > 1:
         relations = [_hinted(relation, source) for relation, source in zip(relations, sources)]
@@ -129,7 +129,7 @@ def as_stream(body: Stream | SparkTable) -> Stream:
     )
 
 
-def _as_table(body: Stream | SparkTable, ordered: bool) -> SparkTable:
+def as_table(body: Stream | SparkTable, ordered: bool) -> SparkTable:
     if isinstance(body, SparkTable):
         return body if ordered else replace(body, lies_in_order=False)
     return SparkTable(

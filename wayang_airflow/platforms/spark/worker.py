@@ -97,6 +97,7 @@ def _encode(error: Exception) -> str:
     pickled = pickle.dumps((failure, lines))
     if len(pickled) > _LARGEST_ERROR:
         failure.args = (str(failure)[:_LONGEST_MESSAGE],)
+        vars(failure).pop("element", None)
         failure.__cause__ = RuntimeError(f"{type(origin).__name__}: {origin}"[:_LONGEST_MESSAGE])
         pickled = pickle.dumps((failure, lines))
     return base64.b64encode(pickled).decode()

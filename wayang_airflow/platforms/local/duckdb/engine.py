@@ -22,6 +22,8 @@ _COSTS: dict[type, Cost] = {
     ops.Read: Cost(1.5, ns_per_value=10, ns_per_byte=1),
     ops.Collection: Cost(1, ns_per_value=2),
     ops.FlatMap: Cost(0.2, ns_per_input_row=30, ns_per_output_row=30),
+    ops.Explode: Cost(0.2, ns_per_input_row=30, ns_per_output_row=10, ns_per_value=3),
+    ops.MapBatches: Cost(2, ns_per_value=20),
     ops.DropDuplicates: Cost(1, ns_per_input_row=120, ns_per_value=20),
     ops.Sample: Cost(0.5, ns_per_input_row=15, ns_per_value=2),
     ops.Cartesian: Cost(0.5, ns_per_output_row=5),
@@ -46,6 +48,8 @@ class ColumnEngine(Engine):
             return lowering.type_refusal(op.inputs[0].type, DUCKDB)
         if op.traits.role is not Role.TRANSFORM:
             return lowering.type_refusal(op.type, DUCKDB)
+        if isinstance(op, ops.MapFrames):
+            return lowering.type_refusal(op.source.type, DUCKDB) or lowering.type_refusal(op.type, DUCKDB)
         return lowering.refusal(op, DUCKDB)
 
     def cost(self, op: ops.Operator) -> Cost:

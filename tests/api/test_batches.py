@@ -1,0 +1,66 @@
+import pyarrow as pa
+import pytest
+
+from wayang_airflow import ExtendedFunction, FunctionError, LimitError, Record, RecordType
+from wayang_airflow.plan import operators as ops
+from wayang_airflow.plan.functions import Udf
+from wayang_airflow.platforms.rows.frames import FrameFunction
+
+
+def sizes(table):
+    return pa.table({"rows": [len(table)]})
+
+
+def test_batches_have_the_size_asked_for(make_plan):
+    data = make_plan().load_collection(pa.concat_tables([pa.table({"n": range(4)})] * 5))
+    assert [rows for (rows,) in data.map_batches(sizes, batch_size=6).collect()] == [6, 6, 6, 2]
+
+
+class Scale(ExtendedFunction):
+    opened = 0
+
+    def open(self, ctx):
+        [self.factor] = ctx.get_broadcast("factor")
+        self.opened += 1
+
+    def apply(self, frame):
+        frame.loc[0, "n"] += 0  # its memory is its own
+        return frame.assign(n=frame.n * self.factor % 7, opened=self.opened)
+
+
+def test_a_model_is_loaded_once_for_many_batches(plan):
+    scaled = plan.load_collection(pa.table({"n": [1, None, 3]})).map_batches(Scale(), "pandas", batch_size=1)
+    rows = scaled.with_broadcast(plan.load_collection([3]), "factor").sort("n").collect()
+    assert rows == [Record(n=n, opened=1) for n in (2, 3, None)]
+
+
+def test_types_are_learned_from_all_batches(plan):
+    def halve(table):
+        [n] = table["n"].to_pylist()
+        return pa.table({"half": [[None, 1, 1.5][n]]})
+
+    halves = plan.load_collection(pa.table({"n": range(3)})).map_batches(halve, batch_size=1)
+    assert halves.sort("half").to_arrow()["half"].to_pylist() == [1.0, 1.5, None]
+
+
+@pytest.mark.parametrize("lengths", [[1] * 9, [700, 1, 1, 300, 512, 512, 2], [1000]])
+def test_a_group_is_whole_wherever_batches_end(lengths):
+    table = pa.table({"k": [key for key, length in enumerate(lengths) for _ in range(length)]})
+    op = ops.MapGroups(ops.Collection([]), Udf(sizes), "arrow", keys=("k",))
+    results = FrameFunction(op, memory=50_000)(table.to_batches(256))
+    assert pa.Table.from_batches(results)["rows"].to_pylist() == lengths
+
+
+def test_an_oversize_group_is_refused_by_name(make_plan):
+    plan = make_plan(properties={"wayang.local.memory": "128MB"})
+    rows = plan.sql(
+        "select if(range < 9, 'Oslo', 'Bergen') as city, repeat('x', 1000) as t from range(40000)"
+    )
+    with pytest.raises(LimitError, match='"city" is text like "aaaaaa"') as caught:
+        rows.group_by("city").map_groups(sizes, record_type=RecordType(rows=int)).collect()
+    assert caught.value.value == {"city": "Bergen"}
+
+
+def test_a_failure_names_the_function(plan):
+    with pytest.raises(FunctionError, match=r"map_batches at .*KeyError"):
+        plan.load_collection([Record(n=1)]).map_batches(lambda frame: frame["m"], "pandas").collect()

@@ -1,0 +1,107 @@
+import pytest
+
+from wayang_airflow import (
+    CsvSink,
+    DataError,
+    DeltaSink,
+    ExtendedFunction,
+    ParquetSink,
+    PlanError,
+    Record,
+    col,
+    count,
+)
+
+ROWS = [Record(id=1, n=5), Record(id=2, n=-1), Record(id=3, n=None), Record(id=3, n=500)]
+POSITIVE = col("n") > 0
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def stored(make_plan, folder):
+    return sorted(make_plan().read_parquet(folder).collect(), key=repr)
+
+
+class Positive(ExtendedFunction):
+    def open(self, ctx):
+        self.least = 0
+
+    def apply(self, row):
+        return (row.n or 0) > self.least
+
+
+@pytest.mark.parametrize("condition", [POSITIVE, lambda row: row.n and row.n > 0, Positive()])
+def test_each_row_goes_to_one_place(plan, make_plan, condition):
+    bad = ParquetSink("bad/", mode="append")
+    good = plan.load_collection(ROWS).check("positive", condition, quarantine=bad)
+    assert good.check("small", col("n") < 99, quarantine=bad).write_parquet("good/")["rows"] == 1
+    assert stored(make_plan, "bad/") == [
+        Record(id=2, n=-1, _check="positive"),
+        Record(id=3, n=500, _check="small"),
+        Record(id=3, n=None, _check="positive"),
+    ]
+    checks = plan.explanations[-1].to_dict()["checks"]
+    assert sorted((check["name"], check["failures"]) for check in checks) == [("positive", 2), ("small", 1)]
+
+
+def test_too_many_failures_commit_nothing(make_plan, tmp_path):
+    good = make_plan().load_collection(ROWS).check("positive", POSITIVE, 1, quarantine=CsvSink("bad.csv"))
+    with pytest.raises(DataError, match="2 rows break"):
+        good.write_parquet("good/")
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
+
+
+@pytest.mark.parametrize("mode", ["append", "overwrite"])
+def test_a_rerun_replaces_its_quarantine_even_by_nothing(make_plan, mode):
+    for rows, failures in [(ROWS, 2), (ROWS, 2), (ROWS[:1], 0)]:
+        plan = make_plan(properties={"wayang.core.run-key": "monday"})
+        good = plan.load_collection(rows).check("positive", POSITIVE, quarantine=DeltaSink("bad", mode=mode))
+        good.write_parquet("good/", mode="overwrite")
+        assert make_plan().read_delta_table("bad").count().collect() == [failures]
+
+
+def test_only_new_rows_are_quarantined(make_plan):
+    for day, rows in enumerate([ROWS[:1], ROWS[1:2], None, ROWS[3:]]):
+        if rows:
+            make_plan().load_collection(rows).write_parquet(f"inbox/{day}.parquet")
+        new = make_plan().read_parquet("inbox/", only_new=True)
+        good = new.check("positive", POSITIVE, quarantine=ParquetSink("bad/", mode="append"))
+        good.write_parquet("good/", mode="append")
+    assert stored(make_plan, "good/") == [ROWS[0], ROWS[3]]
+    assert stored(make_plan, "bad/") == [Record(id=2, n=-1, _check="positive")]
+
+
+def test_looks_and_further_jobs_do_not_repeat_the_rows(make_plan, tmp_path):
+    bad = ParquetSink("bad/", mode="append")
+    good = make_plan().load_collection(ROWS).check("positive", POSITIVE, quarantine=bad)
+    assert (len(good.head()), good.columns) == (2, ["id", "n"])
+    assert not (tmp_path / "bad").exists()
+    good.write_parquet("a/")
+    good.write_parquet("b/")
+    assert len(stored(make_plan, "bad/")) == 2
+
+
+def test_a_quarantine_that_no_sink_reads_is_still_written(make_plan):
+    data = make_plan().load_collection(ROWS)
+    data.check("positive", POSITIVE, quarantine=ParquetSink("bad/"))
+    data.write_parquet("all/")
+    assert len(stored(make_plan, "bad/")) == 2
+
+
+def test_check_unique_counts_the_repeated_keys(plan):
+    data = plan.load_collection(ROWS)
+    assert len(data.check_unique("id", "n").select("n").collect()) == 4
+    with pytest.raises(DataError, match='1 of the keys of 4 rows break the check "unique id"'):
+        data.check_unique("id", show_rows=1).select("n").collect()
+
+
+def test_an_aggregate_judges_all_rows(plan):
+    data = plan.load_collection(ROWS)
+    assert len(data.check("total", col("n").sum() == 504).select("id").collect()) == 4
+    with pytest.raises(DataError, match='0 rows together break the check "any"'):
+        data.filter(col("n") == 0).check("any", count() > 0).collect()
+    with pytest.raises(PlanError, match="no rows to quarantine"):
+        data.check("any", count() > 0, quarantine=CsvSink("bad.csv"))
