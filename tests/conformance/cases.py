@@ -191,6 +191,31 @@ RECORDS = {
     "drop_duplicates": Case(
         lambda d: d.drop_duplicates(["city"], keep_max="amount"), lambda rs: [rs[i] for i in (0, 1, 4, 5)]
     ),
+    "explode": Case(
+        lambda d: d.select("id", part=col("city").str.split("s")).explode("part"),
+        lambda rs: [
+            Record(id=r.id, part=part) for r in rs for part in (r.city.split("s") if r.city else [None])
+        ],
+    ),
+    "unpivot": Case(
+        lambda d: d.unpivot(["id", "amount"]),
+        lambda rs: [Record(variable=name, value=r[name]) for r in rs for name in ("id", "amount")],
+    ),
+    "pivot": Case(
+        lambda d: d.pivot("city", ["Oslo"], index="id", values="amount", aggregate_function="len"),
+        lambda rs: [
+            Record(id=g[0].id, Oslo=sum(r.city == "Oslo" for r in g)) for g in grouped(rs, lambda r: r.id)
+        ],
+    ),
+    "join_asof": Case(
+        lambda d: d.select("id", "city").join_asof(d.filter(col("id") < 4), on="id", by="city"),
+        lambda rs: [Record(id=r.id, city=r.city, amount=5 if r.city == "Oslo" else None) for r in rs],
+    ),
+    "map_batches": Case(lambda d: d.map_batches(lambda table: table), list),
+    "map_groups": Case(
+        lambda d: d.group_by("city").map_groups(lambda group: group[:1].select(["city"])),
+        lambda rs: [Record(city=g[0].city) for g in by_city(rs)],
+    ),
     "check": Case(lambda d: d.check("has an amount", col("amount").is_not_null(), max_failures=1), list),
     "sql": Case(
         lambda d: d._plan.sql("select id, count(*) over (partition by city) as n from t", t=d),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from wayang_airflow.api import arguments
 from wayang_airflow.api.arguments import Load, hints
@@ -11,6 +11,7 @@ from wayang_airflow.api.database_io import DatabaseWriters
 from wayang_airflow.api.element_operators import ElementOperators
 from wayang_airflow.api.file_io import FileWriters
 from wayang_airflow.api.printing import as_text
+from wayang_airflow.api.quanta_base import T
 from wayang_airflow.api.record_operators import RecordOperators
 from wayang_airflow.api.shape_operators import ShapeOperators
 from wayang_airflow.api.table_io import TableWriters
@@ -29,11 +30,11 @@ if TYPE_CHECKING:
 
 @explains_misuse
 class DataQuanta(
-    ElementOperators, RecordOperators, ShapeOperators, FileWriters, TableWriters, DatabaseWriters
+    ElementOperators[T], RecordOperators[T], ShapeOperators[T], FileWriters, TableWriters, DatabaseWriters
 ):
     """A dataset that has not been computed yet. Each operator returns a new one; a sink runs the job."""
 
-    def collect(self) -> list[Any]:
+    def collect(self) -> list[T]:
         """Run the job and return the elements.
 
         >>> numbers.collect()
@@ -80,7 +81,7 @@ class DataQuanta(
         """The names in `schema`."""
         return self.schema.names
 
-    def head(self, n: int = 5) -> list[Any]:
+    def head(self, n: int = 5) -> list[T]:
         """Run a job for `limit(n)`, and return the elements. It writes no quarantine.
 
         >>> numbers.head(2)
@@ -99,7 +100,7 @@ class DataQuanta(
         """
         print(as_text(self._look(self._first(arguments.whole_number(n, "show", "n"), "show"))))
 
-    def foreach(self, f: Callable[[Any], Any], udf_load: Load = None) -> None:
+    def foreach(self, f: Callable[[T], object], udf_load: Load = None) -> None:
         """Run the job and call `f` with each element, in this process.
 
         >>> numbers.limit(1).foreach(print)
@@ -116,7 +117,7 @@ class DataQuanta(
         """
         return self._plan._job([ops.Collect(self._op, hints=hints())]).explain()
 
-    def write_to(self, sink: Sink) -> DataQuanta:
+    def write_to(self, sink: Sink) -> Self:
         """Add a sink to the job that `plan.build_and_execute()` runs. Returns this same data."""
         if not isinstance(sink, Sink):
             raise arguments.refuse(

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping, Sequence, Set
+from typing import TYPE_CHECKING, Any, overload
 
 from wayang_airflow.api import arguments
 from wayang_airflow.api.arguments import hints
@@ -13,7 +13,7 @@ from wayang_airflow.api.data_quanta import DataQuanta
 from wayang_airflow.api.database_io import DatabaseReaders
 from wayang_airflow.api.experiment import Experiment
 from wayang_airflow.api.file_io import FileReaders
-from wayang_airflow.api.quanta_base import operator_of
+from wayang_airflow.api.quanta_base import T, operator_of
 from wayang_airflow.api.table_io import TableReaders
 from wayang_airflow.core.errors import explains_misuse
 from wayang_airflow.core.origin import caller
@@ -78,9 +78,15 @@ class PlanBuilder(FileReaders, TableReaders, DatabaseReaders):
         self._experiment = experiment
         return self
 
+    @overload
     def load_collection(
-        self, iterable: Iterable[Any], record_type: RecordType | type | None = None
-    ) -> DataQuanta:
+        self, iterable: Sequence[T] | Iterator[T] | Set[T], record_type: None = None
+    ) -> DataQuanta[T]: ...
+    @overload
+    def load_collection(
+        self, iterable: Any, record_type: RecordType | type | None = None
+    ) -> DataQuanta[Any]: ...
+    def load_collection(self, iterable: Any, record_type: RecordType | type | None = None) -> DataQuanta:
         """Any objects. An Arrow table or a pandas or Polars frame gives Records.
 
         >>> plan.load_collection([(1, "a")], RecordType("id", "name")).collect()
@@ -105,7 +111,7 @@ class PlanBuilder(FileReaders, TableReaders, DatabaseReaders):
                     "load_collection", f"takes an iterable, not {type(iterable).__name__}."
                 ) from None
             elements = list(elements)
-        loaded = DataQuanta(self, ops.Collection(elements, hints=hints()))
+        loaded: DataQuanta = DataQuanta(self, ops.Collection(elements, hints=hints()))
         return loaded if record_type is None else loaded.with_record_type(record_type)
 
     def read(self, source: Source) -> DataQuanta:

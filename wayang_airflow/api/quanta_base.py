@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn, Self, cast
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, TypeVar, cast
 
 from wayang_airflow.api import arguments
 from wayang_airflow.api.context import session_of
@@ -17,10 +17,14 @@ from wayang_airflow.types.record_type import RecordType
 if TYPE_CHECKING:
     from wayang_airflow.api.data_quanta import DataQuanta
     from wayang_airflow.api.plan_builder import PlanBuilder
+    from wayang_airflow.types.record import Record
+
+#: The type of the elements.
+T = TypeVar("T", covariant=True)
 
 
 @explains_misuse
-class QuantaBase(Lazy):
+class QuantaBase(Lazy, Generic[T]):
     def __init__(self, plan_builder: PlanBuilder, op: Operator) -> None:
         self._plan = plan_builder
         self._op = op
@@ -74,7 +78,7 @@ class QuantaBase(Lazy):
         """Send the modules that define these functions, classes or objects to the workers."""
         return self._hinted(udf_objects=(*self._op.hints.udf_objects, *objects))
 
-    def with_record_type(self, t: RecordType | type) -> Self:
+    def with_record_type(self, t: RecordType | type) -> DataQuanta[Record]:
         """Make Records of the preceding operator's elements: tuples by position, anything else by name.
 
         A dataclass, named tuple or TypedDict class stands for the RecordType of its fields.
@@ -84,8 +88,8 @@ class QuantaBase(Lazy):
         """
         declared = arguments.record_type(t, "with_record_type")
         if isinstance(self._op, ops.LoopHead) or self._op.hints.record_type is not None:
-            return self._then(ops.AsRecords(self._op, declared, hints=arguments.hints()))
-        return self._hinted(record_type=declared)
+            return self._next(ops.AsRecords(self._op, declared, hints=arguments.hints()))
+        return self._next(self._op.hinted(record_type=declared))
 
     def with_broadcast(self, sender: QuantaBase, broadcast_name: str) -> Self:
         """Give the preceding operator's ExtendedFunction all of `sender`, as `ctx.get_broadcast(name)`."""

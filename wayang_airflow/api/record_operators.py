@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 from wayang_airflow.api import arguments
 from wayang_airflow.api.arguments import Load, hints, named_columns
 from wayang_airflow.api.laziness import Lazy
-from wayang_airflow.api.quanta_base import QuantaBase
+from wayang_airflow.api.quanta_base import QuantaBase, T
 from wayang_airflow.core.errors import explains_misuse
-from wayang_airflow.expressions.columns.column import count
+from wayang_airflow.expressions.columns.column import Column, count
 from wayang_airflow.expressions.nodes import Col, Expr, fold
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import ExtendedFunction, Udf
-from wayang_airflow.plan.operators import FrameFormat, NamedExprs
+from wayang_airflow.plan.operators import FrameFormat, JoinKind, NamedExprs
 from wayang_airflow.plan.sinks import Sink
 from wayang_airflow.types.record_type import RecordType
 
@@ -22,42 +22,38 @@ if TYPE_CHECKING:
     from wayang_airflow.api.data_quanta import DataQuanta
     from wayang_airflow.types.record import Record
 
-Rows = TypeVar("Rows", bound="RecordOperators")
-
-_JOIN_KINDS = ("inner", "left", "right", "full", "semi", "anti", "cross")
-
 
 @explains_misuse
-class RecordOperators(QuantaBase):
+class RecordOperators(QuantaBase[T]):
     """In the examples, `orders` holds Record(id=1, city="Oslo", amount=5), and order 2 for 7 in Oslo."""
 
-    def select(self, /, *columns: Any, **named: Any) -> Self:
+    def select(self, /, *columns: Any, **named: Any) -> DataQuanta[Record]:
         """Records of exactly these columns.
 
         >>> orders.select("id", double=col("amount") * 2).collect()
         [Record(id=1, double=10), Record(id=2, double=14)]
         """
-        return self._then(ops.Project(self._op, named_columns(columns, named, "select"), hints=hints()))
+        return self._next(ops.Project(self._op, named_columns(columns, named, "select"), hints=hints()))
 
-    def with_columns(self, /, *columns: Any, **named: Any) -> Self:
+    def with_columns(self, /, *columns: Any, **named: Any) -> DataQuanta[Record]:
         """Add columns, or replace them in place. Each expression sees the columns as they were before.
 
         >>> orders.select("id").with_columns(odd=col("id") % 2 == 1).collect()
         [Record(id=1, odd=True), Record(id=2, odd=False)]
         """
-        return self._then(
+        return self._next(
             ops.EditColumns(self._op, named_columns(columns, named, "with_columns"), hints=hints())
         )
 
-    def drop(self, *names: str) -> Self:
+    def drop(self, *names: str) -> DataQuanta[Record]:
         """Leave these columns out.
 
         >>> orders.drop("city", "amount").collect()
         [Record(id=1), Record(id=2)]
         """
-        return self._then(ops.EditColumns(self._op, drop=arguments.names(names, "drop"), hints=hints("drop")))
+        return self._next(ops.EditColumns(self._op, drop=arguments.names(names, "drop"), hints=hints("drop")))
 
-    def rename(self, mapping: Mapping[str, str]) -> Self:
+    def rename(self, mapping: Mapping[str, str]) -> DataQuanta[Record]:
         """Rename columns, from old name to new.
 
         >>> orders.select("id").rename({"id": "order"}).collect()
@@ -66,9 +62,9 @@ class RecordOperators(QuantaBase):
         if not isinstance(mapping, Mapping):
             raise arguments.refuse("rename", 'takes a dict, as in rename({"old": "new"}).')
         arguments.names([*mapping, *mapping.values()], "rename")
-        return self._then(ops.EditColumns(self._op, rename=dict(mapping), hints=hints("rename")))
+        return self._next(ops.EditColumns(self._op, rename=dict(mapping), hints=hints("rename")))
 
-    def project(self, field_names: Sequence[str], udf_load: Load = None) -> Self:
+    def project(self, field_names: Sequence[str], udf_load: Load = None) -> DataQuanta[Record]:
         """Records of these fields, in this order.
 
         >>> orders.project(["amount", "id"]).limit(1).collect()
@@ -76,11 +72,11 @@ class RecordOperators(QuantaBase):
         """
         return self._project(field_names, "project", udf_load)
 
-    def project_records(self, field_names: Sequence[str], udf_load: Load = None) -> Self:
+    def project_records(self, field_names: Sequence[str], udf_load: Load = None) -> DataQuanta[Record]:
         """The same as `project`. Wayang has one call for objects and one for Records."""
         return self._project(field_names, "project_records", udf_load)
 
-    def group_by(self, /, *keys: Any, **named: Any) -> GroupedRecords[Self]:
+    def group_by(self, /, *keys: Any, **named: Any) -> GroupedRecords:
         """Group by columns or expressions, for `agg`. NULLs form one group.
 
         >>> orders.group_by("city").agg(orders=count(), total=col("amount").sum()).collect()
@@ -88,7 +84,7 @@ class RecordOperators(QuantaBase):
         """
         return GroupedRecords(self, named_columns(keys, named, "group_by") if keys or named else ())
 
-    def agg(self, /, *columns: Any, **named: Any) -> Self:
+    def agg(self, /, *columns: Any, **named: Any) -> DataQuanta[Record]:
         """One Record of aggregates over all rows.
 
         >>> orders.agg(mean=col("amount").mean()).collect()
@@ -102,9 +98,9 @@ class RecordOperators(QuantaBase):
         on: Any = None,
         left_on: Any = None,
         right_on: Any = None,
-        how: str = "inner",
+        how: JoinKind = "inner",
         suffix: str = "_right",
-    ) -> Self:
+    ) -> DataQuanta[Record]:
         """Flat Records: inner, left, right, full, semi, anti or cross. NULL matches nothing.
 
         A key with one name on both sides appears once. Any other clash on the right gets `suffix`.
@@ -113,7 +109,7 @@ class RecordOperators(QuantaBase):
         >>> orders.limit(1).join_records(cities, on="city").collect()
         [Record(id=1, city='Oslo', amount=5, land='NO')]
         """
-        kind = arguments.one_of(how, _JOIN_KINDS, "join_records", "kind of join")
+        kind = arguments.one_of(how, get_args(JoinKind), "join_records", "kind of join")
         if on is not None and (left_on is not None or right_on is not None):
             raise arguments.refuse("join_records", "takes either `on`, or `left_on` and `right_on`.")
         left, right = (
@@ -125,7 +121,7 @@ class RecordOperators(QuantaBase):
                 "join_records", 'needs `on`, or `left_on` and `right_on`, unless how="cross".'
             )
         other = self._other(that, "join_records")
-        return self._then(ops.JoinRecords(self._op, other, left, right, kind, suffix, hints=hints()))
+        return self._next(ops.JoinRecords(self._op, other, left, right, kind, suffix, hints=hints()))
 
     def drop_duplicates(self, keys: Any, keep_max: Any = None) -> Self:
         """One Record for each key: the one with the greatest `keep_max`. Ties break by the other columns.
@@ -142,7 +138,7 @@ class RecordOperators(QuantaBase):
     def check(
         self,
         name: str,
-        condition: Any,
+        condition: Callable[[T], object] | ExtendedFunction | Column,
         max_failures: int | None = None,
         show_rows: int = 0,
         *,
@@ -208,24 +204,24 @@ class RecordOperators(QuantaBase):
         given = _of_frames(f, format, record_type, "map_batches")
         return self._next(ops.MapBatches(self._op, *given, batch_size=size, hints=hints()))
 
-    def _project(self, field_names: Sequence[str], method: str, udf_load: Load) -> Self:
+    def _project(self, field_names: Sequence[str], method: str, udf_load: Load) -> DataQuanta[Record]:
         names = arguments.names([field_names] if isinstance(field_names, str) else field_names, method)
-        return self._then(
+        return self._next(
             ops.Project(self._op, named_columns(names, {}, method), hints=hints(method, udf_load))
         )
 
 
 @explains_misuse
-class GroupedRecords(Lazy, Generic[Rows]):
+class GroupedRecords(Lazy):
     """What `group_by` returns."""
 
-    def __init__(self, rows: Rows, keys: NamedExprs) -> None:
+    def __init__(self, rows: QuantaBase, keys: NamedExprs) -> None:
         self._rows, self._keys = rows, keys
 
-    def agg(self, /, *columns: Any, **named: Any) -> Rows:
+    def agg(self, /, *columns: Any, **named: Any) -> DataQuanta[Record]:
         """One Record for each group: its keys, then these aggregates."""
         aggregates = named_columns(columns, named, "agg") if columns or named or not self._keys else ()
-        return self._rows._then(ops.Aggregate(self._rows._op, self._keys, aggregates, hints=hints()))
+        return self._rows._next(ops.Aggregate(self._rows._op, self._keys, aggregates, hints=hints()))
 
     def map_groups(
         self,

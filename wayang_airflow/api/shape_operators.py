@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from wayang_airflow.api import arguments
 from wayang_airflow.api.arguments import Names, hints
-from wayang_airflow.api.quanta_base import QuantaBase
+from wayang_airflow.api.quanta_base import QuantaBase, T
 from wayang_airflow.core.errors import explains_misuse
 from wayang_airflow.expressions.columns.column import Column, col, count, when
 from wayang_airflow.expressions.nodes import Col
@@ -29,7 +29,7 @@ _ONE_VALUE = "a cell has one value, unless aggregate_function combines them"
 
 
 @explains_misuse
-class ShapeOperators(QuantaBase):
+class ShapeOperators(QuantaBase[T]):
     def explode(
         self, column: str, *, empty_as_null: bool = False, keep_nulls: bool = True
     ) -> DataQuanta[Record]:

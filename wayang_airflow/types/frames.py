@@ -97,13 +97,15 @@ class PandasFrames(ArrowTables):
         if types.is_string(arrow) or types.is_timestamp(arrow) or types.is_duration(arrow):
             return values.to_pandas()
         if types.is_boolean(arrow):
-            masked, filler = arrays.BooleanArray, False
+            masked = arrays.BooleanArray
         elif types.is_integer(arrow) or types.is_floating(arrow):
-            masked, filler = arrays.IntegerArray if types.is_integer(arrow) else arrays.FloatingArray, 0
+            masked = arrays.IntegerArray if types.is_integer(arrow) else arrays.FloatingArray
         else:
             return arrays.ArrowExtensionArray(values)
         # By hand, since pandas' own conversion takes NaN for NULL. Arrow's memory is read-only.
-        data = (values.fill_null(filler) if values.null_count else values).to_numpy()
+        data = (
+            values.fill_null(False if types.is_boolean(arrow) else 0) if values.null_count else values
+        ).to_numpy()
         mask = values.is_null().to_numpy()
         return masked(*(each if each.flags.writeable else each.copy() for each in (data, mask)))
 

@@ -115,7 +115,7 @@ def check(op: ops.Check, failures: int, examples: Sequence[Any]) -> Entry:
         "operator": op.id,
         "failures": failures,
         "max_failures": op.max_failures,
-        "passed": failures <= op.max_failures,
+        "passed": op.max_failures is None or failures <= op.max_failures,
         "rows": [_row(example) for example in examples],
     }
 

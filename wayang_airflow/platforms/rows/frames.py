@@ -56,7 +56,7 @@ class FrameFunction:
     def _result(self, call: Callable[[Any], Any], frame: Any) -> Any:
         with self._function.blame():
             result = call(frame)
-        if library_of(type(result)) is None:
+        if library_of(result.__class__) is None:
             raise PlanError(
                 f"The function of {self._place} must return an Arrow table or a pandas or Polars DataFrame, "
                 f"not {type(result).__name__}. For no rows, return an empty one."
@@ -135,7 +135,7 @@ def _joined(results: Iterable[Any]) -> Iterator[Any]:
 
 
 def _layout(result: Any) -> tuple[Any, Any]:
-    library = library_of(type(result))
+    library = library_of(result.__class__)
     assert library is not None
     return library, library.layout(result)
 

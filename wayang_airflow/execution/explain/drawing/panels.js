@@ -105,7 +105,7 @@ function checksCard(job) {
   const failedFirst = [...(job.checks ?? [])].sort((a, b) => Boolean(a.passed) - Boolean(b.passed));
   return card("Checks", failedFirst.map((check) =>
     item([el("span", { class: check.passed ? "mark good" : "mark bad" }, check.passed ? "✓" : "✕"), check.name],
-      `${whole(check.failures ?? 0)} failing, ${whole(check.max_failures ?? 0)} allowed`,
+      `${whole(check.failures ?? 0)} failing, ${check.max_failures === null ? "any" : whole(check.max_failures ?? 0)} allowed`,
       check.rows?.length > 0 && el("pre", {}, check.rows.map((row) => JSON.stringify(row)).join("\n")))));
 }
 
