@@ -20,7 +20,12 @@ from benchmarks.merge import jobs
 ROWS, FILES = 20_000_000, 40
 #: The share of the files, from the last, in which the changes fall.
 SPREADS = {"A twentieth of the files": 1 / 20, "Everywhere": 1}
-NAMES = {"delta": "Wayang, Delta", "iceberg": "Wayang, Iceberg", "deltalake": "deltalake"}
+NAMES = {
+    "delta": "Wayang, Delta",
+    "iceberg": "Wayang, Iceberg",
+    "deltalake": "deltalake",
+    "deltalake_unstreamed": "deltalake, `streamed_exec=False`",
+}
 # The table has the even ids, so an odd one is new.
 _ROW = """SELECT id, {version}::BIGINT AS version, 'customer ' || id AS name,
     'city ' || hash(id, {version}) % 500 AS city, (hash(id + 1, {version}) % 1000000) / 100 AS balance,

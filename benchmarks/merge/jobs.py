@@ -28,14 +28,13 @@ def iceberg(folder: str, changes: str) -> list[int]:
     return _merge(folder, changes, "write_iceberg_table", "lake", TABLE)
 
 
-def deltalake(folder: str, changes: str) -> list[Any]:
+def deltalake(folder: str, changes: str, is_streamed: bool = True) -> list[Any]:
     import pyarrow.parquet as pq
     from deltalake import DeltaTable
 
     source = pq.read_table(changes)
     values = {name: f"s.{name}" for name in source.column_names if name != "op"}
-    # Without streaming, it skips files by the range of the source's keys.
-    merge = DeltaTable(f"{folder}/delta").merge(source, "t.id = s.id", "s", "t", streamed_exec=False)
+    merge = DeltaTable(f"{folder}/delta").merge(source, "t.id = s.id", "s", "t", streamed_exec=is_streamed)
     result = (
         merge.when_matched_delete("s.version > t.version AND s.op = 'd'")
         .when_matched_update(values, "s.version > t.version")
@@ -43,6 +42,11 @@ def deltalake(folder: str, changes: str) -> list[Any]:
         .execute()
     )
     return [result[f"num_target_rows_{count}"] for count in ("inserted", "updated", "deleted")]
+
+
+def deltalake_unstreamed(folder: str, changes: str) -> list[Any]:
+    """Not its default. It holds the changes in memory, and skips files by the range of their keys."""
+    return deltalake(folder, changes, is_streamed=False)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.api.io import Readers, Writers
@@ -105,6 +105,10 @@ class TableWriters(Writers):
         delete_when: Column | str | None = None,
         track: str | Sequence[str] | None = None,
         require_incremental: bool = False,
+        replace_schema: bool = False,
+        widen_types: bool = False,
+        properties: Mapping[str, str | int] | None = None,
+        sort_by: str | Sequence[str] | None = None,
     ) -> dict[str, Any]:
         """Run the job and write its Records in one commit, creating the namespace and table if need be.
 
@@ -114,6 +118,9 @@ class TableWriters(Writers):
         Each key's row with the greatest `sequence_by` wins, and one that meets `delete_when` removes it.
         `partition_by` takes columns and transforms, such as "day(ts)" and "bucket(16, id)". Returns `target`,
         `rows`, `inserted`, `updated`, `deleted` and `snapshot_id`.
+
+        `add_columns`, `widen_types`, `replace_schema` and `properties` alter the table in the same commit.
+        `sort_by` orders the rows within files, as in `["city", "amount desc"]`.
 
             delays.write_iceberg_table("warehouse", "marts.delays", mode="overwrite", where=col("day") == ds)
         """
@@ -132,6 +139,10 @@ class TableWriters(Writers):
                 delete_when=delete_when,
                 track=track,
                 require_incremental=require_incremental,
+                replace_schema=replace_schema,
+                widen_types=widen_types,
+                properties=properties,
+                sort_by=sort_by,
             )
         )
 
@@ -151,6 +162,10 @@ class TableWriters(Writers):
         delete_when: Column | str | None = None,
         track: str | Sequence[str] | None = None,
         require_incremental: bool = False,
+        replace_schema: bool = False,
+        widen_types: bool = False,
+        properties: Mapping[str, str | int] | None = None,
+        sort_by: str | Sequence[str] | None = None,
     ) -> dict[str, Any]:
         """Like `write_iceberg_table`, but partitions are plain columns.
 
@@ -173,6 +188,10 @@ class TableWriters(Writers):
                 delete_when=delete_when,
                 track=track,
                 require_incremental=require_incremental,
+                replace_schema=replace_schema,
+                widen_types=widen_types,
+                properties=properties,
+                sort_by=sort_by,
             )
         )
 

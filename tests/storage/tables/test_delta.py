@@ -103,9 +103,9 @@ def test_a_maximum_that_was_cut_does_not_prune(local, table, mark):
 
 def test_features_that_we_cannot_honour_are_refused(local, table):
     table.write(rows(local, id=[1]))
-    table.commit(table.features("rowTracking", reading=False))
+    table.commit(table.features("icebergCompatV2", reading=False))
     assert table.collect(local) == [(1,)]
-    with pytest.raises(WayangError, match=r"Writing .* needs rowTracking"):
+    with pytest.raises(WayangError, match=r"Writing .* needs icebergCompatV2"):
         table.write(rows(local, id=[2]))
     table.commit(table.features("catalogManaged"))
     with pytest.raises(WayangError, match=r"Reading .* needs catalogManaged"):

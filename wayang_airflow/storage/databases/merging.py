@@ -41,7 +41,7 @@ def merge_events(merge: Merge, events: StagedRows, hidden: HiddenEvents, spill_d
             updated.add_table(verdict.updated.select(changed))
             deleted.add_table(verdict.deleted.select(merge.identity))
             if verdict.hidden.num_rows:
-                segments.append(packed(pa.table(verdict.hidden), merge))
+                segments.append(packed(pa.Table.from_batches([verdict.hidden]), merge))
         hidden.add(segments)
         # In this order, a unique index on the current versions never sees two of them.
         return Counts(

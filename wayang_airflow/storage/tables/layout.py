@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +15,7 @@ from wayang_airflow.storage.stores import Location
 from wayang_airflow.storage.tables.fields import Field, uuids_as_bytes
 
 _CALL = re.compile(r"\s*(\w+)\s*\((.*)\)\s*", re.DOTALL)
+_DIRECTED = re.compile(r"(.*\S)\s+(asc|desc)", re.IGNORECASE)
 _PERIODS = ("year", "month", "day", "hour")
 _SIZED = ("bucket", "truncate")
 _LARGEST_SIZE = 2**31 - 1
@@ -63,6 +64,14 @@ class Partition:
 
 
 @dataclass(frozen=True)
+class SortField:
+    #: Iceberg sorts by the same transforms as it partitions by.
+    by: Partition
+    descending: bool = False
+    nulls_first: bool = False
+
+
+@dataclass(frozen=True)
 class TableLayout:
     """Files that were staged under one layout fit every version that has an equal one. It pickles."""
 
@@ -77,11 +86,30 @@ class TableLayout:
     metrics: Mapping[str, int] = field(default_factory=dict, compare=False)
     compression: str = field(default="zstd", compare=False)
     file_bytes: int = field(default=256 << 20, compare=False)
+    #: Of the rows within a file.
+    order: tuple[SortField, ...] = ()
+    #: Passes on new rows, and raises for one that the table's own rules forbid.
+    checked: Callable[[Iterable[pa.RecordBatch]], Iterable[pa.RecordBatch]] | None = None
+    #: Whether files lie in folders of random bits, to spread a store's load, and in their partitions'.
+    has_random_folders: bool = field(default=False, compare=False)
+    has_partition_folders: bool = field(default=True, compare=False)
 
 
 def parse_partitions(partition_by: Sequence[str], columns: Sequence[str], target: str) -> list[Partition]:
     """From column names and calls such as `day(ts)` and `bucket(16, id)`."""
     return [_parse(text, columns, target) for text in partition_by]
+
+
+def parse_order(sort_by: Sequence[str], fields: Sequence[Field], target: str) -> tuple[SortField, ...]:
+    """From what `partition_by` takes, perhaps followed by "asc" or "desc". NULL is last, as in `sort`."""
+    columns, order = {field.name: field for field in fields}, []
+    for text in sort_by:
+        directed = None if text in columns else _DIRECTED.fullmatch(text)
+        by = _parse(directed[1] if directed else text, list(columns), target, "sort")
+        if (column := columns[by.source[0]]).children:
+            raise PlanError(f'{target} cannot be sorted by "{column.name}", which is {column.type}.')
+        order.append(SortField(by, directed is not None and directed[2].lower() == "desc"))
+    return tuple(order)
 
 
 def check_partitions(
@@ -102,16 +130,16 @@ def partition_key(values: Sequence[Any]) -> tuple[Any, ...]:
     return tuple("NaN" if value != value else value for value in values)
 
 
-def _parse(text: str, columns: Sequence[str], target: str) -> Partition:
+def _parse(text: str, columns: Sequence[str], target: str, use: str = "partition") -> Partition:
     call = None if text in columns else _CALL.fullmatch(text)
     if call is None:
-        return Partition(text, (_column(text, columns, target),))
+        return Partition(text, (_column(text, columns, target, use),))
     function, argument = call[1].lower().removesuffix("s"), call[2].strip()
     if function in _PERIODS:
-        column = _column(argument, columns, target)
+        column = _column(argument, columns, target, use)
         return Partition(f"{column}_{function}", (column,), function)
     if function == "identity":
-        return Partition(argument, (_column(argument, columns, target),))
+        return Partition(argument, (_column(argument, columns, target, use),))
     if function not in _SIZED:
         raise PlanError(
             f'There is no partition transform "{call[1]}" (writing {target}). '
@@ -125,10 +153,12 @@ def _parse(text: str, columns: Sequence[str], target: str) -> Partition:
             f'"{text}" needs a positive number and a column (writing {target}): {function}(16, id).'
         )
     suffix = "bucket" if function == "bucket" else "trunc"
-    return Partition(f"{column}_{suffix}", (_column(column, columns, target),), f"{function}[{int(size)}]")
+    return Partition(
+        f"{column}_{suffix}", (_column(column, columns, target, use),), f"{function}[{int(size)}]"
+    )
 
 
-def _column(name: str, columns: Sequence[str], target: str) -> str:
+def _column(name: str, columns: Sequence[str], target: str, use: str) -> str:
     if name not in columns:
-        raise PlanError(f'No column "{name}" to partition {target} by. {suggest(name, columns)}')
+        raise PlanError(f'No column "{name}" to {use} {target} by. {suggest(name, columns)}')
     return name

@@ -7,7 +7,7 @@ the mode makes of them. Then the files that lose a row are written again.
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -43,6 +43,8 @@ from wayang_airflow.types.widening import conform
 # A stored row's origin is its file's number, and then so many bits for its place among the live rows.
 _PLACE_BITS = 40
 _LONGEST_BOUND = 64
+# Of a row, while it is judged.
+_COPIES = 4
 # Rows that were staged as the table's own files have no origin.
 _ORIGIN = Field(ORIGIN.name, ORIGIN.type, known_as=(ORIGIN.name,), initial_default=PUT)
 
@@ -83,7 +85,7 @@ class TableMerge:
     ) -> None:
         self._merge, self._events, self._staging, self._steps = merge, events, staging, steps
         self._fields = layout_for_events(steps.table.layout, merge).fields
-        self._keys = _EventKeys(events, [field for field in self._fields if field.name in merge.keys])
+        self._keys = self._values_of(merge.keys)
         self._basis: Any = None
         self._merged = Merged()
         self._rewritten: dict[DataFile, tuple[pa.BooleanArray, Sequence[StagedFile]]] = {}
@@ -132,16 +134,26 @@ class TableMerge:
         )
 
     def _scan_matches(self, stored: Sequence[DataFile]) -> Scan:
-        fields = self._fields[:-1] if self._merge.compares_values else self._keys.fields
-        schema = schema_of(self._fields)
-        splits = [_Matches(f, n, self._keys, fields, schema, f.stored_bytes) for n, f in enumerate(stored)]
+        merge, fields, wanted = self._merge, self._fields[:-1], self._keys
+        if merge.mode == "upsert" and merge.sequence and len(merge.schema) == len(fields):
+            # An event then takes a row's place as a whole, or not at all. Only a tie is a matter of values.
+            wanted = self._values_of([*merge.keys, *merge.sequence])
+        if not merge.compares_values:
+            fields = wanted.fields
+        splits = [
+            _Matches(file, number, self._keys, wanted, fields, schema_of(self._fields), file.stored_bytes)
+            for number, file in enumerate(stored)
+        ]
         scan, threads = self._scan(splits, 0), self._steps.table.resources.threads
 
         def read_all() -> Iterator[pa.RecordBatch]:
-            found = map_ahead(_Matches.places, splits, threads, self._steps.env.cancellation)
-            return (batch for places, split in zip(found, splits) for batch in split.rows_at(places))
+            found = map_ahead(_Matches.find, splits, threads, self._steps.env.cancellation)
+            return (batch for keys, split in zip(found, splits) for batch in split.completed(keys))
 
         return scan if scan.remote else replace(scan, read_all=read_all)
+
+    def _values_of(self, columns: Sequence[str]) -> _EventKeys:
+        return _EventKeys(self._events, tuple(field for field in self._fields if field.name in columns))
 
     def _without(self, stored: Sequence[DataFile], removed: Sequence[np.ndarray]) -> Rests:
         origins = np.sort(np.concatenate([np.empty(0, np.int64), *removed]))
@@ -159,9 +171,9 @@ class TableMerge:
 
 
 class _EventKeys:
-    """Each worker reads them from the events' files, once for all its splits."""
+    """The events' values in some columns. Each worker reads them from the files, once for all its splits."""
 
-    def __init__(self, events: Sequence[StagedFile], fields: Sequence[Field]) -> None:
+    def __init__(self, events: Sequence[StagedFile], fields: tuple[Field, ...]) -> None:
         self.fields, self._events = fields, events
         self._filter: KeyFilter | None = None
         self._lock = threading.Lock()
@@ -179,32 +191,42 @@ class _EventKeys:
 
 @dataclass(frozen=True)
 class _Matches(Split):
-    """A file's rows that may have an event's key. Its other columns are read only if there are any."""
+    """A file's rows that may have an event's key."""
 
     file: DataFile
     number: int
     keys: _EventKeys
+    #: Its columns are read first. The other `fields` are NULL, unless it matches one of the rows.
+    wanted: _EventKeys
     fields: Sequence[Field]
     schema: pa.Schema
     size: int = 0
 
     def read(self) -> Iterator[pa.RecordBatch]:
-        yield from self.rows_at(self.places())
+        yield from self.completed(self.find())
 
-    def places(self) -> np.ndarray:
-        flags = map(self.keys.matches, read_rows(self.file, self.keys.fields))
-        return np.flatnonzero(np.concatenate([np.empty(0, bool), *flags]))
+    def find(self) -> list[pa.RecordBatch]:
+        return list(self._rows(self.wanted.fields, lambda batch, _: np.flatnonzero(self.keys.matches(batch))))
 
-    def rows_at(self, places: np.ndarray) -> Iterator[pa.RecordBatch]:
-        first, batches = 0, read_rows(self.file, self.fields)
-        while len(places):
-            batch = next(batches)
-            own, places = np.split(places, [np.searchsorted(places, first + batch.num_rows)])
-            if len(own):
-                rows = taken(batch, own - first).append_column(
-                    ORIGIN, as_array(own + (self.number << _PLACE_BITS))
-                )
-                yield conform(rows, self.schema, self.file.file.url)
+    def completed(self, found: Sequence[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        rows: Iterable[pa.RecordBatch] = found
+        if self.fields != self.wanted.fields and any(self.wanted.matches(batch).any() for batch in found):
+            origins = np.concatenate([hashing.numbers(batch[ORIGIN.name], "<i8") for batch in found])
+
+            def choose(batch: pa.RecordBatch, first: int) -> np.ndarray:
+                return origins[slice(*np.searchsorted(origins, [first, first + batch.num_rows]))] - first
+
+            rows = self._rows(self.fields, choose)
+        return (conform(batch, self.schema, self.file.file.url) for batch in rows)
+
+    def _rows(
+        self, fields: Sequence[Field], choose: Callable[[pa.RecordBatch, int], np.ndarray]
+    ) -> Iterator[pa.RecordBatch]:
+        """`choose` gives the numbers of a batch's rows, and is told the origin of its first."""
+        first = self.number << _PLACE_BITS
+        for batch in read_rows(self.file, fields):
+            if len(chosen := choose(batch, first)):
+                yield taken(batch, chosen).append_column(ORIGIN, as_array(chosen + first))
             first += batch.num_rows
 
 
@@ -217,12 +239,14 @@ class _MergeWriter(Writer):
         merged = Merged()
 
         def added() -> Iterator[pa.RecordBatch]:
-            for verdict in verdicts(self.merge, batches, self.merge.keys, self.table.resources.piece_bytes):
+            for verdict in verdicts(
+                self.merge, batches, self.merge.keys, self.table.resources.piece_bytes // _COPIES
+            ):
                 merged.counts += Counts(*map(len, (verdict.inserted, verdict.updated, verdict.deleted)))
                 for rows in (verdict.updated, verdict.deleted):
                     merged.removed.append(hashing.numbers(rows[ORIGIN.name], "<i8").copy())
                 if verdict.hidden.num_rows:
-                    merged.hidden.append(packed(pa.table(verdict.hidden), self.merge))
+                    merged.hidden.append(packed(pa.Table.from_batches([verdict.hidden]), self.merge))
                 yield from filter(len, (verdict.updated, verdict.inserted))
 
         merged.files = self.table.write(added())

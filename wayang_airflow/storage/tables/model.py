@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from wayang_airflow.storage.stores import File, Location
     from wayang_airflow.storage.tables.fields import Field
     from wayang_airflow.storage.tables.history import Bookmark
-    from wayang_airflow.storage.tables.layout import TableLayout
+    from wayang_airflow.storage.tables.layout import SortField, TableLayout
     from wayang_airflow.storage.tables.staging import StagedFile
     from wayang_airflow.storage.write.modes import WriteMode
     from wayang_airflow.storage.write.state import FileState
@@ -122,8 +122,10 @@ class TableVersion(TableRows):
 
     #: False for a table that the next commit creates.
     exists: bool = True
-    #: Whether the next commit has work to do even with no rows: it creates the table, or adds columns.
+    #: Whether the next commit has work to do even with no rows: it creates or alters the table.
     is_altered: bool = False
+    #: Whether that commit must write every file again, since readers could not take them as they are.
+    outdates_files: bool = False
     #: The same for every version of a table, however it was reached.
     table_id: str
 
@@ -163,6 +165,25 @@ class TableVersion(TableRows):
     @abstractmethod
     def with_columns(self, columns: pa.Schema) -> TableVersion:
         """This version with what its commit adds: columns, and under a present one's name, nested fields."""
+
+    @abstractmethod
+    def may_widen(self, present: pa.DataType, wider: pa.DataType) -> bool:
+        """Whether the format lets a column of the one type take the other, which holds its values."""
+
+    @abstractmethod
+    def with_types(self, wider: Mapping[str, pa.DataType]) -> TableVersion:
+        """With these types for some columns. They differ from the present ones only as `may_widen` allows."""
+
+    @abstractmethod
+    def redefined(self, columns: pa.Schema, partition_by: Sequence[str]) -> TableVersion:
+        """With just these columns and partitions. Its commit must remove every file."""
+
+    @abstractmethod
+    def with_properties(self, properties: Mapping[str, str]) -> TableVersion: ...
+
+    def with_order(self, order: Sequence[SortField]) -> TableVersion:
+        """Where the format records one."""
+        return self
 
     @abstractmethod
     def state(self) -> FileState:

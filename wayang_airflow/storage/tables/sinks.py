@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.core.errors import PlanError
@@ -87,6 +87,10 @@ class IcebergSink(LakeSink):
         delete_when: Column | str | None = None,
         track: str | Sequence[str] | None = None,
         require_incremental: bool = False,
+        replace_schema: bool = False,
+        widen_types: bool = False,
+        properties: Mapping[str, str | int] | None = None,
+        sort_by: str | Sequence[str] | None = None,
     ) -> None:
         if catalog is None:
             raise PlanError(
@@ -106,6 +110,10 @@ class IcebergSink(LakeSink):
             delete_when=delete_when,
             track=track,
             require_incremental=require_incremental,
+            replace_schema=replace_schema,
+            widen_types=widen_types,
+            properties=properties,
+            sort_by=sort_by,
         )
 
     @property
@@ -146,6 +154,10 @@ class DeltaSink(LakeSink):
         delete_when: Column | str | None = None,
         track: str | Sequence[str] | None = None,
         require_incremental: bool = False,
+        replace_schema: bool = False,
+        widen_types: bool = False,
+        properties: Mapping[str, str | int] | None = None,
+        sort_by: str | Sequence[str] | None = None,
     ) -> None:
         self._url, self._conn_id = url_text(url), conn_id
         self.write_mode = WriteMode.of(
@@ -161,6 +173,10 @@ class DeltaSink(LakeSink):
             delete_when=delete_when,
             track=track,
             require_incremental=require_incremental,
+            replace_schema=replace_schema,
+            widen_types=widen_types,
+            properties=properties,
+            sort_by=sort_by,
         )
 
     @property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import secrets
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -32,6 +33,7 @@ from wayang_airflow.storage.tables.columns import fit_batch
 from wayang_airflow.storage.tables.fields import Field, python_value, raw_values, stored_field, to_stored
 from wayang_airflow.storage.tables.layout import Partition, TableLayout, partition_key
 from wayang_airflow.storage.tables.model import DataFile
+from wayang_airflow.storage.tables.sorting import sorted_rows
 from wayang_airflow.storage.tables.summaries import ColumnSummary, merged, summarize
 from wayang_airflow.storage.write.identity import RunIdentity
 
@@ -96,10 +98,9 @@ class TableWriter(Writer):
                 yield partition_key(raw), group
 
         encoder = _Encoder(self.layout, self.target)
-        fitted = (fit_batch(batch, self.layout.fields, self.target) for batch in batches)
         try:
             write_files(
-                fitted,
+                self._as_stored(batches),
                 encoder,
                 lambda key: self._open(partitions.get(key, ()), encoder.parquet, files),
                 self.resources,
@@ -117,6 +118,12 @@ class TableWriter(Writer):
     def cluster_key(self, partition: Partition, batch: pa.RecordBatch) -> pa.Array:
         source = [field for field in self.layout.fields if field.name == partition.source[0]]
         return partition.values(fit_batch(batch, source, self.target))
+
+    def _as_stored(self, batches: Iterable[pa.RecordBatch]) -> Iterable[pa.RecordBatch]:
+        layout = self.layout
+        batches = (fit_batch(batch, layout.fields, self.target) for batch in batches)
+        batches = layout.checked(batches) if layout.checked else batches
+        return sorted_rows(batches, layout.order, self.resources) if layout.order else batches
 
     def _partition_values(self, partition: Partition, rows: pa.Table) -> pa.ChunkedArray:
         values = partition.values(rows)
@@ -138,7 +145,8 @@ class TableWriter(Writer):
         name = (
             f"{self.run.tag}-{'a' if self.appending else 'o'}-{self.write_id}-{uuid.uuid4().hex[:12]}.parquet"
         )
-        path = "/".join([*(self._folder(part, raw) for part, raw in pairs), name])
+        folders = [self._folder(part, raw) for part, raw in pairs if layout.has_partition_folders]
+        path = "/".join([*(_random_folders() if layout.has_random_folders else ()), *folders, name])
         location = layout.folder / path
         with location.store.open_output(location.key) as stream:
             with parquet_output(stream, encoder) as output:
@@ -207,6 +215,11 @@ class _Encoder:
                 f'Column "{column.name}" of {self._target} is stored as {stored}, which a new value does not '
                 f"fit: {error}. Convert the values."
             ) from error
+
+
+def _random_folders() -> list[str]:
+    """As Iceberg's own writers name them."""
+    return [f"{secrets.randbits(bits):0{bits}b}" for bits in (4, 4, 4, 8)]
 
 
 def _period_label(transform: str, raw: Any) -> str:

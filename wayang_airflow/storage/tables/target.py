@@ -8,16 +8,18 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from wayang_airflow.core.environment import JobEnvironment
-from wayang_airflow.core.errors import PlanError, StorageError
+from wayang_airflow.core.errors import StorageError
 from wayang_airflow.expressions.binder import bind_condition
 from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.sinks import PendingWrite, Sink, Writer
 from wayang_airflow.storage.empty_input import skips_creating
 from wayang_airflow.storage.files.writing.resources import WriteResources
 from wayang_airflow.storage.tables import columns as table_columns, seal
+from wayang_airflow.storage.tables.alterations import adapted, check_partitioned, layout_for
 from wayang_airflow.storage.tables.fields import Field, schema_of
 from wayang_airflow.storage.tables.layout import partition_key
 from wayang_airflow.storage.tables.merging import EventWriter, TableMerge, layout_for_events
@@ -61,7 +63,7 @@ def begin_write(
         if not columns.names or not all(map(table_columns.has_type, columns.types)):
             untyped = [c.name for c in columns if not table_columns.has_type(c.type)]
             return _NoTable(table.target, env, "there were no rows to take its columns' types from", untyped)
-        _check_partitioned(mode, bool(mode.partition_by), table.target)
+        check_partitioned(mode, bool(mode.partition_by), table.target)
         version = table.draft(columns, mode.partition_by)
     return TargetWrite(sink, LakeTarget(table, version, mode, env, columns, merge), mode, env, columns)
 
@@ -80,8 +82,8 @@ class LakeTarget(Target):
     ) -> None:
         self._table, self._mode, self._env, self._columns, self._merge = table, mode, env, columns, merge
         self.name, self.key, self.write_id = table.target, version.key, uuid.uuid4().hex[:12]
-        self._version, run = self._adapted(version), RunIdentity.of(env)
-        layout, appending = self._version.layout, mode.name == "append"
+        self._move_to(version)
+        layout, run, appending = self._layout, RunIdentity.of(env), mode.name == "append"
         #: These write the table's files, and the new rows. For a merge, those are staged apart.
         self._files = TableWriter(self.name, layout, run, self.write_id, appending, WriteResources.of(env))
         self._staging = self._writer_for_staging()
@@ -96,7 +98,7 @@ class LakeTarget(Target):
         self._merging: TableMerge | None = None
         self._change: Change | None = None
         self._may_have_committed = False
-        self._orphans = OrphanFiles(run, self.write_id, self._version)
+        self._orphans = OrphanFiles(run, self.write_id, self._altered)
 
     def open(self) -> None:
         self._orphans.announce()
@@ -110,14 +112,14 @@ class LakeTarget(Target):
         """If the table's columns or partitions have changed, the rows are written again."""
         newest = self._table.load()
         if newest is not None:
-            self._version = self._adapted(newest)
+            self._move_to(newest)
         elif self._version.exists:
             raise StorageError(
                 f"{self.name} was dropped while the job ran. Run it again to create the table."
             )
-        if self._version.layout != self._files.layout:
+        if self._layout != self._files.layout:
             given = [f for f in self._staging.layout.fields if f.name in (*self._columns.names, ORIGIN.name)]
-            self._files = replace(self._files, layout=self._version.layout)
+            self._files = replace(self._files, layout=self._layout)
             self._staging, self._replacer, self._merging = self._writer_for_staging(), None, None
             self._staged = self._staging.write(
                 batch for file in self._staged for batch in read_rows(file, given)
@@ -159,7 +161,7 @@ class LakeTarget(Target):
         return self._pieces(self._version.files(conditions))
 
     def seal(self) -> None:
-        self.state.put(SEAL, seal.seal_of(self._version, self.write_id))
+        self.state.put(SEAL, seal.seal_of(self._altered, self.write_id))
 
     def is_sealed(self) -> bool:
         return seal.is_sealed(self._version, self.state)
@@ -214,16 +216,21 @@ class LakeTarget(Target):
             rests = {**rewrite(steps, chosen), **rests}
             deleted = sum(self._live_rows(file) - rows_in(rest) for file, rest in rests.items())
             self.counts = Counts(inserted=rows_in(new), deleted=deleted)
+        if self._altered.outdates_files:
+            staying = (file for file in version.files() if file not in rests)
+            rests |= rewrite(
+                steps, {f: hashing.as_filter(np.zeros(self._live_rows(f), bool)) for f in staying}
+            )
         added = [*new, *(file for rest in rests.values() for file in rest)]
         change = Change(self.write_id, mode, added, list(rests), self.state, any(rests.values()))
-        version.check_change(change)
-        is_needed = added or rests or self.state.changed or version.is_altered
+        self._altered.check_change(change)
+        is_needed = added or rests or self.state.changed or self._altered.is_altered
         self._change = change if is_needed else None
 
     def commit(self) -> dict[str, Any] | None:
         self._may_have_committed = True
         if self._change:
-            details = self._version.commit(self._change)
+            details = self._altered.commit(self._change)
         else:
             details = self._version.details() if self._version.exists else {}
         if details is None:
@@ -237,23 +244,11 @@ class LakeTarget(Target):
         if not self._may_have_committed:
             self._orphans.remove_own()
 
-    def _adapted(self, version: TableVersion) -> TableVersion:
-        """`version` with the columns that this write adds, once it is known to take the write."""
-        mode, new = self._mode, table_columns.additions(self._columns, schema_of(version.fields))
-        if new and mode.add_columns:
-            version = version.with_columns(pa.schema(new))
-        table_columns.check_columns(self._columns, version.fields, self.name)
-        if mode.partition_by:
-            version.check_partitioning(mode.partition_by)
-        partitions = [part for part in version.layout.partitions if part.transform != "void"]
-        _check_partitioned(mode, bool(partitions), self.name)
-        for part in partitions if mode.name == "overwrite_partitions" and self._columns.names else ():
-            if part.source[0] not in self._columns.names:
-                raise PlanError(
-                    f'The new rows have no column "{part.source[0]}", which says what partitions of '
-                    f"{self.name} to overwrite. Add it."
-                )
-        return version
+    def _move_to(self, version: TableVersion) -> None:
+        #: The table as the commit will leave it, and with the columns under which its rows are read.
+        self._altered = adapted(version, self._mode, self._columns, self.name)
+        self._version = version if self._mode.redefines_table else self._altered
+        self._layout = layout_for(self._altered, self._mode, self.name)
 
     def _writer_for_staging(self) -> TableWriter:
         """The rows of a table's first plain upsert will most likely be its files as they are."""
@@ -310,14 +305,6 @@ class LakeTarget(Target):
 def _is_of(write_id: str, file: DataFile) -> bool:
     """A version 1 ledger knows an append by the start of its files' names."""
     return f"-{write_id}-" in file.name or (file.name.startswith(write_id) and bool(appender_of(file)))
-
-
-def _check_partitioned(mode: WriteMode, is_partitioned: bool, target: str) -> None:
-    if mode.name == "overwrite_partitions" and not is_partitioned:
-        raise PlanError(
-            f"{target} has no partitions to overwrite. Give partition_by when creating it, "
-            'or use mode="overwrite", with `where` for a part of it.'
-        )
 
 
 class _NoTable(PendingWrite):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
@@ -54,6 +54,11 @@ class WriteMode:
     #: None for all other columns.
     track: tuple[str, ...] | None = None
     require_incremental: bool = False
+    #: These four are for lake tables.
+    replace_schema: bool = False
+    widen_types: bool = False
+    properties: tuple[tuple[str, str], ...] = ()
+    sort_by: tuple[str, ...] = ()
 
     @classmethod
     def of(
@@ -71,6 +76,10 @@ class WriteMode:
         delete_when: Any = None,
         track: str | Sequence[str] | None = None,
         require_incremental: bool = False,
+        replace_schema: bool = False,
+        widen_types: bool = False,
+        properties: Mapping[str, str | int] | None = None,
+        sort_by: str | Sequence[str] | None = None,
         modes: Sequence[str] = TABLE_MODES,
     ) -> WriteMode:
         if mode not in modes:
@@ -84,6 +93,8 @@ class WriteMode:
             "allow_empty": allow_empty,
             "add_columns": add_columns,
             "require_incremental": require_incremental,
+            "replace_schema": replace_schema,
+            "widen_types": widen_types,
         }
         for name, flag in flags.items():
             if not isinstance(flag, bool):
@@ -102,6 +113,10 @@ class WriteMode:
             else _condition(delete_when, "delete_when", target),
             None if track is None else column_names(track, "track", target),
             require_incremental,
+            replace_schema,
+            widen_types,
+            _properties(properties, target),
+            column_names(sort_by, "sort_by", target),
         )
         checked._check_arguments(target)
         checked._check_roles(target)
@@ -118,6 +133,11 @@ class WriteMode:
                     raise PlanError(
                         f'{name} has no meaning in mode "{self.name}" (writing {target}). Use mode="{mode}".'
                     )
+        if self.replace_schema and not (self.replaces_everything or self.name == "refresh"):
+            raise PlanError(
+                f'replace_schema needs mode="overwrite" with no `where`, so that no old row stays (writing '
+                f"{target}). To keep rows, use add_columns or widen_types."
+            )
         if self.on_rerun != "auto" and (self.name in ("overwrite", "refresh") or self.is_keyed):
             raise PlanError(
                 f'on_rerun has no meaning in mode "{self.name}", which a rerun simply applies again '
@@ -158,6 +178,11 @@ class WriteMode:
         return self.name == "scd2" or bool(self.sequence_by and self.delete_when is not None)
 
     @property
+    def redefines_table(self) -> bool:
+        """A refresh does so only when it is a full one."""
+        return self.replace_schema and self.replaces_everything
+
+    @property
     def replaces_everything(self) -> bool:
         return self.name == "overwrite" and self.where is None
 
@@ -173,6 +198,22 @@ def column_names(given: str | Iterable[str] | None, argument: str, target: str) 
         if names.count(name) > 1:
             raise PlanError(f'{argument} names "{name}" twice (for {target}). Name it once.')
     return names
+
+
+def _properties(given: Any, target: str) -> tuple[tuple[str, str], ...]:
+    if not isinstance(given, Mapping | None):
+        raise PlanError(f"properties must be a dict, not {type(given).__name__} (writing {target}).")
+    pairs = (given or {}).items()
+    for name, value in pairs:
+        if not (isinstance(name, str) and isinstance(value, str | int | float)):
+            raise PlanError(f"The property {name!r} needs a name, and text or a number (writing {target}).")
+        if name.startswith("wayang."):
+            raise PlanError(
+                f'Names such as "{name}" are for our own records (writing {target}). Choose another.'
+            )
+    return tuple(
+        (name, str(value).lower() if isinstance(value, bool) else str(value)) for name, value in pairs
+    )
 
 
 def _condition(where: Any, argument: str, target: str) -> Expr | None:

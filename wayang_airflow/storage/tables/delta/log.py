@@ -32,7 +32,7 @@ _CHECKPOINT = re.compile(
 _HINTED_VERSION = re.compile(rb'"version"\s*:\s*(\d{1,18})')
 # Versions before an asked one among which to look for a checkpoint: about one page of a listing.
 _CHECKPOINT_SEARCH = 400
-_KINDS = ("protocol", "metaData", "add", "remove", "txn", "sidecar")
+_KINDS = ("protocol", "metaData", "add", "remove", "txn", "domainMetadata", "sidecar")
 
 
 @dataclass
@@ -51,6 +51,16 @@ class LogState:
     commit_timestamp: int = 0
     #: The log files that give this state.
     sources: list[File] = field(default_factory=list)
+    #: The configuration of each metadata domain, as JSON.
+    domains: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def settings(self) -> dict[str, str]:
+        return self.metadata.get("configuration") or {}
+
+    @property
+    def schema(self) -> Action:
+        return json.loads(self.metadata["schemaString"])
 
     def apply(self, action: Action) -> None:
         if add := action.get("add"):
@@ -60,6 +70,8 @@ class LogState:
             self.removed[remove["path"]] = remove
         elif transaction := action.get("txn"):
             self.transactions[transaction["appId"]] = transaction["version"]
+        elif domain := action.get("domainMetadata"):
+            self.domains[domain["domain"]] = "{}" if domain.get("removed") else domain["configuration"]
         elif info := action.get("commitInfo"):
             self.commit_timestamp = info.get("inCommitTimestamp", 0)
         self.protocol = action.get("protocol") or self.protocol

@@ -39,9 +39,11 @@ _WRITABLE = {
     *_READABLE,
     *_IMPLIED,
     "allowColumnDefaults",
+    "checkpointProtection",
     "clustering",
     "domainMetadata",
     "inCommitTimestamp",
+    "rowTracking",
 }
 #: These hold Spark SQL that a writer must run, by the key in a column's metadata.
 _COLUMN_RULES = {
@@ -64,12 +66,7 @@ def check_writable(state: LogState, schema: Action, target: str) -> None:
     if state.protocol["minWriterVersion"] > _LISTING_WRITER:
         needed = [f"writer version {state.protocol['minWriterVersion']}"]
     _refuse(set(needed) - _WRITABLE, "Writing", target)
-    settings = state.metadata.get("configuration") or {}
-    rules = [
-        f'the constraint "{name.removeprefix("delta.constraints.")}"'
-        for name in settings
-        if name.startswith("delta.constraints.")
-    ]
+    rules = []
     for member in all_members(schema):
         metadata = member.get("metadata") or {}
         rules += [f'{rule} on "{member["name"]}"' for key, rule in _COLUMN_RULES.items() if key in metadata]
@@ -83,16 +80,24 @@ def check_writable(state: LogState, schema: Action, target: str) -> None:
 def column_mapping(state: LogState) -> str:
     """Its mode. The setting counts only where the protocol has the feature."""
     reader, features = state.protocol["minReaderVersion"], state.protocol.get("readerFeatures") or ()
-    settings = state.metadata.get("configuration") or {}
     supported = reader == 2 or "columnMapping" in features
-    return settings.get("delta.columnMapping.mode", "none").lower() if supported else "none"
+    return state.settings.get("delta.columnMapping.mode", "none").lower() if supported else "none"
 
 
-def with_local_timestamps(protocol: Action) -> Action:
-    """The protocol that a timestamp without a zone needs."""
-    if "timestampNtz" in (protocol.get("writerFeatures") or ()):
+def has_feature(protocol: Action, feature: str) -> bool:
+    writer = protocol["minWriterVersion"]
+    is_implied = _IMPLIED.get(feature, _LISTING_WRITER) <= writer < _LISTING_WRITER
+    return is_implied or feature in (protocol.get("writerFeatures") or ())
+
+
+def with_feature(protocol: Action, feature: str) -> Action:
+    if has_feature(protocol, feature):
         return protocol
     writer = protocol["minWriterVersion"]
+    if feature in _IMPLIED:
+        if writer < _LISTING_WRITER:
+            return {**protocol, "minWriterVersion": _IMPLIED[feature]}
+        return {**protocol, "writerFeatures": [*protocol["writerFeatures"], feature]}
     reading = ["columnMapping"] if protocol["minReaderVersion"] == 2 else []
     implied = [name for name, since in _IMPLIED.items() if since <= writer < _LISTING_WRITER]
     # A feature that concerns readers must be in both lists or in neither.
@@ -100,8 +105,8 @@ def with_local_timestamps(protocol: Action) -> Action:
     return {
         "minReaderVersion": _LISTING_READER,
         "minWriterVersion": _LISTING_WRITER,
-        "readerFeatures": [*(protocol.get("readerFeatures") or reading), "timestampNtz"],
-        "writerFeatures": [*(protocol.get("writerFeatures") or writing), "timestampNtz"],
+        "readerFeatures": [*(protocol.get("readerFeatures") or reading), feature],
+        "writerFeatures": [*(protocol.get("writerFeatures") or writing), feature],
     }
 
 

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import re
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
 
 from wayang_airflow.core.errors import PlanError
-from wayang_airflow.storage.tables.columns import storable_type
+from wayang_airflow.storage.tables.columns import item_type, storable_type
 from wayang_airflow.storage.tables.fields import Field, nested_type
 
 _ID, _PHYSICAL_NAME = "delta.columnMapping.id", "delta.columnMapping.physicalName"
+_TYPE_CHANGES = "delta.typeChanges"
 _DECIMAL = re.compile(r"decimal\(\s*(\d+)\s*,\s*(\d+)\s*\)")
 _ARROW_TYPES = {
     "boolean": pa.bool_(),
@@ -109,6 +110,40 @@ def _grown(
         for member in kind["fields"]
     ]
     return _struct([*kept, *_members(new.values(), ids, target)], target)
+
+
+def with_types(
+    struct: dict[str, Any], wider: Mapping[str, pa.DataType], notes_changes: bool
+) -> dict[str, Any]:
+    """Where old files stay, each field must note its changes for their readers."""
+
+    def retyped(kind: Any, arrow: pa.DataType, path: tuple[str, ...], changes: list[dict[str, str]]) -> Any:
+        if not pa.types.is_nested(arrow):
+            new = _delta_type(arrow, None, "")
+            if _field({"name": "", "type": kind}, "none").type == arrow:
+                return kind
+            changes.append(
+                {"fromType": kind, "toType": str(new)} | ({"fieldPath": ".".join(path)} if path else {})
+            )
+            return new
+        if kind["type"] == "struct":
+            return with_types(kind, {member.name: member.type for member in arrow}, notes_changes)
+        if kind["type"] == "udt":
+            return kind
+        key, part = ("valueType", "value") if kind["type"] == "map" else ("elementType", "element")
+        return {**kind, key: retyped(kind[key], item_type(arrow), (*path, part), changes)}
+
+    def member_of(member: dict[str, Any]) -> dict[str, Any]:
+        metadata = member.get("metadata") or {}
+        changes = list(metadata.get(_TYPE_CHANGES, ()))
+        kind = retyped(member["type"], wider[member["name"]], (), changes)
+        return {
+            **member,
+            "type": kind,
+            "metadata": metadata | ({_TYPE_CHANGES: changes} if notes_changes and changes else {}),
+        }
+
+    return {**struct, "fields": [member_of(m) if m["name"] in wider else m for m in struct["fields"]]}
 
 
 def grown_map(added: Iterable[pa.Field], present: Iterable[pa.Field]) -> str | None:

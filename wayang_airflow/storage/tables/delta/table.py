@@ -11,12 +11,11 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from wayang_airflow.core.environment import JobEnvironment
-from wayang_airflow.core.errors import NotFoundError, PlanError, StorageError
+from wayang_airflow.core.errors import NotFoundError, StorageError
 from wayang_airflow.storage.stores import Location, display_url, locate, locate_with_properties, parse_url
 from wayang_airflow.storage.tables.delta import protocol
 from wayang_airflow.storage.tables.delta.log import Log, LogState
 from wayang_airflow.storage.tables.delta.version import DeltaVersion
-from wayang_airflow.storage.tables.layout import parse_partitions
 from wayang_airflow.storage.tables.model import Table, TableVersion
 
 _ABSOLUTE = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:/|/")
@@ -44,22 +43,17 @@ class DeltaTable(Table):
 
     def draft(self, columns: pa.Schema, partition_by: Sequence[str]) -> TableVersion:
         self._check_is_free()
-        partitions = parse_partitions(partition_by, columns.names, self.target)
-        for partition in partitions:
-            if partition.transform != "identity":
-                raise PlanError(
-                    f"Delta has no partition transforms such as {partition} (writing {self.target}). "
-                    "Add a column with that value, and partition by it."
-                )
         metadata = {
             "id": str(uuid.uuid4()),
             "format": {"provider": "parquet", "options": {}},
             "schemaString": '{"type":"struct","fields":[]}',
-            "partitionColumns": [partition.name for partition in partitions],
+            "partitionColumns": [],
             "configuration": {},
             "createdTime": time.time_ns() // 10**6,
         }
-        return DeltaVersion(self, LogState(protocol=protocol.BASIC, metadata=metadata), columns)
+        return DeltaVersion(self, LogState(protocol=protocol.BASIC, metadata=metadata)).redefined(
+            columns, partition_by
+        )
 
     def _check_is_free(self) -> None:
         """A table would hide the files that are there, and its VACUUM would delete them."""

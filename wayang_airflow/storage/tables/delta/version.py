@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
-import json
 import time
 import uuid
 from collections import ChainMap
@@ -19,13 +17,14 @@ from wayang_airflow.core.extras import require
 from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.storage.files.pruning import ColumnRange, may_match
 from wayang_airflow.storage.stores import Location
-from wayang_airflow.storage.tables.delta import ledger, protocol, values
+from wayang_airflow.storage.tables.delta import alterations, ledger, protocol, row_tracking, values
 from wayang_airflow.storage.tables.delta.checkpoints import write_checkpoint
+from wayang_airflow.storage.tables.delta.constraints import Constraints
 from wayang_airflow.storage.tables.delta.deletion_vectors import DeletionVector
 from wayang_airflow.storage.tables.delta.history import data_changes
 from wayang_airflow.storage.tables.delta.log import Action, LogState
 from wayang_airflow.storage.tables.delta.metrics import metrics_of
-from wayang_airflow.storage.tables.delta.schemas import all_members, fields_of, grown_map, with_members
+from wayang_airflow.storage.tables.delta.schemas import fields_of, grown_map
 from wayang_airflow.storage.tables.fields import check_supported, schema_of
 from wayang_airflow.storage.tables.history import Bookmark, run_notes
 from wayang_airflow.storage.tables.layout import Partition, TableLayout, check_partitions
@@ -36,27 +35,27 @@ from wayang_airflow.storage.write.state import FOLDER, FileState
 if TYPE_CHECKING:
     from wayang_airflow.storage.tables.delta.table import DeltaTable
 
-_LAST_COLUMN_ID = "delta.columnMapping.maxColumnId"
 _CHECKPOINT_INTERVAL = 100
-_REMOVAL_MEMBERS = ("path", "partitionValues", "size", "deletionVector")
+_REMOVAL_MEMBERS = (
+    "path",
+    "partitionValues",
+    "size",
+    "deletionVector",
+    "baseRowId",
+    "defaultRowCommitVersion",
+)
 
 
 class DeltaVersion(TableVersion):
-    def __init__(self, table: DeltaTable, state: LogState, new_columns: pa.Schema | None = None) -> None:
+    """`stored` is the state that the log has, where the next commit alters that to `state`."""
+
+    def __init__(self, table: DeltaTable, state: LogState, stored: LogState | None = None) -> None:
         protocol.check_readable(state.protocol, table.target)
-        self._table, self._state, self._target = table, state, table.target
-        self._settings = dict(state.metadata.get("configuration") or {})
-        self._schema = json.loads(state.metadata["schemaString"])
-        mapping = protocol.column_mapping(state)
-        mapped = mapping != "none"
-        self._grown_map = None
-        if new_columns is not None:
-            self._grown_map = grown_map(new_columns, schema_of(fields_of(self._schema, mapping)))
-            ids = itertools.count(int(self._settings.get(_LAST_COLUMN_ID, 0)) + 1) if mapped else None
-            self._schema = with_members(self._schema, new_columns, ids, self._target)
-            if ids is not None:
-                self._settings[_LAST_COLUMN_ID] = str(next(ids) - 1)
-        self.exists, self.is_altered = state.version >= 0, new_columns is not None
+        self._table, self._state, self._stored, self._target = table, state, stored or state, table.target
+        self._settings, self._schema, mapping = state.settings, state.schema, protocol.column_mapping(state)
+        self._grown_map: str | None = None
+        self.exists = state.version >= 0
+        self.is_altered = not self.exists or state.metadata != self._stored.metadata
         self.table_id = state.metadata["id"]
         self.fields = fields_of(self._schema, mapping)
         self._by_name = {field.name: field for field in self.fields}
@@ -147,13 +146,44 @@ class DeltaVersion(TableVersion):
             partitions_in_files=False,
             metrics=metrics,
             compression="snappy",
+            checked=Constraints.of(self._settings, list(self._by_name), self._target),
         )
 
     def check_partitioning(self, partition_by: Sequence[str]) -> None:
         check_partitions(partition_by, self.layout, self._target)
 
     def with_columns(self, columns: pa.Schema) -> TableVersion:
-        return DeltaVersion(self._table, self._state, columns)
+        version = self._with(alterations.add_columns(self._state, columns, self._target))
+        version._grown_map = grown_map(columns, schema_of(self.fields))
+        return version
+
+    def may_widen(self, present: pa.DataType, wider: pa.DataType) -> bool:
+        if pa.types.is_decimal(present):
+            digits = present.precision - present.scale
+            return bool(pa.types.is_decimal128(wider) and wider.precision - wider.scale >= digits)
+        if wider == pa.float64():
+            return present in (pa.int8(), pa.int16(), pa.int32(), pa.float32())
+        return bool(pa.types.is_integer(present) and pa.types.is_integer(wider))
+
+    def with_types(self, wider: Mapping[str, pa.DataType]) -> TableVersion:
+        """Few readers take the feature that lets old files stay, so we never turn it on unasked."""
+        keeps_files = self._is_on("delta.enableTypeWidening") and protocol.has_feature(
+            self._state.protocol, "typeWidening"
+        )
+        version = self._with(alterations.widen(self._state, wider, keeps_files))
+        version.outdates_files = not keeps_files
+        return version
+
+    def redefined(self, columns: pa.Schema, partition_by: Sequence[str]) -> TableVersion:
+        return self._with(alterations.redefine(self._state, columns, partition_by, self._target))
+
+    def with_properties(self, properties: Mapping[str, str]) -> TableVersion:
+        return self._with(alterations.set_properties(self._state, properties, self._target))
+
+    def _with(self, state: LogState) -> DeltaVersion:
+        version = DeltaVersion(self._table, state, self._stored)
+        version._grown_map, version.outdates_files = self._grown_map, self.outdates_files
+        return version
 
     def state(self) -> FileState:
         folder = self._table.root / FOLDER
@@ -178,6 +208,13 @@ class DeltaVersion(TableVersion):
                 f"{self._target} is append-only, and this write would replace rows in it. "
                 "Nothing was changed. Set its property delta.appendOnly to false to allow that."
             )
+        if change.removed and self.outdates_files:
+            self._table.env.warn(
+                f"Widening a column wrote every file of {self._target} again. With the property "
+                "delta.enableTypeWidening they would stay, but delta-rs could not read the table."
+            )
+        if change.rewrites and self._is_on("delta.enableRowTracking"):
+            self._table.env.warn(f"The rows of rewritten files of {self._target} get new row ids.")
         if change.rewrites and self._is_on("delta.enableChangeDataFeed"):
             self._table.env.warn(
                 f"The change data feed of {self._target} will show each row of a rewritten file as deleted "
@@ -219,20 +256,17 @@ class DeltaVersion(TableVersion):
         }
         if change.is_compaction:
             info.update(operation="OPTIMIZE", operationParameters={})
+        if self._is_on("delta.enableRowTracking"):
+            info["tags"] = {"delta.rowTracking.preserved": str(not change.removed).lower()}
         if self._is_on("delta.enableInCommitTimestamps"):
             info["inCommitTimestamp"] = max(now, self._state.commit_timestamp + 1)
         return {"commitInfo": info}
 
     def _alterations(self) -> Iterator[Action]:
-        if not self.is_altered:
-            return
-        needed = self._state.protocol
-        if any(member["type"] == "timestamp_ntz" for member in all_members(self._schema)):
-            needed = protocol.with_local_timestamps(needed)
-        if not self.exists or needed != self._state.protocol:
-            yield {"protocol": needed}
-        schema = values.to_json(self._schema)
-        yield {"metaData": {**self._state.metadata, "schemaString": schema, "configuration": self._settings}}
+        if not self.exists or self._state.protocol != self._stored.protocol:
+            yield {"protocol": self._state.protocol}
+        if self.is_altered:
+            yield {"metaData": self._state.metadata}
 
     def _changes(self, change: Change, now: int) -> Iterator[Action]:
         if root := change.state.save(self._state.version + 1):
@@ -249,7 +283,9 @@ class DeltaVersion(TableVersion):
                     "extendedFileMetadata": True,
                 }
             }
-        for file in change.added:
+        row_ids, domains = row_tracking.assign(self._state, change.added)
+        yield from domains
+        for file, ids in zip(change.added, row_ids):
             spelled = {f.stored_name: values.spell(file.constants[f.name], f.type) for f in self._partitions}
             yield {
                 "add": {
@@ -259,6 +295,7 @@ class DeltaVersion(TableVersion):
                     "modificationTime": now,
                     "dataChange": changes_rows,
                     "stats": values.spell_statistics(file, self.fields),
+                    **ids,
                 }
             }
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -104,6 +104,31 @@ def with_members(
     """`members` with these `additions`."""
     stored = [pa.field(c.name, storable_type(c.type, c.name, target, "Iceberg")) for c in columns]
     return _merged(members, stored, ids)
+
+
+def with_types(
+    members: Sequence[iceberg.NestedField], wider: Mapping[str, pa.DataType]
+) -> list[iceberg.NestedField]:
+    return [
+        member.model_copy(update={"field_type": _retyped(member.field_type, wider[member.name])})
+        if member.name in wider
+        else member
+        for member in members
+    ]
+
+
+def _retyped(kind: iceberg.IcebergType, arrow: pa.DataType) -> iceberg.IcebergType:
+    if isinstance(kind, iceberg.StructType):
+        return iceberg.StructType(*with_types(kind.fields, {member.name: member.type for member in arrow}))
+    if isinstance(kind, iceberg.ListType):
+        return iceberg.ListType(
+            kind.element_id, _retyped(kind.element_type, item_type(arrow)), kind.element_required
+        )
+    if isinstance(kind, iceberg.MapType):
+        value = _retyped(kind.value_type, item_type(arrow))
+        return iceberg.MapType(kind.key_id, kind.key_type, kind.value_id, value, kind.value_required)
+    is_number = isinstance(kind, iceberg.IntegerType | iceberg.FloatType | iceberg.DecimalType)
+    return _iceberg_type(arrow, iter(())) if is_number else kind
 
 
 def _merged(

@@ -14,17 +14,17 @@ from pyiceberg import table as pyiceberg_table
 from pyiceberg.catalog import Catalog, MetastoreCatalog
 from pyiceberg.catalog.noop import NoopCatalog
 from pyiceberg.exceptions import NoSuchNamespaceError, NoSuchTableError, TableAlreadyExistsError
-from pyiceberg.partitioning import PARTITION_FIELD_ID_START, PartitionField, PartitionSpec
+from pyiceberg.partitioning import PartitionSpec
 from pyiceberg.schema import Schema
 from pyiceberg.table.snapshots import Snapshot
 from pyiceberg.table.update import TableUpdate
-from pyiceberg.transforms import parse_transform
 
 from wayang_airflow.core.environment import JobEnvironment
-from wayang_airflow.core.errors import NotFoundError, PlanError, suggest
+from wayang_airflow.core.errors import NotFoundError, suggest
 from wayang_airflow.storage.stores import display_url, locate, parse_url
 from wayang_airflow.storage.tables.history import ExpiredVersion
 from wayang_airflow.storage.tables.iceberg import internals
+from wayang_airflow.storage.tables.iceberg.alterations import partition_spec
 from wayang_airflow.storage.tables.iceberg.catalogs import catalog_errors, open_catalog
 from wayang_airflow.storage.tables.iceberg.file_io import StoreAccess, StoreFileIO
 from wayang_airflow.storage.tables.iceberg.metadata_files import find_metadata, read_metadata
@@ -33,7 +33,6 @@ from wayang_airflow.storage.tables.iceberg.schemas import new_members
 from wayang_airflow.storage.tables.iceberg.statistics import with_any_statistics
 from wayang_airflow.storage.tables.iceberg.vending import renewal_of
 from wayang_airflow.storage.tables.iceberg.version import IcebergVersion
-from wayang_airflow.storage.tables.layout import parse_partitions
 from wayang_airflow.storage.tables.model import Table, TableVersion
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -66,7 +65,7 @@ class IcebergTable(Table):
 
     def draft(self, columns: pa.Schema, partition_by: Sequence[str]) -> TableVersion:
         schema = Schema(*new_members(columns, itertools.count(1), self.target))
-        spec = _partition_spec(partition_by, schema, self.target)
+        spec = partition_spec(partition_by, schema, self.target)
         identifier = self._identifier
         if isinstance(self._catalog, MetastoreCatalog):  # these stage only a database and a name
             identifier = (".".join(identifier[:-1]), identifier[-1])
@@ -174,27 +173,3 @@ def _version_at(
 
 def _show(snapshot: Snapshot) -> str:
     return f"{snapshot.snapshot_id} ({(_EPOCH + snapshot.timestamp_ms * _MILLISECOND).isoformat()})"
-
-
-def _partition_spec(partition_by: Sequence[str], schema: Schema, target: str) -> PartitionSpec:
-    columns = {member.name: member for member in schema.fields}
-    fields: list[PartitionField] = []
-    for partition in parse_partitions(partition_by, list(columns), target):
-        column, transform = columns[partition.source[0]], parse_transform(partition.transform)
-        if not transform.can_transform(column.field_type):
-            raise PlanError(
-                f'{target} cannot be partitioned by {partition}, since "{column.name}" is '
-                f"{column.field_type}. Cast the column, or choose another transform."
-            )
-        for other in fields:
-            if other.source_id == column.field_id and other.transform.dedup_name == transform.dedup_name:
-                raise PlanError(
-                    f'partition_by has "{column.name}" twice in one way (writing {target}). Keep one.'
-                )
-        name, taken = partition.name, {*columns, *(field.name for field in fields)}
-        while partition.transform != "identity" and name in taken:
-            name += "_"
-        fields.append(
-            PartitionField(column.field_id, PARTITION_FIELD_ID_START + len(fields), transform, name)
-        )
-    return PartitionSpec(*fields)

@@ -18,7 +18,9 @@ from pyiceberg.table import Table, update
 from pyiceberg.table.locations import SimpleLocationProvider
 from pyiceberg.table.refs import MAIN_BRANCH, SnapshotRefType
 from pyiceberg.table.snapshots import Snapshot
-from pyiceberg.transforms import UnknownTransform, VoidTransform
+from pyiceberg.table.sorting import NullOrder, SortDirection
+from pyiceberg.transforms import Transform, UnknownTransform, VoidTransform
+from pyiceberg.utils.properties import property_as_bool
 
 from wayang_airflow.core.concurrency import map_ahead
 from wayang_airflow.core.errors import StorageError
@@ -28,15 +30,22 @@ from wayang_airflow.storage.stores import File, Location
 from wayang_airflow.storage.stores.failures import cause_of
 from wayang_airflow.storage.tables.fields import Field
 from wayang_airflow.storage.tables.history import Bookmark, run_notes
-from wayang_airflow.storage.tables.iceberg import history, internals, ledger, recent_writes, retries
+from wayang_airflow.storage.tables.iceberg import (
+    alterations,
+    history,
+    internals,
+    ledger,
+    recent_writes,
+    retries,
+)
 from wayang_airflow.storage.tables.iceberg.catalogs import catalog_errors
 from wayang_airflow.storage.tables.iceberg.deletes import DeleteIndex, check_format
 from wayang_airflow.storage.tables.iceberg.file_io import StoreFileIO
 from wayang_airflow.storage.tables.iceberg.metrics import metrics_of
 from wayang_airflow.storage.tables.iceberg.ranges import Ranges, raw_partition
-from wayang_airflow.storage.tables.iceberg.schemas import fields_of, find_field, path_to, with_members
+from wayang_airflow.storage.tables.iceberg.schemas import fields_of, find_field, path_to
 from wayang_airflow.storage.tables.iceberg.snapshots import ENGINE_NAME, SnapshotWriter
-from wayang_airflow.storage.tables.layout import Partition, TableLayout, check_partitions
+from wayang_airflow.storage.tables.layout import Partition, SortField, TableLayout, check_partitions
 from wayang_airflow.storage.tables.model import Change, DataFile, RunRecord, TableVersion
 from wayang_airflow.storage.write.state import FOLDER, FileState
 
@@ -47,6 +56,7 @@ _CODECS = {"uncompressed": "none", **{name: name for name in ("zstd", "snappy", 
 class IcebergVersion(TableVersion):
     """`snapshot` is given for time travel; `creation` holds the updates that make a table which is a draft.
 
+    `altering` holds those that the next commit makes beside its snapshot.
     `manifests` keeps the entries of each manifest read, which never change, for the versions that follow.
     """
 
@@ -58,20 +68,20 @@ class IcebergVersion(TableVersion):
         manifests: dict[str, Sequence[ManifestEntry]],
         snapshot: Snapshot | None = None,
         creation: tuple[update.TableUpdate, ...] = (),
-        new_schema: Schema | None = None,
+        altering: tuple[update.TableUpdate, ...] = (),
     ) -> None:
         self._target, self._table, self._io, self._known = target, table, io, manifests
-        self._creation, self._new_schema = creation, new_schema
+        self._creation, self._altering = creation, altering
         self._base = self._metadata = table.metadata
-        if new_schema is not None:
-            self._metadata = update.update_table_metadata(self._base, self._schema_updates())
+        if altering:
+            self._metadata = update.update_table_metadata(self._base, altering)
         self._snapshot = snapshot or self._base.current_snapshot()
         of_snapshot = (
             snapshot and snapshot.schema_id is not None and self._base.schema_by_id(snapshot.schema_id)
         )
         self._schema: Schema = of_snapshot or self._metadata.schema()
-        self._mapping = None if (mapping := self._base.name_mapping()) is None else mapping.root
-        self.exists, self.is_altered = not creation, bool(creation or new_schema)
+        self._mapping = None if (mapping := self._metadata.name_mapping()) is None else mapping.root
+        self.exists, self.is_altered = not creation, bool(creation or altering)
         self.table_id = str(self._base.table_uuid)
         self.fields = fields_of(self._schema.fields, self._mapping, target)
         self._ranges = Ranges(self._schema, self.fields, self._metadata.specs())
@@ -217,14 +227,25 @@ class IcebergVersion(TableVersion):
                 f'The partition "{unknown[0].name}" of {self._target} has an unknown transform.'
             )
         partitions = tuple(
-            Partition(
-                part.name,
-                path_to(part.source_id, self.fields) or (self.fields[0].name,),
-                str(part.transform),
-                (source := find_field(part.source_id, self.fields)) is not None and source.is_uuid,
-            )
-            for part in spec.fields
+            self._transformed(part.name, part.source_id, part.transform) for part in spec.fields
         )
+        # An order is advice, so it is followed as far as it can be.
+        followed = itertools.takewhile(
+            lambda f: (
+                path_to(f.source_id, self.fields)
+                and not isinstance(f.transform, UnknownTransform | VoidTransform)
+            ),
+            metadata.sort_order().fields,
+        )
+        order = tuple(
+            SortField(
+                self._transformed("", field.source_id, field.transform),
+                field.direction == SortDirection.DESC,
+                field.null_order == NullOrder.NULLS_FIRST,
+            )
+            for field in followed
+        )
+        is_spread = property_as_bool(metadata.properties, "write.object-storage.enabled", False)
         codec = metadata.properties.get("write.parquet.compression-codec", "zstd").lower()
         size = metadata.properties.get("write.target-file-size-bytes", "")
         return TableLayout(
@@ -235,7 +256,16 @@ class IcebergVersion(TableVersion):
             metrics=metrics_of([field.name for field in self.fields], metadata.properties, self._target),
             compression=_CODECS.get(codec, "zstd"),
             file_bytes=int(size) if size.isdecimal() else TableLayout.file_bytes,
+            order=order,
+            has_random_folders=is_spread,
+            has_partition_folders=not is_spread
+            or property_as_bool(metadata.properties, "write.object-storage.partitioned-paths", True),
         )
+
+    def _transformed(self, name: str, source_id: int, transform: Transform) -> Partition:
+        source = find_field(source_id, self.fields)
+        path = path_to(source_id, self.fields) or (self.fields[0].name,)
+        return Partition(name, path, str(transform), source is not None and source.is_uuid)
 
     @functools.cached_property
     def _paths(self) -> SimpleLocationProvider:
@@ -245,18 +275,30 @@ class IcebergVersion(TableVersion):
         check_partitions(partition_by, self.layout, self._target, "first change them with update_spec")
 
     def with_columns(self, columns: pa.Schema) -> TableVersion:
-        ids = itertools.count(self._base.last_column_id + 1)
-        schema = Schema(
-            *with_members(self._schema.fields, columns, ids, self._target),
-            schema_id=max(schema.schema_id for schema in self._base.schemas) + 1,
-            identifier_field_ids=self._schema.identifier_field_ids,
-        )
-        return IcebergVersion(self._target, self._table, self._io, self._known, new_schema=schema)
+        return self._with(alterations.add_columns(self._metadata, columns, self._target))
 
-    def _schema_updates(self) -> tuple[update.TableUpdate, ...]:
-        if self._new_schema is None:
-            return ()
-        return update.AddSchemaUpdate(schema=self._new_schema), update.SetCurrentSchemaUpdate(schema_id=-1)
+    def may_widen(self, present: pa.DataType, wider: pa.DataType) -> bool:
+        if pa.types.is_decimal(present):
+            return bool(pa.types.is_decimal128(wider) and wider.scale == present.scale)
+        return (present, wider) in ((pa.int32(), pa.int64()), (pa.float32(), pa.float64()))
+
+    def with_types(self, wider: Mapping[str, pa.DataType]) -> TableVersion:
+        return self._with(alterations.widen(self._metadata, wider))
+
+    def redefined(self, columns: pa.Schema, partition_by: Sequence[str]) -> TableVersion:
+        return self._with(alterations.redefine(self._metadata, columns, partition_by, self._target))
+
+    def with_properties(self, properties: Mapping[str, str]) -> TableVersion:
+        return self._with(alterations.set_properties(self._metadata, properties, self._target))
+
+    def with_order(self, order: Sequence[SortField]) -> TableVersion:
+        return self._with(alterations.sort(self._metadata, order, self._target))
+
+    def _with(self, updates: alterations.Updates) -> TableVersion:
+        altering = (*self._altering, *updates)
+        return IcebergVersion(
+            self._target, self._table, self._io, self._known, None, self._creation, altering
+        )
 
     def state(self) -> FileState:
         # A table bucket may take no files but those under data/ and metadata/.
@@ -296,7 +338,7 @@ class IcebergVersion(TableVersion):
                 properties |= ledger.as_property(root)
             updates = (
                 *self._creation,
-                *self._schema_updates(),
+                *self._altering,
                 *self._snapshot_updates(snapshot, properties),
             )
             try:
@@ -347,6 +389,11 @@ class IcebergVersion(TableVersion):
             update.AssertCurrentSchemaId(current_schema_id=base.current_schema_id),
             update.AssertLastAssignedFieldId(last_assigned_field_id=base.last_column_id),
             update.AssertDefaultSpecId(default_spec_id=base.default_spec_id),
+            *(
+                update.AssertLastAssignedPartitionId(last_assigned_partition_id=base.last_partition_id)
+                for each in self._altering
+                if isinstance(each, update.AddPartitionSpecUpdate)
+            ),
         )
 
     def _has_landed(self, snapshot: Snapshot, write_id: str, error: Exception) -> bool:
