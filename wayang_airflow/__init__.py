@@ -60,6 +60,15 @@ if TYPE_CHECKING:
         lit as lit,
         when as when,
     )
+    from wayang_airflow.expressions.columns.functions import (
+        concat_str as concat_str,
+        dense_rank as dense_rank,
+        greatest as greatest,
+        least as least,
+        rank as rank,
+        row_number as row_number,
+        struct as struct,
+    )
     from wayang_airflow.optimizer.cost_model import EstimatableCost as EstimatableCost
     from wayang_airflow.optimizer.implementation import PlanImplementation as PlanImplementation
     from wayang_airflow.plan.custom import CustomOperator as CustomOperator
@@ -111,6 +120,15 @@ _EXPORTS = {
     "optimizer.cost_model": ("EstimatableCost",),
     "optimizer.implementation": ("PlanImplementation",),
     "expressions.columns.column": ("Column", "coalesce", "col", "count", "lit", "when"),
+    "expressions.columns.functions": (
+        "concat_str",
+        "dense_rank",
+        "greatest",
+        "least",
+        "rank",
+        "row_number",
+        "struct",
+    ),
     "plan.custom": ("CustomOperator",),
     "plan.functions": ("ExecutionContext", "ExtendedFunction"),
     "types.record": ("Edge", "PageRank", "Record", "Tuple2"),

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tests.conformance.elements import bag, exact, opaque, unique
-from wayang_airflow import Record, Tuple2, col, count, lit
+from wayang_airflow import Record, Tuple2, col, count, lit, rank
 
 ORDERS = [
     Record(id=1, city="Oslo", amount=5),
@@ -215,6 +215,14 @@ RECORDS = {
     "map_groups": Case(
         lambda d: d.group_by("city").map_groups(lambda group: group[:1].select(["city"])),
         lambda rs: [Record(city=g[0].city) for g in by_city(rs)],
+    ),
+    "window": Case(
+        lambda d: d.select("id", n=count().over("city"), place=rank().over("city", order_by="id")),
+        lambda rs: [
+            Record(id=r.id, n=len(group), place=1 + sum(other.id < r.id for other in group))
+            for group in by_city(rs)
+            for r in group
+        ],
     ),
     "check": Case(lambda d: d.check("has an amount", col("amount").is_not_null(), max_failures=1), list),
     "sql": Case(

@@ -8,7 +8,7 @@ from math import inf, nan
 
 import pyarrow as pa
 
-from wayang_airflow import coalesce, col, lit, when
+from wayang_airflow import coalesce, col, concat_str, greatest, least, lit, struct, when
 from wayang_airflow.core.errors import DataError, PlanError
 from wayang_airflow.expressions.binder import bind
 from wayang_airflow.platforms.rows.evaluation import compile_expression
@@ -45,12 +45,13 @@ _FORMS = {
         <b>.cast(int); <s>.str.len_chars(); <s>.str.len_bytes(); <s>.str.count_matches('[a-z]')
         <s>.str.find('[.b]'); <w>.dt.year(); <w>.dt.week(); <w>.dt.weekday(); <t>.dt.hour()
         <t>.dt.microsecond(); <t>.dt.epoch('s'); (<w> - <w>).dt.total_hours()
-        <s>.str.split('.').list.len(); <w>.dt.days_in_month(); <i>.clip(<j>, 100)""",
+        <s>.str.split('.').list.len(); <w>.dt.days_in_month(); <i>.clip(<j>, 100)
+        <m>.sign(); greatest(<i>, <j>)""",
     "j": "<j>.cast(pa.int16()); <n>.cast(pa.int8(), strict=False)",
     "f": """<f> + <n>; <n> - <f>; <f> * <f>; <n> / <n>; <f> // <n>; <f> % <n>; -<f>; <f>.abs()
         <f>.round(); <f>.round(2); <f>.floor(); <f>.ceil(); <n>.sqrt(); <n>.cast(float)
         <s>.cast(float, strict=False); <f>.fill_nan(<f>); <f>.clip(<f>, <f>)
-        <f>.cast(pa.float32(), strict=False).cast(float)""",
+        <f>.cast(pa.float32(), strict=False).cast(float); <f>.sign(); least(<f>, <n>)""",
     "m": """<m> + <m>; <m> - <i>; <m> * <m>; <m> * <j>; <m> // <m>; <m> % <m>; -<m>; <m>.round(1)
         <m>.round(-1); <m>.floor(); <m>.ceil(); <n>.cast(pa.decimal128(8, 2), strict=False)
         <s>.cast(pa.decimal128(6, 1), strict=False)""",
@@ -59,7 +60,10 @@ _FORMS = {
         <s>.str.tail(2); <s>.str.zfill(4); <s>.str.reverse(); <s>.str.pad_end(3, '😀')
         <s>.str.replace('[a.]', '<$0>'); <s>.str.replace_all(r'\s+', '_')
         <s>.str.extract(r'(\d+)'); <s>.str.replace_all(<s>, <s>, literal=True)
-        <s>.str.url_encode()
+        <s>.str.url_encode(); <s>.str.md5(); <s>.str.sha256(); greatest(<s>, <s>)
+        concat_str(<s>, <i>, <d>, separator='é', ignore_nulls=True); struct(a=<s>, b=<n>).struct.field('a')
+        <s>.str.split('.').list.sort(descending=True).list.join('|')
+        <s>.str.split('.').list.unique().list.last()
         <s>.str.strip_prefix(<s>); <s>.str.strip_suffix(<s>); <n>.cast(str); <w>.cast(str)
         <b>.cast(str); <w>.dt.strftime('%y%m%d %I%p'); <s>.str.split('.').list.get(1)""",
     "b": r"""<n> == <n>; <n> < <n>; <f> >= <f>; <s> < <s>; <s> != <s>; <w> <= <w>; <b> & <b>; <b> | <b>
@@ -67,7 +71,7 @@ _FORMS = {
         <f>.is_in([0.1, float('nan')]); <n>.between(<n>, <n>); <n>.eq_missing(<n>)
         <s>.str.starts_with(<s>); <s>.str.ends_with(<s>); <n>.cast(bool)
         <s>.str.contains(<s>, literal=True); <s>.str.contains(r'^\w.?$')
-        <s>.cast(bool, strict=False)""",
+        <s>.cast(bool, strict=False); <s>.str.split('.').list.contains(<s>)""",
     "d": """<t>.dt.date(); <d> + <j>; <d>.dt.offset_by('-1y1mo'); <d>.dt.month_end()
         <d>.dt.truncate('1q'); <s>.str.to_date(strict=False)""",
     "t": """<t> + dt.timedelta(hours=-25); <t>.dt.truncate('1d'); <t>.dt.truncate('15m')
@@ -109,6 +113,7 @@ def random_expressions(seed, count, rows):
     """Each with its source text and its values. It is NULL for a row on which it would fail."""
     chance, type, found = random.Random(seed), records_of(rows.schema), {}
     names = {"col": col, "lit": lit, "when": when, "coalesce": coalesce, "pa": pa, "dt": dt}
+    names |= {each.__name__: each for each in (concat_str, greatest, least, struct)}
     names["VALUES"] = {kind: values for kind, (_, values) in _KINDS.items()}
     tuples = list(zip(*(column.to_pylist() for column in rows.columns)))
     while len(found) < count:

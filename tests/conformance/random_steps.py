@@ -4,11 +4,11 @@ A step is `(chance, f) -> (on a plan, on a list)`. `f` hides a function from the
 """
 
 from functools import reduce
-from itertools import product
+from itertools import accumulate, product
 
 from tests.conformance.cases import grouped
 from tests.conformance.elements import unique
-from wayang_airflow import ExtendedFunction, Record, RecordType, coalesce, col, count, lit, when
+from wayang_airflow import ExtendedFunction, Record, RecordType, coalesce, col, count, lit, rank, when
 
 COLUMNS = RecordType(k=int, v=int, s=str)
 
@@ -145,6 +145,24 @@ def drop_duplicates(chance, f):
         return [max(g, key=lambda r: (r.v, r.s is not None, r.s or "")) for g in grouped(rows, lambda r: r.k)]
 
     return lambda d: d.drop_duplicates(["k"], keep_max="v"), on_list
+
+
+def window(chance, f):
+    order = [col("v").desc(), "s"]
+    expr, on_group = chance.choice(
+        [
+            (col("v") - col("v").min().over("k"), lambda vs: [v - min(vs) for v in vs]),
+            (col("v").cum_sum().over("k", order_by=order) % 50, lambda vs: [v % 50 for v in accumulate(vs)]),
+            (col("v").shift(fill_value=0).over("k", order_by=order), lambda vs: [0, *vs[:-1]]),
+            (rank().over("k", order_by=order[0]), lambda vs: [vs.index(v) + 1 for v in vs]),
+        ]
+    )
+
+    def on_list(rows):
+        groups = grouped(sorted(rows, key=lambda r: (-r.v, nulls_last(r.s))), lambda r: r.k)
+        return [row(r.k, v, r.s) for g in groups for r, v in zip(g, on_group([r.v for r in g]))]
+
+    return lambda d: d.with_columns(v=expr), on_list
 
 
 def top(chance, f):
@@ -290,7 +308,7 @@ def broadcast(chance, f):
 ONE_INPUT = (
     *(map_rows, map_rows, through_tuples, filter_by_function, filter_by_expression, filter_by_expression),
     *(divide_after_filter, flat_map, map_partitions, edit_columns, aggregate, reduce_by_key, group_by_key),
-    *(distinct, drop_duplicates, top, with_ids_and_back, repeat),
     *(explode, unpivot, pivot, map_batches, map_groups),
+    *(distinct, drop_duplicates, window, top, with_ids_and_back, repeat),
 )
 TWO_INPUTS = (union, intersect, join, co_group, join_records, join_records, join_asof, broadcast)

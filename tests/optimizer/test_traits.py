@@ -41,6 +41,16 @@ def test_the_scope_is_the_finest_split_that_keeps_the_result(step):
     assert (traits.rows is ops.RowCount.SAME) == (len(whole) == len(ROWS))
 
 
+@pytest.mark.parametrize(("keys", "scope"), [(["k"], ops.InputScope.KEY), ([], ops.InputScope.WHOLE)])
+def test_a_window_works_within_its_keys(keys, scope):
+    def step(data):
+        return data.with_columns(total=col("v").cum_sum().over(*keys, order_by="v"))
+
+    by_key = results(step, *([row for row in ROWS if row.k == k] for k in range(3))) == results(step, ROWS)
+    assert step(PlanBuilder().load_collection(ROWS))._op.source.traits.scope is scope
+    assert by_key == (scope is ops.InputScope.KEY)
+
+
 def test_every_operator_states_its_traits():
     kinds = [cls for cls in vars(ops).values() if isinstance(cls, type) and hasattr(cls, "KIND")]
     assert ops.Map in kinds

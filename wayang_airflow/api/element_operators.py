@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, TypeVar, get_ar
 from wayang_airflow.api import arguments
 from wayang_airflow.api.arguments import Load, Selectivity, function, hints, key, whole_number
 from wayang_airflow.api.quanta_base import QuantaBase, T
+from wayang_airflow.api.windows import filtered
 from wayang_airflow.core.errors import explains_misuse
 from wayang_airflow.expressions.columns.column import Column
 from wayang_airflow.plan import operators as ops
@@ -98,7 +99,9 @@ class ElementOperators(QuantaBase[T]):
                 "filter", "takes one condition. Join several with &, or call filter again."
             )
         said = hints(udf_load=udf_load, selectivity=selectivity)
-        return self._then(ops.Filter(self._op, arguments.condition(udf, "filter"), sql_udf, hints=said))
+        return self._then(
+            filtered(ops.Filter(self._op, arguments.condition(udf, "filter"), sql_udf, hints=said))
+        )
 
     def reduce_by_key(self, key_udf: KeyOf[T], udf: Reducer[T], udf_load: Load = None) -> Self:
         """One element for each key. `udf` must be associative and commutative.

@@ -48,7 +48,8 @@ class QuantaBase(Lazy, Generic[T]):
         names = arguments.listed(platforms)
         if not all(isinstance(name, str) for name in names):
             raise arguments.refuse("with_target_platforms", 'takes names such as "spark", or Spark.platform.')
-        return self._hinted(target_platforms=tuple(dict.fromkeys(name.strip().lower() for name in names)))
+        targets = tuple(dict.fromkeys(name.strip().lower() for name in names))
+        return self._then(_with_parts_on(self._op, targets))._hinted(target_platforms=targets)
 
     def with_cardinality_estimator(self, f: Callable[..., Any]) -> Self:
         """Tell the optimizer how many rows the preceding operator gives for the rows of each input.
@@ -124,6 +125,13 @@ class QuantaBase(Lazy, Generic[T]):
 
     def _other(self, that: Any, method: str) -> Operator:
         return operator_of(that, self._plan, method)
+
+
+def _with_parts_on(op: Operator, platforms: tuple[str, ...]) -> Operator:
+    if not (op.inputs and op.inputs[0].hints.is_part):
+        return op
+    part = _with_parts_on(op.inputs[0], platforms).hinted(target_platforms=platforms)
+    return op.with_upstream([part, *op.upstream[1:]])
 
 
 def operator_of(quanta: Any, plan: PlanBuilder, method: str) -> Operator:

@@ -9,6 +9,7 @@ from wayang_airflow.api import arguments
 from wayang_airflow.api.arguments import Load, hints, named_columns
 from wayang_airflow.api.laziness import Lazy
 from wayang_airflow.api.quanta_base import QuantaBase, T
+from wayang_airflow.api.windows import with_windows
 from wayang_airflow.core.errors import explains_misuse
 from wayang_airflow.expressions.columns.column import Column, count
 from wayang_airflow.expressions.nodes import Col, Expr, fold
@@ -33,7 +34,8 @@ class RecordOperators(QuantaBase[T]):
         >>> orders.select("id", double=col("amount") * 2).collect()
         [Record(id=1, double=10), Record(id=2, double=14)]
         """
-        return self._next(ops.Project(self._op, named_columns(columns, named, "select"), hints=hints()))
+        source, made, _ = with_windows(self._op, named_columns(columns, named, "select"), "select")
+        return self._next(ops.Project(source, made, hints=hints()))
 
     def with_columns(self, /, *columns: Any, **named: Any) -> DataQuanta[Record]:
         """Add columns, or replace them in place. Each expression sees the columns as they were before.
@@ -41,9 +43,8 @@ class RecordOperators(QuantaBase[T]):
         >>> orders.select("id").with_columns(odd=col("id") % 2 == 1).collect()
         [Record(id=1, odd=True), Record(id=2, odd=False)]
         """
-        return self._next(
-            ops.EditColumns(self._op, named_columns(columns, named, "with_columns"), hints=hints())
-        )
+        made = named_columns(columns, named, "with_columns")
+        return self._next(ops.EditColumns(*with_windows(self._op, made, "with_columns"), hints=hints()))
 
     def drop(self, *names: str) -> DataQuanta[Record]:
         """Leave these columns out.

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from wayang_airflow.core.errors import PlanError, suggest
 from wayang_airflow.expressions.casts import cast, unify
+from wayang_airflow.expressions.functions.aggregates import ordered
 from wayang_airflow.expressions.functions.registry import FUNCTIONS, TYPE_RULES
 from wayang_airflow.expressions.functions.time import time_zone
 from wayang_airflow.expressions.nodes import (
@@ -28,7 +29,7 @@ from wayang_airflow.types.elements import ElementType
 from wayang_airflow.types.record_type import arrow_type_of
 
 # Their second argument names a type, and is no value.
-_TYPED = ("cast", "try_cast", "strptime")
+_TYPED = ("cast", "try_cast", "strptime", "json_decode")
 
 
 def bind(expr: Expr, input_type: ElementType, place: str, aggregates: bool = False) -> Expr:
@@ -36,6 +37,15 @@ def bind(expr: Expr, input_type: ElementType, place: str, aggregates: bool = Fal
 
     With `aggregates`, it must be made of aggregates and literals; without, it must hold no aggregate.
     """
+    try:
+        _check_aggregates(expr, aggregates)
+    except Mismatch as error:
+        raise _located(error, place) from None
+    return bind_window(expr, input_type, place)
+
+
+def bind_window(expr: Expr, input_type: ElementType, place: str) -> Expr:
+    """Like `bind`, where a call may look at other rows."""
 
     def visit(node: Expr, args: Sequence[Expr]) -> Expr:
         if node.type is not None:
@@ -51,7 +61,6 @@ def bind(expr: Expr, input_type: ElementType, place: str, aggregates: bool = Fal
         return TYPE_RULES[node.function](*args)
 
     try:
-        _check_aggregates(expr, aggregates)
         return fold(expr, visit, _parts)
     except Mismatch as error:
         raise _located(error, place) from None
@@ -65,6 +74,14 @@ def bind_condition(expr: Expr, input_type: ElementType, place: str) -> Expr:
             f"{describe(expr)} is {bound.type}, not a condition ({place}). Compare it with something."
         )
     return cast(bound, BOOLEAN)
+
+
+def bind_order(expr: Expr, input_type: ElementType, place: str) -> Expr:
+    """Like `bind`, for a key of a window's order."""
+    try:
+        return ordered(bind(expr, input_type, place), "order_by")
+    except Mismatch as error:
+        raise _located(error, place) from None
 
 
 def bind_keys(
@@ -98,6 +115,8 @@ def output_name(expr: Expr) -> str:
             return str(node.args[1].value)
         if isinstance(node, Call) and node.function == "count_rows":
             return "count"
+        if isinstance(node, Call) and not node.args:
+            return node.function
     return "literal"
 
 
@@ -139,18 +158,30 @@ def _check_aggregates(expr: Expr, wanted: bool) -> None:
     def visit(node: Expr, inner: Sequence[tuple[Expr | None, bool]]) -> tuple[Expr | None, bool]:
         """A column that no aggregate covers, and whether there is an aggregate."""
         has_aggregate = any(found for _, found in inner)
+        if node.function == "over":
+            raise Mismatch(
+                "A window works only in with_columns, select and filter", "Make a column of it there first."
+            )
+        if isinstance(node, Call) and FUNCTIONS[node.function].needs_order:
+            raise Mismatch(
+                f"{describe(node)} needs a window with an order",
+                "Take a group's first or last value with min_by or max_by."
+                if wanted
+                else 'Add one, as in .over("key", order_by="time").',
+            )
         if not _is_aggregate(node):
             bare = node if isinstance(node, Col) else next((col for col, _ in inner if col), None)
             return bare, has_aggregate
         if not wanted:
             raise Mismatch(
-                f"{describe(node)} is an aggregate", "Use it in agg(...) or group_by(...).agg(...)."
+                f"{describe(node)} is an aggregate",
+                "Use it in agg(...) or group_by(...).agg(...), or add .over(...).",
             )
         if has_aggregate:
             raise Mismatch(f"{describe(node)} is an aggregate of an aggregate", "Use two agg steps.")
         return None, True
 
-    bare, _ = fold(expr, visit)
+    bare, _ = fold(expr, visit, lambda call: () if call.function == "over" else call.args)
     if wanted and bare is not None:
         raise Mismatch(
             f"{describe(bare)} is not aggregated", "Add .sum(), .min(), .max() or the like, or group by it."
@@ -158,16 +189,20 @@ def _check_aggregates(expr: Expr, wanted: bool) -> None:
 
 
 def split_aggregates(exprs: Sequence[Expr]) -> tuple[list[Expr], list[Expr]]:
-    """The distinct aggregate calls in bound `exprs`, and `exprs` over their results "a0", "a1" and so on."""
+    """The distinct calls over many rows in bound `exprs`, and `exprs` over their results "a0", "a1"..."""
     calls: dict[Expr, Col] = {}
 
     def visit(node: Expr, args: Sequence[Expr]) -> Expr:
-        if _is_aggregate(node):
+        if _takes_many_rows(node):
             return calls.setdefault(node, Col(f"a{len(calls)}", node.type))
         return with_args(node, args)
 
-    results = [fold(expr, visit) for expr in exprs]
+    results = [fold(expr, visit, lambda call: () if _takes_many_rows(call) else call.args) for expr in exprs]
     return list(calls), results
+
+
+def _takes_many_rows(node: Expr) -> bool:
+    return _is_aggregate(node) or (isinstance(node, Call) and FUNCTIONS[node.function].needs_order)
 
 
 def _is_aggregate(node: Expr) -> bool:

@@ -7,6 +7,7 @@ import functools
 import math
 import re
 import struct
+from collections.abc import Callable
 from decimal import Context, Decimal
 from typing import Any
 
@@ -87,6 +88,11 @@ class Mismatch(Exception):
 def kind_of(arrow: pa.DataType) -> str:
     """A family of types that behave alike. An "instant" is a timestamp with a time zone."""
     return next((kind for kind, test in _KINDS if test(arrow)), "other")
+
+
+def holds(arrow: pa.DataType, test: Callable[[pa.DataType], bool]) -> bool:
+    """Whether the type, or one nested in it, passes the test."""
+    return test(arrow) or any(holds(arrow.field(index).type, test) for index in range(arrow.num_fields))
 
 
 def type_of(expr: Expr) -> pa.DataType:

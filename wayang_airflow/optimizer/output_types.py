@@ -13,6 +13,7 @@ from wayang_airflow.plan.custom import is_columnar
 from wayang_airflow.plan.functions import ColumnKey, Key, Udf
 from wayang_airflow.plan.joins import joined_columns
 from wayang_airflow.plan.operators import Operator, Ordering, Role
+from wayang_airflow.plan.windows import BoundWindow
 from wayang_airflow.types.codec import exact_type
 from wayang_airflow.types.elements import (
     OBJECT,
@@ -119,6 +120,8 @@ def _type_of_known(op: Operator) -> ElementType:
         case ops.Aggregate():
             keys = [(name, _bound(expr, op).type) for name, expr in op.keys]
             return _records(op, keys + [(name, _bound(expr, op, True).type) for name, expr in op.aggregates])
+        case ops.Window():
+            return _windowed_type(op)
         case ops.JoinRecords():
             return _joined_type(op)
         case ops.Query():
@@ -198,6 +201,13 @@ def _check_join_keys(op: ops.Binary, left: tuple[Expr, ...], right: tuple[Expr, 
             raise PlanError(
                 f"{op.place} cannot match a key of {types[0]} with one of {types[1]}. {remedy}"
             ) from None
+
+
+def _windowed_type(op: ops.Window) -> Composite:
+    for name in sorted(columns_of(*op.partition_by, *op.order_by.exprs, *dict(op.columns).values())):
+        _bound(Col(name), op)
+    added = zip(dict(op.columns), (value.type for value in BoundWindow.of(op).values))
+    return _records(op, [*((field.name, field.type) for field in op.source.type.schema), *added])
 
 
 def _joined_type(op: ops.JoinRecords) -> Composite:

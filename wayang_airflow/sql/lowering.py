@@ -15,13 +15,14 @@ from wayang_airflow.plan.joins import joined_columns
 from wayang_airflow.sql import reshaping, steps
 from wayang_airflow.sql.dialects.base import Dialect
 from wayang_airflow.sql.relation import Relation, new_name, table
+from wayang_airflow.sql.windows import window
 from wayang_airflow.types.elements import Composite, ElementType, Pending
 from wayang_airflow.types.equality import compares_by_leaves
 
 LOWERED = (
     *(ops.Filter, ops.Project, ops.Aggregate, ops.JoinRecords, ops.Sort, ops.Limit, ops.Count, ops.Distinct),
     *(ops.Union, ops.Intersect, ops.Cartesian, ops.Join, ops.DropDuplicates, ops.Sample, ops.ZipWithId),
-    *(ops.Query, ops.Explode, ops.Neighbours),
+    *(ops.Query, ops.Explode, ops.Neighbours, ops.Window),
 )
 
 
@@ -122,6 +123,8 @@ def _unary(op: ops.Operator, source: Relation, dialect: Dialect) -> Relation:
             return steps.first_per_key(source, keys, by, [True] * len(by), op, dialect)
         case ops.Explode():
             return reshaping.explode(op, source, dialect)
+        case ops.Window():
+            return window(op, source, dialect)
         case ops.Sample():
             return _sample(op, source, dialect)
         case ops.ZipWithId():

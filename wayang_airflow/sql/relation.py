@@ -47,6 +47,8 @@ class Relation:
     risks: frozenset[str] = frozenset()
     #: Set where the step hands odd rows to Python.
     callback: PythonCallback | None = None
+    #: Whether it is read twice and must be computed once. See `Dialect.stores_steps`.
+    is_stored: bool = False
     #: Steps on the longest path to a table.
     depth: int = field(init=False)
 
@@ -82,7 +84,11 @@ class Relation:
 
     def statement(self, final: str) -> str:
         """`final`, a SELECT that reads `self.name`, with every step before it."""
-        steps = [f"{step.name} AS ({step.body})" for step in self.steps() if step.body is not None]
+        steps = [
+            f"{step.name} AS {'MATERIALIZED ' * step.is_stored}({step.body})"
+            for step in self.steps()
+            if step.body is not None
+        ]
         return "WITH " + ",\n".join(steps) + "\n" + final if steps else final
 
     def select(self) -> str:

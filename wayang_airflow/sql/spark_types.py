@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 
 import pyarrow as pa
 from pyarrow import types
@@ -40,8 +39,3 @@ def carrier(arrow: pa.DataType) -> pa.DataType | None:
         is_sound = 0 < len({name.lower() for name in fields}) == arrow.num_fields
         return pa.struct(fields) if is_sound and all(t is not None for t in fields.values()) else None
     return _WIDER.get(arrow)
-
-
-def holds(arrow: pa.DataType, test: Callable[[pa.DataType], bool]) -> bool:
-    """Whether the type, or one nested in it, passes the test."""
-    return test(arrow) or any(holds(arrow.field(index).type, test) for index in range(arrow.num_fields))

@@ -89,11 +89,20 @@ def aggregate(
     """The leaves of `type` are `keys`, then `values`, which are expressions over aggregate calls."""
     calls, results = split_aggregates(values)
     calls = calls or [Call("count_rows", (), INT64)]
-    inputs = list(dict.fromkeys(arg for call in calls for arg in call.args))
+    # Options stay literals.
+    operands = (
+        arg for call in calls for at, arg in enumerate(call.args) if not (at and isinstance(arg, Lit))
+    )
+    inputs = list(dict.fromkeys(operands))
     needed = [*keys, *inputs] or [Lit(1, INT64)]
     rows = project(replace(source, order=()), needed, row_type(needed), op, dialect)
     names = dict(zip(inputs, leaves(rows.type)[len(keys) :]))
-    totals = [with_args(call, [names[arg] for arg in call.args]) for call in calls]
+    totals = [
+        with_args(
+            call, [arg if at and isinstance(arg, Lit) else names[arg] for at, arg in enumerate(call.args)]
+        )
+        for call in calls
+    ]
     renderer = Renderer(rows, totals, op, dialect)
     groups = [dialect.key(column, type_of(key)) for column, key in zip(rows.columns, keys)]
     texts = groups + [renderer[total].text for total in totals]

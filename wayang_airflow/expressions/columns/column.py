@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeAlias
 
 from wayang_airflow.core.errors import PlanError, explains_misuse, suggest
 from wayang_airflow.expressions.nodes import LONGEST_CHOICES, Call, Choices, Col, Expr, Lit, describe
@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from wayang_airflow.expressions.columns.structs import StructMethods
     from wayang_airflow.expressions.columns.text import TextMethods
     from wayang_airflow.expressions.columns.time import TimeMethods
+
+Keys: TypeAlias = "Column | str | Sequence[Column | str]"
+Interpolation = Literal["nearest", "lower", "higher", "midpoint", "linear"]
 
 _BOUNDS = {"both": ("ge", "le"), "left": ("ge", "lt"), "right": ("gt", "le"), "none": ("gt", "lt")}
 
@@ -207,6 +210,22 @@ class Column:
         """The logarithm to base 10: `col("a").log10()`."""
         return call("log10", self)
 
+    def log2(self) -> Column:
+        """The logarithm to base 2: `col("a").log2()`."""
+        return call("log2", self)
+
+    def sin(self) -> Column:
+        """The sine of radians: `col("a").sin()`."""
+        return call("sin", self)
+
+    def cos(self) -> Column:
+        """The cosine of radians: `col("a").cos()`."""
+        return call("cos", self)
+
+    def sign(self) -> Column:
+        """-1, 0 or 1; for a float, as a double, and NaN for NaN: `col("a").sign()`."""
+        return call("signum", self)
+
     def sum(self) -> Column:
         """Exact for integers and decimals; NULL when there is no value: `agg(n=col("a").sum())`."""
         return call("sum", self)
@@ -254,6 +273,80 @@ class Column:
     def all(self) -> Column:
         """Whether every value is true; NULL when there is none: `agg(ok=(col("a") > 0).all())`."""
         return call("all", self)
+
+    def quantile(self, quantile: float, interpolation: Interpolation = "nearest") -> Column:
+        """The value that this share lies below, as a double: `agg(p95=col("a").quantile(0.95))`."""
+        return call("quantile", self, quantile, interpolation)
+
+    def min_by(self, by: Column | str) -> Column:
+        """The value in the row with the least `by`: `agg(first=col("price").min_by("time"))`."""
+        return call("min_by", self, column_or_name(by))
+
+    def max_by(self, by: Column | str) -> Column:
+        """The value in the row with the greatest `by`: `agg(latest=col("price").max_by("time"))`."""
+        return call("max_by", self, column_or_name(by))
+
+    def implode(self, *, order_by: Keys | None = None) -> Column:
+        """All values, NULLs too, as a list; by default sorted: `agg(path=col("a").implode(order_by="t"))`."""
+        return call("implode", self, *_order(order_by, "implode"))
+
+    def over(self, *partition_by: Keys, order_by: Keys | None = None, descending: bool = False) -> Column:
+        """Compute the aggregates and window functions in it over the rows with the same keys.
+
+        `descending` is for the keys of the order that have no direction of their own.
+
+        >>> share = col("amount") / col("amount").sum().over("city")
+        >>> balance = col("amount").cum_sum().over("account", order_by="day")
+        """
+        keys = [key for given in partition_by for key in _keys(given, "over")]
+        return call("over", self, len(keys), *keys, *_order(order_by, "over", descending))
+
+    def shift(self, n: int = 1, *, fill_value: Any = None) -> Column:
+        """The value `n` rows earlier, or later if negative: `col("a").shift().over(order_by="t")`."""
+        return call("shift", self, n, fill_value)
+
+    def diff(self, n: int = 1) -> Column:
+        """The change since `n` rows earlier: `col("a").diff().over(order_by="t")`."""
+        return self - self.shift(n)
+
+    def cum_sum(self) -> Column:
+        """The running total; NULL where the value is: `col("a").cum_sum().over(order_by="t")`."""
+        return when(self.is_not_null()).then(call("cum_sum", self)).otherwise(None)
+
+    def cum_min(self) -> Column:
+        """The least so far; NULL where the value is: `col("a").cum_min().over(order_by="t")`."""
+        return when(self.is_not_null()).then(call("cum_min", self)).otherwise(None)
+
+    def cum_max(self) -> Column:
+        """The greatest so far; NULL where the value is: `col("a").cum_max().over(order_by="t")`."""
+        return when(self.is_not_null()).then(call("cum_max", self)).otherwise(None)
+
+    def cum_count(self) -> Column:
+        """How many values so far are not NULL: `col("a").cum_count().over(order_by="t")`."""
+        return call("cum_count", self)
+
+    def forward_fill(self, limit: int | None = None) -> Column:
+        """For NULL, the last value up to `limit` rows back: `col("a").forward_fill().over(order_by="t")`."""
+        return call("forward_fill", self, limit)
+
+    def rolling_sum(self, window_size: int, *, min_samples: int | None = None) -> Column:
+        """Of the last `window_size` rows: `col("a").rolling_sum(7).over(order_by="t")`.
+
+        It is NULL unless `min_samples` of them have a value; by default, all.
+        """
+        return call("rolling_sum", self, window_size, min_samples)
+
+    def rolling_mean(self, window_size: int, *, min_samples: int | None = None) -> Column:
+        """Like `rolling_sum`, for the average: `col("a").rolling_mean(7).over(order_by="t")`."""
+        return call("rolling_mean", self, window_size, min_samples)
+
+    def first(self) -> Column:
+        """The value in the window's first row, even if NULL: `col("a").first().over("k", order_by="t")`."""
+        return call("first_value", self)
+
+    def last(self) -> Column:
+        """The value in the window's last row, even if NULL: `col("a").last().over("k", order_by="t")`."""
+        return call("last_value", self)
 
     @property
     def dt(self) -> TimeMethods:
@@ -365,7 +458,27 @@ def count(column: Column | str | None = None) -> Column:
     """
     if column is None or (isinstance(column, str) and column == "*"):
         return call("count_rows")
-    return call("count", col(column) if isinstance(column, str) else column)
+    return call("count", column_or_name(column))
+
+
+def column_or_name(value: Any) -> Any:
+    return col(value) if isinstance(value, str) else value
+
+
+def _keys(given: Any, method: str) -> list[Column]:
+    keys = [column_or_name(key) for key in (given if isinstance(given, list | tuple) else [given])]
+    for key in keys:
+        if not isinstance(key, Column):
+            raise PlanError(f"{method} takes column names and expressions, not {type(key).__name__}.")
+    return keys
+
+
+def _order(order_by: Any, method: str, descending: bool = False) -> list[Any]:
+    """Each key, followed by whether it descends."""
+    if not isinstance(descending, bool):
+        raise PlanError(f'{method} takes descending=True or False. For one key, write col("a").desc().')
+    keys = [] if order_by is None else _keys(order_by, method)
+    return [part for k in keys for part in (k.expr, descending if k.descending is None else k.descending)]
 
 
 def _name(name: Any, method: str) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.core.errors import explains_misuse
 
@@ -30,3 +30,23 @@ class ListMethods:
     def last(self) -> Column:
         """`col("tags").list.last()`."""
         return self.get(-1)
+
+    def contains(self, item: Any) -> Column:
+        """Whether some item equals this value: `col("tags").list.contains("sale")`."""
+        return self._call("list_contains", self._items, item)
+
+    def join(self, separator: str, *, ignore_nulls: bool = True) -> Column:
+        """Its texts as one: `col("tags").list.join(", ")`."""
+        return self._call("list_join", self._items, separator, ignore_nulls)
+
+    def sum(self) -> Column:
+        """Its total, which is 0 with no values: `col("prices").list.sum()`."""
+        return self._call("list_total", self._items)
+
+    def unique(self, *, maintain_order: bool = False) -> Column:
+        """Each item once; sorted, unless they are to keep their order: `col("tags").list.unique()`."""
+        return self._call("list_unique", self._items, maintain_order)
+
+    def sort(self, *, descending: bool = False) -> Column:
+        """With NULL last in both directions: `col("tags").list.sort()`."""
+        return self._call("list_sort", self._items, descending)

@@ -140,6 +140,25 @@ class TextMethods:
         """As Python's `urllib.parse.quote(s, safe="")`: `col("s").str.url_encode()`."""
         return self._call("url_encode", self._text)
 
+    def md5(self) -> Column:
+        """The digest of its UTF-8, as 32 hexadecimal digits: `col("s").str.md5()`."""
+        return self._call("md5", self._text)
+
+    def sha256(self) -> Column:
+        """The digest of its UTF-8, as 64 hexadecimal digits: `col("s").str.sha256()`."""
+        return self._call("sha256", self._text)
+
+    def json_path_match(self, json_path: str) -> Column:
+        """One value as text; NULL if there is none, or no JSON: `col("s").str.json_path_match("$.a")`."""
+        return self._call("json_path_match", self._text, json_path)
+
+    def json_decode(self, dtype: Any, *, strict: bool = True) -> Column:
+        """Read JSON as a value of this type: `col("s").str.json_decode(list[int])`.
+
+        A missing key gives NULL. What is no JSON or does not fit is an error, or NULL with `strict=False`.
+        """
+        return self._call("json_decode", self._text, Lit(dtype), strict)
+
     def to_integer(self, *, strict: bool = True) -> Column:
         """The same as `cast(int)`: `col("s").str.to_integer()`."""
         return self._text.cast(int, strict)

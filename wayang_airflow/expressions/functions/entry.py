@@ -45,7 +45,9 @@ class Function:
     #: Whether a call may fail for some values. If so, it stays in its branch and behind earlier filters.
     fails: bool | Callable[[Expr], bool] = False
     is_aggregate: bool = False
-    #: Whether its reference gets NULLs and failures as arguments.
+    #: Whether it looks at the other rows of a window, in their order.
+    needs_order: bool = False
+    #: Whether its reference gets NULLs and failures as arguments. An aggregate then gets whole tuples.
     takes_nulls: bool = False
     #: Whether only its first argument is computed for every row.
     branches: bool = False

@@ -6,10 +6,12 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from wayang_airflow.expressions.casts import cast, make, number
 from wayang_airflow.expressions.functions.entry import Function
 from wayang_airflow.expressions.functions.reference import Failure
 from wayang_airflow.expressions.functions.site import Rule, Site
-from wayang_airflow.expressions.values import BOOLEAN, FLOAT64
+from wayang_airflow.expressions.nodes import Expr
+from wayang_airflow.expressions.values import BOOLEAN, FLOAT64, INT64, kind
 
 
 def _exp(value: float) -> float:
@@ -54,6 +56,25 @@ def _partial(name: str, python: Callable[[float], float], sql: Rule, outside: st
     )
 
 
+def _periodic(name: str, python: Callable[[float], float]) -> Function:
+    """NaN at an infinity, where engines would fail."""
+
+    def bind(value: Expr) -> Expr:
+        value = cast(number(value, name), FLOAT64)
+        is_infinite = make("eq", BOOLEAN, make("abs", FLOAT64, value), math.inf)
+        return make(name, FLOAT64, make("case", FLOAT64, is_infinite, math.nan, value))
+
+    return Function(name, bind=bind, python=python, sql=f"{name}({{0}})")
+
+
+def _sign(value: Expr) -> Expr:
+    result = FLOAT64 if kind(value) == "float" else INT64
+    value = cast(number(value, "sign"), FLOAT64)
+    is_nan = make("is_nan", BOOLEAN, value)
+    is_below, is_above = (make(test, BOOLEAN, value, 0.0) for test in ("lt", "gt"))
+    return cast(make("case", FLOAT64, is_nan, value, is_below, -1.0, is_above, 1.0, value), result)
+
+
 FUNCTIONS = [
     _partial("sqrt", math.sqrt, "sqrt({0})", "< 0"),
     _partial("ln", math.log, "ln({0})", "<= 0"),
@@ -61,10 +82,10 @@ FUNCTIONS = [
     _partial("log2", math.log2, _log2_sql, "<= 0"),
     Function("log1p"),
     Function("exp", takes=[FLOAT64], gives=FLOAT64, python=_exp, sql="exp({0})"),
-    *(
-        Function(name, sql=f"{name}({{args}})")
-        for name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "tanh")
-    ),
+    _periodic("sin", math.sin),
+    _periodic("cos", math.cos),
+    Function("signum", bind=_sign),
+    *(Function(name, sql=f"{name}({{args}})") for name in ("tan", "asin", "acos", "atan", "atan2", "tanh")),
     Function(
         "is_nan",
         takes=[FLOAT64],

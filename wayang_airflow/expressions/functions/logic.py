@@ -11,8 +11,9 @@ from typing import Any
 import pyarrow as pa
 
 from wayang_airflow.expressions.casts import cast, expect, make, unify
+from wayang_airflow.expressions.functions.aggregates import ordered
 from wayang_airflow.expressions.functions.entry import Function
-from wayang_airflow.expressions.functions.reference import Failure, order_key
+from wayang_airflow.expressions.functions.reference import Failure, first_failure, order_key
 from wayang_airflow.expressions.functions.site import Rule, Site, chained, keyed
 from wayang_airflow.expressions.nodes import LONGEST_CHOICES, Choices, Col, Expr, Lit, describe
 from wayang_airflow.expressions.values import (
@@ -133,8 +134,7 @@ def _chosen(*args: Any) -> Any:
 
 
 def _same(left: Any, right: Any) -> Any:
-    failures = [side for side in (left, right) if type(side) is Failure]
-    return failures[0] if failures else order_key(left) == order_key(right)
+    return first_failure((left, right)) or order_key(left) == order_key(right)
 
 
 def _comparison(compare: Callable[..., Any]) -> Callable[[Expr], Callable[..., Any]]:
@@ -206,6 +206,24 @@ def _connective(name: str, python: Callable[..., Any], sql: Rule) -> Function:
     return Function(name, bind=bind, python=python, sql=sql, takes_nulls=True, branches=True)
 
 
+def _extreme(name: str, best: Callable[..., Any]) -> Function:
+    """It passes over NULLs."""
+
+    def bind(*args: Expr) -> Expr:
+        values = [ordered(value, name) for value in unify(args, name)]
+        return make(name, values[0].type, *values) if len(values) > 1 else values[0]
+
+    def python(*values: Any) -> Any:
+        return first_failure(values) or best(
+            (v for v in values if v is not None), key=order_key, default=None
+        )
+
+    def sql(site: Site) -> str:
+        return f"{name}({', '.join(site.dialect.key(arg, site.arg_type()) for arg in site.args)})"
+
+    return Function(name, bind=bind, python=python, sql=sql, takes_nulls=True)
+
+
 FUNCTIONS = [
     # (literal PythonCall, whether to make it, its inputs...): a struct of "value" and "failed".
     Function("python_call"),
@@ -262,8 +280,8 @@ FUNCTIONS = [
         takes_nulls=True,
         branches=True,
     ),
-    Function("least", sql="least({args})"),
-    Function("greatest", sql="greatest({args})"),
+    _extreme("least", min),
+    _extreme("greatest", max),
     Function("alias", bind=lambda value, name: value),
     # Fails the query with this text.
     Function("error", sql=lambda site: site.dialect.fail(site.args[0], site.type), fails=True),

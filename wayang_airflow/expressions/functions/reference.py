@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,10 @@ class Failure(Exception):
         self.cause, self.shown = cause, shown
 
 
+def first_failure(values: Iterable[Any]) -> Failure | None:
+    return next((value for value in values if type(value) is Failure), None)
+
+
 def order_key(value: Any) -> tuple[Any, ...]:
     """Hashable, and ordered as SQL orders: NaN equals itself above all numbers, and NULL is last."""
     if value is None:
@@ -30,6 +34,14 @@ def order_key(value: Any) -> tuple[Any, ...]:
         # Python compares two times of one zone by their clocks.
         return (0, value.astimezone(UTC))
     return (0, value) if value == value else _NAN
+
+
+def sorted_by(rows: Iterable[Sequence[Any]], descending: Sequence[bool]) -> list[Any]:
+    """By their first items, one for each of `descending`. NULL is last in both directions."""
+    result = list(rows)
+    for at, down in reversed(list(enumerate(descending))):
+        result.sort(key=lambda row: ((row[at] is None) != down, order_key(row[at])), reverse=down)
+    return result
 
 
 @functools.cache
@@ -54,3 +66,10 @@ class Total:
     add: Callable[[Any, Sequence[Any]], Any]
     finish: Callable[[Any], Any] = lambda state: state
     of_nothing: Any = None
+
+    def with_values(self, state: Any, values: Iterable[Any]) -> Any:
+        present = [value for value in values if value is not None]
+        return self.add(state, present) if present else state
+
+    def result(self, state: Any) -> Any:
+        return self.of_nothing if state is None else self.finish(state)

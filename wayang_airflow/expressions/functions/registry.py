@@ -11,12 +11,14 @@ from wayang_airflow.expressions.functions import (
     conversions,
     floats,
     formats,
+    json,
     logic,
     nested,
     patterns,
     rounding,
     text,
     time,
+    windows,
 )
 from wayang_airflow.expressions.functions.entry import Function
 from wayang_airflow.expressions.nodes import LEAVES
@@ -28,9 +30,11 @@ _SUBJECTS = (
     rounding,
     floats,
     aggregates,
+    windows,
     text,
     patterns,
     nested,
+    json,
     calendar,
     time,
     formats,

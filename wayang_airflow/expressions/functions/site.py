@@ -15,7 +15,7 @@ from wayang_airflow.expressions.values import type_of
 
 FAILURES = ("zero", "overflow", "domain")
 #: What a template may name, besides the arguments {0}, {1} and so on. See `Site.fill`.
-SLOTS = ("args", "type", "pattern", "repeated_pattern", *FAILURES)
+SLOTS = ("args", "type", "over", "pattern", "repeated_pattern", *FAILURES)
 
 
 class Syntax(Protocol):
@@ -40,6 +40,8 @@ class Syntax(Protocol):
 
     def key(self, sql: str, arrow: pa.DataType) -> str: ...
 
+    def ordered_list(self, value: str, keys: Sequence[tuple[str, bool]]) -> str: ...
+
 
 @dataclass(frozen=True)
 class Site:
@@ -54,6 +56,8 @@ class Site:
     fallible: frozenset[int] = frozenset()
     #: Whether some rows must not compute it.
     in_branch: bool = False
+    #: " OVER (...)" for a call in a window.
+    over: str = ""
 
     @property
     def type(self) -> str:
@@ -80,7 +84,7 @@ class Site:
         return self.dialect.fail(f"({' || '.join(parts)})", self.type)
 
     def fill(self, rule: Rule) -> str:
-        """A template takes {0}, {1}..., {args}, {type}, and the failures {zero}, {overflow} and {domain}.
+        """A template takes {0}, {1}..., {args}, {type}, {over}, and each of the `FAILURES`, as {zero}.
 
         {pattern} is the second argument as the engine's regular expression, and {repeated_pattern} is the
         same for a function that finds every match.
@@ -110,6 +114,8 @@ class Site:
             return self.fail(name)
         if name.endswith("pattern"):
             return self.dialect.text(self.dialect.pattern(self.value(1), repeated=name != "pattern"))
+        if name == "over":
+            return self.over
         return self.type if name == "type" else ", ".join(self.args)
 
 

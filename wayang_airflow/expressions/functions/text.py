@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import operator
 from collections.abc import Callable
 from urllib.parse import quote
@@ -119,7 +120,23 @@ def _stripping(name: str, sql: Rule) -> Function:
     return Function(name, bind=functools.partial(_strip, name), python=getattr(str, name), sql=sql)
 
 
+def _concat_str(separator: Expr, ignore_nulls: Expr, *values: Expr) -> Expr:
+    between, texts = option(separator, str, "The separator"), [cast(value, STRING) for value in values]
+    if not option(ignore_nulls, bool, "ignore_nulls"):
+        return make("concat", STRING, "", *[part for text in texts for part in (between, text)][1:])
+    led = (make("coalesce", STRING, make("concat", STRING, between, text), "") for text in texts)
+    return _slice(make("concat", STRING, "", *led), literal(len(between)), literal(None))
+
+
+def _digest(name: str) -> Function:
+    def python(text: str) -> str:
+        return hashlib.new(name, text.encode(), usedforsecurity=False).hexdigest()
+
+    return Function(name, takes=[STRING], gives=STRING, python=python, sql=f"{name}({{0}})")
+
+
 FUNCTIONS = [
+    Function("concat_str", bind=_concat_str),
     Function("concat", python=lambda *parts: "".join(parts), sql=chained("||")),
     Function("len_chars", takes=[STRING], gives=INT64, python=len, sql="CAST(length({0}) AS BIGINT)"),
     Function(
@@ -194,7 +211,5 @@ FUNCTIONS = [
         sql="url_encode({0})",
     ),
     # Of the text in UTF-8, as hexadecimal digits.
-    Function("md5", sql="md5({0})"),
-    Function("sha1", sql="sha1({0})"),
-    Function("sha256", sql="sha256({0})"),
+    *map(_digest, ("md5", "sha1", "sha256")),
 ]

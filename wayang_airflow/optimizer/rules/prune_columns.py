@@ -65,6 +65,8 @@ def _narrowed(op: Operator, needs: _Needs) -> Operator:
         )
     if needs.all or not isinstance(op.type, Composite):
         return op
+    if isinstance(op, ops.Window):
+        return _narrowed_window(op, needs)
     kept = _kept(op.type, needs)
     if len(kept) == len(op.type.names):
         return op
@@ -74,6 +76,18 @@ def _narrowed(op: Operator, needs: _Needs) -> Operator:
         exprs = dict(op.columns)
         return op.but(columns=tuple((name, exprs[name]) for name in kept), basis=None)
     return op
+
+
+def _narrowed_window(op: ops.Window, needs: _Needs) -> Operator:
+    columns = tuple(column for column in op.columns if needs.has(column[0]))
+    if not columns:
+        return op.source
+    ties = op.tie_breakers
+    if ties is None:
+        used = _of_window(op, needs)
+        ties = tuple(name for name in op.source.type.leaves if used.has(name))
+    is_same = (columns, ties) == (op.columns, op.tie_breakers)
+    return op if is_same else op.but(columns=columns, tie_breakers=ties, basis=None)
 
 
 def _kept(type: Composite, needs: _Needs) -> list[str]:
@@ -104,6 +118,8 @@ def _of_inputs(op: Operator, needs: _Needs) -> list[_Needs]:
                 _Needs(needs.names - dict(op.found).keys(), needs.all) | _used(op.keys(0)),
                 _used(op.keys(1)),
             ]
+        case ops.Window():
+            return [_of_window(op, needs)]
         case ops.JoinRecords():
             return _of_join(op, needs)
         case ops.Query() if op.type != PENDING:
@@ -121,6 +137,14 @@ def _by_traits(op: Operator, side: int, needs: _Needs) -> _Needs:
     for argument in op.arguments(side):
         needs |= _read_by(argument)
     return needs if op.traits.names_its_columns else needs | _ALL
+
+
+def _of_window(op: ops.Window, needs: _Needs) -> _Needs:
+    passed = _Needs(needs.names.difference(dict(op.columns)), needs.all)
+    calls = [call for name, call in op.columns if needs.has(name) or op.type == PENDING]
+    if not calls:
+        return passed
+    return passed | _used([*op.partition_by, *op.order_by.exprs, *calls, *map(Col, op.tie_breakers or ())])
 
 
 def _before_suffix(name: str, op: ops.JoinRecords, other: frozenset[str]) -> str:

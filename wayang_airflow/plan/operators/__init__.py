@@ -51,6 +51,7 @@ from wayang_airflow.plan.operators.relational import (
 )
 from wayang_airflow.plan.operators.reshaping import Explode, Neighbours, Pivot, Unnest, Unpivot
 from wayang_airflow.plan.operators.traits import Holds, InputScope, Ordering, Role, RowCount, Traits
+from wayang_airflow.plan.operators.window import Window
 
 __all__ = [
     "Aggregate",
@@ -110,6 +111,7 @@ __all__ = [
     "Unnest",
     "Unpivot",
     "Variadic",
+    "Window",
     "Write",
     "ZipWithId",
 ]

@@ -39,6 +39,8 @@ class Hints:
     prefer_dataset: bool = False
     #: The version under which its functions are declared to depend only on their elements and their code.
     deterministic: str | None = None
+    #: Whether the call that made it also made the operator after it, whose target platforms it then shares.
+    is_part: bool = False
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -98,6 +98,10 @@ class RowExecutor:
                 return ([sum(map(len, batches))] for batches in inputs)
             case ops.Limit():
                 return _limit(inputs[0], op.count)
+            case ops.Window():
+                from wayang_airflow.platforms.rows.windows import run_window
+
+                return run_window(op, inputs[0], self.budget)
             case ops.Union():
                 return chain(*inputs)
             case ops.Cartesian():

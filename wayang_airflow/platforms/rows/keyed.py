@@ -86,7 +86,7 @@ def cartesian(left: Iterable[Batch], right: Iterable[Batch], budget: Budget) -> 
     yield from batched(_pair((a, b)) for ours in left for theirs in kept for a in ours for b in theirs)
 
 
-def _parts(
+def parts(
     sides: Sequence[Iterator[Keyed]], budget: Budget, depth: int = 0
 ) -> Iterator[list[Iterable[Keyed]]]:
     """The sides in parts that hold the same keys, with the last side of each part fit for memory."""
@@ -96,25 +96,25 @@ def _parts(
         return
     scattered = [scatter(side, budget, depth) for side in (last, *sides[:-1])]
     for spools in zip(*scattered[1:], scattered[0]):
-        yield from _parts([iter(spool) for spool in spools], budget, depth + 1)
+        yield from parts([iter(spool) for spool in spools], budget, depth + 1)
         for spool in spools:
             spool.close()
 
 
-def _groups(batches: Iterable[Keyed]) -> dict[Any, list[Any]]:
-    groups = defaultdict(list)
+def groups(batches: Iterable[Keyed]) -> dict[Any, list[Any]]:
+    found = defaultdict(list)
     for keys, elements in batches:
         for key, element in zip(keys, elements):
-            groups[key].append(element)
-    return groups
+            found[key].append(element)
+    return found
 
 
 def _group(batches: Iterator[Keyed], is_whole: bool, budget: Budget) -> Iterator[Any]:
     if is_whole:
         yield [element for _, elements in batches for element in elements]
         return
-    for [part] in _parts([batches], budget):
-        yield from _groups(part).values()
+    for [part] in parts([batches], budget):
+        yield from groups(part).values()
 
 
 def _reduce(batches: Iterator[Keyed], function: UserFunction, budget: Budget) -> Iterator[Any]:
@@ -161,8 +161,8 @@ def _fold(
 
 
 def _join(left: Iterator[Keyed], right: Iterator[Keyed], budget: Budget) -> Iterator[Any]:
-    for ours, theirs in _parts([left, right], budget):
-        matches = _groups(theirs)
+    for ours, theirs in parts([left, right], budget):
+        matches = groups(theirs)
         matches.pop(NO_MATCH, None)
         for keys, elements in ours:
             for key, element in zip(keys, elements):
@@ -181,7 +181,7 @@ def _co_group(left: Iterator[Keyed], right: Iterator[Keyed], budget: Budget) -> 
 
 
 def _intersect(left: Iterator[Keyed], right: Iterator[Keyed], budget: Budget) -> Iterator[Any]:
-    for ours, theirs in _parts([left, right], budget):
+    for ours, theirs in parts([left, right], budget):
         unseen = {key for keys, _ in theirs for key in keys}
         for keys, elements in ours:
             for key, element in zip(keys, elements):

@@ -12,10 +12,9 @@ from wayang_airflow.expressions.casts import cast
 from wayang_airflow.expressions.functions.reference import Failure, order_key
 from wayang_airflow.expressions.functions.registry import FUNCTIONS
 from wayang_airflow.expressions.nodes import Call, Col, Expr
-from wayang_airflow.expressions.values import literal
 from wayang_airflow.plan.joins import joined_columns
 from wayang_airflow.plan.operators import Aggregate, DropDuplicates, JoinRecords, Neighbours, Operator
-from wayang_airflow.platforms.rows.evaluation import compile_expression
+from wayang_airflow.platforms.rows.evaluation import compile_operand, compile_row
 from wayang_airflow.sql.failures import data_error
 from wayang_airflow.types.batches import batched
 from wayang_airflow.types.codec import builder, item_rows
@@ -31,9 +30,7 @@ def aggregate(op: Aggregate, input_type: ElementType, batches: Iterable[Batch]) 
     calls, results = split_aggregates(
         [bind(e, input_type, op.place, aggregates=True) for _, e in op.aggregates]
     )
-    inputs = [
-        compile_expression(call.args[0] if call.args else literal(1), names, op.place) for call in calls
-    ]
+    inputs = [compile_operand(call, names, op.place) for call in calls]
     totals = [FUNCTIONS[call.function].reference(call) for call in calls]
     groups: dict[Row, tuple[Row, list[Any]]] = {} if op.keys else {(): ((), [None] * len(calls))}
     for batch in batches:
@@ -46,15 +43,12 @@ def aggregate(op: Aggregate, input_type: ElementType, batches: Iterable[Batch]) 
         for same, rows in members.items():
             states = groups[same][1]
             for index, (read, total) in enumerate(zip(inputs, totals)):
-                if values := [value for value in map(read, rows) if value is not None]:
-                    states[index] = total.add(states[index], values)
+                states[index] = total.with_values(states[index], map(read, rows))
     result_of = _evaluator(results, [f"a{index}" for index in range(len(calls))], op)
 
     def finish(key: Row, states: list[Any]) -> Row:
         try:
-            values = tuple(
-                t.of_nothing if state is None else t.finish(state) for t, state in zip(totals, states)
-            )
+            values = tuple(total.result(state) for total, state in zip(totals, states))
         except Failure as failure:
             raise data_error(failure.cause, op.place) from None
         return key + result_of(values)
@@ -168,8 +162,7 @@ def _joined_row(op: JoinRecords, left_type: ElementType, right_type: ElementType
 
 
 def _evaluator(exprs: Sequence[Expr], names: Sequence[str], op: Operator) -> Callable[[Row], Row]:
-    functions = [compile_expression(expr, names, op.place) for expr in exprs]
-    return lambda row: tuple([function(row) for function in functions])
+    return compile_row(exprs, names, op.place)
 
 
 def _hashable(key: Row) -> Row:

@@ -12,7 +12,7 @@ from wayang_airflow.plan import operators as ops
 from wayang_airflow.platforms.rows import keyed as rows
 from wayang_airflow.platforms.rows.calls import UserFunction
 from wayang_airflow.platforms.rows.keys import NO_MATCH, portable_hash
-from wayang_airflow.platforms.rows.spill import Budget
+from wayang_airflow.platforms.rows.spill import Budget, Keyed
 from wayang_airflow.platforms.spark.exchange import Batches, Gather, Pair, Scatter
 from wayang_airflow.platforms.spark.serialized_batches import SerializedBatch, partition_index, to_blob
 from wayang_airflow.platforms.spark.streams import Form, Stream, each
@@ -23,7 +23,7 @@ from wayang_airflow.types.record import Tuple2
 #: Partial results that a task holds before it sends them on.
 _MOST_PARTIALS = 500_000
 #: What one task's operator holds as Python objects before it spills. Spark's own default is the same.
-_BUDGET = Budget(512 << 20)
+BUDGET = Budget(512 << 20)
 
 Op = TypeVar("Op", bound=ops.Operator)
 
@@ -139,8 +139,11 @@ def _pairs(op: ops.Operator, side: int, batches: Batches) -> Iterator[list[Pair]
 
 
 def _combine(op: ops.Operator, *sides: Iterator[list[Pair]]) -> Batches:
-    unzipped = [(([p[0] for p in pairs], [p[1] for p in pairs]) for pairs in side) for side in sides]
-    return rows.combine(op, unzipped, _BUDGET)
+    return rows.combine(op, list(map(unzipped, sides)), BUDGET)
+
+
+def unzipped(batches: Iterable[list[Pair]]) -> Iterator[Keyed]:
+    return (([pair[0] for pair in pairs], [pair[1] for pair in pairs]) for pairs in batches)
 
 
 def _addressed(pairs: list[Pair], width: int) -> list[tuple[int, Pair]]:
@@ -200,5 +203,5 @@ def _to_all(width: int, batches: Batches) -> Iterator[list[tuple[int, Any]]]:
 
 
 def _product(is_swapped: bool, large: Batches, small: Batches) -> Batches:
-    pairs = rows.cartesian(large, small, _BUDGET)
+    pairs = rows.cartesian(large, small, BUDGET)
     return ([Tuple2(b, a) for a, b in batch] for batch in pairs) if is_swapped else pairs

@@ -10,7 +10,7 @@ from wayang_airflow.plan.operators import RowCount
 from wayang_airflow.platforms.rows.keyed import KEYED_OPERATORS
 from wayang_airflow.platforms.rows.relational import RELATIONAL_OPERATORS
 from wayang_airflow.platforms.rows.steps import STEP_OPERATORS, step_for
-from wayang_airflow.platforms.spark import keyed, positions, relational, sorting
+from wayang_airflow.platforms.spark import keyed, positions, relational, sorting, windows
 from wayang_airflow.platforms.spark.streams import Form, Stream
 
 
@@ -31,6 +31,7 @@ _RUNNERS: dict[type, Callable[..., Any]] = {
     ops.Union: keyed.union,
     ops.Cartesian: keyed.cartesian,
     ops.Sort: sorting.sort,
+    ops.Window: windows.run_window,
     ops.Limit: positions.limit,
     ops.Sample: positions.sample,
     ops.ZipWithId: positions.zip_with_id,

@@ -47,6 +47,8 @@ class Dialect:
     pinned: ClassVar[str] = "CASE WHEN random() >= 0 THEN {0} END"
     #: Whether the engine copies a step's expressions into the next one, unless they are pinned.
     merges_steps: ClassVar[bool] = False
+    #: Whether it can be told to compute a step once, however often that is read.
+    stores_steps: ClassVar[bool] = False
     #: Whether it already takes an expression that can fail the query for volatile.
     failure_is_pinned: ClassVar[bool] = False
     #: A double from 0 up to 1: at random, and as a hash of {0}, a list of values. None refuses seeds.
@@ -138,7 +140,14 @@ class Dialect:
         """A value as it must be written to be grouped, joined or sorted by. May raise Unsupported."""
         return sql
 
+    def ordered_list(self, value: str, keys: Sequence[tuple[str, bool]]) -> str:
+        """An aggregate that lists values, NULLs too, in the order of `keys`. NULL for no rows."""
+        return f"array_agg({value} ORDER BY {order_sql(keys)})"
+
     def joined_text(self, text: str, separator: str, keys: Sequence[tuple[str, bool]], distinct: bool) -> str:
         """An aggregate that joins texts in the order of `keys`: each with whether it descends, NULL last."""
-        order = ", ".join(f"{key}{' DESC' * descends} NULLS LAST" for key, descends in keys)
-        return f"string_agg({'DISTINCT ' * distinct}{text}, {separator} ORDER BY {order})"
+        return f"string_agg({'DISTINCT ' * distinct}{text}, {separator} ORDER BY {order_sql(keys)})"
+
+
+def order_sql(keys: Sequence[tuple[str, bool]]) -> str:
+    return ", ".join(f"{key}{' DESC' * descends} NULLS LAST" for key, descends in keys)

@@ -21,6 +21,7 @@ from wayang_airflow.expressions.values import (
     NUMBERS,
     WHITE_SPACE,
     Unsupported,
+    holds,
     kind_of,
     type_of,
 )
@@ -59,6 +60,8 @@ _TRY = "TRY_CAST({0} AS {type})"
 # Nine searches for one byte are four times quicker than one for a pattern.
 _CONTROLS = " OR ".join(f"contains({{0}}, chr({ord(space)}))" for space in WHITE_SPACE if space < " ")
 _MAY_HOLD_OTHER_SPACES = f"strlen({{0}}) > length({{0}}) OR {_CONTROLS}"
+# Outside its strings, DuckDB also takes a comma before a closing bracket, NaN and Infinity.
+_LENIENT_JSON = r"""^(?:[^"]|"(?:[^"\\]|\\.)*")*(?:,\s*[\]}]|[aA][nN]|[iI])"""
 
 
 def held_as(arrow: pa.DataType) -> pa.DataType:
@@ -204,6 +207,36 @@ def _captures(site: Site) -> str:
     return f"regexp_extract({site.args[0]}, {site.fill('{pattern}')}, [{names}])"
 
 
+def _struct(site: Site) -> str:
+    if holds(type_of(site.call), pa.types.is_null):
+        raise Unsupported("DuckDB has no field without a type")
+    return site.fill("CAST(row({args}) AS {type})")
+
+
+def _from_json(site: Site, path: str, start: str = "") -> str:
+    """For strict JSON, whose first character matches `start`."""
+    if site.value(1):
+        raise Unsupported("DuckDB reads JSON's numbers as doubles")
+    text = site.args[0]
+    is_sound = f"json_valid({text}) AND NOT regexp_matches({text}, {site.dialect.text(_LENIENT_JSON)})"
+    has_shape = f" AND regexp_matches({text}, '^\\s*{start}')" if start else ""
+    return f"CASE WHEN {is_sound}{has_shape} THEN json_extract_string({text}, {path}) END"
+
+
+def _json_at_path(site: Site) -> str:
+    steps = [site.value(index) for index in range(2, len(site.args))]
+    if any(isinstance(step, str) and (not step or {*step} & {*'"\\\0'}) for step in steps):
+        raise Unsupported("DuckDB's JSON paths cannot hold such a key")
+    path = "".join(f'."{s}"' if isinstance(s, str) else f"[{'#' * (s < 0)}{s}]" for s in steps)
+    return _from_json(site, site.dialect.text(f"${path}"))
+
+
+def _json_members(site: Site) -> str:
+    keys = (site.value(index) for index in range(2, len(site.args)))
+    pointers = ", ".join(site.dialect.text("/" + key.replace("~", "~0").replace("/", "~1")) for key in keys)
+    return _from_json(site, f"[{pointers}]", "[{]") if pointers else _from_json(site, "'$[*]'", r"\[")
+
+
 def _case(macro: str, in_domain: str) -> Callable[[Site], str]:
     return lambda site: site.fill(in_domain if site.call.in_domain else f"{macro}({{0}})")
 
@@ -214,6 +247,7 @@ class DuckDbDialect(Dialect):
     patterns = "re2"
     calls_python = True
     failure_is_pinned = True
+    stores_steps = True
     joins: ClassVar[Mapping[str, str]] = {**Dialect.joins, "semi": "SEMI JOIN", "anti": "ANTI JOIN"}
     hashed = "((hash(hash({0})) >> 11) / 9007199254740992)"
     functions: ClassVar[Mapping[str, Rule | None]] = {
@@ -239,6 +273,7 @@ class DuckDbDialect(Dialect):
         "is_finite": "isfinite({0})",
         "is_negative_zero": "(abs({0}) = 0 AND signbit({0}))",
         "median": "median({0})",
+        "last_not_null": "last_value({0} IGNORE NULLS){over}",
         "min_by": best_by("arg_min_null", "row"),
         "max_by": best_by("arg_max_null", "row"),
         "len_bytes": "strlen({0})",
@@ -262,7 +297,14 @@ class DuckDbDialect(Dialect):
         "regex_replace": _replace(""),
         "regex_replace_all": _replace(", 'g'"),
         "struct_field": "struct_extract({0}, {1})",
+        "struct": _struct,
+        "json_at_path": _json_at_path,
+        "json_members": _json_members,
         "list": "[{args}]",
+        "list_total": "CAST(coalesce(list_sum({0}), 0) AS {type})",
+        "list_unique": "list_filter({0}, lambda kept, place: list_position({0}, kept) = place)",
+        "list_sorted_unique": "list_sort(CASE WHEN list_count({0}) < len({0}) "
+        "THEN list_append(list_distinct({0}), NULL) ELSE list_distinct({0}) END)",
         "list_len": "len({0})",
         "list_get": "list_extract({0}, {1})",
         "item": "list_extract({0}, {1} + 1)",

@@ -222,6 +222,22 @@ def _in_list(site: Site) -> str:
     return f"({site.args[0]} = ANY({choices}))"
 
 
+def _from_items(select: str) -> Rule:
+    """An array from a query over the list {0}. Its items are `u`, and {1} is that as a key."""
+
+    def write(site: Site) -> str:
+        query = select.format(site.args[0], site.dialect.key("u", site.arg_type().value_type))
+        return f"CASE WHEN {site.args[0]} IS NOT NULL THEN ARRAY({query}) END"
+
+    return write
+
+
+def _index_of(site: Site) -> str:
+    """An array need not start at 1, and a column's collation may take unequal texts for equal."""
+    items, wanted = site.args[0], site.dialect.key(site.args[1], site.arg_type(1))
+    return f"CAST(coalesce(array_position({items}, {wanted}) - array_lower({items}, 1), -1) AS BIGINT)"
+
+
 def _spelled(text: str) -> str:
     if not can_spell(text):
         raise Unsupported("PostgreSQL's text cannot hold NUL")
@@ -233,6 +249,7 @@ class PostgresDialect(Dialect):
     types = TYPES
     patterns = "postgres"
     merges_steps = True
+    stores_steps = True
     # Unlike IS NOT DISTINCT FROM, this can be a hash join.
     same_key = "(ARRAY[{0}] = ARRAY[{1}])"
     hashed = f"((hashtextextended(CAST(ROW({{0}}) AS TEXT), 0) & {2**53 - 1}) / {2**53}.0)"
@@ -260,10 +277,10 @@ class PostgresDialect(Dialect):
         "exp": _EXP,
         "is_negative_zero": "(abs({0}) = 0 AND CAST({0} AS TEXT) = '-0')",
         # avg() keeps only 16 digits of exact numbers, and squares doubles, which may overflow.
-        "mean": "CAST(round(CAST(sum({0}) AS NUMERIC), 80) / count({0}) AS {type})",
-        "mean:float": "(sum({0}) / count({0}))",
-        "min:boolean": "bool_and({0})",
-        "max:boolean": "bool_or({0})",
+        "mean": "CAST(round(CAST(sum({0}){over} AS NUMERIC), 80) / count({0}){over} AS {type})",
+        "mean:float": "(sum({0}){over} / count({0}){over})",
+        "min:boolean": "bool_and({0}){over}",
+        "max:boolean": "bool_or({0}){over}",
         "try_sum": _fitted("sum({0})"),
         **dict.fromkeys(("first", "last", "min_by"), _one_of(" ASC")),
         "max_by": _one_of(" DESC"),
@@ -282,6 +299,15 @@ class PostgresDialect(Dialect):
         "list_get": "({0})[CASE WHEN {1} > 0 THEN array_lower({0}, 1) + {1} - 1 "
         "ELSE array_upper({0}, 1) + {1} + 1 END]",
         "item": "({0})[CAST(array_lower({0}, 1) + {1} AS INTEGER)]",
+        "index_of:list": _index_of,
+        "join": "array_to_string({0}, {1})",
+        "list_total": "(SELECT CAST(coalesce(sum(u), 0) AS {type}) FROM unnest({0}) u)",
+        "list_sort": _from_items("SELECT u FROM unnest({0}) u ORDER BY {1}"),
+        "list_sort_down": _from_items("SELECT u FROM unnest({0}) u ORDER BY {1} DESC NULLS LAST"),
+        "list_sorted_unique": _from_items("SELECT DISTINCT {1} FROM unnest({0}) u ORDER BY 1"),
+        "list_unique": _from_items(
+            "SELECT {1} FROM unnest({0}) WITH ORDINALITY AS items(u, place) GROUP BY 1 ORDER BY min(place)"
+        ),
         "second": f"({_MICROSECONDS} / 1000000)",
         "microsecond": f"({_MICROSECONDS} % 1000000)",
         "epoch_us": "CAST(EXTRACT(EPOCH FROM {0}) * 1000000 AS BIGINT)",

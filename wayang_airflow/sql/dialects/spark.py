@@ -24,13 +24,14 @@ from wayang_airflow.expressions.values import (
     STRING,
     TIMESTAMP,
     Unsupported,
+    holds,
     integer_range,
     kind_of,
     literal,
     type_of,
 )
 from wayang_airflow.sql.dialects.base import Dialect
-from wayang_airflow.sql.spark_types import carrier, holds
+from wayang_airflow.sql.spark_types import carrier
 
 TYPES = {
     pa.null(): "VOID",
@@ -55,7 +56,7 @@ _LONG_DIGITS = 18
 # Spark's own floor gives a BIGINT, and its round goes through decimal text.
 _FLOOR = "CASE WHEN rint({0}) > {0} THEN rint({0}) - 1 ELSE rint({0}) END"
 _CEILING = f"(- {_FLOOR.format('(- {0})')})"
-_EXACT_SUM = "sum(CAST({0} AS DECIMAL(20, 0)))"
+_EXACT_SUM = "sum(CAST({0} AS DECIMAL(20, 0))){over}"
 _INFINITY = "CAST('Infinity' AS DOUBLE)"
 _TRY = "TRY_CAST({0} AS {type})"
 #: Up to here, the extra digit that Java prints for a few doubles is rounded away.
@@ -143,12 +144,32 @@ def _quotient(site: Site) -> str:
 
 def _integer_sum(site: Site) -> str:
     """A partial sum of BIGINTs may overflow though the total does not."""
-    return site.fill(_EXACT_SUM if site.arg_type().bit_width == 64 else "sum({0})")
+    return site.fill(_EXACT_SUM if site.arg_type().bit_width == 64 else "sum({0}){over}")
 
 
 def _mean(total: Callable[[Site], str]) -> Callable[[Site], str]:
     """Spark's own average rounds decimals to four more places, and adds integers as doubles."""
-    return lambda site: f"(CAST({total(site)} AS DOUBLE) / nullif(count({site.args[0]}), 0))"
+    return lambda site: f"(CAST({total(site)} AS DOUBLE) / nullif(count({site.args[0]}){site.over}, 0))"
+
+
+def _count_distinct(site: Site) -> str:
+    """A window takes no DISTINCT, and a set tells -0.0 from 0.0."""
+    is_plain = not holds(site.arg_type(), pa.types.is_floating)
+    return site.fill(
+        _whole("size(collect_set({0}){over})") if site.over and is_plain else "count(DISTINCT {0})"
+    )
+
+
+def _sorted_values(collect: str, value: str, keys: Sequence[tuple[str, bool]]) -> str:
+    fields = "".join(f", {key} AS k{at}" for at, (key, _) in enumerate(keys))
+    tests = " ".join(
+        f"WHEN {one}.k{at} {'>' if descends else '<'} {other}.k{at} "
+        f"OR ({one}.k{at} IS NOT NULL AND {other}.k{at} IS NULL) THEN {verdict}"
+        for at, (_, descends) in enumerate(keys)
+        for one, other, verdict in (("a", "b", -1), ("b", "a", 1))
+    )
+    gathered = f"{collect}(struct({value} AS v{fields}))"
+    return f"transform(array_sort({gathered}, (a, b) -> CASE {tests} ELSE 0 END), e -> e.v)"
 
 
 def _in_list(site: Site) -> str:
@@ -211,6 +232,21 @@ def _like(site: Site) -> str:
     return f"regexp_like({site.args[0]}, {site.dialect.text(pattern)})"
 
 
+def _list_total(site: Site) -> str:
+    """Integers are added as decimals, since a partial sum may overflow though the total does not."""
+    room = "DECIMAL(37, 0)" if kind_of(type_of(site.call)) == "integer" else site.type
+    step = f"(total, summand) -> CAST(total + coalesce(summand, 0) AS {room})"
+    return f"CAST(aggregate({site.args[0]}, CAST(0 AS {room}), {step}) AS {site.type})"
+
+
+def _list_unique(site: Site) -> str:
+    """Adding zero makes -0.0 the same as 0.0."""
+    is_float = kind_of(site.arg_type().value_type) == "float"
+    return site.fill(
+        "array_distinct(transform({0}, kept -> kept + 0F))" if is_float else "array_distinct({0})"
+    )
+
+
 def _whole(expression: str) -> str:
     return f"CAST({expression} AS BIGINT)"
 
@@ -250,7 +286,9 @@ class SparkDialect(Dialect):
         "sum:integer": lambda site: f"CAST({_integer_sum(site)} AS {site.type})",
         "try_sum:integer": "try_sum({0})",
         "mean:integer": _mean(_integer_sum),
-        "mean:decimal": _mean(lambda site: f"sum({site.args[0]})"),
+        "mean:decimal": _mean(lambda site: site.fill("sum({0}){over}")),
+        "n_unique": _count_distinct,
+        "last_not_null": "last_value({0}) IGNORE NULLS{over}",
         "min_by": best_by("min_by", "struct"),
         "max_by": best_by("max_by", "struct"),
         "is_alpha": r"regexp_like({0}, '\\A\\pL+\\z')",
@@ -268,7 +306,11 @@ class SparkDialect(Dialect):
         "regex_replace_all": _replace_all,
         "like": _like,
         "struct_field": "({0})[{1}]",
+        "struct": "CAST(struct({args}) AS {type})",
         "list": "array({args})",
+        "list_total": _list_total,
+        "list_unique": _list_unique,
+        "list_sorted_unique": lambda site: f"array_sort({_list_unique(site)})",
         "list_len": _whole("array_size({0})"),
         "list_get": "try_element_at({0}, CAST({1} AS INT))",
         "item": "get({0}, CAST({1} AS INT))",
@@ -278,7 +320,7 @@ class SparkDialect(Dialect):
         "list_concat": "concat({0}, {1})",
         "list_min": "array_min({0})",
         "list_max": "array_max({0})",
-        "list_sort": "sort_array({0})",
+        "list_sort": "array_sort({0})",
         "list_sort_down": "sort_array({0}, FALSE)",
         "list_reverse": "reverse({0})",
         "list_distinct": "array_distinct({0})",
@@ -376,17 +418,12 @@ class SparkDialect(Dialect):
             raise Unsupported("Spark cannot compare maps")
         return sql
 
+    def ordered_list(self, value: str, keys: Sequence[tuple[str, bool]]) -> str:
+        return f"CASE WHEN count(*) > 0 THEN {_sorted_values('collect_list', value, keys)} END"
+
     def joined_text(self, text: str, separator: str, keys: Sequence[tuple[str, bool]], distinct: bool) -> str:
         """Spark's own listagg breaks its optimizer when it stands beside a DISTINCT aggregate."""
-        fields = "".join(f", {key} AS k{at}" for at, (key, _) in enumerate(keys))
-        tests = " ".join(
-            f"WHEN {one}.k{at} {'>' if descends else '<'} {other}.k{at} "
-            f"OR ({one}.k{at} IS NOT NULL AND {other}.k{at} IS NULL) THEN {verdict}"
-            for at, (_, descends) in enumerate(keys)
-            for one, other, verdict in (("a", "b", -1), ("b", "a", 1))
-        )
-        gathered = f"collect_{'set' if distinct else 'list'}(struct({text} AS v{fields}))"
-        texts = f"transform(array_sort({gathered}, (a, b) -> CASE {tests} ELSE 0 END), e -> e.v)"
+        texts = _sorted_values("collect_set" if distinct else "collect_list", text, keys)
         return f"CASE WHEN count({text}) > 0 THEN array_join({texts}, {separator}) END"
 
 

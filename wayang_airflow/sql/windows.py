@@ -1,0 +1,96 @@
+"""The Window operator as SQL."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from wayang_airflow.expressions.functions.registry import FUNCTIONS
+from wayang_airflow.expressions.functions.site import Site
+from wayang_airflow.expressions.functions.windows import RANKS
+from wayang_airflow.expressions.nodes import Expr, Lit
+from wayang_airflow.expressions.values import Unsupported, type_of
+from wayang_airflow.plan.operators import Window
+from wayang_airflow.plan.windows import BoundWindow, operands_of
+from wayang_airflow.sql import steps
+from wayang_airflow.sql.dialects.base import Dialect, order_sql
+from wayang_airflow.sql.relation import Relation, new_name
+from wayang_airflow.types.elements import records_of
+
+
+def window(op: Window, source: Relation, dialect: Dialect) -> Relation:
+    bound = BoundWindow.of(op)
+    if not bound.order and dialect.stores_steps:
+        return _joined_to_totals(op, bound, source, dialect)
+    calls, results = bound.split()
+    operands = (operand for call in calls for operand in operands_of(call))
+    keys = [*bound.partition, *(key for key, _ in bound.order), *bound.ties]
+    exprs = list(dict.fromkeys([*steps.leaves(source.type), *keys, *operands]))
+    rows = steps.project(source, exprs, steps.row_type(exprs), op, dialect)
+    names = dict(zip(exprs, rows.columns))
+    texts = [_call_sql(call, _over(call, bound, names, dialect), names, op, dialect) for call in calls]
+    added = [f"{text} AS c{index}" for index, text in enumerate(texts, len(source.columns))]
+    body = f"SELECT {', '.join([*source.columns, *added, *source.order_columns])} FROM {rows.name}"
+    passed = steps.row_type(steps.leaves(source.type))
+    type = records_of(
+        (field.name, field.type) for field in [*passed.schema, *steps.row_type(calls, "a").schema]
+    )
+    inner = (call.args[0] if call.function == "trailing" else call for call in calls)
+    risks = frozenset(call.function for call in inner if FUNCTIONS[call.function].may_fail(call))
+    computed = Relation(new_name(), type, body, (rows,), source.order, source.derived, op, risks)
+    return steps.project(computed, [*steps.leaves(passed), *results], op.type, op, dialect)
+
+
+def _call_sql(call: Expr, over: str, names: Mapping[Expr, str], op: Window, dialect: Dialect) -> str:
+    call = call.args[0] if call.function == "trailing" else call
+    dialect.check(call)
+    args = [dialect.literal(a.value, type_of(a)) if isinstance(a, Lit) else names[a] for a in call.args]
+    sql = dialect.write(Site(dialect, call, args, op.id, over=over))
+    if over not in sql:
+        raise Unsupported(f"{dialect.name} has no {call.function} over a window")
+    return sql
+
+
+def _over(call: Expr, bound: BoundWindow, names: Mapping[Expr, str], dialect: Dialect) -> str:
+    def key(expr: Expr) -> str:
+        return dialect.key(names[expr], type_of(expr))
+
+    clauses = [f"PARTITION BY {', '.join(map(key, bound.partition))}"] if bound.partition else []
+    order = bound.order if call.function in RANKS else [*bound.order, *((tie, False) for tie in bound.ties)]
+    if order:
+        clauses.append(f"ORDER BY {order_sql([(key(expr), down) for expr, down in order])}")
+    if call.function == "trailing":
+        rows = call.args[1].value
+        clauses.append(f"ROWS BETWEEN {'UNBOUNDED' if rows is None else rows} PRECEDING AND CURRENT ROW")
+    elif call.function == "last_value":
+        clauses.append("ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING")
+    return f" OVER ({' '.join(clauses)})"
+
+
+def _joined_to_totals(op: Window, bound: BoundWindow, source: Relation, dialect: Dialect) -> Relation:
+    """Unlike a window it sorts nothing, and it serves for every aggregate."""
+    keyed, ours = steps.with_keys(source, bound.partition, op, dialect, "a.")
+    columns = ", ".join(keyed.columns + keyed.order_columns)
+    rows = Relation(
+        new_name(), keyed.type, f"SELECT {columns} FROM {keyed.name}", (keyed,), keyed.order, is_stored=True
+    )
+    type = steps.row_type([*bound.partition, *bound.values])
+    totals = steps.aggregate(
+        replace(rows, type=source.type), bound.partition, bound.values, type, op, dialect
+    )
+    theirs = _keys(totals, bound.partition, dialect)
+    values = [f"a.{name}" for name in source.columns] + [f"b.{name}" for name in totals.columns[len(ours) :]]
+    items = [f"{value} AS c{index}" for index, value in enumerate(values)]
+    items += [f"a.{name} AS {name}" for name in source.order_columns]
+    on = " AND ".join(map(dialect.same_key.format, ours, theirs)) or "TRUE"
+    body = f"SELECT {', '.join(items)} FROM {rows.name} a JOIN {totals.name} b ON {on}"
+    derived = {
+        f"c{index}": totals.derived[name]
+        for index, name in enumerate(totals.columns[len(ours) :], len(source.columns))
+        if name in totals.derived
+    }
+    return Relation(new_name(), op.type, body, (rows, totals), source.order, derived)
+
+
+def _keys(totals: Relation, keys: Sequence[Expr], dialect: Dialect) -> list[str]:
+    return [dialect.key(f"b.{name}", type_of(key)) for name, key in zip(totals.columns, keys)]
