@@ -13,6 +13,7 @@ BENCHMARKS = (
     "tpch",
     "tpch --scale 10 --repeats 3",
     "opaque",
+    "shapes",
     "imports",
     "lakehouse",
     "merge",

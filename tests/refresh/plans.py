@@ -112,4 +112,12 @@ MARTS = {
         "WITH m AS (SELECT day, median(units) AS mid FROM sales GROUP BY 1) "
         "SELECT s.day, id FROM sales s JOIN m ON s.day = m.day WHERE units >= mid"
     ),
+    "explode": lambda sales, shops: sales.with_columns(city=col("city").str.split("o")).explode("city"),
+    "unpivot": lambda sales, shops: sales.unpivot(["units", "amount"], index=["day", "id"]),
+    "pivot": lambda sales, shops: sales.pivot(
+        "shop", [1, 2], index="day", values="units", aggregate_function="sum"
+    ),
+    "as-of join": lambda sales, shops: sales.join_asof(
+        shops.rename({"size": "units"}), on="units", by="shop"
+    ),
 }

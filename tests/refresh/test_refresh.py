@@ -251,6 +251,18 @@ def test_checks_see_what_an_overwrite_s_would(lake):
             lake.refresh(mart(allowed, condition))
 
 
+@pytest.mark.parametrize(
+    "mart",
+    [lambda sales, _: sales.check_unique("id"), lambda sales, _: sales.check("few", count() <= 20)],
+    ids=["unique", "aggregate"],
+)
+def test_a_check_of_groups_sees_the_earlier_rows_too(lake, mart):
+    lake.refresh(mart)
+    lake.add(4)
+    with pytest.raises(DataError, match="break the check"):
+        lake.refresh(mart)
+
+
 def test_a_refresh_does_not_empty_its_target_unasked(lake):
     def mart(sales, _):
         return sales.filter(col("day") == day(0))

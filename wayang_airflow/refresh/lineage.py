@@ -31,6 +31,8 @@ def is_linear(op: Operator, side: int) -> bool:
             return flow_of(op, side).is_linear
         case ops.JoinRecords():
             return op.how in _NEVER_PADDED[side]
+        case ops.Neighbours():
+            return side == 0
         case ops.Join() | ops.Cartesian() | ops.Union():
             return True
     return op.traits.scope is InputScope.ROW and len(op.inputs) == 1 and not op.traits.is_arbitrary

@@ -135,11 +135,12 @@ class Increment:
         )
 
     def _check(self, check: ops.Check) -> None:
-        """Where no row may fail, the earlier ones did not. Otherwise all must be counted again."""
+        """Where no row may fail, the earlier ones did not. Other checks must see all rows again."""
         if not self._delta.reaches(check):
             return
+        needs_all = check.max_failures or isinstance(check, ops.GroupCheck)
         try:
-            rows = check.source if check.max_failures else self._updated(check.source).rows
+            rows = check.source if needs_all else self._updated(check.source).rows
         except Obstacle:
             rows = check.source
         if rows is not None:

@@ -1,0 +1,1 @@
+"""The operators that reshape tables, or hand them to a function."""

@@ -1,0 +1,81 @@
+"""`python -m benchmarks.shapes.jobs LIBRARY JOB FOLDER` writes one result as Parquet, and prints its size.
+
+Our names are Polars', so most jobs are written once.
+"""
+
+import sys
+import tempfile
+from typing import Any
+
+MONTHS = list(range(12))
+
+
+def scored(frame: Any) -> Any:
+    return frame.assign(score=(frame.amount * 1.2 + frame.month).clip(upper=500))
+
+
+def largest(group: Any) -> Any:
+    return group.sort(["amount", "id"]).tail(3)
+
+
+def flat(events: Any) -> Any:
+    return events.select("id", "shop", "month", "amount")
+
+
+ALIKE = {
+    "explode": lambda events: events.select("id", "tags").explode("tags"),
+    "unnest": lambda events: events.select("id", "place").unnest("place"),
+    "unpivot": lambda events: events.unpivot(["shop", "month", "at"], index="id"),
+    "pivot": lambda events: events.pivot(
+        "month", MONTHS, index="shop", values="amount", aggregate_function="sum"
+    ),
+}
+JOBS = (*ALIKE, "join_asof", "map_batches", "map_groups")
+
+
+def in_wayang(job: str, folder: str, target: str) -> None:
+    from wayang_airflow import PlanBuilder, WayangContext
+
+    plan = PlanBuilder(WayangContext({"wayang.core.platforms": "local"}))
+    own = {
+        "join_asof": lambda events: events.select("id", "shop", "at").join_asof(
+            plan.read_parquet(f"{folder}/rates.parquet"), on="at", by="shop"
+        ),
+        "map_batches": lambda events: flat(events).map_batches(scored, format="pandas"),
+        "map_groups": lambda events: flat(events).group_by("shop").map_groups(largest, format="polars"),
+    }
+    (ALIKE | own)[job](plan.read_parquet(f"{folder}/events.parquet")).write_parquet(target)
+
+
+def in_polars(job: str, folder: str, target: str) -> None:
+    import polars as pl
+
+    own = {
+        "join_asof": lambda events: (
+            events.select("id", "shop", "at")
+            .sort("at")
+            .join_asof(
+                pl.scan_parquet(f"{folder}/rates.parquet").sort("at"),
+                on="at",
+                by="shop",
+                check_sortedness=False,
+            )
+        ),
+        "map_batches": lambda events: flat(events).map_batches(
+            lambda batch: pl.from_pandas(scored(batch.to_pandas())),
+            schema={**flat(events).collect_schema(), "score": pl.Float64},
+            streamable=True,
+        ),
+        "map_groups": lambda events: flat(events).group_by("shop").map_groups(largest, schema=None),
+    }
+    (ALIKE | own)[job](pl.scan_parquet(f"{folder}/events.parquet")).sink_parquet(target, compression="snappy")
+
+
+if __name__ == "__main__":
+    import pyarrow.parquet as pq
+
+    library, *rest = sys.argv[1:]
+    with tempfile.TemporaryDirectory() as scratch:
+        {"Wayang": in_wayang, "Polars": in_polars}[library](*rest, f"{scratch}/result.parquet")
+        result = pq.read_metadata(f"{scratch}/result.parquet")
+        print([result.num_rows, result.num_columns])
