@@ -34,6 +34,7 @@ if TYPE_CHECKING:
         MultiContextPlanBuilder as MultiContextPlanBuilder,
     )
     from wayang_airflow.api.plan_builder import PlanBuilder as PlanBuilder
+    from wayang_airflow.api.table_handles import TableHandle as TableHandle
     from wayang_airflow.api.table_io import DeltaSink as DeltaSink, IcebergSink as IcebergSink
     from wayang_airflow.core.configuration import Configuration as Configuration
     from wayang_airflow.core.errors import (
@@ -78,6 +79,7 @@ if TYPE_CHECKING:
     )
     from wayang_airflow.provider.hook import WayangHook as WayangHook
     from wayang_airflow.provider.operators import (
+        WayangMaintainOperator as WayangMaintainOperator,
         WayangOperator as WayangOperator,
         WayangSqlOperator as WayangSqlOperator,
     )
@@ -99,6 +101,7 @@ _EXPORTS = {
     "api.file_io": ("CsvSink", "JsonSink", "ObjectFileSink", "ParquetSink", "ParquetSource", "TextFileSink"),
     "api.multi_context": ("MultiContext", "MultiContextDataQuanta", "MultiContextPlanBuilder"),
     "api.plan_builder": ("PlanBuilder",),
+    "api.table_handles": ("TableHandle",),
     "api.table_io": ("DeltaSink", "IcebergSink"),
     "core.configuration": ("Configuration",),
     "core.errors": (
@@ -134,7 +137,7 @@ _EXPORTS = {
     "types.record": ("Edge", "PageRank", "Record", "Tuple2"),
     "types.record_type": ("RecordType",),
     "provider.hook": ("WayangHook",),
-    "provider.operators": ("WayangOperator", "WayangSqlOperator"),
+    "provider.operators": ("WayangMaintainOperator", "WayangOperator", "WayangSqlOperator"),
     "provider.params": ("wayang_params",),
     "provider.training": ("WayangTrainCostModelOperator",),
 }

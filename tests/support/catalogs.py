@@ -68,6 +68,9 @@ class IcebergTable(LakeTable):
     def read(self, plan, **options):
         return plan.read_iceberg_table("warehouse", self.name, **options)
 
+    def handle(self, plan):
+        return plan.iceberg_table("warehouse", self.name)
+
     def load(self):
         return self.catalog.load_table(self.name)
 
@@ -126,6 +129,9 @@ class DeltaTable(LakeTable):
     def read(self, plan, **options):
         return plan.read_delta_table(self.target, **options)
 
+    def handle(self, plan):
+        return plan.delta_table(self.target)
+
     def load(self):
         import deltalake
 
@@ -167,7 +173,11 @@ class DeltaTable(LakeTable):
         return {"protocol": {"minReaderVersion": 3, "minWriterVersion": 7, **listed}}
 
     def named_files(self):
-        return {add["path"].rpartition("/")[2] for add in self.actions("add")}
+        named = self.actions("add") + self.actions("remove")
+        # The commits before a checkpoint may be gone.
+        first = min(self.folder.glob("_delta_log/*.json"))
+        inherited = self.live_files() if int(first.stem) else set()
+        return inherited | {action["path"].rpartition("/")[2] for action in named}
 
     def append_elsewhere(self, rows):
         import deltalake

@@ -14,6 +14,7 @@ from wayang_airflow.api.database_io import DatabaseReaders
 from wayang_airflow.api.experiment import Experiment
 from wayang_airflow.api.file_io import FileReaders
 from wayang_airflow.api.quanta_base import T, operator_of
+from wayang_airflow.api.table_handles import TableHandles
 from wayang_airflow.api.table_io import TableReaders
 from wayang_airflow.core.errors import explains_misuse
 from wayang_airflow.core.origin import caller
@@ -30,7 +31,7 @@ _UDF_SUFFIXES = (".py", ".zip", ".whl", ".jar")
 
 
 @explains_misuse
-class PlanBuilder(FileReaders, TableReaders, DatabaseReaders):
+class PlanBuilder(FileReaders, TableReaders, DatabaseReaders, TableHandles):
     """Reads sources into DataQuanta, and runs their jobs in a context.
 
     >>> PlanBuilder().load_collection(["a b", "c"]).flat_map(str.split).count().collect()

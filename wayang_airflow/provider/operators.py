@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow.sdk import BaseOperator
 
-from wayang_airflow.core.errors import ConfigurationError
+from wayang_airflow.core.errors import ConfigurationError, StorageError
 from wayang_airflow.provider import arguments
 from wayang_airflow.provider.compat import AirflowSkipException, conf
 from wayang_airflow.provider.link import WayangLink
 
 if TYPE_CHECKING:
     from wayang_airflow.api.plan_builder import PlanBuilder
+    from wayang_airflow.api.table_handles import TableHandle
     from wayang_airflow.provider.settings import TaskOptions
     from wayang_airflow.provider.task_try import TaskTry
 
@@ -204,3 +206,65 @@ class WayangSqlOperator(BaseWayangOperator):
         tables = sql_files.read_tables(plan, self.tables)
         options = {"mode": self.mode, "overwrite": self.overwrite, "partition_by": self.partition_by}
         return sql_files.write_target(plan.sql(self.sql, self.parameters, **tables), self.target, options)
+
+
+class WayangMaintainOperator(BaseWayangOperator):
+    """Compacts tables, expires their old versions and removes their orphan files, beside any writers.
+
+    It has `WayangOperator`'s options, and returns each table's counts. A table that fails does not keep
+    the others from their turn.
+
+    >>> WayangMaintainOperator(
+    ...     task_id="upkeep",
+    ...     tables=["s3://lake/events", {"catalog": "warehouse", "table": "marts.delays"}],
+    ... )
+
+    :param tables: as in `WayangSqlOperator`. A plain URL is a Delta table's.
+    :param compact: whether to merge small files.
+    :param expire_older_than: as in `expire`, and so is `keep_last`. None leaves every version.
+    :param orphans_older_than: as in `remove_orphans`. None leaves every orphan.
+    """
+
+    template_fields: Sequence[str] = ("tables", *_OPTIONS)
+    template_fields_renderers: ClassVar[dict[str, str]] = {"tables": "json", "config": "json"}
+
+    def __init__(
+        self,
+        *,
+        tables: Sequence[Any] | Mapping[str, Any],
+        compact: bool = True,
+        expire_older_than: timedelta | None = timedelta(days=7),
+        keep_last: int = 1,
+        orphans_older_than: timedelta | None = timedelta(days=3),
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.tables = tables
+        self.compact = compact
+        self.expire_older_than = expire_older_than
+        self.keep_last = keep_last
+        self.orphans_older_than = orphans_older_than
+
+    def run_plan(self, plan: PlanBuilder, context: Any) -> Any:
+        from wayang_airflow.provider import sql_files
+
+        results, failures = [], []
+        for table in sql_files.table_handles(plan, self.tables):
+            try:
+                results.append(self._maintain(table))
+            except StorageError as error:
+                self.log.error("%s", error)
+                failures.append(error)
+        if failures:
+            raise failures[0]
+        return results
+
+    def _maintain(self, table: TableHandle) -> dict[str, Any]:
+        result: dict[str, Any] = {"target": table.target}
+        if self.compact:
+            result["compact"] = table.compact()
+        if self.expire_older_than is not None:
+            result["expire"] = table.expire(self.expire_older_than, self.keep_last)
+        if self.orphans_older_than is not None:
+            result["remove_orphans"] = table.remove_orphans(self.orphans_older_than)
+        return result

@@ -1,4 +1,4 @@
-"""Chooses the readers and the writer for the files and tables of a `WayangSqlOperator`."""
+"""Chooses the readers, writers and handles for the files and tables that operators are given."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ _WRITERS = {
     "delta": "write_delta_table",
     "iceberg": "write_iceberg_table",
 }
+_HANDLES = {"delta": "delta_table", "iceberg": "iceberg_table"}
 _BY_SUFFIX = {"csv": "csv", "tsv": "csv", "json": "json", "jsonl": "json", "ndjson": "json"}
 _SUFFIX = re.compile(r"\.(\w+?)(?:\.(?:gz|gzip|zst|zstd|bz2))?$")
 
@@ -38,6 +39,17 @@ def write_target(rows: Any, target: Any, options: Mapping[str, Any]) -> dict[str
     return _call(rows, _WRITERS, target, {name: value for name, value in options.items() if value}, "target")
 
 
+def table_handles(plan: Any, tables: Any) -> list[Any]:
+    """Of a list, or of a dict by name such as `read_tables` takes."""
+    is_one = isinstance(tables, Mapping) and any(
+        isinstance(tables.get(key), str) for key in ("url", "catalog")
+    )
+    if is_one or not isinstance(tables, Mapping | list | tuple):
+        raise ConfigurationError('tables must be a list, as in ["s3://lake/events"], even of one table.')
+    named = tables.items() if isinstance(tables, Mapping) else enumerate(tables, 1)
+    return [_call(plan, _HANDLES, table, {}, f"table {name}") for name, table in named]
+
+
 def _call(owner: Any, methods: Mapping[str, str], files: Any, options: dict[str, Any], place: str) -> Any:
     options = {**options, **(files if isinstance(files, Mapping) else {"url": files})}
     format_name = options.pop("format", None) or ("iceberg" if {"catalog", "table"} & set(options) else None)
@@ -50,7 +62,10 @@ def _call(owner: Any, methods: Mapping[str, str], files: Any, options: dict[str,
             raise ConfigurationError(
                 f'The {place} needs a URL, a dict with "url" and "format", or one with "catalog" and "table".'
             )
-        address, format_name = (url,), format_name or _format_of(os.fspath(first))
+        address, format_name = (
+            (url,),
+            format_name or ("delta" if methods is _HANDLES else _format_of(os.fspath(first))),
+        )
     if format_name not in methods:
         raise ConfigurationError(
             f'The {place} has the format "{format_name}". {suggest(format_name, methods)}'

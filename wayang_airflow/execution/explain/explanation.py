@@ -11,6 +11,7 @@ from wayang_airflow.core.errors import explains_misuse
 #: The version of the explanation format. Fields may be added without changing it.
 VERSION = 1
 
+_SINK_COUNTS = ("inserted", "updated", "deleted", "versions_removed", "files_removed", "files_added")
 _DEEPEST_INDENT = 12
 # Values that the package chooses, and that programs compare: a password such as "spark" must not garble them.
 _OUR_OWN_WORDS = {"status", "platform", "platforms", "channel", "from", "to", "kind"}
@@ -131,6 +132,8 @@ def _details(op: Mapping[str, Any], job: Mapping[str, Any]) -> Iterator[str]:
     for sink in job["sinks"]:
         if sink.get("operator") == op["id"] and sink.get("refresh"):
             yield from _refresh(sink)
+        if sink.get("operator") == op["id"] and (counts := [name for name in _SINK_COUNTS if sink.get(name)]):
+            yield ", ".join(f"{name.replace('_', ' ')}: {sink[name]:,}" for name in counts)
     for step in job["conversions"]:
         if step["after"] == op["id"]:
             yield f"then {step['from']} -> {step['to']}"

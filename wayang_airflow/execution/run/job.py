@@ -103,6 +103,11 @@ class Job:
         with self._cleaning_up():
             return self._guessing(typed, will_run=False)
 
+    def inspect(self, look: Callable[[JobEnvironment], T]) -> T:
+        """What `look` finds with the job's connections. No plan runs, and nothing is explained."""
+        with self._cleaning_up():
+            return self._supervised(partial(look, self.env))
+
     def run(self) -> list[Any]:
         """One result for each root."""
         stop = partial(self.env.cancellation.cancel, "its task was stopped")
@@ -233,7 +238,7 @@ class Job:
 
     def _supervised(self, work: Callable[[], T]) -> T:
         def on_progress() -> None:
-            for listener in self._session.listeners:
+            for listener in self._session.listeners if self._roots else ():
                 listener.on_progress(self._report.explanation())
 
         try:

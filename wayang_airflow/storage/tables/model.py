@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from wayang_airflow.expressions.nodes import Expr
     from wayang_airflow.storage.files.pruning import ColumnRange
     from wayang_airflow.storage.stores import File, Location
+    from wayang_airflow.storage.tables.archive import Archive
     from wayang_airflow.storage.tables.fields import Field
     from wayang_airflow.storage.tables.history import Bookmark
     from wayang_airflow.storage.tables.layout import SortField, TableLayout
@@ -225,6 +226,10 @@ class Table(ABC):
     @abstractmethod
     def load(self) -> TableVersion | None:
         """The newest version, read afresh."""
+
+    @abstractmethod
+    def archive(self) -> Archive:
+        """The newest version with its past, read afresh. Raises if there is no table."""
 
     @abstractmethod
     def draft(self, columns: pa.Schema, partition_by: Sequence[str]) -> TableVersion:

@@ -4,22 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from wayang_airflow.storage.tables.model import TableVersion
+from wayang_airflow.core.errors import StorageError
+from wayang_airflow.storage.tables.markers import Marker, marker_folder
+from wayang_airflow.storage.tables.model import DataFile, TableVersion
 from wayang_airflow.storage.write.identity import RunIdentity
 
 
 class OrphanFiles:
-    """A write with a run key leaves a marker while it runs, so a rerun lists the table only after a kill."""
+    """A write leaves a marker while it runs, so a rerun lists the table only after a kill."""
 
     def __init__(self, run: RunIdentity, write_id: str, version: TableVersion) -> None:
         self._run, self._write_id, self._folders = run, write_id, version.folders
-        self._markers = self._folders[0] / "_wayang"
-        self._marker = self._markers / f"{run.tag}-{write_id}"
-        self._leaves_marker = run.has_key and not self._markers.store.tidies_itself
+        self._markers = marker_folder(version)
+        self._marker = Marker(self._markers / f"{run.tag}-{write_id}", version)
+        self._leaves_marker = not self._markers.store.tidies_itself
 
     def announce(self) -> None:
         if self._leaves_marker:
-            self._marker.store.put(self._marker.key, b"")
+            self._marker.put()
+
+    def check_staged(self, files: Sequence[DataFile]) -> None:
+        """Before the commit. Upkeep spares them only while the marker is renewed."""
+        if self._marker.may_have_lapsed:
+            for file in (each.file for each in files if not each.file.store.stat(each.file.key)):
+                raise StorageError(
+                    f"This write stood still for so long that it was taken for dead, and {file.url} was "
+                    "removed. Nothing was changed. Run the job again."
+                )
 
     def remove_own(self) -> None:
         self._remove([self._write_id], set())
@@ -27,10 +38,11 @@ class OrphanFiles:
 
     def withdraw(self) -> None:
         if self._leaves_marker:
-            self._delete_markers([self._marker.key])
+            self._marker.stop()
+            self._delete_markers([self._marker.location.key])
 
     def of_earlier_attempts(self) -> list[str]:
-        if not self._leaves_marker:
+        if not (self._leaves_marker and self._run.has_key):
             return []
         found = self._markers.store.list(f"{self._markers.prefix}w1-{self._run.run}")
         return [marker.key for marker in found if self._run.supersedes(RunIdentity.parse(marker.key))]

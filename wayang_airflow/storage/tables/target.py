@@ -228,6 +228,7 @@ class LakeTarget(Target):
         self._change = change if is_needed else None
 
     def commit(self) -> dict[str, Any] | None:
+        self._orphans.check_staged(self._change.added if self._change else ())
         self._may_have_committed = True
         if self._change:
             details = self._altered.commit(self._change)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.expressions.nodes import Col, Expr
@@ -98,14 +99,16 @@ class IdleSink(Sink):
         if riders.updates:
             riders.is_idle = True
             return self._sink.begin(env, schema)
-        return _NoWrite(self._sink.idle_result(env))
+        return RowlessWrite(partial(self._sink.idle_result, env))
 
 
-class _NoWrite(PendingWrite, Writer):
+class RowlessWrite(PendingWrite, Writer):
+    """Stages nothing. Its commit is a call."""
+
     on_driver = True
 
-    def __init__(self, result: dict[str, Any]) -> None:
-        self.writer, self._result = self, result
+    def __init__(self, commit: Callable[[], dict[str, Any]]) -> None:
+        self.writer, self._commit = self, commit
 
     def write(self, batches: Iterable[pa.RecordBatch]) -> None:
         """There are none."""
@@ -114,7 +117,7 @@ class _NoWrite(PendingWrite, Writer):
         """Nothing can refuse it."""
 
     def commit(self) -> dict[str, Any]:
-        return self._result
+        return self._commit()
 
     def abort(self) -> None:
         """Nothing was staged."""

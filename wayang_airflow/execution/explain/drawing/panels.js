@@ -76,6 +76,9 @@ const SINK_DETAILS = {
   files_total: (total, sink) => `${whole(sink.files_read)} of ${counted(total, "file")} read`,
   saved_ms: (ms) => `about ${duration(ms)} saved`,
   refresh_reason: (reason, sink) => `Full because ${reason}. ${sink.refresh_remedy ?? ""}`.trim(),
+  versions_removed: (count) => `${counted(count, "version")} removed`,
+  files_removed: (count) => `${counted(count, "file")} removed`,
+  files_added: (count) => `${counted(count, "file")} added`,
   snapshot_id: (id) => `Snapshot ${id}`,
   version: (version) => `Version ${version}`,
 };

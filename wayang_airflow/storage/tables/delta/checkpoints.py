@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import tempfile
 from pathlib import Path
 
@@ -9,8 +10,10 @@ from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import StorageError
 from wayang_airflow.storage.tables.delta.log import Log
 
+_HINT = "_last_checkpoint"
 
-def write_checkpoint(log: Log, version: int, env: JobEnvironment) -> None:
+
+def write_checkpoint(log: Log, version: int, env: JobEnvironment, with_tombstones: bool = True) -> None:
     from deltalake import DeltaTable
     from deltalake.exceptions import DeltaError
 
@@ -27,6 +30,21 @@ def write_checkpoint(log: Log, version: int, env: JobEnvironment) -> None:
         except (DeltaError, OSError) as error:
             raise StorageError(str(error)) from error
         made = {path for path in folder.rglob("*") if path.is_file()} - set(copies)
+        if not with_tombstones:
+            _drop_tombstones(folder, version)
+        if log.last_checkpoint() > version:
+            made.discard(folder / _HINT)
         # Each goes after what it points to: sidecars, the checkpoint, _last_checkpoint.
         for path in sorted(made, key=lambda path: (path.parent == folder, path.name)):
             store.put((log.folder / path.relative_to(folder).as_posix()).key, path.read_bytes())
+
+
+def _drop_tombstones(folder: Path, version: int) -> None:
+    """deltalake would keep them for a week, though their files are about to go."""
+    import pyarrow.parquet as pq
+
+    path = folder / f"{version:020}.checkpoint.parquet"
+    if path.exists() and "remove" in (actions := pq.read_table(path)).column_names:
+        actions = actions.filter(actions["remove"].is_null())
+        pq.write_table(actions, path)
+        (folder / _HINT).write_text(json.dumps({"version": version, "size": actions.num_rows}))

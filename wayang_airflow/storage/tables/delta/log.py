@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from wayang_airflow.core.errors import StorageError
 from wayang_airflow.storage.files.parquet_file import ParquetFile
-from wayang_airflow.storage.stores import File, Location
+from wayang_airflow.storage.stores import File, Location, MissingFile
 from wayang_airflow.storage.stores.failures import Forbidden
 from wayang_airflow.storage.tables.history import ExpiredVersion
 
@@ -88,6 +88,12 @@ class Log:
 
     def replay(self, version: int | None = None) -> LogState | None:
         """The state at `version`, or the newest. None when there is no log."""
+        try:
+            return self._replay(version)
+        except MissingFile:  # upkeep has put a checkpoint in the place of what was listed
+            return self._replay(version)
+
+    def _replay(self, version: int | None) -> LogState | None:
         commits, checkpoints = self._listing(version)
         if not commits and not checkpoints:
             return None
@@ -105,8 +111,9 @@ class Log:
             )
         # A checkpoint's own commit is harmless to apply again, and holds its timestamp.
         tail = [commits[number] for number in range(start, wanted + 1) if number in commits]
-        self._fetch([*checkpoints.get(start, []), *tail])
-        state = LogState(wanted, sources=[*self._with_sidecars(checkpoints.get(start, [])), *tail])
+        parts = checkpoints.get(start, [])
+        self._fetch([*parts, *tail])
+        state = LogState(wanted, sources=[*parts, *self.sidecars_of(parts), *tail])
         try:
             for action in self._actions(state.sources):
                 state.apply(action)
@@ -123,7 +130,7 @@ class Log:
         wanted = range(after + 1, upto + 1)
         files = {int(match[1]): f for f in self._parsed if (match := _COMMIT.fullmatch(f.key[-25:]))}
         if any(version not in files for version in wanted):
-            files = self._list(after + 1)[0]
+            files = self.list_from(after + 1)[0]
         found = {version: files[version] for version in wanted if version in files}
         self._fetch(list(found.values()))
         return {version: self._parsed[file] for version, file in found.items()}
@@ -135,14 +142,14 @@ class Log:
 
     def _listing(self, version: int | None) -> _Listing:
         """From a checkpoint before `version`, if one is soon found; else of the whole log."""
-        first = self._last_checkpoint() if version is None else version - _CHECKPOINT_SEARCH
+        first = self.last_checkpoint() if version is None else version - _CHECKPOINT_SEARCH
         if first > 0:
-            commits, checkpoints = self._list(first)
+            commits, checkpoints = self.list_from(first)
             if any(version is None or number <= version for number in checkpoints):
                 return commits, checkpoints
-        return self._list(0)
+        return self.list_from(0)
 
-    def _last_checkpoint(self) -> int:
+    def last_checkpoint(self) -> int:
         """Writers leave this hint after their checkpoint, so it may be missing, stale or half written."""
         try:
             content = self.folder.store.get((self.folder / "_last_checkpoint").key)
@@ -150,7 +157,7 @@ class Log:
             return 0
         return int(hint[1]) if (hint := _HINTED_VERSION.search(content or b"")) else 0
 
-    def _list(self, first: int) -> _Listing:
+    def list_from(self, first: int) -> _Listing:
         """The commits, and the checkpoints that have all their parts, from version `first` on."""
         commits = {}
         parts = defaultdict(list)
@@ -164,10 +171,10 @@ class Log:
                 parts[int(match[1]), int(match[2] or 1), match[3]].append(file)
         return commits, {number: files for (number, count, _), files in parts.items() if len(files) == count}
 
-    def _with_sidecars(self, checkpoint: list[File]) -> list[File]:
+    def sidecars_of(self, checkpoint: list[File]) -> list[File]:
         paths = [action["sidecar"]["path"] for action in self._actions(checkpoint) if action.get("sidecar")]
         keys = (f"{self.folder.prefix}_sidecars/{unquote(path).rpartition('/')[2]}" for path in paths)
-        return [*checkpoint, *self.folder.store.each(self.folder.store.file, keys)]
+        return [*self.folder.store.each(self.folder.store.file, keys)]
 
     def _fetch(self, files: Sequence[File]) -> None:
         unread = [file for file in files if file not in self._parsed]

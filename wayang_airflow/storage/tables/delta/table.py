@@ -14,6 +14,7 @@ from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import NotFoundError, StorageError
 from wayang_airflow.storage.stores import Location, display_url, locate, locate_with_properties, parse_url
 from wayang_airflow.storage.tables.delta import protocol
+from wayang_airflow.storage.tables.delta.archive import DeltaArchive
 from wayang_airflow.storage.tables.delta.log import Log, LogState
 from wayang_airflow.storage.tables.delta.version import DeltaVersion
 from wayang_airflow.storage.tables.model import Table, TableVersion
@@ -33,7 +34,13 @@ class DeltaTable(Table):
         return None if state is None else DeltaVersion(self, state)
 
     def load_at(self, version: int | None) -> TableVersion:
-        found = self.load(version)
+        return DeltaVersion(self, self._state_at(version))
+
+    def archive(self) -> DeltaArchive:
+        return DeltaArchive(self, self._state_at(None))
+
+    def _state_at(self, version: int | None) -> LogState:
+        found = self.log.replay(version)
         if found is None:
             raise NotFoundError(
                 f"There is no Delta table at {self.target}: it has no commit in _delta_log. "

@@ -34,7 +34,7 @@ def as_property(root: Root) -> dict[str, str]:
 
 
 def find_root(metadata: TableMetadata, folder: Location, target: str) -> Root:
-    newest = _newest(metadata.properties, target)
+    newest = last_root(metadata.properties, target)
     snapshots = {snapshot.snapshot_id: snapshot for snapshot in metadata.snapshots}
     oldest = snapshot = metadata.current_snapshot()
     while snapshot is not None:
@@ -47,7 +47,7 @@ def find_root(metadata: TableMetadata, folder: Location, target: str) -> Root:
     return newest
 
 
-def _newest(properties: Mapping[str, str], target: str) -> Root:
+def last_root(properties: Mapping[str, str], target: str) -> Root:
     if STATE not in properties:
         return Root()
     try:

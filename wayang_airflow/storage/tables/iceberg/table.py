@@ -25,6 +25,7 @@ from wayang_airflow.storage.stores import display_url, locate, parse_url
 from wayang_airflow.storage.tables.history import ExpiredVersion
 from wayang_airflow.storage.tables.iceberg import internals
 from wayang_airflow.storage.tables.iceberg.alterations import partition_spec
+from wayang_airflow.storage.tables.iceberg.archive import IcebergArchive
 from wayang_airflow.storage.tables.iceberg.catalogs import catalog_errors, open_catalog
 from wayang_airflow.storage.tables.iceberg.file_io import StoreAccess, StoreFileIO
 from wayang_airflow.storage.tables.iceberg.metadata_files import find_metadata, read_metadata
@@ -56,12 +57,20 @@ class IcebergTable(Table):
         return None if table is None else IcebergVersion(self.target, table, self._io(table), self._manifests)
 
     def load_at(self, snapshot_id: int | None, as_of: datetime | None) -> TableVersion:
+        table = self._load_existing()
+        return _version_at(self.target, table, self._io(table), snapshot_id, as_of)
+
+    def archive(self) -> IcebergArchive:
+        table = self._load_existing()
+        return IcebergArchive(self.target, table, self._io(table), self.archive)
+
+    def _load_existing(self) -> pyiceberg_table.Table:
         table = self._load()
         if table is None:
             raise NotFoundError(
                 f'There is no table {self.target} in the catalog "{self._catalog.name}". {self._nearest()}'
             )
-        return _version_at(self.target, table, self._io(table), snapshot_id, as_of)
+        return table
 
     def draft(self, columns: pa.Schema, partition_by: Sequence[str]) -> TableVersion:
         schema = Schema(*new_members(columns, itertools.count(1), self.target))

@@ -1,0 +1,1 @@
+"""Keeps lake tables healthy: compaction, expiry of versions, and the removal of unused files."""
