@@ -93,7 +93,9 @@ def _race(job: Job, s3: SlowS3, scale: float, repeats: int, peers: int | None) -
         contenders = [
             Contender(
                 name,
-                harness.module("benchmarks.etl.contender", _CONTENDERS[name][0], job.program, *places),
+                harness.module(
+                    "benchmarks.etl.contender", job.package + _CONTENDERS[name][0], job.program, *places
+                ),
                 env={**env, **_CONTENDERS[name][1]},
                 prepare=functools.partial(_reset, job, source, target),
                 examine=examine,

@@ -13,6 +13,8 @@ S3 = "BENCHMARK_S3"
 PROPERTIES = "BENCHMARK_PROPERTIES"
 TABLE = "marts.t"
 LAST_DAY = date(1998, 9, 2)
+LOG_LINE = r'(\S+) \S+ \S+ \[([^\]]+)\] "(\w+) (\S+) [^"]*" (\d{3}) (\d+)'
+LOG_TIME = "%d/%b/%Y:%H:%M:%S +0000"
 
 
 def s3_settings(kind: str) -> Any:

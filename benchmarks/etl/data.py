@@ -17,6 +17,13 @@ _EVENTS = """SELECT n AS id, 1700000000 + n AS seen, ['view', 'cart', 'buy'][(1 
     [{{'sku': 'sku-' || hash(n, i) % 9000, 'price': (hash(i, n) % 9999) / 100}} FOR i IN range(1 + n % 3)]
         AS items
     FROM range({rows}) numbers(n)"""
+_LOG = """SELECT format(
+    '10.{{}}.{{}}.7 - - [{{}} +0000] "{{}} /shop/{{}}/item-{{}}?ref={{}} HTTP/1.1" {{}} {{}}',
+    hash(n) % 200, hash(n, 1) % 250,
+    strftime(make_timestamp((1700000000 + n) * 1000000), '%d/%b/%Y:%H:%M:%S'),
+    if(n % 7 = 0, 'POST', 'GET'), hash(n, 2) % 40, hash(n, 3) % 9000, hash(n, 4) % 30,
+    if(n % 23 = 0, 404, 200), if(n % 1000 = 0, '-', (hash(n, 5) % 50000)::TEXT))
+    FROM range({rows}) numbers(n)"""
 _WIDE_COLUMNS = ("(hash(n, {0}) % 1000)::INT", "(hash(n, {0}) % 99999) / 100", "'v' || hash(n, {0}) % 50")
 #: A query, with its rows at scale 1 and the text format that such data comes in.
 SHAPES = {
@@ -87,6 +94,11 @@ def _events(to: Path, scale: float) -> None:
     _copy(_EVENTS.format(rows=int(10**6 * scale)), to / "rows.jsonl")
 
 
+def _log(to: Path, scale: float) -> None:
+    query = _LOG.format(rows=int(1_500_000 * scale))
+    duckdb.execute(f"COPY ({query}) TO '{to}/access.log' (FORMAT csv, HEADER false, QUOTE '')")
+
+
 def _shape(name: str, to: Path, scale: float) -> None:
     query, rows, suffix = SHAPES[name]
     _copy(query.format(rows=int(rows * scale)), to / "rows.parquet")
@@ -125,6 +137,7 @@ _MAKERS: dict[str, Callable[[Path, float], None]] = {
     "csv": _lineitem_csv,
     "gzip": functools.partial(_orders_in_files, 101, "csv.gz", 1),
     "events": _events,
+    "log": _log,
     "days": functools.partial(_orders_in_files, 2406, "parquet", 1),
     "year": functools.partial(_orders_in_files, 365, "parquet", 0.15),
     "thousand": functools.partial(_orders_in_files, 1000, "parquet", 0.4),

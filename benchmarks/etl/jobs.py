@@ -24,6 +24,8 @@ class Job:
     peers: tuple[str, ...] = _BOTH
     on_s3: bool = False
     ours: str = "Wayang"
+    #: The package within this one that has the contenders' programs, with a dot after it.
+    package: str = ""
 
 
 EVERYDAY = {
@@ -84,8 +86,18 @@ IN_A_TASK = {
     f"task-{key}": replace(EVERYDAY[key], ours="Wayang in a task")
     for key in ("partitions", "iceberg", "delta")
 }
+AS_FUNCTIONS = {
+    program: Job(title, program, source, target, peers, package="functions.")
+    for program, title, source, target, peers in [
+        ("web_log", "1.5 million log lines: six groups, `strptime`", "log/access.log", "out.parquet", _BOTH),
+        ("purchases", "`map(json.loads)`, a filter, a sum by key", "events/rows.jsonl", "", _DUCKDB_FIRST),
+        ("spreads", "`group_by_key`, then `max`, `min` and `len`", _ORDERS, "out.parquet", _DUCKDB_FIRST),
+        ("checksums", "One more column, from `zlib.crc32`", _ORDERS, "out.parquet", ("Polars",)),
+    ]
+}
 GROUPS = {
     "everyday": EVERYDAY,
+    "functions": AS_FUNCTIONS,
     "task": IN_A_TASK,
     "shapes": OTHER_SHAPES,
     "latency": LATENCY,

@@ -17,7 +17,7 @@ def estimate() -> dict[str, float]:
     return {"estimated_ms": job["estimated_ms"], "running_ms": job["elapsed_ms"] - job["planning_ms"]}
 
 
-def _plan(catalog: str | None = None) -> PlanBuilder:
+def new_plan(catalog: str | None = None) -> PlanBuilder:
     connections = {"aws_default": s3} if (s3 := s3_settings("connection")) else {}
     if catalog is not None:
         uri = f"sqlite:///{catalog}/catalog.db"
@@ -27,7 +27,7 @@ def _plan(catalog: str | None = None) -> PlanBuilder:
 
 
 def _read(source: str) -> Any:
-    return getattr(_plan(), f"read_{format_of(source)}")(source)
+    return getattr(new_plan(), f"read_{format_of(source)}")(source)
 
 
 def _totals(rows: Any, key: str = "o_orderpriority", amount: str = "o_totalprice") -> Any:
@@ -53,7 +53,7 @@ def by_month(source: str, target: str) -> None:
 
 
 def to_iceberg(source: str, target: str) -> None:
-    _plan(target).read_parquet(source).write_iceberg_table("lake", TABLE)
+    new_plan(target).read_parquet(source).write_iceberg_table("lake", TABLE)
 
 
 def to_delta(source: str, target: str) -> None:
@@ -65,11 +65,11 @@ def upsert(source: str, target: str) -> None:
 
 
 def iceberg_totals(source: str) -> Any:
-    return _totals(_plan(source).read_iceberg_table("lake", TABLE), "l_shipmode", "l_extendedprice")
+    return _totals(new_plan(source).read_iceberg_table("lake", TABLE), "l_shipmode", "l_extendedprice")
 
 
 def delta_totals(source: str) -> Any:
-    return _totals(_plan().read_delta_table(source))
+    return _totals(new_plan().read_delta_table(source))
 
 
 def last_lines(source: str, target: str) -> None:
@@ -77,7 +77,7 @@ def last_lines(source: str, target: str) -> None:
 
 
 def checked_join(source: str, target: str) -> None:
-    plan = _plan()
+    plan = new_plan()
     orders = (
         plan.read_parquet(f"{source}/orders.parquet")
         .check("has a customer", col("o_custkey").is_not_null())
@@ -88,4 +88,4 @@ def checked_join(source: str, target: str) -> None:
 
 
 def from_dicts(scale: str, target: str) -> None:
-    _plan().load_collection(dicts(scale)).write_parquet(target)
+    new_plan().load_collection(dicts(scale)).write_parquet(target)

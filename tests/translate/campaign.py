@@ -56,7 +56,7 @@ def compare(functions, rows, load, dialect, tally):
 
 def _translation(function, dialect):
     try:
-        found = operators.translate_map(Udf(function), ROW_TYPE)
+        found = operators.translate_map(Udf(function, sample=lambda _: generator.DOCUMENTS[:1]), ROW_TYPE)
         Renderer(table("t", ROW_TYPE), [*found.values, found.guard or terms.FALSE], Count(None), dialect)
     except (Raises, Refusal, Unsupported, RecursionError):
         return None

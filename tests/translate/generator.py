@@ -34,12 +34,24 @@ _INTEGERS = [0, 0, 1, -1, 2, -7, 7, 25, 2**31, -(2**31), 2**53 + 1, -(2**53) - 1
 _FLOATS = [0.0, -0.0, 0.5, -0.5, 1.5, 2.5, -2.5, 2.675, 0.1, 1.0, -1.0, 7.0, 1e16, 1e22, 1e-7, 5e-324, 1e308, -1e308, 2.0**53, 2.0**63, math.nan, math.inf, -math.inf]
 _TEXTS = [
     "", " ", "a", "Straße", "İstanbul", "ΟΔΟΣ", "ǅ", "ﬁn", "éÉ ÿµ", "😀 b", "a\u0301", "a\tb\n", "\x1fa\x85", "\xa0a\u3000b\u2003", "a\u200bb",
-    "a,b,,c", "a.b.c", "aaa", "it's", "a\\b$1", "%_", "{0}", "${x}", "12", "-7", "+5", " 42 ", "1_0", "1.5", "-0.0", ".5e3", "nan", "1e400", "٣", "²",
+    "a,b,,c", "a.b.c", "aaa", "it's", "a\\b$1", "%_", "{0}", "${x}", "12", "-7", "+5", "\t\r 42 \n", "1_0", "1.5", "-0.0", ".5e3", "nan", "1e400", "٣", "²",
     "99999999999999999999", "2024-02-29", "2023-02-29", "2024-01-05T07:08:09", "Ab cD-ef", "ABC", "a b  c", "a,b,a,c,b", "lorem, ipsum a " * 40, "ab" * 1500,
 ]
 _MOMENTS = [datetime(1, 1, 1), datetime(1582, 10, 10, 1), datetime(1969, 12, 31, 23, 59, 59, 999999), datetime(2024, 2, 29, 12), datetime(9999, 12, 31, 23, 59, 59)]
 # New York and Berlin skip or repeat these clock times.
 _MOMENTS += [datetime(2024, 3, 10, 2, 30), datetime(2024, 11, 3, 1, 30), datetime(2024, 3, 31, 2, 30), datetime(2024, 10, 27, 2, 30)]
+
+#: The first has the usual types. Parsers differ on many of the others.
+DOCUMENTS = [
+    '{"n": 1, "x": 2.5, "s": "a", "b": true, "o": {"n": 2, "s": "b"}, "l": [1, 2], "m": [{"s": "c"}, {"s": "d", "n": 3}]}',
+    *(f'{{"n": {value}, "x": {value}, "s": {value}, "b": {value}, "o": {{"n": {value}}}, "l": [{value}], "m": [{{"s": {value}}}]}}' for value in [
+        "0", "-0", "-0.0", "1.0", "1e5", "1E-7", "0.1234567890123456789", "1e400", "5e-324", "9223372036854775808", "1" + "0" * 25, "01", "1.", "+1", "NaN", "nan", "-Infinity", "inf",
+        "null", "false", "True", '""', '"null"', '"1"', '"é😀"', r'"\u00e9\ud83d\ude00"', r'"\ud83d"', r'"a\u0000\n\/\"b"', r'"\x"', '"\t"', "[]", "{}", "[1,]", "'a'",
+    ]),
+    '{"n": 1, "n": 2, "s": "a", "o": {"s": "b", "s": "c"}, "m": [{"s": "a", "s": "b"}]}', r'{"n": 1, "\u006e": 2, "\u0073": "a"}', '{"o": {"n": 1}, "o": {"n": 2}}', '{"n": 1,}', '{"n": 1} x', '{"n": 1}{}',
+    ' {"n": 1}', '{"n": 1}\n', '{"n": 1}\x0c', '\ufeff{"n": 1}', '{"n": 1 /* c */}', '{"n": 1}\0', "{}", "[1]", "1", "null", "", '{"o": null, "l": null}', '{"o": [1], "l": {"0": 1}}', '{"o": "{", "l": "["}', '{"N": 1}',
+    '{"n": 1, "z": ' + "[" * 3000 + "]" * 3000 + "}", '{"n": 1, "z": ' + "1" * 5000 + "}",
+]
 
 #: For each kind of value, its leaves and then its forms. `<kind>` stands for another value.
 GRAMMAR = {
@@ -110,10 +122,13 @@ GRAMMAR = {
 # fmt: on
 
 _HEADER = """\
-import hashlib, math, re
+import hashlib, json, math, re
 from datetime import date, datetime, timedelta, timezone
 from decimal import ROUND_HALF_UP, Decimal
 
+from tests.translate.generator import DOCUMENTS
+
+TEXTS = dict(enumerate(DOCUMENTS))
 CODES = {text: len(text) for text in ["", "a", "aaa", "ABC", "12", "-7", "it's", "{0}", "Straße", "a.b.c"]}
 NAMES = {0: "none", 1: "one", -1: None}
 RATES = {n: n / 4 for n in range(-5, 10)}

@@ -42,6 +42,7 @@ LEAVES = {
     "point": ["Point(1, r.k)"],
     "time": ["r.at", "datetime(2024, 11, 3, 1, 30, fold=1)"],
     "url": ["urlparse(r.s)"],
+    "json": ["json.loads(TEXTS[0 if r.n % 2 else r.n % len(TEXTS)])"],
     "statement": ["pass"],
     "result": ["('early', 0.0)"],
 }
@@ -54,11 +55,15 @@ FORMS = {
         "<function>(<int>)", "<@function>(<int>)", "next(<@iterator>)", "next(<iterator>, -1)", "<@dict>['a']", "<@dict>.get(<str>[:1], 0)", "<@dict>.setdefault('b', <int>)",
         "<@box>.count", "<@box>.bump(<int>)", "<@box>.size", "<point>.a", "<@point>.b", "<point>.weight()", "(<=int> := <int>)", "push(<@ints>, <int>)", "push(<@list>, <str>)",
         "first_long(<words>, <int>)", "<@list>.count(<str>)", "<time>.hour", "int(math.log(abs(<int>) + 1, 2))", "math.ceil(math.log2(abs(<int>) + 1))",
+        "<json>['n']", "<json>.get('n', <int>)", "<json>['o']['n']", "sum(<json>['l'])", "sum(each.get('n', 0) for each in <json>['m'])",
         "zlib.crc32(<str>.encode())", "ord(<str>)", "len(<url>.path)", "len(parse_qs(<str>).get('a', <list>))", "int(<str>, 36)", "datetime.strptime(<str>, '%y').year",
     ],
     "str": ["(<str> + <str>)", "<str>.upper()", "<str>[:2]", "str(<int>)", "(<str> if <bool> else <str>)", "'-'.join(<words>)", "(<@list>[-1] if <@list> else '')", "next(iter(<words>), '')", "(<=str> := <str>)",
+        "<json>['s']", "str(<json>.get('x'))", "<json>.get('o', {}).get('s', '')", "'/'.join(each['s'] for each in <json>['m'])",
         "<url>.netloc", "<url>[2]", "<str>.center(5)", "f'{<int>:x}'", "json.dumps([<int>, <@dict>])", "b64encode(<str>.encode()).decode()", "''.join(re.match(r'(.)([^,]*)(,)?', <str>).groups()[:2])",
+        r"'|'.join(re.search(r'(a*)(\(*)((\w)([^,]*))(,*)(\d*)', <str>).groups())",
     ],
+    "json": ["json.loads(TEXTS[<int> % len(TEXTS)])"],
     "url": ["urlparse(<str>)", "urlparse('//' + <str>)", "(<url> if <bool> else <url>)"],
     "float": ["(<float> + <float>)", "(<float> * <int>)", "sum([<float>, <float>, <float>])", "sum((<float> for i in <numbers> if <bool i:int>), 0.0)", "(<float> if <bool> else <float>)"],
     "bool": [
@@ -66,6 +71,7 @@ FORMS = {
         "(<str> in <@list>)", "(<str> not in <@list>)", "(<int> in <@ints>)", "(<int> in <numbers>)", "(<@ints> == [1, 2])", "(<str> in <@dict>['tags'])", "(<str> in <@box>.items)",
         "any(<bool word:str> for word in <words>)", "all(<bool i:int> for i in <numbers>)", "(<point> == <point>)", "(<@point> in [<point>, <point>])", "isinstance(<point>, Labelled)",
         "(Labelled(1, 2, <int>) == Labelled(1, 2, <int>))", "(Cached(1, 2).noting(<int>) == Cached(1, 2).noting(<int>))", "(<time> < <time>)",
+        "('n' in <json>)", "bool(<json>.get('o'))", "(<json>['b'] is True)",
         "pd.isna(<float>)", "pd.notnull(<str>)", "(not np.isnan(<float>))", "bool(np.isfinite(<float>))", "bool(<url>.hostname)",
     ],
     "list": [
@@ -114,7 +120,6 @@ FORMS = {
 
 #: What the forms call.
 HEADER = """\
-import json
 import zlib
 from base64 import b64encode
 from contextlib import suppress

@@ -13,7 +13,7 @@ from tests.translate.comparing import (
     ran_in_engine,
 )
 
-STAY_PYTHON = {"unit_share": "`/` on Decimals", "sku_from_json": "json.loads()"}
+STAY_PYTHON = {"unit_share": "`/` on Decimals"}
 # The last bits of a sine or a logarithm may differ.
 DIGITS = {"haversine": 13, "log_fare": 13}
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.properties import job
-from wayang_airflow.optimizer import alignment, reshaping
+from wayang_airflow.optimizer import alignment, fusion, reshaping
 from wayang_airflow.optimizer.output_types import check_arguments, is_ordered, output_type, project_for
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.custom import is_columnar
@@ -59,12 +59,8 @@ class Inference:
             op = self._spelled_out(op)
         if op.udfs:
             op = self._translated(op)
-        if isinstance(op, ops.GroupMap) and op.is_opaque:
-            then = op.apart()
-            return self._infer(then.with_upstream([self._infer(then.source)]))
-        if isinstance(op, ops.Map) and (both := _with_its_group(op)) is not None:
-            both = self._translated(both)
-            op = op.but(udf=replace(op.udf, note=both.udfs["udf"].note)) if both.is_opaque else both
+        if op.is_opaque and self._translate:
+            op = fusion.fused(op, self._infer, self._translated, self._new_ids)
         found = OBJECT if op.id in self._changing_heads else output_type(op)
         if isinstance(op, ops.Loop) and op.sources[1].type != op.sources[0].type != OBJECT:
             self._changing_heads.add(op.sources[0].id)
@@ -83,8 +79,7 @@ class Inference:
             [(source.type, source.ordered) for source in op.inputs],
             [udf.context for udf in op.udfs.values()],
             op.may_translate,
-            # A Map may be translated together with the Group before it.
-            [source.basis for source in op.inputs if isinstance(source, ops.Group)],
+            fusion.basis(op),
             op.id in self._changing_heads,
         )
 
@@ -140,16 +135,6 @@ class Inference:
 
             return translate_operator(op.but(**{n: Udf(u.function, u.context) for n, u in op.udfs.items()}))
         return op.but(**{name: replace(udf, translation=None, note=note) for name, udf in op.udfs.items()})
-
-
-def _with_its_group(op: ops.Map) -> Operator | None:
-    """Aggregates see no order, and a Group with no key gives a list even of nothing."""
-    group = op.source
-    if not (isinstance(group, ops.Group) and group.key and op.may_translate) or group.source.ordered:
-        return None
-    if op.broadcasts or group.broadcasts or op.hints.target_platforms != group.hints.target_platforms:
-        return None
-    return ops.GroupMap.of(group, op)
 
 
 def _same(element: Any) -> Any:

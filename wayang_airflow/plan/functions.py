@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -68,6 +68,19 @@ def is_extended(function: Any) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
+class Composed:
+    """`then(first(element))`, for the functions of two operators."""
+
+    first: Callable[[Any], Any]
+    then: Callable[[Any], Any]
+    #: Calls `first`, and names its operator if it fails.
+    call_first: Callable[[Any], Any]
+
+    def __call__(self, element: Any) -> Any:
+        return self.then(self.call_first(element))
+
+
+@dataclass(frozen=True, eq=False)
 class Udf:
     """A callable or an ExtendedFunction, with what translation found out about it."""
 
@@ -79,6 +92,10 @@ class Udf:
     note: str | None = None
     #: The fields of its Record that it reads, when it is sure to use the Record for nothing else.
     reads: frozenset[str] | None = None
+    #: Whether it lacks a translation only because its result is a dict from `json.loads`.
+    gives_json: bool = False
+    #: Only while it is translated: some of its input's texts, for the names of the columns that hold them.
+    sample: Callable[[Collection[str]], Sequence[str]] | None = None
 
 
 @dataclass(frozen=True)

@@ -20,14 +20,14 @@ from wayang_airflow.plan.functions import Udf, is_extended
 from wayang_airflow.plan.operators import Operator
 from wayang_airflow.plan.translation import Formula, Term, Translation
 from wayang_airflow.translate import terms
-from wayang_airflow.translate.analysis import fields, pruning
+from wayang_airflow.translate.analysis import fields, pruning, sampling
 from wayang_airflow.translate.flat_map import translate_flat_map
 from wayang_airflow.translate.group_map import translate_group_map
 from wayang_airflow.translate.interpreter import elements
 from wayang_airflow.translate.interpreter.calls import Interpreter
-from wayang_airflow.translate.library import comparisons
+from wayang_airflow.translate.library import comparisons, json_values
 from wayang_airflow.translate.reducers import null_aware, recognition
-from wayang_airflow.translate.refusal import Raises, Refusal
+from wayang_airflow.translate.refusal import JsonResult, Raises, Refusal
 from wayang_airflow.translate.values import kind_of
 from wayang_airflow.types.elements import Composite, ElementType, Scalar
 from wayang_airflow.types.equality import compares_by_leaves
@@ -46,7 +46,8 @@ def translate_operator(op: Operator) -> Operator:
 
 
 def _translated(op: Operator, name: str, udf: Udf) -> Udf:
-    type = op.inputs[name == "right_key"].type
+    source = op.inputs[name == "right_key"]
+    type = source.type
     if isinstance(udf.function, Formula):
         translation = udf.function.over(type, op.place)
         return replace(udf, translation=translation, reads=fields.used_by(translation.values, type))
@@ -56,15 +57,28 @@ def _translated(op: Operator, name: str, udf: Udf) -> Udf:
         translator = _translator(op, name)
         if type.has_objects:
             raise Refusal("its input is Python objects, not columns")
-        return replace(udf, translation=_placed(translator, udf, type))
+        sample = functools.partial(sampling.first_texts, source)
+        translation = _placed(translator, replace(udf, sample=sample), type)
+        return replace(udf, translation=_parsing_once(translation))
     except Refusal as refusal:
-        note = refusal.note
+        note, udf = refusal.note, replace(udf, gives_json=isinstance(refusal, JsonResult))
     except RecursionError:
         note = "a function that is nested too deeply"
     except Exception as error:  # Python gives the right answer whatever went wrong here
         _log.debug("Translating the function of %s failed.", op.place, exc_info=True)
         note = f"a fault in the translator ({error.__class__.__name__})"
     return replace(udf, note=note)
+
+
+def _parsing_once(translation: Translation) -> Translation:
+    if translation.guard is None:  # any text may fail to parse
+        return translation
+    explosion = translation.explosion
+    more = [explosion.items, explosion.keep] if explosion else []
+    guard, *values = json_values.parsed_once([translation.guard, *translation.values, *more])
+    if explosion is not None:
+        explosion = replace(explosion, keep=values.pop(), items=values.pop())
+    return replace(translation, guard=guard, values=tuple(values), explosion=explosion)
 
 
 def _placed(translator: Translator, udf: Udf, type: ElementType) -> Translation:

@@ -23,5 +23,9 @@ class Refusal(Exception):
         return f"{construct} at {self.place}" if self.place else construct
 
 
+class JsonResult(Refusal):
+    """The function gives a parsed document, which the functions after it may still look into."""
+
+
 class Raises(Exception):
     """Python raises on every row that comes this way, so those rows are left to it."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -59,6 +59,8 @@ class Trace(ABC):
         self.catches = False
         #: Whether a library call that has no translation may be made from within the query.
         self.may_call_python = False
+        #: Gives some of the input's texts, for the names of the columns that a text is made from.
+        self.sample: Callable[[Collection[str]], Sequence[str]] = lambda names: ()
         self._steps = 0
         self._variables = 0
         self._repeats: list[_Repeat] = []

@@ -176,11 +176,24 @@ class PythonValue(Symbolic):
 
 
 @dataclass(eq=False)
-class NumpyBool(Symbolic):
-    """It is no bool, so only its truth translates."""
+class Testable(Symbolic):
+    """No column holds it, but an engine can tell whether it is true."""
 
     holds: Term
+
+
+class NumpyBool(Testable):
     kind = "NumPy value"
+
+
+@dataclass(eq=False)
+class JsonObject(Testable):
+    """A dict from `json.loads`: what is at `path` in a text. `samples` are such dicts from the first rows."""
+
+    document: Term
+    path: str
+    samples: list[Any]
+    kind = "JSON value"
 
 
 @dataclass(eq=False)

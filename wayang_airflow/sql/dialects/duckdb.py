@@ -237,6 +237,20 @@ def _json_members(site: Site) -> str:
     return _from_json(site, f"[{pointers}]", "[{]") if pointers else _from_json(site, "'$[*]'", r"\[")
 
 
+def _parsing(site: Site, call: str) -> str:
+    """NULL for a text that is not JSON. An item of a list has been parsed already."""
+    return site.fill(call if site.call.variables else f"TRY({call})")
+
+
+def _json_repeats(site: Site) -> str:
+    """Searching the text first spares most documents a second parse."""
+    key = site.dialect.text(f'"{site.value(2)}"')
+    is_twice = f"strlen({{0}}) - strlen(replace({{0}}, {key}, '')) > strlen({key}) OR contains({{0}}, '\\u')"
+    keys = _parsing(site, "json_keys({0}, {1})")
+    found = f"len(list_filter({keys}, lambda key: key = {site.args[2]}))"
+    return f"CASE WHEN {site.fill(is_twice)} THEN coalesce({found} > 1, FALSE) ELSE FALSE END"
+
+
 def _case(macro: str, in_domain: str) -> Callable[[Site], str]:
     return lambda site: site.fill(in_domain if site.call.in_domain else f"{macro}({{0}})")
 
@@ -253,6 +267,10 @@ class DuckDbDialect(Dialect):
     functions: ClassVar[Mapping[str, Rule | None]] = {
         "in_list": _in_list,
         "python_call": lambda site: site.fill(python_function(site.call.type) + "({args})"),
+        "json_values": lambda site: f"CAST({_parsing(site, 'json_extract({0}, {1})')} AS VARCHAR[])",
+        "json_repeats": _json_repeats,
+        "json_items": "CAST(json_extract({0}, '$[*]') AS VARCHAR[])",
+        "json_text": "json_extract_string({0}, '$')",
         "regex_captures": _captures,
         "hex_int": "CAST('0x' || {0} AS BIGINT)",
         "grouped_text": "format('{{:,}}', {0})",

@@ -10,7 +10,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from wayang_airflow.expressions.binder import bind
-from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit, conjuncts, walk
+from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit, conjuncts, postorder, walk, with_args
 from wayang_airflow.expressions.values import BOOLEAN, INT64, Unsupported, type_of
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import ColumnKey, Key, Udf
@@ -105,9 +105,8 @@ class _Lowering(GuardedSteps):
         assert explosion is not None
         if source.order:
             raise Unsupported("an exploded list has no order in SQL")
-        read = {node for node in walk(explosion.keep, *translation.values) if isinstance(node, Col)}
-        carried = sorted(read - {explosion.item}, key=lambda column: (column.name, column.nullable))
-        items, lists, keep = [explosion.item], [explosion.items], explosion.keep
+        carried, (keep, *results) = _per_row([explosion.keep, *translation.values], explosion.item)
+        items, lists = [explosion.item], [explosion.items]
         if callback is not None:
             # A row has items or tickets, never both, and the two lists are exploded side by side.
             items.append(Col("\x1fticket", INT64))
@@ -116,12 +115,12 @@ class _Lowering(GuardedSteps):
             keep = keep if keep == _TRUE else _term("or", BOOLEAN, has_ticket, keep)
         values, trusted = [*carried, *lists], [callback is not None] * len(carried)
         rows = self._project(source, values, _row(values), translation.guard, trusted, callback)
-        rows = self._exploded(rows, carried, items)
+        rows = self._exploded(rows, list(carried.values()), items)
         if keep != _TRUE:
             rows = self.filter(rows, Translation(rows.type, (keep,)))
         if callback is None:
-            return self._project(rows, translation.values, translation.type)
-        values = [*translation.values, items[-1]]
+            return self._project(rows, results, translation.type)
+        values = [*results, items[-1]]
         return self._answered(self._project(rows, values, _row(values)), callback)
 
     def _exploded(self, rows: Relation, carried: Sequence[Term], items: Sequence[Term]) -> Relation:
@@ -228,6 +227,32 @@ class _Lowering(GuardedSteps):
         values = [*steps.leaves(source.type), *key.values]
         trusted = [*(True for _ in source.columns), *(name in key.copied for name in key.type.leaves)]
         return self._project(source, values, _row(values), key.guard, trusted, self.callback(udf, source))
+
+
+def _per_row(roots: Sequence[Term], item: Term) -> tuple[dict[Term, Term], list[Term]]:
+    """The largest parts that are the same for all of a row's items, each with a column; the roots over those.
+
+    They are computed before the list is exploded, where the guard needs most of them too.
+    """
+    carried: dict[Term, Term] = {}
+    constants: set[Term] = set()
+    per_item = {item: item}
+
+    def after(term: Term) -> Term:
+        if term in per_item or term in constants:
+            return per_item.get(term, term)
+        return carried.setdefault(term, Col(f"\x1f{len(carried)}", term.type))
+
+    for term in postorder(*roots):
+        if not isinstance(term, Col) and constants.issuperset(term.args):
+            constants.add(term)
+        elif term.args and (term.variables or _is_span(term) or any(arg in per_item for arg in term.args)):
+            per_item[term] = with_args(term, list(map(after, term.args)))
+    return carried, list(map(after, roots))
+
+
+def _is_span(term: Term) -> bool:
+    return bool(pa.types.is_duration(term.type))
 
 
 def _is_for_a_reader(condition: Expr) -> bool:

@@ -15,7 +15,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from wayang_airflow.expressions.nodes import columns_of
-from wayang_airflow.plan.functions import is_extended
+from wayang_airflow.plan.functions import Composed, is_extended
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate.interpreter.scopes import captured
 from wayang_airflow.translate.refusal import Refusal
@@ -43,6 +43,7 @@ def read_by(function: Any, type: ElementType) -> frozenset[str] | None:
     """None when the function may need the whole Record."""
     if not isinstance(type, Composite) or type.cls is not Record:
         return None
+    function = function.first if isinstance(function, Composed) else function
     try:
         names = _read(function.apply if is_extended(function) else function, 0, 0)
     except (_Escapes, Refusal):

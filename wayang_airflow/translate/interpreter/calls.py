@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from wayang_airflow.core.origin import short_place
-from wayang_airflow.plan.functions import ExecutionContext, ExtendedFunction, Udf, is_extended
+from wayang_airflow.plan.functions import Composed, ExecutionContext, ExtendedFunction, Udf, is_extended
 from wayang_airflow.translate.interpreter import caches
 from wayang_airflow.translate.interpreter.scopes import Closure, Frame, is_generator, returned
 from wayang_airflow.translate.interpreter.statements import Statements
@@ -24,6 +24,7 @@ from wayang_airflow.translate.values import (
     Method,
     Struct,
     Symbolic,
+    forbid_changes,
     is_hand_written,
     is_symbolic,
     kind_of,
@@ -64,6 +65,10 @@ class Interpreter(Statements):
 
     def apply(self, udf: Udf, *args: Any) -> Any:
         """What the function gives for these arguments."""
+        self.sample = udf.sample or self.sample
+        if isinstance(udf.function, Composed):
+            forbid_changes(parsed := self.call(udf.function.first, args))  # the next reader makes its own
+            return self.call(udf.function.then, (parsed,))
         function = self._opened(udf) if is_extended(udf.function) else udf.function
         return self.call(function, args)
 

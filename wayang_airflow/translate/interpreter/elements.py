@@ -15,9 +15,17 @@ from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.interpreter import mixed_types
 from wayang_airflow.translate.library import lists, sequences
-from wayang_airflow.translate.refusal import Refusal
+from wayang_airflow.translate.refusal import JsonResult, Refusal
 from wayang_airflow.translate.trace import Trace
-from wayang_airflow.translate.values import Mixed, Struct, is_simple_class, kind_of, options_of, structure
+from wayang_airflow.translate.values import (
+    JsonObject,
+    Mixed,
+    Struct,
+    is_simple_class,
+    kind_of,
+    options_of,
+    structure,
+)
 from wayang_airflow.types.elements import Composite, ElementType, Scalar, leaf_name
 from wayang_airflow.types.record import Record, positional_names
 
@@ -76,6 +84,8 @@ def columns(t: Trace, value: Any, use: Use = None) -> tuple[ElementType, list[Te
         value = mixed_types.in_one_type(t, value, is_key=use == "key")
     if any(isinstance(option, enum.Enum) for _, option in options_of(value)):
         raise Refusal("a result that is an enum member, which no column holds (its .value would translate)")
+    if any(isinstance(option, JsonObject) for _, option in options_of(value)):
+        raise JsonResult("a result that is a whole JSON object")
     kinds = sorted({kind_of(option) for _, option in options_of(value)})
     if kinds == ["list"] and not isinstance(value, Term):
         value = lists.as_term(sequences.entries(t, value))

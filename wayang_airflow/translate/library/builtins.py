@@ -44,6 +44,7 @@ from wayang_airflow.translate.values import (
     CLASSES,
     ConditionalItem,
     Items,
+    JsonObject,
     ListLoop,
     Struct,
     is_fixed,
@@ -261,6 +262,8 @@ def _next(t: Trace, iterator: Any, default: Any = _ABSENT, /) -> Any:
 def _type(t: Trace, value: Any, /) -> Any:
     if isinstance(value, Struct) and value.kind != "Record":
         return value.cls
+    if isinstance(value, JsonObject):
+        return dict
     if not is_symbolic(value):
         return type(value)
     if kind_of(value) not in CLASSES:

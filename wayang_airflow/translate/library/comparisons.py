@@ -22,10 +22,10 @@ from wayang_airflow.translate.values import (
     Items,
     Method,
     NotConstant,
-    NumpyBool,
     PythonValue,
     Struct,
     Symbolic,
+    Testable,
     constant,
     is_data,
     is_fixed,
@@ -57,7 +57,7 @@ def _truth(value: Any) -> Term:
         return lit(bool(value.fields) or not issubclass(value.cls, tuple | dict))
     if isinstance(value, Items) and value.kind != "iterator":
         return either(*map(lists.is_there, value.entries))
-    if isinstance(value, NumpyBool):
+    if isinstance(value, Testable):
         return value.holds
     if isinstance(value, Symbolic):
         return lit(value.kind != "bytes") if value.kind != "bytes" else _truth(value.text)  # type: ignore[attr-defined]

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
-from wayang_airflow.translate.library import lists, sequences, text
+from wayang_airflow.translate.library import json_values, lists, sequences, text
 from wayang_airflow.translate.library.comparisons import equals, equals_as_item, is_enum
 from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.translate.terms import FALSE, TRUE, both, either, less, lit, negate
@@ -20,6 +20,7 @@ from wayang_airflow.translate.values import (
     UNBOUND,
     ConditionalItem,
     Items,
+    JsonObject,
     NotConstant,
     Struct,
     constant,
@@ -45,6 +46,8 @@ def contains(t: Trace, container: Any, value: Any) -> Term:
 
 
 def _contains(t: Trace, container: Any, value: Any) -> Term:
+    if isinstance(container, JsonObject):
+        return json_values.has_key(t, container, value)
     if isinstance(container, Struct) and container.cls is Record:
         container = tuple(container.fields)
     elif isinstance(container, Record):

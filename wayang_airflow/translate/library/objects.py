@@ -15,7 +15,15 @@ from typing import Any
 
 from wayang_airflow.plan.functions import ExecutionContext
 from wayang_airflow.plan.translation import Term
-from wayang_airflow.translate.library import classes, lookups, patterns, python_calls, sequences, times
+from wayang_airflow.translate.library import (
+    classes,
+    json_values,
+    lookups,
+    patterns,
+    python_calls,
+    sequences,
+    times,
+)
 from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import (
@@ -24,6 +32,7 @@ from wayang_airflow.translate.values import (
     STORED,
     UNBOUND,
     Bound,
+    JsonObject,
     Method,
     PythonValue,
     Struct,
@@ -42,6 +51,7 @@ _MISSING: Any = object()
 _OWNERS = {
     **CLASSES,
     "set": set,
+    JsonObject.kind: dict,
     "match": re.Match,
     "hash": type(hashlib.sha256()),
     "context": ExecutionContext,
@@ -148,6 +158,8 @@ def item(t: Trace, container: Any, key: Any) -> Any:
 
 def _item(t: Trace, container: Any, key: Any) -> Any:
     kind = kind_of(t.present(container))
+    if isinstance(container, JsonObject):
+        return json_values.item_of(t, container, key)
     if isinstance(container, PythonValue):
         return python_calls.call(t, "getitem", operator.getitem, (container, key), {})
     if kind == "dict":

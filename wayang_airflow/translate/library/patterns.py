@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,6 +21,11 @@ from wayang_airflow.translate.values import Struct, Symbolic, is_symbolic, merge
 
 # In a replacement, engines number groups with one digit.
 _MOST_GROUPS = 9
+# DuckDB's RE2 finds up to this many groups eight times faster, unless the pattern may have to go back.
+_QUICK_GROUPS = 4
+# These two read a rewritten pattern, in which "." is a class and all literal punctuation is escaped.
+_MAY_BACKTRACK = re.compile(r"\[\^\\n\]|\(\?s:\.\)")
+_OPENING = re.compile(r"\\.|\((?!\?)")
 _REFERENCE = re.compile(r"\\(?:([1-9])(?![0-9])|g<(\w+)>)")
 
 
@@ -103,17 +109,31 @@ def _group_number(pattern: re.Pattern[str], group: Any) -> int:
     return number
 
 
+def _captured(match: Match, number: int) -> Term:
+    """The text of a group, from a search that finds its neighbours too."""
+    wanted = range(1, match.pattern.groups + 1)
+    if not _MAY_BACKTRACK.search(match.source):
+        wanted = wanted[(number - 1) // _QUICK_GROUPS * _QUICK_GROUPS :][:_QUICK_GROUPS]
+    numbers = itertools.count(1)
+    source = _OPENING.sub(
+        lambda p: "(?:" if p[0] == "(" and next(numbers) not in wanted else p[0], match.source
+    )
+    captures = make(
+        "regex_captures", pa.struct([(f"g{each}", TEXT) for each in wanted]), match.subject, source
+    )
+    return text("struct_field", captures, f"g{number}")
+
+
 def group(t: Trace, match: Match, name: Any = 0, /, *more: Any) -> Any:
     if more:
         return tuple_of([group(t, match, one) for one in (name, *more)])
     number = _group_number(match.pattern, name)
-    if number and match.pattern.groups > 1:
-        fields = pa.struct([(f"g{each + 1}", TEXT) for each in range(match.pattern.groups)])
-        found = text(
-            "struct_field", make("regex_captures", fields, match.subject, match.source), f"g{number}"
-        )
-    else:
-        found = text("regex_group", match.subject, match.source, number)
+    is_one_of_many = number and match.pattern.groups > 1
+    found = (
+        _captured(match, number)
+        if is_one_of_many
+        else text("regex_group", match.subject, match.source, number)
+    )
     can_be_empty = _rewritten(match.pattern).optional_groups.get(number)
     if can_be_empty:
         raise Refusal("an optional group that can also be empty")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import string
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -309,8 +308,7 @@ def _encode(t: Trace, value: Term, /, encoding: Any = "utf-8") -> EncodedText:
 
 
 def parse_int(t: Trace, value: Term) -> Term:
-    plain = text("strip", value, string.whitespace)
-    safe = t.within(plain, matches(plain, "^[+-]?[0-9]{1,18}\\Z"))
+    safe = _number_in(t, value, "[0-9]{1,18}")
     return terms.integer("text_int", safe, low=-(10**18), high=10**18)
 
 
@@ -323,9 +321,13 @@ def parse_hex(t: Trace, value: Term) -> Term:
 
 
 def parse_float(t: Trace, value: Term) -> Term:
-    plain = text("strip", value, string.whitespace)
-    number = "^[+-]?(?:[0-9]{1,30}(?:[.][0-9]{0,30})?|[.][0-9]{1,30})(?:[eE][+-]?[0-9]{1,2})?\\Z"
-    return make("text_float", FLOAT, t.within(plain, matches(plain, number)))
+    number = "(?:[0-9]{1,30}(?:[.][0-9]{0,30})?|[.][0-9]{1,30})(?:[eE][+-]?[0-9]{1,2})?"
+    return make("text_float", FLOAT, _number_in(t, value, number))
+
+
+def _number_in(t: Trace, value: Term, digits: str) -> Term:
+    """Every engine's cast skips these spaces, as Python does."""
+    return t.within(value, matches(value, rf"^[ \t\r\n]*[+-]?{digits}[ \t\r\n]*\Z"))
 
 
 _UPPER, _LOWER = "A-ZÀ-ÖØ-Þ", "a-zà-öø-þ"

@@ -27,6 +27,14 @@ _DIRECTIVES = {
     "f": ("microsecond", 6),
 }
 _PARSED = {**_DIRECTIVES, "y": ("year", 2)}
+#: A pattern that takes just the valid numbers, and their bounds, which spare each a check of its own.
+_RANGES = {
+    "month": ("(?:0[1-9]|1[0-2])", 1, 12),
+    "day": ("(?:0[1-9]|[12][0-9]|3[01])", 1, 31),
+    "hour": ("(?:[01][0-9]|2[0-3])", 0, 23),
+    "minute": ("[0-5][0-9]", 0, 59),
+    "second": ("[0-5][0-9]", 0, 59),
+}
 _ISO_WIDTHS = {"hours": 2, "minutes": 5, "seconds": 8, "milliseconds": 12, "microseconds": 15}
 _KEEP: Any = object()
 
@@ -132,7 +140,7 @@ def _parse(t: Trace, value: Any, format: Any, pattern: str | None = None) -> dic
         if is_named:
             written += f"(?:{'|'.join(map(re.escape, months))})"
         else:
-            written += f"[0-9]{{{width}}}" if name else re.escape(piece)
+            written += _RANGES.get(name, (f"[0-9]{{{width}}}",))[0] if name else re.escape(piece)
         start += width
     source = text.string_of(t, value)
     safe = t.within(source, text.matches(source, f"^{pattern or written}\\Z"))
@@ -142,7 +150,8 @@ def _parse(t: Trace, value: Any, format: Any, pattern: str | None = None) -> dic
         if (name, width) == ("month", 3):
             numbers[name] = merge_all([(equal(found, month), n) for n, month in enumerate(months, 1)])
         else:
-            numbers[name] = integer("text_int", found, low=0, high=10**width)
+            _, low, high = (not pattern and _RANGES.get(name)) or ("", 0, 10**width - 1)
+            numbers[name] = integer("text_int", found, low=low, high=high)
         if (name, width) == ("year", 2):
             numbers[name] = integers.add(t, numbers[name], choose(less(numbers[name], 69), 2000, 1900))
     return numbers

@@ -61,6 +61,8 @@ def ticks(value: Any) -> Term:
         return lit((term.value - start) // (datetime.timedelta(days=1) if term.type == DATE else MICROSECOND))
     if term.type == SPAN:
         return make("ticks", terms.INT, term)
+    if term.function == "first_of_month":
+        return integer("ticks", term, low=_FIRST_DAY, high=_LAST_DAY)
     reach = 2**31 if term.type == DATE else 2**62
     return integer("ticks", term, low=-reach, high=reach - 1)
 

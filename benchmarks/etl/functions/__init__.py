@@ -1,0 +1,1 @@
+"""Jobs that we write as Python functions, and the peers as their own expressions."""
