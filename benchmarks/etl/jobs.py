@@ -93,6 +93,12 @@ AS_FUNCTIONS = {
         ("purchases", "`map(json.loads)`, a filter, a sum by key", "events/rows.jsonl", "", _DUCKDB_FIRST),
         ("spreads", "`group_by_key`, then `max`, `min` and `len`", _ORDERS, "out.parquet", _DUCKDB_FIRST),
         ("checksums", "One more column, from `zlib.crc32`", _ORDERS, "out.parquet", ("Polars",)),
+        ("sold_items", "JSON's lists, flattened", "events/rows.jsonl", "out.parquet", _DUCKDB_FIRST),
+        ("latest_orders", "The latest row of each group", _ORDERS, "out.parquet", _DUCKDB_FIRST),
+        ("cleaned", "Five columns of cleaned text", _ORDERS, "out.parquet", _BOTH),
+        ("lateness", "6 million rows in bands, a sum of Decimals", _LINEITEM, "", _DUCKDB_FIRST),
+        ("sections", "`urlsplit` of each log line, counted", "log/access.log", "", _DUCKDB_FIRST),
+        ("pseudonyms", "Keys hidden by SHA-256", _ORDERS, "out.parquet", ("DuckDB",)),
     ]
 }
 GROUPS = {

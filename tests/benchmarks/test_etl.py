@@ -20,7 +20,7 @@ def test_a_checksum_tells_rows_apart_but_not_their_order_or_types(tmp_path):
 
 @pytest.mark.slow
 def test_jobs_are_raced_and_their_answers_agree(tmp_path):
-    options = "--scale 0.001 --repeats 1 --peers 1 --no-write --jobs to-csv s3-write"
+    options = "--scale 0.001 --repeats 1 --peers 1 --no-write --jobs to-csv s3-write web_log"
     env = {**os.environ, "BENCHMARK_DATA": str(tmp_path)}
     report = subprocess.check_output(module("benchmarks.etl", *options.split()), cwd=ROOT, env=env, text=True)
-    assert report.count("| Polars ") == 2
+    assert report.count("| Polars ") == 3
