@@ -225,3 +225,11 @@ def test_nor_is_the_output_of_a_stream(local, put, folder):
     put("d/_spark_metadata/0", "v1")
     with pytest.raises(StorageError, match="stream"):
         write(local, folder, [1])
+
+
+def test_a_rerun_finds_its_rows_in_another_tools_file_that_lacks_a_new_column(attempt, local, folder):
+    attempt("run").load_collection([Record(id=1)]).write_csv(folder, mode="append")
+    next(folder.glob("*.csv")).unlink()
+    (folder / "all.csv").write_text("id\n1\n2\n")
+    attempt("run").load_collection([Record(id=3, new="x")]).write_csv(folder, mode="append")
+    assert sorted(row.id for row in local.read_csv(folder).collect()) == [2, 3]

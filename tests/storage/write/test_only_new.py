@@ -218,3 +218,22 @@ def test_a_missing_table_gives_no_rows(attempt, target):
 def test_options_that_mean_nothing_are_refused(make_plan, options):
     with pytest.raises(PlanError, match="only_new"):
         make_plan().read_csv("a.csv", **options)
+
+
+@on("delta")
+def test_two_plans_do_not_share_one_targets_progress(attempt, land, inbox, target):
+    def write(plan, id, only_new=True):
+        return target.write(plan.read_csv(inbox, only_new=only_new).filter(col("id") == id))["rows"]
+
+    land("a", 1, 2)
+    together = attempt("run")
+    rows = together.read_csv(inbox, only_new=True)
+    rows.write_to(target.sink()).filter(col("id") == 2).write_to(target.sink())
+    with pytest.raises(PlanError, match="would miss"):
+        together.build_and_execute()
+    plan = attempt("run")
+    assert [write(plan, 1), write(plan, 1)] == [1, 0]
+    with pytest.raises(PlanError, match="would miss"):
+        write(plan, 2)
+    write(plan, 2, "twos")
+    assert target.column("id") == [1, 2]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -13,6 +13,7 @@ from wayang_airflow.core.errors import PlanError
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.graph import rebuild, topological
 from wayang_airflow.plan.operators import Operator
+from wayang_airflow.storage.write import reads
 from wayang_airflow.storage.write.progress import Intake, Progress, ResumableSource
 from wayang_airflow.storage.write.riders import riders_of
 from wayang_airflow.storage.write.sinks import IdleSink, StatefulSink
@@ -35,6 +36,7 @@ def with_new_inputs(roots: Sequence[Operator], env: JobEnvironment) -> list[Oper
         sink = root.sink if isinstance(root, ops.Write) else None
         if isinstance(sink, StatefulSink) and sink.keeps_state and (sources := _sources(root)):
             own[root] = intakes = _intakes(sink, sources, env)
+            _check_is_only_taker(root, sink, sources, intakes, own, env)
             if all(intake.is_empty for intake in intakes.values()):
                 idle[root] = idle_write(root)
     if not own:
@@ -56,6 +58,39 @@ def idle_write(root: Operator) -> Operator:
     assert isinstance(root, ops.Write) and isinstance(root.sink, StatefulSink)
     nothing = ops.Collection([], hints=ops.Hints(origin=root.hints.origin, name="nothing new"))
     return root.but(source=nothing, sink=IdleSink(root.sink))
+
+
+def _check_is_only_taker(
+    root: Operator,
+    sink: StatefulSink,
+    sources: dict[str, ResumableSource],
+    intakes: Intakes,
+    job: Collection[Operator],
+    env: JobEnvironment,
+) -> None:
+    """A target has one progress for a source, so a second plan would never get what the first has taken."""
+    takers = reads.activity(env).takers
+    for name, intake in intakes.items():
+        key, source = (sink.kind, sink.target, name), sources[name]
+        first, its_source = takers.get(key, (root, source))
+        is_one_task = bool(env.run_key) or its_source is source
+        if first is not root and (first in job or (intake.is_empty and is_one_task and _differ(first, root))):
+            raise PlanError(
+                f"Two writes take what is new in {name} to {sink.target}, and the one at {root.hints.origin} "
+                'would miss it. Unite their rows in one write, or read it twice: only_new="a name" for each.'
+            )
+        if not intake.is_empty:
+            takers[key] = root, source
+
+
+def _differ(first: Operator, second: Operator) -> bool:
+    from wayang_airflow.refresh.fingerprint import of_operators
+
+    def steps(root: Operator) -> list[str]:
+        bare = rebuild([root], lambda _, op: op.but(source=None) if isinstance(op, ops.Read) else op)
+        return of_operators(topological(bare)[:-1])
+
+    return steps(first) != steps(second)
 
 
 def _name(source: ResumableSource) -> str:

@@ -33,8 +33,8 @@ class Activity:
     inputs: dict[int, set[int]] = field(default_factory=dict)
     #: For a folder of which it read files by name, a way to list the URLs of all that are there.
     listings: dict[int, Callable[[], Iterable[str]]] = field(default_factory=dict)
-    #: The source and the plan of its write that last took from each target's progress.
-    takers: dict[tuple[str, str], Any] = field(default_factory=dict)
+    #: The write that last took from each target's progress, with its source.
+    takers: dict[tuple[str, ...], Any] = field(default_factory=dict)
     #: What it last saw in each target that a source can describe.
     seen: dict[str, Any] = field(default_factory=dict)
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from wayang_airflow.expressions.nodes import Col, Expr, walk
+from wayang_airflow.plan.sources import OpenSource
 from wayang_airflow.storage.files import values
 from wayang_airflow.storage.files.arrays import texts
 from wayang_airflow.storage.files.folders import names
@@ -43,14 +45,18 @@ class FolderPieces:
 
     def stored_rows(self, file: File, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         """Without the columns that its path gives."""
-        is_bare = self._format.needs_layout and Layout.noted_for(file) is None
-        declared = {field.name: field.type for field in self._layout.stored} if is_bare else None
-        source = FileSource(file.url, self._format, column_types=declared)
-        opened = self._format.open(source, [DataFile(file)], self._env)
+        opened = self._open(file, None)
         present = list(opened.type.leaves)
+        if self._format.needs_layout and Layout.noted_for(file) is None:
+            opened = self._open(file, {f.name: f.type for f in self._layout.stored if f.name in present})
         wanted = present if columns is None else [name for name in present if name in columns] or present[:1]
         for split in opened.scan(wanted, ()).splits:
             yield from split.read()
+
+    def _open(self, file: File, column_types: dict[str, pa.DataType] | None) -> OpenSource:
+        source = FileSource(file.url, self._format, column_types=column_types)
+        # No job would start again if a guess at the types proved wrong.
+        return self._format.open(source, [DataFile(file)], replace(self._env, may_guess=False))
 
     def _read(self, path: str, file: File, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         constants = {
