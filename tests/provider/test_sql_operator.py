@@ -21,6 +21,13 @@ def test_iceberg_and_delta_tables_are_read_and_written(make_plan, iceberg_table,
     assert iceberg_table.rows() == [(1, "new"), (1, "new"), (1, "old"), (2, "delta")]
 
 
+def test_a_query_says_which_rows_delete(make_plan, delta_table):
+    options = {"keys": ["id"], "sequence_by": "at", "delete_when": "gone", "sort_by": ["id"]}
+    events = make_plan().sql("FROM (VALUES (1, 1, 'a', false), (1, 2, NULL, true)) AS e(id, \"at\", v, gone)")
+    write_target(events, {"url": delta_table.target, "format": "delta", **options}, {"mode": "scd2"})
+    assert delta_table.rows() == [(1, 1, "a", 1, 2)]
+
+
 @pytest.mark.parametrize(
     ("target", "options", "message"),
     [

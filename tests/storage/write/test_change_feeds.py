@@ -74,7 +74,7 @@ def counts(before, after, identity):
 @pytest.mark.parametrize("mode", MODES)
 @on(*TABLES)
 def test_the_table_depends_only_on_the_set_of_events(target, plan, platform, mode, seed):
-    chance, (model, options, identity) = random.Random(f"{target.kind} {platform} {seed}"), MODES[mode]
+    chance, (model, options, identity) = random.Random(f"{target.kind} {platform} {mode} {seed}"), MODES[mode]
 
     def write(batch):
         table = pa.Table.from_pylist([dict(zip(SCHEMA.names, event)) for event in batch], SCHEMA)
@@ -90,8 +90,12 @@ def test_the_table_depends_only_on_the_set_of_events(target, plan, platform, mod
 
     events, count = draw(chance, 150), 3 if platform == "spark" else 6
     delivered = [*events, *chance.choices(events, k=len(events) // 3)]
-    chance.shuffle(delivered)
-    batches = [delivered[start::count] for start in range(count)]
+    # From nearly in order, where a write passes over the older hidden events, to any order.
+    lateness = chance.choice([3, 8, 1000])
+    delivered.sort(key=lambda event: event[2] + chance.uniform(0, lateness))
+    batches = [
+        delivered[len(delivered) * n // count : len(delivered) * (n + 1) // count] for n in range(count)
+    ]
     batches.insert(chance.randint(2, count), batches[0])
     so_far = []
     for batch in batches:

@@ -1,7 +1,10 @@
 """The modes with `keys`, case by case."""
 
+import sqlite3
+from contextlib import closing
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -144,6 +147,34 @@ def test_a_replay_commits_nothing(target, write, options):
     assert (target.version(), target.live_files(), target.litter()) == (*before, [])
 
 
+@on("iceberg")
+def test_values_that_an_upsert_keeps_pass_through_the_merge_unchanged(target, write):
+    kept = {
+        "far": pa.array([3_000_000, -800_000], pa.date32()),
+        "moment": pa.array([2**58, -(2**56)], pa.timestamp("us", "UTC")),
+        "time": pa.array([1, None], pa.time64("us")),
+        "digits": pa.array([Decimal("9" * 38), None], pa.decimal128(38, 0)),
+        "small": pa.array([0.1, float("inf")], pa.float32()),
+        "bytes": [b"\xff\0", b""],
+        "map": pa.array([[("b", [1]), ("a", None)], []], pa.map_(pa.string(), pa.list_(pa.int64()))),
+    }
+    write({}, k=[1, 2], v=[0, 0], **kept)
+    before = target.arrow().drop_columns("v")
+    assert write({"mode": "upsert", "keys": "k"}, k=[1, 2], v=[1, 1]) == (0, 2, 0)
+    assert target.arrow().drop_columns("v").sort_by("k").equals(before)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [[float("nan"), 0.0], [{"a": None}, {"a": 1}], [b"\xff", b""], ["x" * 99, "x" * 98], [True, False]],
+)
+@on("delta")
+def test_keys_of_any_type(target, write, keys):
+    write(FEED, k=keys, at=[1, 1], op=["u", "u"])
+    assert write(FEED, k=keys, at=[3, 3], op=["u", "d"]) == (0, 1, 1)
+    assert write(FEED, k=keys, at=[2, 2], op=["u", "u"]) == (0, 0, 0)
+
+
 @on(*LAKE_TABLES)
 def test_a_change_deep_in_a_value_is_an_update(target, write):
     options = {"mode": "upsert", "keys": "k"}
@@ -191,6 +222,35 @@ def test_a_merge_is_explained_as_steps_and_not_as_inputs_or_outputs(target, plan
     placed = {op["kind"]: op["platform"] for op in explained["operators"]}
     assert [placed[kind] for kind in ("matching_rows", "upsert", "rewrite_files")] == [platform] * 3
     assert (explained["sources"], [sink["updated"] for sink in explained["sinks"]]) == ([], [1])
+
+
+@on(*TABLES)
+def test_a_tables_changes_keep_a_copy_equal(target, attempt, tmp_path):
+    source, keyed = str(tmp_path / "source"), {"mode": "upsert", "keys": "k"}
+
+    def copy(run):
+        changes = attempt(run).read_delta_table(source, only_new=True, changes=True)
+        result = target.write(changes, delete_when=col("_change") == "delete", **keyed)
+        return result["inserted"], result["updated"], result["deleted"]
+
+    rows(attempt(), k=[1, 2, 3], v=["a", "b", "c"]).write_delta_table(source)
+    assert copy("first") == (3, 0, 0)
+    rows(attempt(), k=[1, 2, 4], v=["z", None, "d"]).write_delta_table(
+        source, delete_when=col("k") == 2, **keyed
+    )
+    assert [copy(run) for run in ("second", "second", "third")] == [(1, 1, 1), (0, 0, 0), (0, 0, 0)]
+    assert target.rows() == [(1, "z"), (3, "c"), (4, "d")]
+
+
+@on("sqlite")
+def test_stored_hidden_events_still_count(target, write):
+    """The sample has the version (1, "a") from 1 and its repeat at 5, and a delete of key 2 at 5."""
+    with closing(sqlite3.connect(target.connections["db"]["host"])) as database:
+        database.executescript((Path(__file__).parent / "samples/hidden-events.sql").read_text())
+    write(HISTORY, k=[1, 2], v=["b", "c"], at=[3, 3], op=["u", "u"])
+    assert target.rows("k", "v", "valid_to") == [(1, "a", 3), (1, "a", None), (1, "b", 5), (2, "c", 5)]
+    with pytest.raises(PlanError, match=r"track=\['v'\]"):
+        write({**HISTORY, "track": []}, k=[1], v=["b"], at=[9], op=["u"])
 
 
 @on(*DATABASES)

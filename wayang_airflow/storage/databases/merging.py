@@ -14,7 +14,7 @@ from wayang_airflow.storage.databases.staged import StagedRows
 from wayang_airflow.storage.spool import Spool, spooled
 from wayang_airflow.storage.write.holdings import selected
 from wayang_airflow.storage.write.keyed.events import ORIGIN, VALID_TO, Merge
-from wayang_airflow.storage.write.keyed.hidden import HiddenEvents, packed
+from wayang_airflow.storage.write.keyed.hidden import HiddenEvents, Packer
 from wayang_airflow.storage.write.keyed.rules import verdicts
 from wayang_airflow.storage.write.target import Counts, Piece
 
@@ -32,7 +32,7 @@ def merge_events(merge: Merge, events: StagedRows, hidden: HiddenEvents, spill_d
         _staged(events, spooled(hidden.recall([Piece(events.sql, events.read)]), spill_directory))
     )
     changed = [*merge.identity, VALID_TO] if merge.mode == "scd2" else merge.schema.names
-    segments = []
+    packer = Packer(merge)
     with ExitStack() as stack:
         # The connection is busy until the last row has been read.
         inserted, updated, deleted = (stack.enter_context(Spool(spill_directory)) for _ in range(3))
@@ -40,9 +40,8 @@ def merge_events(merge: Merge, events: StagedRows, hidden: HiddenEvents, spill_d
             inserted.add_table(verdict.inserted.select(merge.schema.names))
             updated.add_table(verdict.updated.select(changed))
             deleted.add_table(verdict.deleted.select(merge.identity))
-            if verdict.hidden.num_rows:
-                segments.append(packed(pa.Table.from_batches([verdict.hidden]), merge))
-        hidden.add(segments)
+            packer.add(verdict.hidden)
+        hidden.add(packer.flush())
         # In this order, a unique index on the current versions never sees two of them.
         return Counts(
             deleted=sum(rows.delete_matches(merge.identity) for rows in _staged(events, deleted.batches())),

@@ -33,7 +33,7 @@ from wayang_airflow.storage.tables.steps import Steps
 from wayang_airflow.storage.write import hashing
 from wayang_airflow.storage.write.keyed.arrays import as_array, taken
 from wayang_airflow.storage.write.keyed.events import ORIGIN, PUT, Merge
-from wayang_airflow.storage.write.keyed.hidden import HiddenEvents, Packed, packed
+from wayang_airflow.storage.write.keyed.hidden import HiddenEvents, Packed, Packer
 from wayang_airflow.storage.write.keyed.key_filter import KeyFilter
 from wayang_airflow.storage.write.keyed.rules import verdicts
 from wayang_airflow.storage.write.target import Counts, Piece
@@ -236,7 +236,7 @@ class _MergeWriter(Writer):
     table: TableWriter
 
     def write(self, batches: Iterable[pa.RecordBatch]) -> Merged:
-        merged = Merged()
+        merged, hidden = Merged(), Packer(self.merge)
 
         def added() -> Iterator[pa.RecordBatch]:
             for verdict in verdicts(
@@ -245,9 +245,9 @@ class _MergeWriter(Writer):
                 merged.counts += Counts(*map(len, (verdict.inserted, verdict.updated, verdict.deleted)))
                 for rows in (verdict.updated, verdict.deleted):
                     merged.removed.append(hashing.numbers(rows[ORIGIN.name], "<i8").copy())
-                if verdict.hidden.num_rows:
-                    merged.hidden.append(packed(pa.Table.from_batches([verdict.hidden]), self.merge))
+                hidden.add(verdict.hidden)
                 yield from filter(len, (verdict.updated, verdict.inserted))
 
         merged.files = self.table.write(added())
+        merged.hidden = hidden.flush()
         return merged

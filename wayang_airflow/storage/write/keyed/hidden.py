@@ -24,6 +24,7 @@ from wayang_airflow.storage.write.state import MissingState, State
 from wayang_airflow.storage.write.target import Piece, batches_in
 
 PART = "hidden events"
+_UNPACKED_BYTES = 16 << 20
 _SMALL_BYTES, _MANY_SMALL = 256 << 10, 16
 _START_AGAIN = 'with mode="overwrite", which forgets the events so far'
 
@@ -40,7 +41,30 @@ class Segment(TypedDict):
 Packed = tuple[Segment, bytes]
 
 
-def packed(events: pa.Table, merge: Merge) -> Packed:
+class Packer:
+    """Gathers the events that one worker hides into few segments."""
+
+    def __init__(self, merge: Merge) -> None:
+        self._merge, self._waiting_bytes = merge, 0
+        self._waiting: list[pa.RecordBatch] = []
+        self._segments: list[Packed] = []
+
+    def add(self, events: pa.RecordBatch) -> None:
+        if events.num_rows:
+            self._waiting.append(events)
+            self._waiting_bytes += events.get_total_buffer_size()
+        if self._waiting_bytes >= _UNPACKED_BYTES:
+            self.flush()
+
+    def flush(self) -> list[Packed]:
+        """Gives all segments so far."""
+        if self._waiting:
+            self._segments.append(_packed(pa.Table.from_batches(self._waiting), self._merge))
+        self._waiting, self._waiting_bytes = [], 0
+        return self._segments
+
+
+def _packed(events: pa.Table, merge: Merge) -> Packed:
     sink, moments = pa.BufferOutputStream(), events[merge.sequence[0]]
     pq.write_table(events, sink, compression="zstd", write_statistics=False)
     data, name = sink.getvalue().to_pybytes(), f"events-{secrets.token_hex(8)}"
@@ -122,7 +146,7 @@ class HiddenEvents:
         alike: dict[pa.Schema, list[pa.Table]] = {}
         for table in (self._open(segment).read() for segment in segments):
             alike.setdefault(table.schema, []).append(table)
-        return [packed(pa.concat_tables(tables), self._merge) for tables in alike.values()]
+        return [_packed(pa.concat_tables(tables), self._merge) for tables in alike.values()]
 
     def _open(self, segment: Segment) -> pq.ParquetFile:
         data = self._state.attachment(segment["attachment"])
