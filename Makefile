@@ -4,7 +4,7 @@ DEMO := .venv-demo/bin
 
 .PHONY: demo ui test quick lint format bench lock clean
 
-demo: .venv-demo/ready  ## Run the flights DAG in Airflow, with no server and no Java
+demo: .venv-demo/ready  ## Run the flights DAG in Airflow and refresh a mart, with no server and no Java
 	$(DEMO)/python scripts/demo.py
 
 ui: .venv/ready  ## Start Airflow on loopback with the example DAGs

@@ -16,6 +16,8 @@ BENCHMARKS = (
     "shapes",
     "imports",
     "lakehouse",
+    "refresh",
+    "refresh.tpch",
     "merge",
     "choices",
     "scale",

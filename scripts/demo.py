@@ -9,6 +9,7 @@ import sys
 from datetime import date
 from pathlib import Path
 
+from demo_refresh import show_refresh
 from local_airflow import ROOT, LocalAirflow
 
 from wayang_airflow import PlanBuilder, WayangContext, col, count
@@ -40,6 +41,8 @@ def main() -> None:
     print("\nWhat ran where (each task's XCom wayang_explanation):\n")
     print(as_text(jobs).replace(f" {Path.cwd()}{os.sep}", " "))
     print_table(airflow, options.day)
+    if options.day is None:
+        show_refresh()
     python = shown(Path(sys.executable))
     print(f"""
 Try next:

@@ -22,7 +22,8 @@ def test_demo_needs_no_server_and_no_java_and_says_when_spark_does(tmp_path):
     assert "5,432 rows, 336,776 flights, 70,774 late" in ended.stdout
     assert "14 carriers, 842 flights, 158 late" in ended.stdout
     assert "Mark late departures" in ended.stdout
-    assert len((ended.stdout + ended.stderr).splitlines()) < 70
+    assert "incremental  1 of 366 files read" in ended.stdout
+    assert len((ended.stdout + ended.stderr).splitlines()) < 76
 
     ended = demo(tmp_path, "--day", "2013-01-01", "--platforms", "spark")
     assert ended.returncode == 1

@@ -2,7 +2,7 @@
 
 import zlib
 
-from wayang_airflow import Record, col, count
+from wayang_airflow import Record, col, count, row_number
 
 TOTALS = {
     "n": count(),
@@ -80,6 +80,12 @@ MARTS = {
     ),
     "share of the day": lambda sales, shops: sales.join_records(
         sales.group_by("day").agg(total=col("units").sum()), on="day"
+    ),
+    "top of the day": lambda sales, shops: sales.filter(row_number().over("day", order_by="units") <= 2),
+    "running total": lambda sales, shops: (
+        sales.with_columns(so_far=col("units").cum_sum().over("shop", order_by="day"))
+        .check("has a time", col("at").is_not_null())
+        .select("shop", "units", "so_far")
     ),
     "reducer": lambda sales, shops: (
         sales.map(lambda row: (row.day, row.units, row.id))

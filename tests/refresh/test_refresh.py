@@ -69,6 +69,7 @@ def lake(tmp_path, make_plan):
         ("sql totals", "merge", 1),
         ("sql totals of a join", "merge", 2),
         ("medians", "recompute", 2),
+        ("top of the day", "recompute", 2),
         ("sql top of the day", "recompute", 2),
     ],
 )
@@ -127,6 +128,12 @@ def test_a_rerun_of_a_folder_s_day_recomputes_that_day(tmp_path, make_plan):
     lake.add(2, first=50, mode="overwrite_partitions")
     assert "recompute" in lake.refresh("copy", partition_by="day")["refresh_method"]
     assert others < set(lake.target.files())
+
+
+def test_a_new_row_of_a_dimension_reads_only_the_facts_of_its_key(lake):
+    lake.refresh("inner join")
+    lake.shops.write(lake.plan().load_collection(pa.table([[7], ["east"], [1]], SHOPS)))
+    assert lake.refresh("inner join")["files_read"] == 2  # the new file, once for its keys and once to join
 
 
 def test_marts_chain(lake, tmp_path):

@@ -27,6 +27,8 @@ from wayang_airflow.refresh.totals import MOST_GROUPS, Totals, collection, total
 from wayang_airflow.storage.write.hashing import as_filter
 
 _MOST_COLUMNS = 3
+# A source with this many times the bytes of another is worth not reading.
+_LARGER = 4
 # The rewrites recurse.
 _MOST_OPERATORS = 250
 _OURS = Hints(origin="the refresh")
@@ -45,10 +47,13 @@ class Engine(Protocol):
 class Delta:
     """How the rows of some operators have changed."""
 
-    #: The largest first.
+    #: Those of the largest source first.
     inserted: dict[Operator, Operator] = field(default_factory=dict)
     #: Every other change.
     others: dict[Operator, list[Trace]] = field(default_factory=dict)
+
+    #: The bytes of each source.
+    sizes: Mapping[Operator, int] = field(default_factory=dict)
 
     def reaches(self, op: Operator) -> bool:
         return any(each in self.inserted or each in self.others for each in topological([op]))
@@ -96,8 +101,10 @@ def _first_totals(order: Sequence[Operator], typed: Callable[[Operator], Operato
 class Increment:
     """Brings one plan up to date."""
 
-    def __init__(self, engine: Engine, delta: Delta) -> None:
-        self._engine, self._delta = engine, delta
+    def __init__(self, engine: Engine, delta: Delta, check_cheaper: Callable[[Operator], None]) -> None:
+        """`check_cheaper` is shown each plan that computes totals again."""
+        self._engine, self._delta, self._check_cheaper = engine, delta, check_cheaper
+        self._methods: tuple[str, ...] = ()
         #: The new partial results of the aggregates that have changed.
         self.totals: dict[Operator, pa.Table] = {}
 
@@ -111,15 +118,14 @@ class Increment:
             elif op in totals:
                 stand_ins[op] = self._merged(op, totals[op], stored(op))
         [root] = replaced([root], stand_ins)
-        merges = ("merge",) * bool(self.totals)
         reads_sources = any(self._delta.reaches(op) for op in topological([root]) if isinstance(op, ops.Read))
         try:
             update = self._updated(root)
         except Obstacle:
             if reads_sources:
                 raise
-            return Update({}, root, merges)
-        return Update(update.region, update.rows, merges + update.methods * reads_sources)
+            return Update({}, root, self._methods)
+        return Update(update.region, update.rows, self._methods + update.methods * reads_sources)
 
     def _updated(self, op: Operator) -> Update:
         new, touched = _split(op, op, self._delta)
@@ -152,14 +158,18 @@ class Increment:
         if self._delta.reaches(partial):
             new, touched = _split(partial, partial.inputs[0], self._delta)
             if (region := self._region(partial, touched, totals.keys)) is not None:
-                again = _within(self._engine.table(regions.inside(partial, region), "touched groups"), region)
+                self._check_cheaper(rows := regions.inside(partial, region))
+                again = _within(self._engine.table(rows, "touched groups"), region)
+                self._methods += ("recompute",)
                 changed += [_within(table, region), again]
                 table = pa.concat_tables([_without(table, region), again])
             if new is not None:
                 added = self._engine.table(partial.with_upstream([new]), "totals of the new rows")
                 changed.append(added := added if region is None else _without(added, region))
                 table = self._added(totals, table, added)
-            self.totals[op] = table
+                self._methods += ("merge",)
+            if changed:
+                self.totals[op] = table
         rows = collection(table, partial.type, "kept totals")
         finished = self._engine.typed(totals.finished(rows))
         if any(each.num_rows for each in changed):
@@ -213,7 +223,9 @@ def _split(op: Operator, appendable: Operator, delta: Delta) -> tuple[Operator |
     inserted: dict[Operator, Operator] = {}
     others = dict(delta.others)
     for read, rows in delta.inserted.items():
-        if _appends(appendable, {**inserted, read: rows}):
+        if _appends(appendable, {**inserted, read: rows}) and not _is_better_by_key(
+            op, appendable, read, delta
+        ):
             inserted[read] = rows
         else:
             others[read] = [*others.get(read, ()), Trace(rows)]
@@ -223,6 +235,19 @@ def _split(op: Operator, appendable: Operator, delta: Delta) -> tuple[Operator |
     except Obstacle:
         deltas.shared_columns(op, touched := deltas.traces(op, others, joining=True))
     return deltas.appended(appendable, inserted), touched
+
+
+def _is_better_by_key(op: Operator, appendable: Operator, read: Operator, delta: Delta) -> bool:
+    """A dimension's new rows would be joined with all the facts, while their keys can skip files."""
+    rows = delta.inserted[read]
+    partners = topological([deltas.appended(appendable, {read: rows}) or rows])
+    if all(delta.sizes.get(other, 0) <= _LARGER * delta.sizes.get(read, 0) for other in partners):
+        return False
+    try:
+        deltas.shared_columns(op, deltas.traces(op, {read: [Trace(rows)]}, joining=False))
+    except Obstacle:
+        return False
+    return True
 
 
 def _appends(op: Operator, inserted: Mapping[Operator, Operator]) -> bool:

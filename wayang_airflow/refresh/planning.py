@@ -40,6 +40,9 @@ _WRITE_COST = 3
 
 
 class Engine(methods.Engine, Protocol):
+    def settled(self, plan: Operator) -> Operator:
+        """Typed, and with what depends on the whole plan decided: the columns that order a window's ties."""
+
     def reads(self, plan: Operator) -> Sequence[ops.Read]:
         """Those of the plan, with the scans that the optimizer would give them."""
 
@@ -83,7 +86,7 @@ class Refresh:
 
     def plan(self, source: Operator, engine: Engine) -> Plan:
         """`source` is the input of the write, with its sources open."""
-        typed = engine.typed(source)
+        typed = engine.settled(source)
         order = topological([typed])
         self._new.translations = fingerprint.of_translations(order)
         if (unrepeatable := self._unrepeatable(order)) is not None:
@@ -229,16 +232,13 @@ class Refresh:
 
     def _incremental(self, typed: Operator, kept: Mapping[Operator, totals.Totals], engine: Engine) -> Plan:
         assert self._old is not None
-        changed = sum(changes.size for changes in self._changes.values())
-        self._check_cheaper(changed, self._size)
+        self._check_cheaper(engine)
         numbers = {op: number for number, op in enumerate(kept)}
-        increment = Increment(engine, self._delta(typed))
+        increment = Increment(engine, self._delta(typed), partial(self._check_cheaper, engine))
         update = increment.update(typed, kept, lambda op: self._stored_totals(numbers[op]))
         conditions = _bound(update.region, typed)
-        if update.region and update.rows is not None and not increment.totals:
-            work = changed + self._bytes_read(engine.reads(update.rows))
-            whole = self._size + _WRITE_COST * self._standing.size(())
-            self._check_cheaper(work + _WRITE_COST * self._standing.size(conditions), whole)
+        if update.region and not increment.totals:
+            self._check_cheaper(engine, update.rows, conditions)
         self._totals = {numbers[op]: table for op, table in increment.totals.items()}
         self._new.totals = list(self._old.totals)
         self._account = {"refresh": "incremental", "refresh_method": _method(update)}
@@ -250,8 +250,16 @@ class Refresh:
     def _size(self) -> int:
         return sum(feed.size for feed in self._feeds)
 
-    def _check_cheaper(self, incremental: float, full: float) -> None:
-        if incremental >= full and not self._sink.write_mode.require_incremental:
+    def _check_cheaper(
+        self, engine: Engine, plan: Operator | None = None, region: Sequence[Expr] = ()
+    ) -> None:
+        """In bytes: of the changed files, of those that `plan` reads, and of the target's in the region."""
+        if self._sink.write_mode.require_incremental:
+            return
+        work: float = sum(changes.size for changes in self._changes.values())
+        work += self._bytes_read(engine.reads(plan)) if plan else 0
+        spared = self._standing.size(()) - self._standing.size(region) if region else 0
+        if work >= self._size + _WRITE_COST * spared:
             raise Obstacle("the change touches so much that a rebuild costs less")
 
     def _bytes_read(self, reads: Sequence[ops.Read]) -> float:
@@ -263,8 +271,9 @@ class Refresh:
         )
 
     def _delta(self, typed: Operator) -> Delta:
-        delta, reads = Delta(), {op.source: op for op in topological([typed]) if isinstance(op, ops.Read)}
-        for feed, changes in sorted(self._changes.items(), key=lambda pair: -pair[1].size):
+        reads = {op.source: op for op in topological([typed]) if isinstance(op, ops.Read)}
+        delta = Delta(sizes={reads[feed]: feed.size for feed in self._feeds})
+        for feed, changes in sorted(self._changes.items(), key=lambda pair: -pair[0].size):
             read, rows, others = reads[feed], changes.rows(), []
             if rows.inserted is not None:
                 delta.inserted[read] = read.but(opened=rows.inserted).hinted(name="new rows")
@@ -316,4 +325,4 @@ def _bound(region: Region | None, of: Operator) -> list[Expr]:
 
 
 def _method(update: Update) -> str:
-    return " and ".join(dict.fromkeys(update.methods)) or "append"
+    return " and ".join(sorted(set(update.methods))) or "recompute"

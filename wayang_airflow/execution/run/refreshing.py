@@ -15,6 +15,7 @@ from wayang_airflow.execution.run.new_inputs import idle_write
 from wayang_airflow.execution.run.stages import Finish
 from wayang_airflow.optimizer.inference import Inference
 from wayang_airflow.optimizer.planner import Decision
+from wayang_airflow.optimizer.rules.prune_columns import expect_columns, prune_columns
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.graph import rebuild, topological
 from wayang_airflow.plan.operators import Hints, Operator
@@ -35,7 +36,7 @@ class Refreshes:
     """Those of one job, by the position of their root. `roots` is to be prepared and given to `rewritten`."""
 
     def __init__(self, roots: Sequence[Operator], env: JobEnvironment, ids: Iterator[int]) -> None:
-        self._env, self._ids, self.typed_all = env, ids, Inference(env, ids)
+        self._env, self._ids, self._infer = env, ids, Inference(env, ids)
         writes = [root for root in roots if isinstance(root, ops.Write) and is_refreshed(root.sink)]
         self.roots = rebuild(roots, partial(self._fed, set(topological(writes))))
         self._refreshes = {
@@ -87,7 +88,15 @@ class Refreshes:
     # What a refresh needs of the job
 
     def typed(self, plan: Operator) -> Operator:
-        return self.typed_all([plan])[0]
+        return self._infer([plan])[0]
+
+    def settled(self, plan: Operator) -> Operator:
+        plan = self.typed(plan)
+        if not any(isinstance(op, ops.Window) for op in topological([plan])):
+            return plan
+        prune = prune_columns if job.REWRITE.read(self._env.configuration) else expect_columns
+        ties = {op.id: op.tie_breakers for op in topological(prune([plan])) if isinstance(op, ops.Window)}
+        return rebuild([plan], lambda _, op: op.but(tie_breakers=ties[op.id]) if op.id in ties else op)[0]
 
     def table(self, plan: Operator, name: str) -> pa.Table:
         plan = self.typed(plan)
@@ -99,7 +108,8 @@ class Refreshes:
         if not job.EXPLAIN_ONLY.read(self._env.configuration):
             count = ops.Count(check, hints=Hints(origin=check.hints.origin))
             self._run(
-                _bounded(count, "checked rows"), lambda op, data, executor: list(executor.batches(data))
+                _bounded(self.typed(count), "checked rows"),
+                lambda op, data, executor: list(executor.batches(data)),
             )
 
     def reads(self, plan: Operator) -> Sequence[ops.Read]:
@@ -136,9 +146,10 @@ class Refreshes:
 
 
 def _bounded(plan: Operator, name: str) -> Operator:
+    """Of a typed plan. `to_arrow` would flatten tuples, which must come back as they are."""
     origin = plan.hints.origin
     limit = ops.Limit(plan, totals.MOST_GROUPS + 1, hints=Hints(origin=origin))
-    return ops.Collect(limit, hints=Hints(origin=origin, name=name))
+    return ops.Collect(limit, as_arrow=plan.type.is_table, hints=Hints(origin=origin, name=name))
 
 
 def _table(type: ElementType, op: Operator, data: Data, executor: Executor) -> pa.Table | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import date, timedelta
 from typing import Any
 
 import pyarrow as pa
@@ -77,6 +78,8 @@ def python_value(raw: Any, type: pa.DataType) -> Any:
     if raw is None or not pa.types.is_temporal(type):
         return raw
     try:
+        if pa.types.is_date32(type):  # the usual partition, and so asked for once a file
+            return date(1970, 1, 1) + timedelta(raw)
         return None if getattr(type, "unit", None) == "ns" else array_of([raw], type)[0].as_py()
     except (OverflowError, ValueError):
         return None

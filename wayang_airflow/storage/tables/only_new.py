@@ -16,7 +16,7 @@ from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.plan.sources import OpenSource, Scan, Split
 from wayang_airflow.storage.stores import MissingFile, fetch_ahead
 from wayang_airflow.storage.tables.changes import ChangedRows, TableChanges, changes_since
-from wayang_airflow.storage.tables.fields import Field, schema_of
+from wayang_airflow.storage.tables.fields import Field, constant, schema_of
 from wayang_airflow.storage.tables.history import Bookmark, BrokenHistory, ExpiredVersion
 from wayang_airflow.storage.tables.model import DataFile, TableVersion
 from wayang_airflow.storage.tables.reading import read_rows
@@ -163,8 +163,8 @@ class _ChangeSplit(Split):
             start, first = first, first + batch.num_rows
             if self.rows is not None:
                 batch = batch.filter(hashing.as_filter(self.rows[start:first]))
-            if CHANGE not in batch.schema.names:
-                batch = batch.append_column(CHANGE, pa.repeat(self.change, batch.num_rows))
+            if CHANGE in self.schema.names and CHANGE not in batch.schema.names:
+                batch = batch.append_column(CHANGE, constant(self.change, pa.string(), batch.num_rows))
             yield pa.RecordBatch.from_arrays([batch[name] for name in self.schema.names], schema=self.schema)
 
 

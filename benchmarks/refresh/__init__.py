@@ -1,0 +1,1 @@
+"""A refresh beside a rebuild, and beside an incremental job written by hand."""
