@@ -16,7 +16,7 @@ TOTALS = {
 
 
 def is_kept(row):
-    return zlib.adler32(str(row.id).encode()) % 7 != 0
+    return zlib.compress(b"%d" % row.id)[-1] % 7 != 0
 
 
 #: Each keeps the columns of the sales. `k` is a literal that a history may edit.

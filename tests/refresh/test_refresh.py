@@ -172,7 +172,7 @@ def test_csv_files_are_read_once_until_their_types_change(tmp_path, make_plan):
 
 
 def checksum(row):
-    return Record(id=row.id, day=row.day, sum=zlib.adler32(str(row.id).encode()))
+    return Record(id=row.id, day=row.day, sum=zlib.compress(b"%d" % row.id)[-1])
 
 
 @pytest.mark.parametrize(
@@ -268,6 +268,25 @@ def test_a_check_of_groups_sees_the_earlier_rows_too(lake, mart):
     lake.add(4)
     with pytest.raises(DataError, match="break the check"):
         lake.refresh(mart)
+
+
+def test_a_check_of_groups_sees_old_and_new_rows_together(lake):
+    def mart(sales, _):
+        return sales.check_unique("id")
+
+    lake.refresh(mart)
+    lake.add(5)
+    assert lake.refresh(mart)["files_read"] == 2  # the new one, for its keys and for its rows
+    lake.add(1)
+    with pytest.raises(DataError, match="break the check"):
+        lake.refresh(mart)
+
+
+def test_a_library_call_within_a_translated_function_is_no_change(lake):
+    def mart(sales, _):
+        return sales.map(lambda row: Record(code=zlib.adler32(str(row.id).encode())))
+
+    assert [lake.refresh(mart)["refresh"] for _ in range(2)] == ["full", "unchanged"]
 
 
 def test_a_refresh_does_not_empty_its_target_unasked(lake):

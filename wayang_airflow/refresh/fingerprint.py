@@ -19,6 +19,7 @@ import pyarrow as pa
 from wayang_airflow.expressions.nodes import Choices, Expr, Var, fold
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.operators import Operator
+from wayang_airflow.plan.python_calls import PythonCall
 
 _PLAIN = frozenset((type(None), bool, int, float, complex, str, bytes))
 _COMMON_FIELDS = {field.name for field in dataclasses.fields(Operator)}
@@ -56,7 +57,7 @@ def of_translations(order: Sequence[Operator]) -> list[str]:
         yield str(op.type)
         for found in (udf.translation for udf in op.udfs.values() if udf.translation):
             explosion = found.explosion and vars(found.explosion)
-            yield found.values, found.guard, explosion, found.folds, found.score
+            yield found.values, found.guard, explosion, found.folds, found.score, found.aggregates
 
     return [digests.of(list(own(op))) for op in order]
 
@@ -97,6 +98,8 @@ class _Digests:
                 return type(value).__name__, self._each(*value)
             case dict() if type(value) is dict:
                 return "dict", self._each(*value), self._each(*value.values())
+            case PythonCall():
+                return self._each(value.function, value.args, value.gives)
             case pa.DataType():
                 return "type", str(value)
             case pa.Table():

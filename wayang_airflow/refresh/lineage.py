@@ -33,7 +33,9 @@ def is_linear(op: Operator, side: int) -> bool:
             return op.how in _NEVER_PADDED[side]
         case ops.Neighbours():
             return side == 0
-        case ops.Join() | ops.Cartesian() | ops.Union():
+        case ops.Neighbours():
+            return side == 0
+        case ops.Join() | ops.Cartesian() | ops.Union() | ops.MapBatches():  # which may get any batches
             return True
     return op.traits.scope is InputScope.ROW and len(op.inputs) == 1 and not op.traits.is_arbitrary
 

@@ -6,7 +6,7 @@ a region, which is computed again from the sources as they are now.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -141,16 +141,24 @@ class Increment:
         )
 
     def _check(self, check: ops.Check) -> None:
-        """Where no row may fail, the earlier ones did not. Other checks must see all rows again."""
+        """Where no row may fail, the earlier ones did not. Otherwise all must be counted again."""
         if not self._delta.reaches(check):
             return
-        needs_all = check.max_failures or isinstance(check, ops.GroupCheck)
         try:
-            rows = check.source if needs_all else self._updated(check.source).rows
+            rows = check.source if check.max_failures else self._unchecked(check)
         except Obstacle:
             rows = check.source
         if rows is not None:
             self._engine.check(check.but(source=rows))
+
+    def _unchecked(self, check: ops.Check) -> Operator | None:
+        if not isinstance(check, ops.GroupCheck):
+            return self._updated(check.source).rows
+        keys = [expr.name for _, expr in check.keys if isinstance(expr, Col)]
+        if not keys:
+            return check.source
+        region = self._region(check.source, _traces(check.source, self._delta, {}), keys)
+        return None if region is None else regions.inside(check.source, region)
 
     def _merged(self, op: Operator, totals: Totals, table: pa.Table) -> Operator:
         """What stands for the aggregate from now on."""
@@ -221,20 +229,26 @@ class Increment:
 def _split(op: Operator, appendable: Operator, delta: Delta) -> tuple[Operator | None, list[Trace]]:
     """The rows that `appendable` merely gains, and traces in `op` of all the other changes."""
     inserted: dict[Operator, Operator] = {}
-    others = dict(delta.others)
     for read, rows in delta.inserted.items():
         if _appends(appendable, {**inserted, read: rows}) and not _is_better_by_key(
             op, appendable, read, delta
         ):
             inserted[read] = rows
-        else:
+    touched = _traces(op, delta, inserted)
+    return deltas.appended(appendable, inserted), touched
+
+
+def _traces(op: Operator, delta: Delta, appended: Container[Operator]) -> list[Trace]:
+    others = dict(delta.others)
+    for read, rows in delta.inserted.items():
+        if read not in appended:
             others[read] = [*others.get(read, ()), Trace(rows)]
     try:
         if touched := deltas.traces(op, others, joining=False):
             deltas.shared_columns(op, touched)
     except Obstacle:
         deltas.shared_columns(op, touched := deltas.traces(op, others, joining=True))
-    return deltas.appended(appendable, inserted), touched
+    return touched
 
 
 def _is_better_by_key(op: Operator, appendable: Operator, read: Operator, delta: Delta) -> bool:
