@@ -46,7 +46,7 @@ def rewrite(steps: Steps, chosen: Mapping[DataFile, pa.BooleanArray | None]) -> 
     scan = Scan(
         records_of(_NUMBERS),
         splits,
-        Interval(rows, rows + 1, 0.9),
+        Interval(rows, rows),
         size=sum(split.size for split in splits),
         remote=steps.is_remote,
         local_files=not steps.is_remote,
