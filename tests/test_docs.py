@@ -12,17 +12,19 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+def examples(page, language="python"):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_the_examples_run(page, tmp_path, monkeypatch):
+def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("AIRFLOW_HOME", str(tmp_path / "airflow"))
     # Functions translate only when their source is in a file.
     (tmp_path / "examples.py").write_text("\n".join(examples(page)))
     assert runpy.run_path(str(tmp_path / "examples.py"), run_name="__main__")
+    if page.name == "recipes.md":
+        assert capsys.readouterr().out == "".join(examples(page, "text"))
 
 
 def anchors(page):

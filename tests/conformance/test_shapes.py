@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from wayang_airflow import DataError, PlanError, Record, RecordType, col
+from wayang_airflow import DataError, PlanError, Record, RecordType, TableSource, col
 
 SCHEMA = pa.schema(
     {
@@ -141,6 +141,17 @@ def test_groups_are_those_of_polars_and_keep_their_order(plan, format, keys):
     ours = plan.load_collection(table).sort(col("id").desc()).group_by(keys)
     theirs = pl.from_arrow(table).sort("id", descending=True).group_by(keys)
     assert_same(ours.map_groups(SUMMARIES[format], format), theirs.map_groups(SUMMARIES["polars"]))
+
+
+@pytest.mark.servers
+def test_postgres_explodes_its_arrays(make_plan, postgres_server):
+    plan = make_plan("local,postgres", {"db": postgres_server.new_database().connection})
+    table = random_table(0).select(["id", "tags"])
+    plan.load_collection(table).write_table("db", "tagged")
+    tags = plan.read_table(TableSource("db", "tagged")).explode("tags", empty_as_null=True)
+    assert_same(
+        tags.with_target_platforms("postgres"), pl.from_arrow(table).explode("tags", empty_as_null=True)
+    )
 
 
 def test_explode_keeps_an_order(plan):

@@ -11,6 +11,7 @@ from wayang_airflow.core.errors import explains_misuse
 from wayang_airflow.storage.files.formats.csv import Csv
 from wayang_airflow.storage.files.formats.json import Json
 from wayang_airflow.storage.files.formats.objects import Objects
+from wayang_airflow.storage.files.formats.parquet import ParquetCodec
 from wayang_airflow.storage.files.formats.text import Text
 from wayang_airflow.storage.files.sinks import (
     CsvSink,
@@ -30,7 +31,7 @@ from wayang_airflow.storage.files.sources import (
     Urls,
 )
 from wayang_airflow.storage.stores import Login, blob_address
-from wayang_airflow.storage.write.modes import OnRerun
+from wayang_airflow.storage.write.modes import FileMode, OnRerun, ParquetMode
 
 if TYPE_CHECKING:
     from wayang_airflow.api.data_quanta import DataQuanta
@@ -54,7 +55,7 @@ class FileReaders(Readers):
         conn_id: str | None = None,
         only_new: bool | str = False,
         on_changed: OnChanged | None = None,
-    ) -> DataQuanta:
+    ) -> DataQuanta[str]:
         """The lines of a file, a folder, a glob or a list of them, without line ends or BOM.
 
         plan.read_text_file("s3://lake@raw/logs/*.gz").filter(lambda line: "ERROR" in line)
@@ -245,7 +246,7 @@ class FileReaders(Readers):
 
     def read_amazon_s3_file(
         self, bucket: str, blob_name: str, credentials_path: UrlLike | None = None, conn_id: str | None = None
-    ) -> DataQuanta:
+    ) -> DataQuanta[str]:
         """The lines of an object. A credentials file holds `accessKey`, `secretAccessKey` and `region`.
 
         plan.read_amazon_s3_file("raw", "logs/today.txt", conn_id="lake")
@@ -254,7 +255,7 @@ class FileReaders(Readers):
 
     def read_google_cloud_storage_file(
         self, bucket: str, blob_name: str, credentials_path: UrlLike | None = None, conn_id: str | None = None
-    ) -> DataQuanta:
+    ) -> DataQuanta[str]:
         """The lines of an object. A credentials file is a service account's.
 
         plan.read_google_cloud_storage_file("raw", "logs/today.txt", "service-account.json")
@@ -267,7 +268,7 @@ class FileReaders(Readers):
         blob_name: str,
         credentials_path: UrlLike | None = None,
         conn_id: str | None = None,
-    ) -> DataQuanta:
+    ) -> DataQuanta[str]:
         """The lines of a blob. A credentials file is JSON with `connectionString`.
 
         plan.read_azure_blob_storage_file("raw", "logs/today.txt", "azure.json")
@@ -312,9 +313,9 @@ class FileWriters(Writers):
         overwrite: bool = False,
         prefer_dataset: bool = False,
         partition_by: PartitionBy = None,
-        mode: str | None = None,
+        mode: ParquetMode | None = None,
         *,
-        compression: str = "snappy",
+        compression: ParquetCodec = "snappy",
         conn_id: str | None = None,
         allow_empty: bool = False,
         on_rerun: OnRerun = "auto",
@@ -352,7 +353,7 @@ class FileWriters(Writers):
         escape_formulas: bool = True,
         decimal: str = ".",
         partition_by: PartitionBy = None,
-        mode: str | None = None,
+        mode: FileMode | None = None,
         conn_id: str | None = None,
         allow_empty: bool = False,
         on_rerun: OnRerun = "auto",
@@ -384,7 +385,7 @@ class FileWriters(Writers):
         overwrite: bool = False,
         *,
         partition_by: PartitionBy = None,
-        mode: str | None = None,
+        mode: FileMode | None = None,
         conn_id: str | None = None,
         allow_empty: bool = False,
         on_rerun: OnRerun = "auto",

@@ -91,6 +91,7 @@ class PandasFrames(ArrowTables):
         return self._library.concat(frames) if len(frames) > 1 else frames[0]
 
     def _column(self, values: pa.ChunkedArray) -> Any:
+        import numpy as np
         from pyarrow import types
 
         arrow, arrays = values.type, self._library.arrays
@@ -102,12 +103,14 @@ class PandasFrames(ArrowTables):
             masked = arrays.IntegerArray if types.is_integer(arrow) else arrays.FloatingArray
         else:
             return arrays.ArrowExtensionArray(values)
-        # By hand, since pandas' own conversion takes NaN for NULL. Arrow's memory is read-only.
-        data = (
-            values.fill_null(False if types.is_boolean(arrow) else 0) if values.null_count else values
-        ).to_numpy()
-        mask = values.is_null().to_numpy()
-        return masked(*(each if each.flags.writeable else each.copy() for each in (data, mask)))
+        # By hand, since pandas' own conversion takes NaN for NULL.
+        mask = np.zeros(len(values), bool)
+        if values.null_count:
+            mask |= values.is_null().to_numpy()
+            values = values.fill_null(False if types.is_boolean(arrow) else 0)
+        # One copy, since a function may write to it.
+        chunks = values.chunks or [values.combine_chunks()]
+        return masked(np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in chunks]), mask)
 
 
 LIBRARIES = {"arrow": ArrowTables(), "pandas": PandasFrames(), "polars": PolarsFrames()}

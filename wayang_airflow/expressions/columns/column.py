@@ -154,7 +154,9 @@ class Column:
         )
         return call("is_in", self, Choices(values)) if is_many else call("is_in", self, *values)
 
-    def between(self, lower: Any, upper: Any, closed: str = "both") -> Column:
+    def between(
+        self, lower: Any, upper: Any, closed: Literal["both", "left", "right", "none"] = "both"
+    ) -> Column:
         """`closed` is "both", "left", "right" or "none": `col("a").between(1, 5)`."""
         if closed not in _BOUNDS:
             raise PlanError(f"between cannot be closed={closed!r}. {suggest(str(closed), _BOUNDS)}")

@@ -5,7 +5,7 @@ A timestamp's fields are those of its column's time zone.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from wayang_airflow.core.errors import explains_misuse
 
@@ -111,7 +111,7 @@ class TimeMethods:
         """Like `strftime`, and ISO by default: `col("t").dt.to_string()`."""
         return self._moment.cast(str) if format is None else self.strftime(format)
 
-    def epoch(self, time_unit: str = "us") -> Column:
+    def epoch(self, time_unit: Literal["d", "s", "ms", "us"] = "us") -> Column:
         """Whole "d", "s", "ms" or "us" since 1970: `col("t").dt.epoch("s")`."""
         return self._call("epoch", self._moment, time_unit)
 

@@ -34,7 +34,7 @@ class Dialect:
     types: ClassVar[Mapping[pa.DataType, str]]
     #: A flavour of `expressions.regex`.
     patterns: ClassVar[str]
-    #: Without "semi" and "anti" here, they are written with EXISTS.
+    #: Without "semi" and "anti" here, they are written with EXISTS; without "asof", with a window.
     joins: ClassVar[Mapping[str, str]] = {
         "inner": "JOIN",
         "left": "LEFT JOIN",

@@ -262,7 +262,12 @@ class DuckDbDialect(Dialect):
     calls_python = True
     failure_is_pinned = True
     stores_steps = True
-    joins: ClassVar[Mapping[str, str]] = {**Dialect.joins, "semi": "SEMI JOIN", "anti": "ANTI JOIN"}
+    joins: ClassVar[Mapping[str, str]] = {
+        **Dialect.joins,
+        "semi": "SEMI JOIN",
+        "anti": "ANTI JOIN",
+        "asof": "ASOF LEFT JOIN",
+    }
     hashed = "((hash(hash({0})) >> 11) / 9007199254740992)"
     functions: ClassVar[Mapping[str, Rule | None]] = {
         "in_list": _in_list,

@@ -13,10 +13,17 @@ from wayang_airflow.storage.files.formats.base import Format
 from wayang_airflow.storage.files.formats.csv import Csv
 from wayang_airflow.storage.files.formats.json import Json
 from wayang_airflow.storage.files.formats.objects import Objects
-from wayang_airflow.storage.files.formats.parquet import Parquet
+from wayang_airflow.storage.files.formats.parquet import Parquet, ParquetCodec
 from wayang_airflow.storage.files.formats.text import Text
 from wayang_airflow.storage.stores import Location, UrlLike, display_url, locate, parse_url, url_text
-from wayang_airflow.storage.write.modes import FILE_MODES, PARQUET_MODES, OnRerun, WriteMode
+from wayang_airflow.storage.write.modes import (
+    FILE_MODES,
+    PARQUET_MODES,
+    FileMode,
+    OnRerun,
+    ParquetMode,
+    WriteMode,
+)
 from wayang_airflow.storage.write.riders import riders_of
 from wayang_airflow.storage.write.sinks import RefreshableSink, Standing
 
@@ -42,7 +49,7 @@ class FileSink(RefreshableSink):
         overwrite: bool = False,
         *,
         partition_by: PartitionBy = None,
-        mode: str | None = None,
+        mode: ParquetMode | None = None,
         conn_id: str | None = None,
         allow_empty: bool = False,
         on_rerun: OnRerun = "auto",
@@ -165,9 +172,9 @@ class ParquetSink(FileSink):
         overwrite: bool = False,
         prefer_dataset: bool = False,
         partition_by: PartitionBy = None,
-        mode: str | None = None,
+        mode: ParquetMode | None = None,
         *,
-        compression: str = "snappy",
+        compression: ParquetCodec = "snappy",
         conn_id: str | None = None,
         allow_empty: bool = False,
         on_rerun: OnRerun = "auto",
@@ -210,7 +217,7 @@ class CsvSink(FileSink):
         escape_formulas: bool = True,
         decimal: str = ".",
         partition_by: PartitionBy = None,
-        mode: str | None = None,
+        mode: FileMode | None = None,
         conn_id: str | None = None,
         allow_empty: bool = False,
         on_rerun: OnRerun = "auto",
@@ -252,7 +259,7 @@ class JsonSink(FileSink):
         overwrite: bool = False,
         *,
         partition_by: PartitionBy = None,
-        mode: str | None = None,
+        mode: FileMode | None = None,
         conn_id: str | None = None,
         allow_empty: bool = False,
         on_rerun: OnRerun = "auto",

@@ -14,6 +14,8 @@ from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit
 TableMode = Literal[
     "append", "overwrite", "overwrite_partitions", "refresh", "upsert", "scd2", "insert_new", "delete"
 ]
+FileMode = Literal["error", "append", "overwrite", "overwrite_partitions"]
+ParquetMode = Literal[FileMode, "refresh"]
 #: The arguments that a mode takes and others may not, and those of them that it needs.
 _ARGUMENTS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "overwrite": (("where",), ()),
@@ -28,8 +30,7 @@ _NEEDS = {
     "sequence_by": 'the column that orders its versions: sequence_by="updated_at"',
 }
 TABLE_MODES = get_args(TableMode)
-FILE_MODES = ("error", "append", "overwrite", "overwrite_partitions")
-PARQUET_MODES = (*FILE_MODES, "refresh")
+FILE_MODES, PARQUET_MODES = get_args(FileMode), get_args(ParquetMode)
 
 #: The column in which a plan brings a sink the value of `delete_when`.
 DELETES = "wayang deletes"

@@ -67,6 +67,8 @@ def _connect(settings: dict[str, Any]) -> Any:
     connection = duckdb.connect(config=settings)
     connection.execute(
         "SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'; "
+        # A low estimate would make an as-of join compare every pair of rows.
+        "SET GLOBAL asof_loop_join_threshold = 0; "
         "SET GLOBAL parquet_metadata_cache = true"
     )
     return connection

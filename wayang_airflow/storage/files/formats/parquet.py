@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Literal, get_args
 
 from wayang_airflow.core.errors import PlanError, suggest
 from wayang_airflow.storage.files.formats.base import Format, Output
@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from wayang_airflow.storage.files.writing.parquet import ParquetEncoder
     from wayang_airflow.storage.stores import File
 
-_CODECS = ("snappy", "zstd", "gzip", "none")
+ParquetCodec = Literal["snappy", "zstd", "gzip", "none"]
+_CODECS = get_args(ParquetCodec)
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Parquet(Format):
     suffixes = (".parquet", ".parq", ".pq")
     needs_layout = False
 
-    compression: str = "snappy"
+    compression: ParquetCodec = "snappy"
 
     def __post_init__(self) -> None:
         if self.compression not in _CODECS:
