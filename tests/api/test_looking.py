@@ -27,6 +27,10 @@ def test_the_schema_of_a_csv_file_holds_for_its_last_row(make_plan, tmp_path):
     assert make_plan().read_csv(tmp_path / "a.csv").schema == pa.schema({"n": pa.float64()})
 
 
+def test_no_rows_of_no_known_type_have_no_columns(make_plan):
+    assert make_plan().load_collection([]).columns == []
+
+
 def test_frames_keep_integers_and_nulls(make_plan):
     data = make_plan().load_collection(ROWS)
     assert data.to_pandas()["id"].dtype == "Int64"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from airflow.sdk.bases.decorator import DecoratedOperator, TaskDecorator, task_decorator_factory
@@ -35,7 +35,16 @@ class _WayangDecoratedOperator(DecoratedOperator, WayangOperator):  # type: igno
 
 
 def wayang_task(
-    python_callable: Callable[..., Any] | None = None, multiple_outputs: bool | None = None, **kwargs: Any
+    python_callable: Callable[..., Any] | None = None,
+    multiple_outputs: bool | None = None,
+    *,
+    wayang_conn_id: str | None = None,
+    spark_conn_id: str | None = None,
+    platforms: Sequence[str] | str | None = None,
+    config: Mapping[str, Any] | None = None,
+    run_key: str | None = None,
+    explain_only: bool | str | None = None,
+    **kwargs: Any,
 ) -> TaskDecorator:
     """Make a task of a function that takes a `plan`. It has the options of `WayangOperator`.
 
@@ -43,9 +52,19 @@ def wayang_task(
     ... def count_lines(plan, url):
     ...     return plan.read_text_file(url).count().collect()[0]
     """
+    options = {
+        "wayang_conn_id": wayang_conn_id,
+        "spark_conn_id": spark_conn_id,
+        "platforms": platforms,
+        "config": config,
+        "run_key": run_key,
+        "explain_only": explain_only,
+    }
     return task_decorator_factory(
         python_callable=python_callable,
         multiple_outputs=multiple_outputs,
         decorated_operator_class=_WayangDecoratedOperator,
+        # One that is not given is left to the DAG's default_args.
+        **{name: value for name, value in options.items() if value is not None},
         **kwargs,
     )

@@ -132,9 +132,23 @@ class WayangOperator(BaseWayangOperator):
         python_callable: Callable[..., Any],
         op_args: Sequence[Any] | None = None,
         op_kwargs: Mapping[str, Any] | None = None,
+        wayang_conn_id: str | None = None,
+        spark_conn_id: str | None = None,
+        platforms: Sequence[str] | str | None = None,
+        config: Mapping[str, Any] | None = None,
+        run_key: str | None = None,
+        explain_only: bool | str | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(
+            wayang_conn_id=wayang_conn_id,
+            spark_conn_id=spark_conn_id,
+            platforms=platforms,
+            config=config,
+            run_key=run_key,
+            explain_only=explain_only,
+            **kwargs,
+        )
         if not callable(python_callable):
             raise ConfigurationError(
                 f"python_callable of task {self.task_id} must be a function that takes `plan`, "
@@ -189,9 +203,23 @@ class WayangSqlOperator(BaseWayangOperator):
         mode: str | None = None,
         overwrite: bool = False,
         partition_by: Sequence[str] | None = None,
+        wayang_conn_id: str | None = None,
+        spark_conn_id: str | None = None,
+        platforms: Sequence[str] | str | None = None,
+        config: Mapping[str, Any] | None = None,
+        run_key: str | None = None,
+        explain_only: bool | str | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(
+            wayang_conn_id=wayang_conn_id,
+            spark_conn_id=spark_conn_id,
+            platforms=platforms,
+            config=config,
+            run_key=run_key,
+            explain_only=explain_only,
+            **kwargs,
+        )
         self.sql = sql
         self.tables = tables
         self.target = target
@@ -236,9 +264,23 @@ class WayangMaintainOperator(BaseWayangOperator):
         expire_older_than: timedelta | None = timedelta(days=7),
         keep_last: int = 1,
         orphans_older_than: timedelta | None = timedelta(days=3),
+        wayang_conn_id: str | None = None,
+        spark_conn_id: str | None = None,
+        platforms: Sequence[str] | str | None = None,
+        config: Mapping[str, Any] | None = None,
+        run_key: str | None = None,
+        explain_only: bool | str | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(
+            wayang_conn_id=wayang_conn_id,
+            spark_conn_id=spark_conn_id,
+            platforms=platforms,
+            config=config,
+            run_key=run_key,
+            explain_only=explain_only,
+            **kwargs,
+        )
         self.tables = tables
         self.compact = compact
         self.expire_older_than = expire_older_than

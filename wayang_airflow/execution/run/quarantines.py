@@ -30,7 +30,9 @@ def with_quarantines(roots: Sequence[Operator], is_due: Callable[[ops.Quarantine
         if is_due(declared):
             sinks.setdefault(op.sink.target, op.sink)
             failing.setdefault(op.sink.target, []).append(_failing_rows(op))
-        return ops.Filter(op.source, op.condition, hints=op.hints, broadcasts=op.broadcasts)
+        return ops.Filter(op.source, op.condition, hints=op.hints, broadcasts=op.broadcasts).hinted(
+            kind=op.kind
+        )
 
     passing = rebuild(roots, split)
     return [*passing, *(_write(rows, sinks[target]) for target, rows in failing.items())]

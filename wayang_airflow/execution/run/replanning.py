@@ -100,7 +100,8 @@ class Replanning:
         moved = [op for op in local if candidates.bar(op, here, reason)]
         in_columns = [op for op in local if not plan.engines[op].calls_python]
         if not moved and all(
-            op.traits.is_streamed or isinstance(op, ops.Sort) or not op.inputs for op in in_columns
+            op.traits.is_streamed or isinstance(op, ops.Sort | ops.MapFrames) or not op.inputs
+            for op in in_columns
         ):
             # Then the rows are too large: an engine of columns takes thousands at a time.
             moved = [op for op in in_columns if candidates.bar_engine(op, plan.engines[op], reason)]

@@ -87,4 +87,6 @@ class Writes:
 
 
 def _is_shapeless(op: Operator) -> bool:
+    if isinstance(op, ops.Limit):
+        return _is_shapeless(op.source)
     return op.type == _NO_COLUMNS and isinstance(op, ops.Held) and op.rows == 0
