@@ -19,6 +19,7 @@ BENCHMARKS = (
     "refresh",
     "refresh.tpch",
     "merge",
+    "commits",
     "choices",
     "scale",
     "faults",

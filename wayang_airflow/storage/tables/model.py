@@ -150,6 +150,10 @@ class TableVersion(TableRows):
     def commit_of(self, write_id: str, after: int | None) -> Bookmark | None:
         """Of a write that committed right after that version. None if it is no longer known."""
 
+    def files_named(self, text: str) -> Sequence[DataFile]:
+        """The live files whose paths hold these plain characters."""
+        return [file for file in self.files() if text in file.path]
+
     def has_files(self, files: Sequence[DataFile]) -> bool:
         """Whether these of `file_changes` can still be read."""
         return True

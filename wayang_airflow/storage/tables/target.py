@@ -171,7 +171,7 @@ class LakeTarget(Target):
         if record is None and self._version.remembers_every_run(self.state):
             return []
         live: dict[str, list[DataFile]] = {}
-        for file in self._version.files():
+        for file in self._version.files_named(run.run):
             if (appender := appender_of(file)) is not None and appender.run == run.run:
                 live.setdefault(appender.order, []).append(file)
         found = [FormerAppend(f"{run.run}-attempt", f"{record.attempt:016x}", 0)] if record else []

@@ -86,7 +86,10 @@ class Ledger:
         self._state, self._run_key = state, env.run_key
         self._identity, self.context = RunIdentity.of(env), env.task
         self._name = self.parts(env)[0]
-        self._entries = {entry.id: entry for entry in map(Entry.decode, self._state.get(self._name) or ())}
+        stored = self._state.get(self._name) or ()
+        self._entries = {entry.id: entry for entry in map(Entry.decode, stored)}
+        # A day of frequent runs has hundreds of entries, and those of strangers are passed over.
+        self._untouched = {each["id"]: each for each in stored if not self.kinship(self._entries[each["id"]])}
         self.era: int = self._state.get(_ERA) or 0
 
     @staticmethod
@@ -103,7 +106,7 @@ class Ledger:
         return kinship.kinship(entry.task, self.context)
 
     def related(self, *kinds: Kinship) -> list[Entry]:
-        return [entry for entry in self if self.kinship(entry) in kinds]
+        return [entry for entry in self if entry.id not in self._untouched and self.kinship(entry) in kinds]
 
     def put(self, entry: Entry, hashes: np.ndarray | None = None) -> None:
         if hashes is not None and len(hashes):
@@ -112,9 +115,11 @@ class Ledger:
                 self._state.attached[f"rows-{entry.id}"] = data
             entry = replace(entry, hashes=base64.b64encode(data).decode() * (len(hashes) <= _INLINE_HASHES))
         self._entries[entry.id] = entry
+        self._untouched.pop(entry.id, None)
 
     def drop(self, entry: Entry) -> None:
         self._entries.pop(entry.id, None)
+        self._untouched.pop(entry.id, None)
         if entry.run != self._identity.run:  # or its version 1 record would be taken up again
             self.put(Entry(entry.id, entry.run, entry.attempt, task=entry.task))
         if entry.hashes == "":
@@ -132,7 +137,7 @@ class Ledger:
         self._state.put(_ERA, self.era)
 
     def save(self) -> None:
-        self._state.put(self._name, [entry.encode() for entry in self])
+        self._state.put(self._name, [self._untouched.get(entry.id) or entry.encode() for entry in self])
 
     def is_fed_back(self, sources: Iterable[PartReader]) -> bool:
         """Whether an earlier attempt, or a task after it, wrote one of these, as it would a watermark."""

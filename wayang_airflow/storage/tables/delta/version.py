@@ -68,6 +68,9 @@ class DeltaVersion(TableVersion):
         columns = sorted(columns_of(*conditions))
         return [file for file in self._files if may_match(conditions, self.ranges(file, columns))]
 
+    def files_named(self, text: str) -> Sequence[DataFile]:
+        return [self._data_file(add) for path, add in self._adds.items() if text in path]
+
     @functools.cached_property
     def _files(self) -> list[DataFile]:
         return [self._data_file(add) for add in self._adds.values()]

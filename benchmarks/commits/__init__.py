@@ -1,0 +1,1 @@
+"""Many small commits, with upkeep."""
