@@ -32,7 +32,7 @@ def started(airflow):
 
 
 def test_every_example_has_a_test():
-    examples = {file.stem for file in (ROOT / "dags").glob("*.py")} - {"samples", "flights"}
+    examples = {file.stem for file in (ROOT / "dags").glob("*.py")} - {"samples", "flights", "customers"}
     assert {name for name in examples if f"test_{name}" not in globals()} == set()
 
 

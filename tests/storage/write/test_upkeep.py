@@ -408,3 +408,34 @@ def test_bad_arguments_are_refused(make_plan):
     ):
         with pytest.raises(PlanError, match=message):
             call()
+
+
+def check_upkeep(plan, write, read, table):
+    for id in (1, 2):
+        write(rows(plan, id=[id]))
+    assert table.compact()["files_removed"] == 2
+    assert table.expire()["versions_removed"] == 0
+    assert table.expire(NOW)["versions_removed"] == 2
+    table.remove_orphans(NOW)
+    assert sorted(row.id for row in read().collect()) == [1, 2]
+
+
+@pytest.mark.servers
+def test_upkeep_on_a_store(make_plan, remote_bucket):
+    plan, url = make_plan("local", remote_bucket.connections), f"{remote_bucket.url}/t"
+    table = plan.delta_table(url)
+    check_upkeep(plan, lambda data: data.write_delta_table(url), lambda: plan.read_delta_table(url), table)
+    remote_bucket.put("t/stray.parquet", b"?")
+    assert [table.remove_orphans(age)["files_removed"] for age in (timedelta(days=1), NOW)] == [0, 1]
+    assert len([key for key in remote_bucket.keys("t/") if "w1-" in key]) == 1
+
+
+@pytest.mark.servers
+def test_upkeep_through_a_rest_catalog(make_plan, rest_catalog):
+    connection = {"conn_type": "iceberg", "host": rest_catalog.pop("uri"), "extra": rest_catalog}
+    plan, name = make_plan("local", {"rest": connection}), ("rest", "marts.t")
+    table = plan.iceberg_table(*name)
+    check_upkeep(
+        plan, lambda data: data.write_iceberg_table(*name), lambda: plan.read_iceberg_table(*name), table
+    )
+    assert len(table.history()) == 1

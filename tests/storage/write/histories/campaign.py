@@ -15,6 +15,7 @@ import time
 import warnings
 from collections import Counter
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 
 import pyarrow as pa
@@ -92,6 +93,8 @@ class Player:
             case steps.Vacuum():
                 target.vacuum()
                 self._versions.clear()
+            case steps.Maintain():
+                self._maintain(step)
             case steps.RollBack(count) if count < len(self._versions):
                 version, state = self._versions[-1 - count]
                 target.roll_back(version)
@@ -101,6 +104,18 @@ class Player:
             isinstance(step, steps.Vacuum) if is_lake else not isinstance(step, steps.OtherAppend)
         )
         self._agree([state], type(step).__name__)
+
+    def _maintain(self, step):
+        with self._plan() as plan:
+            table = self._target.handle(plan)
+            if step.compacts:
+                table.compact()
+            if step.keep_last:
+                table.expire(timedelta(), step.keep_last)
+            table.remove_orphans(timedelta())
+            kept = {commit.get("version", commit.get("snapshot_id")) for commit in table.history()}
+        if step.keep_last:
+            self._versions = [each for each in self._versions if each[0] in kept]
 
     def _note_version(self):
         if self._target.kind in LAKE_TABLES and self._state.held:

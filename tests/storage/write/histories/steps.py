@@ -78,6 +78,15 @@ class Vacuum:
 
 
 @dataclass(frozen=True)
+class Maintain:
+    """Our own upkeep."""
+
+    compacts: bool
+    #: How many versions it keeps. None for all.
+    keep_last: int | None
+
+
+@dataclass(frozen=True)
 class RollBack:
     #: How many versions.
     count: int
@@ -177,6 +186,7 @@ def draw(seed, target, platform="local"):
         (lambda: OtherDelete(tuple(row.id for row in drawing.known_rows())), 2, "delete_elsewhere"),
         (Compact, 2, "compact"),
         (Vacuum, 1, "vacuum"),
+        (lambda: Maintain(chance.random() < 0.7, chance.choice([None, 1, 1, 3])), 5, "handle"),
         (lambda: RollBack(chance.randint(1, 2)), 2, "roll_back"),
     ]
     possible, weights = zip(*((make, weight) for make, weight, method in makers if hasattr(target, method)))
