@@ -98,6 +98,7 @@ AS_FUNCTIONS = {
         ("cleaned", "Five columns of cleaned text", _ORDERS, "out.parquet", _BOTH),
         ("lateness", "6 million rows in bands, a sum of Decimals", _LINEITEM, "", _DUCKDB_FIRST),
         ("sections", "`urlsplit` of each log line, counted", "log/access.log", "", _DUCKDB_FIRST),
+        ("words", "The words of 1.5 million comments, counted", _ORDERS, "", _BOTH),
         ("pseudonyms", "Keys hidden by SHA-256", _ORDERS, "out.parquet", ("DuckDB",)),
     ]
 }

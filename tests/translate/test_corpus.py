@@ -1,9 +1,11 @@
+import collections
+import copy
 import hashlib
 from pathlib import Path
 
 import pytest
 
-from tests.translate import corpus
+from tests.translate import corpus, everyday
 from tests.translate.comparing import (
     as_bag,
     elements_of,
@@ -40,6 +42,18 @@ def test_duckdb_gives_pythons_answers(duckdb_plan):
             notes[case.name] = entries_with_functions(duckdb_plan)[0]["note"]
     assert notes.keys() == STAY_PYTHON.keys()
     assert all(construct in notes[name] for name, construct in STAY_PYTHON.items())
+
+
+@pytest.mark.slow
+def test_everyday_functions_give_pythons_answers_and_most_translate(duckdb_plan):
+    shares = collections.Counter()
+    for kind, rows, function in everyday.CASES:
+        expected = in_python(kind, map(copy.copy, elements_of(rows)), function)
+        found = in_plan(kind, duckdb_plan.load_collection(rows), function).collect()
+        assert as_bag(found) == as_bag(expected), function.__code__.co_firstlineno
+        [entry] = entries_with_functions(duckdb_plan)
+        shares["Python" if entry["runs_python"] else "in part" if entry["note"] else "whole"] += 1
+    assert shares == {"whole": 66, "in part": 20, "Python": 14}
 
 
 def test_real_functions_give_the_types_that_their_translations_promise(make_plan):

@@ -14,11 +14,16 @@ from datetime import datetime
 from urllib.parse import parse_qs, urlparse
 from zoneinfo import ZoneInfo
 
+import pyarrow as pa
 import pytest
 
 from tests.translate.comparing import as_bag, entries_with_functions, in_plan, in_python, ran_in_engine
 from wayang_airflow import FunctionError, Record
+from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.python_calls import PythonCall
+from wayang_airflow.refresh.fingerprint import digest
+from wayang_airflow.translate.operators import translate_map
+from wayang_airflow.types.elements import Scalar
 
 ROWS = [
     Record(
@@ -66,6 +71,8 @@ CASES = {
     "a rare format": ("map", lambda r: f"{r.n:x} {r.text.center(9)}"),
     "a look-behind": ("map", lambda r: re.sub(r"(?<=a)\s", "_", r.text)),
     "a median": ("map", lambda r: statistics.median([r.n / 2, 3.5, 9.0])),
+    "operators": ("map", lambda r: (3 ** (r.n % 9), r.text[::2], str(r.at - datetime(2024, 1, 1)))),
+    "a network": ("filter", lambda r: ipaddress.ip_address(r.n) in ipaddress.ip_network("0.0.0.0/28")),
     "a filter": ("filter", lambda r: zlib.adler32(html.escape(r.text).encode()) % 2 == r.n % 2),
     "a list": ("flat_map", lambda r: r.text.splitlines()),
     "a key": ("key", lambda r: (zlib.crc32(r.url.encode()), r.n)),
@@ -116,9 +123,9 @@ def test_a_result_of_another_type_than_the_guess_is_kept(duckdb_plan):
 
 
 def changes_a_hash(r):
-    digest = hashlib.sha512(r.text.encode())
-    digest.update(r.url.encode())
-    return digest.hexdigest()
+    hashed = hashlib.sha512(r.text.encode())
+    hashed.update(r.url.encode())
+    return hashed.hexdigest()
 
 
 def changes_the_default(r):
@@ -132,3 +139,13 @@ def changes_the_default(r):
 def test_a_change_or_a_clock_keeps_the_whole_function_in_python(duckdb_plan, function):
     assert as_bag(duckdb_plan.load_collection(ROWS).map(function).collect()) == as_bag(map(function, ROWS))
     assert not entries_with_functions(duckdb_plan)[0]["translated"]
+
+
+def test_its_fingerprint_is_the_same_each_time_that_it_is_translated():
+    def digest_of(function):
+        return digest(translate_map(Udf(function), Scalar(pa.string())).values)
+
+    def host(url):
+        return urlparse(url).netloc.center(9)
+
+    assert digest_of(host) == digest_of(host) != digest_of(lambda url: urlparse(url).netloc.center(8))

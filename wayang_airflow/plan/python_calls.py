@@ -28,6 +28,10 @@ class PythonCall:
     gives: type | None = None
     number: int = field(default_factory=_numbers.__next__)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Without its number, so that a fingerprint of it is the same in every run.
+        return PythonCall, (self.function, self.args, self.title, self.gives)
+
     def __int__(self) -> int:
         """How a query names it."""
         return self.number

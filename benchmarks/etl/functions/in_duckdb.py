@@ -67,3 +67,10 @@ def pseudonyms(source: str, target: str) -> None:
     columns = """o_orderkey AS "order", sha256('salt:' || o_custkey)[:16] AS customer,
         date_trunc('month', o_orderdate)::DATE AS month"""
     copy(f"SELECT {columns} FROM '{source}' WHERE o_orderstatus IN ('F', 'O')", target)
+
+
+def words(source: str) -> Any:
+    found = f"SELECT unnest(regexp_extract_all(o_comment, '[a-z]+')) AS word FROM '{source}'"
+    return database.execute(
+        f"SELECT word, count(*) FROM ({found}) WHERE length(word) > 3 GROUP BY 1"
+    ).fetchall()

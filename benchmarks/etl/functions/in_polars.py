@@ -81,3 +81,9 @@ def sections(source: str) -> Any:
     return _sums(
         _lines(source).filter(line.str.contains('" 200 ', literal=True)), section, line.is_not_null()
     )
+
+
+def words(source: str) -> Any:
+    found = pl.scan_parquet(source).select(word=pl.col("o_comment").str.extract_all("[a-z]+")).explode("word")
+    word = pl.col("word")
+    return _sums(found.filter(word.str.len_chars() > 3), word, word.is_not_null())

@@ -112,3 +112,8 @@ def pseudonyms(source: str, target: str) -> None:
 
     orders = new_plan().read_parquet(source).filter(lambda order: order.o_orderstatus in ("F", "O"))
     orders.map(hidden).write_parquet(target)
+
+
+def words(source: str) -> Any:
+    found = new_plan().read_parquet(source).flat_map(lambda order: re.findall(r"[a-z]+", order.o_comment))
+    return _sums(found.filter(lambda word: len(word) > 3).map(lambda word: (word, 1)))

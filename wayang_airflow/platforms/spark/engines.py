@@ -84,7 +84,7 @@ class DatasetEngine(_SparkEngine):
             )
         if op.traits.order is Ordering.MADE:
             return Cost(_JOB_MS + _SHUFFLE_MS, ns_per_input_row=900, ns_per_value=80)
-        if isinstance(op, ops.Aggregate | ops.Reduce | ops.Count):
+        if isinstance(op, ops.Aggregate | ops.Reduce | ops.GroupMap | ops.Count):
             return Cost(_SHUFFLE_MS, ns_per_input_row=150, ns_per_output_row=600, ns_per_value=40)
         if _shuffles(op):
             return Cost(_SHUFFLE_MS, ns_per_input_row=400, ns_per_output_row=100, ns_per_value=50)

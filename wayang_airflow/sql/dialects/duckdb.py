@@ -275,7 +275,8 @@ class DuckDbDialect(Dialect):
         "json_values": lambda site: f"CAST({_parsing(site, 'json_extract({0}, {1})')} AS VARCHAR[])",
         "json_repeats": _json_repeats,
         "json_items": "CAST(json_extract({0}, '$[*]') AS VARCHAR[])",
-        "json_text": "json_extract_string({0}, '$')",
+        "json_text": r"CASE WHEN contains({0}, '\') THEN json_extract_string({0}, '$') "
+        "ELSE substring({0}, 2, greatest(length({0}) - 2, 0)) END",
         "regex_captures": _captures,
         "hex_int": "CAST('0x' || {0} AS BIGINT)",
         "grouped_text": "format('{{:,}}', {0})",

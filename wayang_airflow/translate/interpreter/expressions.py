@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,6 +19,7 @@ from wayang_airflow.translate.library import (
     comparisons,
     lookups,
     objects,
+    python_calls,
     sequences,
 )
 from wayang_airflow.translate.refusal import Raises, Refusal
@@ -140,14 +143,17 @@ class Expressions(Trace):
         bounds = [
             part and self.evaluate(part) for part in (node.slice.lower, node.slice.upper, node.slice.step)
         ]
-        return self.each(lambda *ends: objects.item(self, container, slice(*ends)), *bounds)
+        sliced = functools.partial(
+            python_calls.operation, self, operator.getitem, functools.partial(objects.item, self)
+        )
+        return self.each(lambda *ends: sliced(container, slice(*ends)), *bounds)
 
     def on_BinOp(self, node: ast.BinOp) -> Any:
         if type(node.op) not in OPERATORS:
             raise Refusal("`@`")
-        return arithmetic.binary(
-            self, OPERATORS[type(node.op)], self.evaluate(node.left), self.evaluate(node.right)
-        )
+        name, operands = OPERATORS[type(node.op)], (self.evaluate(node.left), self.evaluate(node.right))
+        translate = functools.partial(arithmetic.binary, self, name)
+        return python_calls.operation(self, getattr(operator, name), translate, *operands)
 
     def on_UnaryOp(self, node: ast.UnaryOp) -> Any:
         if isinstance(node.op, ast.Not):

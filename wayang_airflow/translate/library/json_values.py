@@ -12,6 +12,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
+import pyarrow as pa
+
 from wayang_airflow.expressions.nodes import columns_of, postorder
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
@@ -147,8 +149,25 @@ def parsed_once(roots: Sequence[Term]) -> list[Term]:
         elif term.function == "item" and term.args[0].function == "json_values":
             document, wanted = term.args[0].args
             args[1] = lit(list(paths[document]).index(wanted.value[term.args[1].value]))
+        elif term.function in terms.BINDERS:
+            args[2] = _parsing_item_once(args[1], args[2])
         done[term] = terms.rebuilt(term, args)
     return [done.get(root, root) for root in roots]
+
+
+def _parsing_item_once(item: Term, body: Term) -> Term:
+    """Nothing within a loop is computed once by itself, so the values become the one item of an inner loop."""
+    found = [term for term in postorder(body) if term.function == "json_values" and term.args[0] is item]
+    if not found:
+        return body
+    values = make("variable", TEXTS, value=f"{item.value}_values")
+    done = {found[0]: values}
+    for term in postorder(body):
+        done.setdefault(term, terms.rebuilt(term, [done[arg] for arg in term.args]))
+    results = make(
+        "transform", pa.list_(body.type), make("list", pa.list_(TEXTS), found[0]), values, done[body]
+    )
+    return make("item", body.type, results, 0, nullable=body.nullable, low=body.low, high=body.high)
 
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {json.loads: loads}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -10,8 +11,8 @@ import pyarrow as pa
 
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
-from wayang_airflow.translate.library import json_values, lists, sequences, text
-from wayang_airflow.translate.library.comparisons import equals, equals_as_item, is_enum
+from wayang_airflow.translate.library import json_values, lists, python_calls, sequences, text
+from wayang_airflow.translate.library.comparisons import equals, equals_as_item, is_enum, truth
 from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.translate.terms import FALSE, TRUE, both, either, less, lit, negate
 from wayang_airflow.translate.trace import Trace
@@ -22,6 +23,7 @@ from wayang_airflow.translate.values import (
     Items,
     JsonObject,
     NotConstant,
+    PythonValue,
     Struct,
     constant,
     forbid_changes,
@@ -46,6 +48,8 @@ def contains(t: Trace, container: Any, value: Any) -> Term:
 
 
 def _contains(t: Trace, container: Any, value: Any) -> Term:
+    if isinstance(value, PythonValue) or isinstance(container, PythonValue):
+        return truth(t, python_calls.call(t, "operator.contains", operator.contains, (container, value), {}))
     if isinstance(container, JsonObject):
         return json_values.has_key(t, container, value)
     if isinstance(container, Struct) and container.cls is Record:

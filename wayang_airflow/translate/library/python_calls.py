@@ -20,7 +20,7 @@ from wayang_airflow.expressions.nodes import postorder
 from wayang_airflow.plan.python_calls import PythonCall
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
-from wayang_airflow.translate.library import floats, lists, text
+from wayang_airflow.translate.library import floats, lists, text, times
 from wayang_airflow.translate.refusal import Refusal
 from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import (
@@ -48,7 +48,7 @@ _FUNCTIONS = {
     "html": "escape unescape",
     "ipaddress": "IPv4Address IPv6Address ip_address ip_network",
     "json": "dumps",
-    "pathlib": "PurePath PurePosixPath",
+    "pathlib": "Path PurePath PurePosixPath",
     "posixpath": "join normpath",
     "statistics": "fmean mean median pstdev stdev",
     "textwrap": "dedent fill shorten wrap",
@@ -70,7 +70,13 @@ _IMMUTABLE = {
 }
 #: Of any other object, only these methods are called.
 _READING_METHODS = ("count", "digest", "get", "hexdigest", "index")
-_MUTABLE = {"builtins": "dict list", "hmac": "HMAC", "_hashlib": "HASH", "_blake2": "blake2b blake2s"}
+_MUTABLE = {
+    "builtins": "dict list",
+    "pathlib": "PosixPath",
+    "hmac": "HMAC",
+    "_hashlib": "HASH",
+    "_blake2": "blake2b blake2s",
+}
 _CLOCKS = ("now", "today", "utcnow")
 
 _MOMENT = datetime.datetime(2024, 1, 2, 3, 4, 5)
@@ -149,6 +155,13 @@ def or_call(
         raise
 
 
+def operation(t: Trace, function: Any, translate: Callable[..., Any], *operands: Any) -> Any:
+    """Likewise for an operator, given as its function in the module `operator`."""
+    if not any(map(is_symbolic, operands)):  # a power of constants may be too large to try
+        return translate(*operands)
+    return or_call(t, lambda: translate(*operands), f"operator.{function.__name__}", function, operands, {})
+
+
 def method(receiver: Any, name: str) -> Callable[..., Any] | None:
     """The method as a function that takes its receiver, if it is sure to have no effect."""
     if isinstance(receiver, PythonValue):
@@ -189,6 +202,8 @@ def _argument(t: Trace, value: Any, refusal: Refusal) -> Any:
         if is_fixed(value.entries):
             return PythonCall(_list_of, tuple(_argument(t, entry.value, refusal) for entry in value.entries))
         value = lists.as_term(value.entries)
+    if isinstance(value, Term) and value.type == terms.SPAN:
+        return PythonCall(datetime.timedelta, (0, 0, _argument(t, times.ticks(value), refusal)))
     if isinstance(value, Term) and _is_passed_exactly(t, value):
         return value
     if is_symbolic(value) or not (
@@ -209,8 +224,7 @@ def _is_passed_exactly(t: Trace, term: Term) -> bool:
 
 def _tried(made: PythonCall) -> list[Any]:
     """What it gives for some plain values, but for None."""
-    texts = [_MOMENT.replace(tzinfo=datetime.UTC).strftime(format) for format in _date_formats(made)]
-    samples = {**_SAMPLES, terms.TEXT: (*texts, *_SAMPLES[terms.TEXT])}
+    samples = {**_SAMPLES, terms.TEXT: (*_suitable_texts(made), *_SAMPLES[terms.TEXT])}
 
     def sample(arrow: pa.DataType, index: int) -> Any:
         if pa.types.is_list(arrow):
@@ -225,16 +239,19 @@ def _tried(made: PythonCall) -> list[Any]:
     return [result for result in results if result is not None]
 
 
-def _date_formats(made: PythonCall) -> list[str]:
-    if made.function == datetime.datetime.strptime:
-        return [arg for arg in made.args[1:] if type(arg) is str]
-    return [format for arg in made.args if isinstance(arg, PythonCall) for format in _date_formats(arg)]
+def _suitable_texts(made: PythonCall) -> list[str]:
+    """A constant text may be a date format, or a key that is looked up in a URL's query."""
+    found = [each for arg in made.args if isinstance(arg, PythonCall) for each in _suitable_texts(arg)]
+    for constant in (arg for arg in made.args if type(arg) is str):
+        is_format = made.function == datetime.datetime.strptime
+        found.append(_SAMPLES[terms.INSTANT][0].strftime(constant) if is_format else f"/?&{constant}=1")
+    return found
 
 
 def _column_type(results: Sequence[Any]) -> pa.DataType | None:
     are_lists = type(results[0]) is list
-    values = [item for result in results for item in result] if are_lists else results
-    arrow, *others = {terms.literal_type(value) for value in values} or {None}
+    values = [item for result in results for item in result if item is not None] if are_lists else results
+    arrow, *others = {terms.INT if type(v) is int else terms.literal_type(v) for v in values} or {None}
     # A time that is in UTC for a sample is in any zone for the data.
     if others or arrow not in _SAMPLES or arrow == terms.INSTANT:
         return None
