@@ -64,6 +64,7 @@ def _sql(op, dialect):
     numbers = {}
     text = _NUMBERED.sub(lambda m: f"{m[1]}{numbers.setdefault(m[0], len(numbers))}", "; ".join(steps))
     text = re.sub(r"(wayang_answer_\d+\()\d+", r"\1#", text)
+    text = re.sub(r"(wayang_call_\w+\(CAST\()\d+", r"\1#", text)
     text = ascii(" ".join(text.split()))[1:-1].replace("\\'", "'")
     if len(text) <= _WIDTH:
         return text

@@ -2,7 +2,7 @@
 
 A model wrote them to measure the translator. Do not change them to suit it.
 """
-# ruff: noqa: E501
+# ruff: noqa: E501, RUF005, RUF007
 
 import base64
 import calendar

@@ -116,6 +116,14 @@ FORMS = {
     "closure": ["(lambda v: u + <int v:int returns:int>)", "(lambda v: u * v)", "<function>"],
     "nothing": ["None"],
 }
+
+#: Functions of a group's list `g`. Their slots are filled from `generator.GRAMMAR`, and no answer depends on the rows' order.
+GROUP_FORMS = [
+    "len(g)", "len([r for r in g if <bool>])", "sum(<int> for r in g)", "sum(<decimal> for r in g)", "sum((<int> for r in g if <bool>), 5)", "sum(<bool> for r in g) / len(g)",
+    "max(<int> for r in g)", "min(<str> for r in g)", "max(abs(<float>) for r in g)", "min((<date> for r in g if <bool>), default=None)", "max([<time> for r in g if <bool>])",
+    "any(<bool> for r in g)", "all(<bool> for r in g)", "len({<int> for r in g})", "len(set(<str> for r in g if <bool>))", "(2 in [<int> for r in g])", "[<int> for r in g].count(1)",
+    "max(g, key=lambda r: (<int>, r.n)).t", "min(g, key=lambda r: (<str>, r.n)).n", "min((<date>, r.n) for r in g)[1]", "(g[0].n % 6)", "(max(<int> for r in g) if len(g) > 4 else None)",
+]
 # fmt: on
 
 #: What the forms call.

@@ -1,13 +1,17 @@
 """A function of the list that `group_by_key` makes runs as aggregates."""
 
+import itertools
 import random
+import re
 import zlib
 from datetime import date
 from decimal import Decimal
 
 import pytest
 
-from tests.translate.comparing import as_bag, entries_with_functions, ran_in_engine
+from tests.translate import generator
+from tests.translate.comparing import as_bag, elements_of, entries_with_functions, ran_in_engine
+from tests.translate.program_forms import GROUP_FORMS
 from wayang_airflow import FunctionError, Record
 
 _chance = random.Random(1)
@@ -117,3 +121,34 @@ def test_other_uses_of_the_list_stay_python(duckdb_plan, function, note):
 def test_sorted_rows_keep_their_lists(duckdb_plan):
     duckdb_plan.load_collection(ROWS).sort(lambda r: r.n).group_by_key(by_k).map(len).collect()
     assert not entries_with_functions(duckdb_plan)[-1]["translated"]
+
+
+def generated(seed, count, folder):
+    chance = random.Random(seed)
+
+    def filled(form):
+        return re.sub(
+            r"<(\w+)>", lambda slot: generator.expression(chance, slot[1], chance.randint(0, 1)), form
+        )
+
+    forms = itertools.islice(itertools.cycle(GROUP_FORMS), count)
+    return generator.load(
+        [f"def f{n}(g):\n    return {filled(form)}\n" for n, form in enumerate(forms)], folder
+    )
+
+
+@pytest.mark.slow
+def test_no_generated_function_of_a_group_differs_from_python(duckdb_plan, tmp_path):
+    in_engine = 0
+    for seed, function in enumerate(generated(1, 3 * len(GROUP_FORMS), tmp_path)):
+        table = generator.rows(seed, 26, hostility=seed % 3 / 10)
+        results = duckdb_plan.load_collection(table).group_by_key(lambda r: r.n % 6).map(function)
+        try:
+            wanted = expected(elements_of(table), lambda r: r.n % 6, function)
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+            with pytest.raises(FunctionError):
+                results.collect()
+        else:
+            assert as_bag(results.collect()) == wanted, function.source
+            in_engine += ran_in_engine(duckdb_plan)
+    assert in_engine > 25

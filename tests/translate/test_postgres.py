@@ -1,7 +1,7 @@
 import pyarrow as pa
 import pytest
 
-from tests.translate import campaign, corpus, generator, idioms, test_null_aware
+from tests.translate import campaign, corpus, generator, idioms, test_groups, test_null_aware
 from tests.translate.comparing import as_bag, elements_of, entries_with_functions, in_plan, in_python
 from wayang_airflow import PlanError, Record, TableSource, WayangError
 from wayang_airflow.sql.dialects.postgres import POSTGRES
@@ -44,6 +44,15 @@ def test_the_corpus_of_orders_runs_in_the_database(stored):
             expected = in_python(case.kind, elements_of(case.data), case.function, case.key)
             assert as_bag(found) == as_bag(expected), case.name
     assert refused == {"unit_share"}
+
+
+@pytest.mark.parametrize("key", ["k", test_groups.by_k])
+def test_functions_of_a_group_give_pythons_answers(stored, key):
+    start = stored(test_groups.ROWS)
+    for function in test_groups.AGGREGATED.values():
+        found = start("postgres,local")[1].group_by_key(key).map(function).collect()
+        assert as_bag(found) == test_groups.expected(test_groups.ROWS, test_groups.by_k, function)
+    assert sum(start()[1].group_by_key(key).map(len).collect()) == len(test_groups.ROWS)
 
 
 def test_reducers_order_text_as_python_does(stored):

@@ -156,7 +156,7 @@ def parsed_once(roots: Sequence[Term]) -> list[Term]:
 
 
 def _parsing_item_once(item: Term, body: Term) -> Term:
-    """Nothing within a loop is computed once by itself, so the values become the one item of an inner loop."""
+    """An engine shares no work within a loop, so the values become the one item of an inner loop."""
     found = [term for term in postorder(body) if term.function == "json_values" and term.args[0] is item]
     if not found:
         return body
