@@ -1,4 +1,4 @@
-"""Each operator that reshapes a table or maps its batches, from Parquet to Parquet, beside Polars."""
+"""Windows, reshaping and functions of batches, from Parquet to Parquet, beside Polars."""
 
 from pathlib import Path
 

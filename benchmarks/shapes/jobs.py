@@ -30,11 +30,30 @@ ALIKE = {
         "month", MONTHS, index="shop", values="amount", aggregate_function="sum"
     ),
 }
-JOBS = (*ALIKE, "join_asof", "map_batches", "map_groups")
+#: Each takes the library's `col`.
+WINDOWS = {
+    "cum_sum": lambda col: col("amount").cum_sum().over("shop", order_by="at"),
+    "rolling_mean": lambda col: col("amount").rolling_mean(7).over("shop", order_by="at"),
+    "sum.over": lambda col: col("amount") / col("amount").sum().over("shop"),
+}
+JOBS = (*ALIKE, *WINDOWS, "row_number", "join_asof", "map_batches", "map_groups")
+
+
+def timed(events: Any) -> Any:
+    return events.select("id", "shop", "at", "amount")
+
+
+def windows(col: Any, place: Any) -> dict[str, Any]:
+    """`place` numbers a shop's events from the latest."""
+    added = {
+        name: lambda events, window=window: timed(events).with_columns(result=window(col))
+        for name, window in WINDOWS.items()
+    }
+    return {**added, "row_number": lambda events: timed(events).filter(place == 1)}
 
 
 def in_wayang(job: str, folder: str, target: str) -> None:
-    from wayang_airflow import PlanBuilder, WayangContext
+    from wayang_airflow import PlanBuilder, WayangContext, col, row_number
 
     plan = PlanBuilder(WayangContext({"wayang.core.platforms": "local"}))
     own = {
@@ -44,6 +63,7 @@ def in_wayang(job: str, folder: str, target: str) -> None:
         "map_batches": lambda events: flat(events).map_batches(scored, format="pandas"),
         "map_groups": lambda events: flat(events).group_by("shop").map_groups(largest, format="polars"),
     }
+    own |= windows(col, row_number().over("shop", order_by="at", descending=True))
     (ALIKE | own)[job](plan.read_parquet(f"{folder}/events.parquet")).write_parquet(target)
 
 
@@ -68,6 +88,7 @@ def in_polars(job: str, folder: str, target: str) -> None:
         ),
         "map_groups": lambda events: flat(events).group_by("shop").map_groups(largest, schema=None),
     }
+    own |= windows(pl.col, pl.col("at").rank("ordinal", descending=True).over("shop"))
     (ALIKE | own)[job](pl.scan_parquet(f"{folder}/events.parquet")).sink_parquet(target, compression="snappy")
 
 

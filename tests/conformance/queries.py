@@ -73,21 +73,26 @@ monthname(ts); strftime(ts, '%Y-%m-%d %H:%M:%S'); make_date(2024, g, 5); d < cur
 try_cast(s as int); try_cast(digits as int); try_cast(digits || chr(9) as double); try_cast(s as date)
 pow(x, 0.5); try_cast(left(digits, 1) as boolean); to_timestamp(x); extract(day from ts - d)
 tz at time zone 'Europe/Oslo'; pow(x, -1); ceil(log2(pow(2, id + 20))); floor(log2(pow(2, -id - 20)))
-url_encode(s); url_encode(s || '~*+/')
+url_encode(s); url_encode(s || '~*+/'); sha256(s); 'a' in string_split(s, '.')
+array_to_string(list_reverse_sort(string_split(s, '.')), '-'); list_position(string_split(s, '.'), 'b')
 1 / -x; s like '%a%b%'; s like '_%_'; s like '%\\%'; s like '%!_%' escape '!'
 """
 #: PostgreSQL has no exact form of these.
 SCALARS_FOR_SPARK = """
 sign(m); x % 2; regexp_extract(s, '([a-z])\\.', 1); regexp_replace(s, '(a)|\\.', '<\\0>', 'g')
 regexp_replace(s, 'a', '$'); strptime(strftime(d, '%d/%m/%Y'), '%d/%m/%Y')
-(ts::varchar || '+02')::timestamp
+(ts::varchar || '+02')::timestamp; sha1(s); {'a': n, 'B c': {'s': [s]}}; if(b, {'a': n}, null)
+[n, g]; list_contains([n, g], 7); list_sort([s, digits]); list_reverse_sort([n, g]); list_sum([n, g])
+array_to_string([s, digits], '-'); list_sum([m]); list_sum([x, odd]); list_min([s, digits])
+list_max([x, odd]); list_position([n, g], 2); [n, g] is not distinct from [7, null]
 """
 AGGREGATES = """
 count(*); count(n); count(distinct s); sum(n); sum(m); sum(x); sum(odd); sum(distinct n); avg(n); avg(m)
 avg(x); min(s); max(s); max(odd); min(d); max(b); bool_and(b); bool_or(b); count(*) filter (where b)
 count_if(b); sum(n) filter (where n < 0); stddev(x); var_pop(n); median(n); quantile_cont(x, 0.25)
 corr(x, id); sum(n) / count(*); sum(n) // 2; sum(m) * 100 / sum(n); string_agg(s, '|' order by id desc)
-string_agg(distinct s order by s)
+string_agg(distinct s order by s); list(n order by id desc); list(distinct s order by s desc)
+first(s order by n nulls first, id desc); last(n order by s desc, id)
 """
 WINDOWS = """
 row_number() over (partition by g order by id desc); rank() over (order by s)
@@ -129,6 +134,11 @@ QUERIES = {
         union all select 'anti', id, null from t anti join u using (g)
         union all select 'three', a.id, u.name from t a, u, t b where a.id = b.n and b.g = u.g
     """,
+    "asof joins": """
+        with v as (select distinct on (g, d) g, d, id from t order by g, d, id)
+        select 1 k, t.id, v.id found from t asof left join v on t.g = v.g and t.ts::date >= v.d
+        union all select 2, t.id, w.id from t asof join (select id from t where b) w on w.id >= t.n
+    """,
     "subqueries": """
         select id, g in (select g from u) i, g not in (select g from u where g > 2) ni,
             exists (select 1 from u where u.g = t.g and name < s) e, (select max(g) from u) top,
@@ -162,6 +172,17 @@ QUERIES = {
 }
 QUERIES_FOR_SPARK = {
     "more scalars": select(SCALARS_FOR_SPARK),
+    "nested keys": "select {'b': b, 'l': [g]} k, count(*) c from t group by 1",
+    "unpivot": "select * from (select id, g, n from t) unpivot (v for k in (g, n))",
+    "lists side by side": "select id, unnest(string_split(s, '.')) p, unnest([n, g]) q from t",
+    "unnest as a table": """
+        with w as (select id, s, string_split(s, '.') parts from t)
+        select id, p from w, unnest(parts) z(p) where p <> 'b' and id > 0
+        union all select id, p from w left join unnest(parts) z(p) on true
+        union all select id, p from w join unnest(parts) z(p) on p is not distinct from s
+        union all select id, p || q from w, unnest(parts) z(p), unnest(string_split(p, 'a')) y(q)
+        union all select count(*), null from w, unnest(parts)
+    """,
     "more windows": select(
         "last_value(n ignore nulls) over (order by id); count(distinct s) over (partition by g)\n"
         "arg_max(s, id) over (partition by g)"

@@ -117,7 +117,7 @@ def test_a_bad_value_fails_the_job_and_names_the_query(plan, value):
     [
         ("select x::varchar from t", "casts double to string"),
         ("select first(s) from t", "first depends on the order"),
-        ("select list_sort([n, g]) from t", "only DuckDB has list_"),
+        ("select list_distinct([n, g]) from t", "only DuckDB has list_"),
         ("with recursive r as (select 1 n union all select n + 1 from r where n < 3) from r", "RECURSIVE"),
     ],
 )

@@ -29,6 +29,13 @@ def test_ties_do_not_depend_on_the_order_of_the_input(engine_plan):
         assert found == [Record(user="a", time=50, page="y")]
 
 
+def test_the_first_rows_of_each_partition(engine_plan):
+    rows = engine_plan.load_collection([*EVENTS, Record(user="c", time=None, page="x"), *EVENTS[4:5]])
+    ranked = rows.with_columns(place=rank().over("user", order_by="time", descending=True))
+    found = ranked.filter(col("place") == 1).sort("user").collect()
+    assert [(row.user, row.time) for row in found] == [("a", 55), ("a", 55), ("b", 7), ("c", None), (None, 7)]
+
+
 def test_a_later_window_keeps_the_ties_of_an_earlier_one(engine_plan):
     gaps = engine_plan.load_collection(EVENTS).with_columns(gap=col("time").diff().over("user", **BY_USER))
     starts = gaps.filter(col("user") == "a").select("user", "time", starts=(col("gap") > 30).fill_null(True))
@@ -87,6 +94,20 @@ def test_rows_of_unknown_columns_and_no_rows(make_plan):
 
     assert built([2, 1]) == [Record(n=1, before=None), Record(n=2, before=1)]
     assert built([]) == []
+
+
+@pytest.mark.parametrize("engine", ["local.rows", "local.arrow"])
+def test_columns_that_have_shown_no_type(engine_plan):
+    rows = engine_plan.load_collection(pa.table({"none": [None], "empty": [[]]}))
+    none, empty = col("none"), col("empty").list
+    found = rows.select(
+        shifted=none.shift().over("none", order_by="none"),
+        total=none.cum_sum().over(order_by="none"),
+        of_list=empty.sum(),
+        joined=empty.join(","),
+        has=empty.contains("a"),
+    )
+    assert [tuple(row) for row in found.collect()] == [(None, None, 0, "", False)]
 
 
 @pytest.mark.spark

@@ -66,6 +66,13 @@ MARTS = {
         mid=col("amount").median(), cities=col("city").n_unique()
     ),
     "medians by city": lambda sales, shops: sales.group_by("city").agg(mid=col("units").median()),
+    "running total with ties": lambda sales, shops: sales.with_columns(
+        so_far=col("units").cum_sum().over("shop", order_by="day"), of_day=count().over("shop", "day")
+    ),
+    "first of the day": lambda sales, shops: sales.filter(row_number().over("day", order_by="units") == 1),
+    "latest and highest": lambda sales, shops: sales.group_by("shop").agg(
+        last=col("city").max_by("at"), high=col("units").quantile(0.9)
+    ),
     "distinct": lambda sales, shops: sales.select("day", "city").distinct(),
     "latest": lambda sales, shops: sales.drop_duplicates(["shop"], keep_max="at"),
     **{f"{how} join": joined(how) for how in ("inner", "left", "right", "full", "semi", "anti")},

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from wayang_airflow.plan import operators as ops
 from wayang_airflow.sql import steps
 from wayang_airflow.sql.dialects.base import Dialect
 from wayang_airflow.sql.relation import Relation, new_name
+from wayang_airflow.types.elements import ElementType
 
 
 class _Search(NamedTuple):
@@ -57,22 +59,42 @@ def _padded(op: ops.Explode, lists: Expr) -> Expr:
 
 def neighbours(op: ops.Neighbours, left: Relation, right: Relation, dialect: Dialect) -> Relation:
     pairs = bind_keys(op.keys(0), left.type, op.keys(1), right.type, op.place)
-    ours, our_keys = steps.with_keys(replace(left, order=()), pairs[0], op, dialect)
-    theirs, their_keys = steps.with_keys(replace(right, order=()), pairs[1], op, dialect)
+    return nearest_keys(left, right, *pairs, [way for _, way in op.found], op.type, op, dialect)
+
+
+def nearest_keys(
+    left: Relation,
+    right: Relation,
+    left_keys: Sequence[Expr],
+    right_keys: Sequence[Expr],
+    directions: Sequence[str],
+    type: ElementType,
+    op: ops.Operator,
+    dialect: Dialect,
+) -> Relation:
+    """The left rows, then in each direction the nearest last key of the right rows whose others are equal."""
+    ours, our_keys = steps.with_keys(replace(left, order=()), left_keys, op, dialect)
+    theirs, their_keys = steps.with_keys(replace(right, order=()), right_keys, op, dialect)
     keys = [f"k{index}" for index in range(len(our_keys))]
     rows = f"SELECT {', '.join(left.columns)}, {_named(our_keys, keys)} FROM {ours.name}"
     offers = f"SELECT {_named(their_keys, keys)} FROM {theirs.name} WHERE {their_keys[-1]} IS NOT NULL"
     search = _by_joins if "asof" in dialect.joins else _by_window
-    body = search(op, rows, offers, left.columns, keys, dialect)
-    return Relation(new_name(), op.type, body, (ours, theirs), (), left.derived)
+    body = search(directions, type, rows, offers, left.columns, keys, dialect)
+    return Relation(new_name(), type, body, (ours, theirs), (), left.derived)
 
 
 def _by_joins(
-    op: ops.Neighbours, rows: str, offers: str, columns: list[str], keys: list[str], dialect: Dialect
+    directions: Sequence[str],
+    type: ElementType,
+    rows: str,
+    offers: str,
+    columns: list[str],
+    keys: list[str],
+    dialect: Dialect,
 ) -> str:
     *by, on = keys
     found, joins = [], []
-    for index, (_, way) in enumerate(op.found, len(columns)):
+    for index, way in enumerate(directions, len(columns)):
         tests = [*(f"a.{key} = b{index}.{key}" for key in by), f"a.{on} {_NEAREST[way].sign} b{index}.{on}"]
         found.append(f"b{index}.{on} AS c{index}")
         joins.append(f"{dialect.joins['asof']} ({offers}) b{index} ON {' AND '.join(tests)}")
@@ -80,11 +102,17 @@ def _by_joins(
 
 
 def _by_window(
-    op: ops.Neighbours, rows: str, offers: str, columns: list[str], keys: list[str], dialect: Dialect
+    directions: Sequence[str],
+    type: ElementType,
+    rows: str,
+    offers: str,
+    columns: list[str],
+    keys: list[str],
+    dialect: Dialect,
 ) -> str:
     """Both sides go through one window, in which each left row sees the offers that come before it."""
     *by, on = keys
-    *blanks, no_offer = (dialect.literal(None, arrow) for arrow in op.type.schema.types[: len(columns) + 1])
+    *blanks, no_offer = (dialect.literal(None, arrow) for arrow in type.schema.types[: len(columns) + 1])
     both = (
         f"SELECT *, {no_offer} AS offer FROM ({rows}) a UNION ALL "
         f"SELECT {', '.join(blanks + keys)}, {on} FROM ({offers}) b"
@@ -92,7 +120,7 @@ def _by_window(
     partition = f"PARTITION BY {', '.join(by)} " if by else ""
     found = [
         f"CASE WHEN {on} IS NOT NULL THEN {best}(offer) OVER ({partition}ORDER BY {on} {way}) END AS c{index}"
-        for index, (_, best, way) in enumerate((_NEAREST[way] for _, way in op.found), len(columns))
+        for index, (_, best, way) in enumerate((_NEAREST[way] for way in directions), len(columns))
     ]
     searched = f"SELECT {', '.join(columns + found)}, offer FROM ({both}) sides"
     return f"SELECT * FROM ({searched}) searched WHERE offer IS NULL"

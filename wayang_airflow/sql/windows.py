@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
+import pyarrow as pa
+
+from wayang_airflow.expressions.casts import make
 from wayang_airflow.expressions.functions.registry import FUNCTIONS
 from wayang_airflow.expressions.functions.site import Site
 from wayang_airflow.expressions.functions.windows import RANKS
-from wayang_airflow.expressions.nodes import Expr, Lit
-from wayang_airflow.expressions.values import Unsupported, type_of
+from wayang_airflow.expressions.nodes import Expr, Lit, substitute
+from wayang_airflow.expressions.values import BOOLEAN, Unsupported, type_of
 from wayang_airflow.plan.operators import Window
 from wayang_airflow.plan.windows import BoundWindow, operands_of
 from wayang_airflow.sql import steps
 from wayang_airflow.sql.dialects.base import Dialect, order_sql
 from wayang_airflow.sql.relation import Relation, new_name
-from wayang_airflow.types.elements import records_of
+from wayang_airflow.types.elements import ElementType, records_of
 
 
 def window(op: Window, source: Relation, dialect: Dialect) -> Relation:
     bound = BoundWindow.of(op)
     if not bound.order and dialect.stores_steps:
-        return _joined_to_totals(op, bound, source, dialect)
+        return _joined_to_totals(source, bound.partition, bound.values, op.type, op, dialect)
+    if op.wants_first_rows and dialect.stores_steps:
+        source = _leading_rows(op, bound, source, dialect)
     calls, results = bound.split()
     operands = (operand for call in calls for operand in operands_of(call))
     keys = [*bound.partition, *(key for key, _ in bound.order), *bound.ties]
@@ -67,30 +71,38 @@ def _over(call: Expr, bound: BoundWindow, names: Mapping[Expr, str], dialect: Di
     return f" OVER ({' '.join(clauses)})"
 
 
-def _joined_to_totals(op: Window, bound: BoundWindow, source: Relation, dialect: Dialect) -> Relation:
-    """Unlike a window it sorts nothing, and it serves for every aggregate."""
-    keyed, ours = steps.with_keys(source, bound.partition, op, dialect, "a.")
-    columns = ", ".join(keyed.columns + keyed.order_columns)
-    rows = Relation(
-        new_name(), keyed.type, f"SELECT {columns} FROM {keyed.name}", (keyed,), keyed.order, is_stored=True
-    )
-    type = steps.row_type([*bound.partition, *bound.values])
-    totals = steps.aggregate(
-        replace(rows, type=source.type), bound.partition, bound.values, type, op, dialect
-    )
-    theirs = _keys(totals, bound.partition, dialect)
-    values = [f"a.{name}" for name in source.columns] + [f"b.{name}" for name in totals.columns[len(ours) :]]
-    items = [f"{value} AS c{index}" for index, value in enumerate(values)]
+def _leading_rows(op: Window, bound: BoundWindow, source: Relation, dialect: Dialect) -> Relation:
+    """The rows with their partition's best first key. Finding those is quicker than sorting all."""
+    key, descends = bound.order[0]
+    if not pa.types.is_primitive(type_of(key)):  # DuckDB cannot spill the greatest text of each key
+        return source
+    type = steps.row_type([*steps.leaves(source.type), key])
+    totals = [make("max" if descends else "min", key.type, key)]
+    rows = _joined_to_totals(source, bound.partition, totals, type, op, dialect)
+    *passed, best = steps.leaves(type)
+    is_best = make("same", BOOLEAN, substitute(key, dict(zip(source.type.leaves, passed))), best)
+    return steps.project(steps.keep_rows(rows, is_best, op, dialect), passed, source.type, op, dialect)
+
+
+def _joined_to_totals(
+    source: Relation,
+    keys: Sequence[Expr],
+    values: Sequence[Expr],
+    type: ElementType,
+    op: Window,
+    dialect: Dialect,
+) -> Relation:
+    """Each row, then aggregates of its partition. It sorts nothing, and takes any aggregate."""
+    keyed, ours = steps.with_keys(source, keys, op, dialect, "a.")
+    stored = f"SELECT {', '.join(keyed.columns + keyed.order_columns)} FROM {keyed.name}"
+    rows = Relation(new_name(), source.type, stored, (keyed,), is_stored=True)
+    totals = steps.aggregate(rows, keys, values, steps.row_type([*keys, *values]), op, dialect)
+    theirs = [dialect.key(f"b.{name}", type_of(key)) for name, key in zip(totals.columns, keys)]
+    added = {f"c{at}": name for at, name in enumerate(totals.columns[len(keys) :], len(source.columns))}
+    items = [f"a.{name} AS {name}" for name in source.columns]
+    items += [f"b.{name} AS {new}" for new, name in added.items()]
     items += [f"a.{name} AS {name}" for name in source.order_columns]
     on = " AND ".join(map(dialect.same_key.format, ours, theirs)) or "TRUE"
     body = f"SELECT {', '.join(items)} FROM {rows.name} a JOIN {totals.name} b ON {on}"
-    derived = {
-        f"c{index}": totals.derived[name]
-        for index, name in enumerate(totals.columns[len(ours) :], len(source.columns))
-        if name in totals.derived
-    }
-    return Relation(new_name(), op.type, body, (rows, totals), source.order, derived)
-
-
-def _keys(totals: Relation, keys: Sequence[Expr], dialect: Dialect) -> list[str]:
-    return [dialect.key(f"b.{name}", type_of(key)) for name, key in zip(totals.columns, keys)]
+    derived = {new: totals.derived[name] for new, name in added.items() if name in totals.derived}
+    return Relation(new_name(), type, body, (rows, totals), source.order, derived)

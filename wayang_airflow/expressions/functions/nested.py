@@ -68,11 +68,11 @@ def each_item(items: Expr, change: Callable[[Expr], Expr]) -> Expr:
     return items if body is item else make("transform", pa.list_(body.type), items, item, body)
 
 
-def _flat(items: Expr, what: str) -> tuple[Expr, Expr]:
+def _flat(items: Expr, what: str, null_as: pa.DataType = INT64) -> tuple[Expr, Expr]:
     """A list of values that have an order, and a stand-in for one of them."""
     items = _list(items)
     if pa.types.is_null(type_of(items).value_type):  # no row has shown what items there are
-        items = each_item(items, lambda _: Lit(None, STRING if what == "list.join" else INT64))
+        items = each_item(items, lambda _: Lit(None, null_as))
     return items, ordered(Col(f"an item of {describe(items)}", type_of(items).value_type), what)
 
 
@@ -81,7 +81,7 @@ def _of_list(items: Expr, value: Expr) -> Expr:
 
 
 def _contains(items: Expr, wanted: Expr) -> Expr:
-    items, item = _flat(items, "list.contains")
+    items, item = _flat(items, "list.contains", INT64 if kind(wanted) == "null" else wanted.type)
     item, wanted = unify([item, wanted], "list.contains", comparing=True)
     place = make("index_of", INT64, each_item(items, lambda each: cast(each, item.type)), wanted)
     return _of_list(items, _of_list(wanted, make("ge", BOOLEAN, place, 0)))
@@ -93,7 +93,7 @@ def _index_of(items: list[Any], wanted: Any) -> int:
 
 
 def _join(items: Expr, separator: Expr, ignore_nulls: Expr) -> Expr:
-    items, item = _flat(items, "list.join")
+    items, item = _flat(items, "list.join", STRING)
     if kind(item) != "string":
         raise Mismatch(f"list.join needs texts, but {describe(items)} is {items.type}", "Join it in a map.")
     joined = make("join", STRING, items, option(separator, str, "The separator"))

@@ -20,6 +20,7 @@ from wayang_airflow.expressions.values import BOOLEAN, INT64, Mismatch
 
 #: Rows that tie get one result from these, so nothing needs to break the tie.
 RANKS = ("rank", "dense_rank")
+NUMBERINGS = ("row_number", *RANKS)
 
 _AGGREGATES = {function.name: function for function in aggregates.FUNCTIONS}
 

@@ -11,7 +11,8 @@ from functools import reduce
 import pyarrow as pa
 
 from wayang_airflow.expressions.binder import bind
-from wayang_airflow.expressions.nodes import Call, Col, Expr, columns_of, conjuncts, substitute, walk
+from wayang_airflow.expressions.functions.windows import NUMBERINGS
+from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit, columns_of, conjuncts, substitute, walk
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.graph import rebuild, topological
@@ -37,6 +38,8 @@ def push_conditions(roots: Sequence[Operator]) -> list[Operator]:
     def change(old: Operator, op: Operator) -> Operator:
         if isinstance(op, ops.Read) and (new := [c for c in wanted[old] if c not in op.conditions]):
             return op.but(conditions=(*op.conditions, *new), scan=None)
+        if isinstance(op, ops.Window) and not op.wants_first_rows and _wants_first_rows(op, wanted[old]):
+            return op.but(wants_first_rows=True)
         return op
 
     return rebuild(roots, change)
@@ -49,6 +52,15 @@ def bound_condition(op: ops.Filter) -> Expr | None:
     if not isinstance(op.condition, Udf):
         return bind(op.condition, op.source.type, op.place)
     return op.condition.translation.pruning_condition if op.condition.translation else None
+
+
+def _wants_first_rows(op: ops.Window, conditions: Conditions) -> bool:
+    tests = (
+        Call(test, (Col(name, pa.int64()), Lit(1, pa.int64())), pa.bool_())
+        for name, _ in op.columns
+        for test in ("eq", "le")
+    )
+    return all(call.function in NUMBERINGS for _, call in op.columns) and any(t in conditions for t in tests)
 
 
 def _any_of(by_reader: list[Conditions]) -> Conditions:

@@ -29,6 +29,8 @@ class Window(Operator):
     order_by: ColumnKey
     #: The columns that order the rows which tie. None stands for all, until pruning tells which are used.
     tie_breakers: tuple[str, ...] | None = None
+    #: Whether it only numbers rows, and later filters keep none but the first. It may drop the others.
+    wants_first_rows: bool = False
 
     @functools.cached_property
     def traits(self) -> Traits:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import pyarrow as pa
@@ -387,6 +387,10 @@ class DuckDbDialect(Dialect):
             # DuckDB merges expressions that differ only in a zero's sign, unless they are volatile.
             return f"CAST(random() * {text} AS {self.type_name(arrow)})"
         return text
+
+    def ordered_list(self, value: str, keys: Sequence[tuple[str, bool]]) -> str:
+        is_by_value = list(keys) == [(value, False)]
+        return f"list_sort(list({value}))" if is_by_value else super().ordered_list(value, keys)
 
     def fail(self, message: str, type: str) -> str:
         return f"CAST(error({message}) AS {type})"

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from wayang_airflow.expressions.casts import as_decimal, cast, make
 from wayang_airflow.expressions.functions.aggregates import median_sql
+from wayang_airflow.expressions.functions.registry import TYPE_RULES
 from wayang_airflow.expressions.nodes import Expr, Lit
 from wayang_airflow.expressions.values import (
     BOOLEAN,
@@ -49,6 +50,8 @@ _BEST_ROWS = {
     **dict.fromkeys(("arg_max", "argmax", "max_by"), "max_by"),
     **dict.fromkeys(("arg_min", "argmin", "min_by"), "min_by"),
 }
+# What DuckDB makes of these two, with an ORDER BY.
+_ENDS = {"arg_min_null": "first", "arg_max_null": "last"}
 _MOST_GROUPING_SETS = 64
 
 #: Makes the result from the values of all the step's calls.
@@ -104,7 +107,7 @@ def aggregate(node: Node, rows: Rows) -> Rows:
     parts = []
     for chosen in map(sorted, sets):
         step = Step(rows)
-        passed = [(step.column(keys[at], is_key=True), type_of(keys[at])) for at in chosen]
+        passed = [(rows.dialect.key(step.column(keys[at]), keys[at].type), keys[at].type) for at in chosen]
         finishes = [call(expr, step) for expr in node.get("expressions", ())]
         if not finishes:
             step.call("count(*)", INT64)
@@ -127,6 +130,8 @@ def aggregate(node: Node, rows: Rows) -> Rows:
 def call(node: Node, step: Step, over: str = "") -> Finish:
     """Adds an aggregate to the step. `over` is its window."""
     name, result = name_of(node), plan_type(node["return_type"])
+    if not over and (listed := _from_list(name, node, step)):
+        return lambda results: cast(listed(results), result)
     args = [scalar(child, step.rows.values) for child in node.get("children", ())] or [literal(True)]
     if (only := node.get("filter") or node.get("filters")) is not None:
         condition = cast(scalar(only, step.rows.values), BOOLEAN)
@@ -145,6 +150,37 @@ def call(node: Node, step: Step, over: str = "") -> Finish:
             f"only DuckDB has {name}({distinct}{', '.join(str(a.type) for a in args)}) in this form"
         )
     return lambda results: cast(finish(results), result)
+
+
+def _from_list(name: str, node: Node, step: Step) -> Finish | None:
+    """`list`, `first` and `last` with an ORDER BY. They keep NULLs, so a FILTER cannot be written as one."""
+    children, orders = node.get("children", ()), node.get("order_bys", {}).get("orders")
+    if name in _ENDS and name_of(children[1]) == "create_sort_key":
+        parts = children[1]["children"]
+        orders = [_order(key, constant(scalar(way, []))) for key, way in zip(parts[::2], parts[1::2])]
+    elif name not in ("list", "array_agg"):
+        return None
+    if not orders or node.get("filter"):
+        raise Unsupported(f"only DuckDB has {_ENDS.get(name, name)} with a FILTER, or with no ORDER BY")
+    value, (keys, descending) = scalar(children[0], step.rows.values), step.rows.sort_keys(orders)
+    order = [(step.column(key, True), descends) for key, descends in zip(keys, descending)]
+    listed = step.call(step.rows.dialect.ordered_list(step.column(value), order), pa.list_(value.type))
+    if name in _ENDS:
+        return lambda results: make(
+            "list_get", value.type, listed(results), -1 if _ENDS[name] == "last" else 1
+        )
+    if node.get("aggregate_type") == "DISTINCT":
+        return lambda results: TYPE_RULES["list_unique"](listed(results), literal(True))
+    return listed
+
+
+def _order(key: Node, words: str) -> Node:
+    """From a sort key's "DESC NULLS LAST"."""
+    return {
+        "expression": key,
+        "type": "DESCENDING" if words.startswith("DESC") else "ASCENDING",
+        "null_order": words,
+    }
 
 
 def _in_its_own_way(name: str, args: Sequence[Expr], distinct: str, step: Step, over: str) -> Finish | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -25,13 +26,13 @@ from wayang_airflow.expressions.values import (
     Unsupported,
     kind,
     literal,
-    type_of,
 )
-from wayang_airflow.sql.query import times
+from wayang_airflow.sql.query import lists, times
 from wayang_airflow.sql.query.times import constant
 from wayang_airflow.sql.query.types import HUGE
 
 _ARITHMETIC = {"+": "add", "-": "sub", "*": "mul"}
+_PACKING = {"struct_pack": "struct", "list_value": "list", "list_pack": "list", "unpivot_list": "list"}
 _SPACES = " \xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a\u202f\u205f\u3000"
 
 
@@ -39,8 +40,11 @@ def function(name: str, args: Sequence[Expr], result: pa.DataType) -> Expr:
     kinds = {kind(arg) for arg in args}
     if name in _ARITHMETIC and kinds <= set(NUMBERS):
         return _arithmetic(_ARITHMETIC[name], args, result)
+    if name in _PACKING and args:
+        types = itertools.repeat(result.value_type) if pa.types.is_list(result) else (f.type for f in result)
+        return make(_PACKING[name], result, *map(cast, args, types))
     if args and kind(args[0]) == "list":
-        rule = _OF_LISTS.get(name)
+        rule = lists.FUNCTIONS.get(name)
     elif name == "constant_or_null" or kinds.isdisjoint(("list", "struct", "map", "binary", "time")):
         rule = times.FUNCTIONS.get(name) or _FUNCTIONS.get(name)
     else:
@@ -184,12 +188,6 @@ def _pad(name: str, text: Expr, width: Expr, fill: Expr) -> Expr:
     return TYPE_RULES[name](TYPE_RULES["head"](text, size), size, fill)
 
 
-def _item(items: Expr, place: Expr) -> Expr:
-    if constant(place) == 0:
-        return Lit(None, type_of(items).value_type)
-    return TYPE_RULES["list_get"](items, literal(constant(place) - (constant(place) > 0)))
-
-
 def _like(text: Expr, pattern: Expr, escape: Expr | None = None, fold: bool = False) -> Expr:
     written, sign = constant(pattern), constant(escape) if escape else ""
     if fold:
@@ -270,7 +268,7 @@ _SPELLINGS: dict[str, Callable[..., Any]] = {
     "upper ucase": _of_text("simple_upper", STRING),
     "lower lcase": _of_text("simple_lower", STRING),
     "url_encode": TYPE_RULES["url_encode"],
-    "md5": _of_text("md5", STRING),
+    **{name: _of_text(name, STRING) for name in ("md5", "sha1", "sha256")},
     "strpos instr position": lambda text, part: make("add", INT64, make("position", INT64, text, part), 1),
     "trim": functools.partial(_strip, "strip"),
     "ltrim": functools.partial(_strip, "lstrip"),
@@ -297,7 +295,3 @@ _SPELLINGS: dict[str, Callable[..., Any]] = {
     "regexp_replace": _regexp_replace,
 }
 _FUNCTIONS = {name: rule for names, rule in _SPELLINGS.items() for name in names.split()}
-_OF_LISTS: dict[str, Callable[..., Expr]] = {
-    **dict.fromkeys(("array_extract", "list_extract", "list_element"), _item),
-    **dict.fromkeys(("len", "length", "array_length"), TYPE_RULES["list_len"]),
-}

@@ -6,6 +6,8 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+import pyarrow as pa
+
 from wayang_airflow.expressions.casts import cast, make
 from wayang_airflow.expressions.functions.logic import balanced
 from wayang_airflow.expressions.nodes import Call, Col, Expr, columns_of, conjuncts, substitute
@@ -16,9 +18,11 @@ from wayang_airflow.sql.query.scalars import operator, scalar
 from wayang_airflow.sql.query.statement import Node
 from wayang_airflow.sql.relation import table
 from wayang_airflow.sql.rendering import Renderer
+from wayang_airflow.sql.reshaping import nearest_keys
 
 _KINDS = {"INNER": "inner", "LEFT": "left", "RIGHT": "right", "FULL": "full", "OUTER": "full"}
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+_DIRECTIONS = {"COMPARE_GREATERTHANOREQUALTO": "backward", "COMPARE_LESSTHANOREQUALTO": "forward"}
 _MANY_ROWS = "More than one row returned by a subquery used as an expression"
 
 
@@ -61,8 +65,8 @@ def _flatten(
         sides.append((rows, [column.name for column in columns]))
         return columns
     ours, theirs = (_flatten(child, rows_of, sides, conditions, names) for child in node["children"])
-    conditions += _conditions(node, ours, theirs)
-    return [*_kept(node, "left", ours), *_kept(node, "right", theirs)]  # type: ignore[list-item]
+    conditions += conditions_of(node, ours, theirs)
+    return [*kept(node, "left", ours), *kept(node, "right", theirs)]  # type: ignore[list-item]
 
 
 def _is_key(condition: Expr, ours: Sequence[str], theirs: Sequence[str]) -> bool:
@@ -72,7 +76,7 @@ def _is_key(condition: Expr, ours: Sequence[str], theirs: Sequence[str]) -> bool
     return bool(a and b) and any(x <= set(ours) and y <= set(theirs) for x, y in ((a, b), (b, a)))
 
 
-def _conditions(node: Node, ours: Sequence[Expr], theirs: Sequence[Expr]) -> list[Expr]:
+def conditions_of(node: Node, ours: Sequence[Expr], theirs: Sequence[Expr]) -> list[Expr]:
     whole = [node[key] for key in ("condition", "predicate") if key in node]
     found = []
     for part in node.get("conditions", ()):
@@ -85,7 +89,7 @@ def _conditions(node: Node, ours: Sequence[Expr], theirs: Sequence[Expr]) -> lis
     return found + [c for part in whole for c in conjuncts(cast(scalar(part, [*ours, *theirs]), BOOLEAN))]
 
 
-def _kept(node: Node, side: str, values: Sequence[Expr]) -> Sequence[Expr]:
+def kept(node: Node, side: str, values: Sequence[Expr]) -> Sequence[Expr]:
     return [values[at] for at in node.get(f"{side}_projection_map") or range(len(values))]
 
 
@@ -95,8 +99,8 @@ def outer(node: Node, left: Rows, right: Rows) -> Rows:
     if kind == "SINGLE":
         return _single(node, left, right)
     pair = _Pair(left, right)
-    conditions = _conditions(node, pair.ours, pair.theirs)
-    ours, theirs = _kept(node, "left", pair.ours), _kept(node, "right", pair.theirs)
+    conditions = conditions_of(node, pair.ours, pair.theirs)
+    ours, theirs = kept(node, "left", pair.ours), kept(node, "right", pair.theirs)
     if kind in _KINDS:
         return pair.join(_KINDS[kind], conditions).giving([*ours, *theirs])
     if kind in ("SEMI", "ANTI"):
@@ -105,6 +109,36 @@ def outer(node: Node, left: Rows, right: Rows) -> Rows:
         marked = pair.marked(conditions)
         return marked.giving([*ours, marked.values[-1]])
     raise Unsupported(f"only DuckDB has a {kind} join")
+
+
+def as_of(node: Node, left: Rows, right: Rows) -> Rows:
+    """Each left row learns the nearest right key, and is then joined on equality."""
+    parts = sorted(node["conditions"], key=lambda part: part.get("comparison") != "COMPARE_EQUAL")
+    tests = [part.get("comparison") for part in parts]
+    is_plain = set(tests[:-1]) <= {"COMPARE_EQUAL"} and tests[-1] in _DIRECTIONS
+    if not is_plain or node["join_type"] not in ("INNER", "LEFT") or {"condition", "predicate"} & node.keys():
+        raise Unsupported("only DuckDB has an ASOF join other than an inner or left one on = and >= or <=")
+    count = len(parts)
+    ours, theirs = (
+        rows.unordered().giving([*rows.values, *(scalar(part[side], rows.values) for part in parts)]).stored()
+        for side, rows in (("left", left), ("right", right))
+    )
+    our_keys, their_keys = ours.values[-count:], theirs.values[-count:]
+    if any(pa.types.is_nested(type_of(key)) for key in our_keys):
+        raise Unsupported("only DuckDB compares lists and structs in its way")
+    type = steps.row_type([*ours.values, our_keys[-1]])
+    sides = ours.relation, theirs.relation
+    searched = nearest_keys(
+        *sides, our_keys, their_keys, [_DIRECTIONS[tests[-1]]], type, left.op, left.dialect
+    )
+    single = steps.first_per_key(theirs.relation, their_keys, [], [], left.op, left.dialect)
+    pair = _Pair(
+        replace(ours, relation=searched, values=steps.leaves(type)), replace(theirs, relation=single)
+    )
+    *by, _, nearest = pair.ours[len(left.values) :]
+    conditions = [make("eq", BOOLEAN, *keys) for keys in zip([*by, nearest], pair.theirs[-count:])]
+    results = kept(node, "left", pair.ours[: len(left.values)]), kept(node, "right", pair.theirs[:-count])
+    return pair.join(_KINDS[node["join_type"]], conditions).giving([*results[0], *results[1]])
 
 
 def _single(node: Node, left: Rows, right: Rows) -> Rows:
@@ -134,10 +168,10 @@ def _single(node: Node, left: Rows, right: Rows) -> Rows:
             make("error", value.type, _MANY_ROWS),
             value,
         )
-        for value in _kept(node, "right", theirs)
+        for value in kept(node, "right", theirs)
     ]
-    joined = pair.join("left", _conditions(node, pair.ours, theirs))
-    return joined.giving([*_kept(node, "left", pair.ours), *checked])
+    joined = pair.join("left", conditions_of(node, pair.ours, theirs))
+    return joined.giving([*kept(node, "left", pair.ours), *checked])
 
 
 class _Pair:

@@ -7,8 +7,7 @@ from dataclasses import replace
 
 from wayang_airflow.expressions.casts import cast
 from wayang_airflow.expressions.functions.logic import balanced
-from wayang_airflow.expressions.functions.site import Site
-from wayang_airflow.expressions.nodes import Call, Expr, Lit, substitute
+from wayang_airflow.expressions.nodes import Expr, Lit, substitute
 from wayang_airflow.expressions.values import BOOLEAN, Mismatch, Unsupported, kind, literal, type_of
 from wayang_airflow.plan.operators import Query
 from wayang_airflow.sql import steps
@@ -20,6 +19,7 @@ from wayang_airflow.sql.query.rows import Rows, union
 from wayang_airflow.sql.query.scalars import name_of, scalar
 from wayang_airflow.sql.query.statement import Node
 from wayang_airflow.sql.query.types import plan_type
+from wayang_airflow.sql.query.unnesting import Lateral, unnested
 from wayang_airflow.sql.query.windows import window
 from wayang_airflow.sql.relation import Relation, from_select
 
@@ -30,8 +30,8 @@ _LARGEST_LIMIT = 2**30
 def rewritten(analysis: Analysis, inputs: Sequence[Relation], op: Query, dialect: Dialect) -> Relation:
     if analysis.plan is None:
         raise Unsupported("only DuckDB can plan this query")
-    if unrepeatable := analysis.statement.functions & {"first", "arbitrary"}:
-        raise Unsupported(f"{min(unrepeatable)} depends on the order in which DuckDB reads rows")
+    if analysis.statement.picks_any_row:
+        raise Unsupported("first depends on the order in which DuckDB reads rows")
     try:
         rows = _Rewriter(analysis, inputs, op, dialect).rows(analysis.plan)
         rows = rows if analysis.statement.is_ordered else rows.unordered()
@@ -50,11 +50,17 @@ class _Rewriter:
             from_select("SELECT TRUE AS c0", steps.row_type([literal(True)])), [], op, dialect
         )
         self._named: dict[int, Rows] = {}
+        #: By a node's identity, the rows that stand in for it.
+        self._done: dict[int, Rows] = {}
+        #: If the query does not, a numbering of rows is DuckDB's own.
+        self._numbers_rows = "row_number" in analysis.statement.text.lower()
         #: The distinct outer values of each correlated subquery that we are inside.
         self._outer: list[Rows] = []
 
     def rows(self, node: Node) -> Rows:
         name = node["type"].removeprefix("LOGICAL_").lower()
+        if id(node) in self._done:
+            return self._done[id(node)]
         if joins.is_inner(node):
             return joins.inner(node, self.rows)
         if (method := getattr(self, f"_{name}", None)) is None:
@@ -160,6 +166,9 @@ class _Rewriter:
 
     _any_join = _comparison_join
 
+    def _asof_join(self, node: Node, left: Node, right: Node) -> Rows:
+        return joins.as_of(node, self.rows(left), self.rows(right))
+
     def _delim_join(self, node: Node, left: Node, right: Node) -> Rows:
         ours = self.rows(left)
         outer_values = [scalar(expr, ours.values) for expr in node["duplicate_eliminated_columns"]]
@@ -172,24 +181,21 @@ class _Rewriter:
         return self._outer[-1]
 
     def _materialized_cte(self, node: Node, definition: Node, body: Node) -> Rows:
-        self._named[node["table_index"]] = self.rows(definition).unordered()
+        lateral = Lateral.of(node)
+        if lateral and lateral.numbering and not self._numbers_rows:
+            rows = self.rows(lateral.numbering["children"][0])
+            self._done[id(lateral.numbering)] = rows.giving([*rows.values, literal(0)])
+        self._named[node["table_index"]] = rows = self.rows(definition).unordered()
+        if lateral:
+            self._done[id(lateral.join)] = lateral.joined(rows)
         return self.rows(body)
 
     def _cte_ref(self, node: Node) -> Rows:
         return self._named[node["cte_index"]]
 
     def _unnest(self, node: Node, child: Node) -> Rows:
-        rows, [call, *others] = self.rows(child).unordered(), node["expressions"]
-        if others:
-            raise Unsupported("only DuckDB unnests several lists side by side")
-        rows = rows.giving([*rows.values, scalar(call["child"], rows.values)]).stored()
-        if kind(rows.values[-1]) != "list":
-            raise Unsupported("only DuckDB unnests what is not a list")
-        *passed, last = rows.relation.columns
-        explode = Call("explode", (rows.values[-1],), rows.types[-1].value_type)
-        spread = f"{rows.dialect.write(Site(rows.dialect, explode, [last]))} AS {last}"
-        body = f"SELECT {', '.join([*passed, spread])} FROM {rows.relation.name}"
-        return rows.then(body, [*rows.types[:-1], rows.types[-1].value_type])
+        rows = self.rows(child)
+        return unnested(rows, [scalar(call["child"], rows.values) for call in node["expressions"]])
 
 
 def _mapped(rows: Rows, positions: Sequence[int] | None) -> Rows:

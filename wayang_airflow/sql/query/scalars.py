@@ -64,6 +64,8 @@ def _scalar(node: Node, row: Sequence[Expr]) -> Expr:
     what = node["type"]
     if what == "BOUND_REF":
         return row[node["index"]]
+    if what == "BOUND_COLUMN_REF":  # only below a table function, where `Lateral` knows each step
+        return row[node["binding"]["column_index"]]
     if what == "VALUE_CONSTANT":
         return _constant(node["value"])
     if what == "CASE_EXPR":
@@ -123,7 +125,7 @@ def operator(what: str, args: Sequence[Expr]) -> Expr:
     args = [cast(arg, shared) if kind(arg) == "null" else arg for arg in args]
     if what == "OPERATOR_COALESCE":
         return make("coalesce", shared, *args) if len(args) > 1 else args[0]
-    if pa.types.is_nested(shared):
+    if pa.types.is_nested(shared) and what != "COMPARE_NOT_DISTINCT_FROM":
         raise Unsupported("only DuckDB compares lists and structs in its way")
     if what in _COMPARISONS:
         return make(_COMPARISONS[what], BOOLEAN, *args)

@@ -40,6 +40,8 @@ class Statement:
     aliases: tuple[tuple[str, str], ...]
     #: Whether it draws a sample of rows.
     samples: bool
+    #: Whether it asks for the first of a group's rows, and gives no order for them.
+    picks_any_row: bool
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,11 @@ def parse(request: Request, connection: Any) -> Statement:
             if part.get("type") == "BASE_TABLE"
         ),
         any("sample" in part for part in parts),
+        any(
+            part.get("function_name", "").lower() in ("first", "arbitrary")
+            and not part.get("order_bys", {}).get("orders")
+            for part in parts
+        ),
     )
 
 

@@ -83,6 +83,8 @@ def plan_type(type: Node) -> pa.DataType:
         return pa.decimal128(details["width"], details["scale"])
     if type["id"] == "LIST" and details:
         return pa.list_(plan_type(details["child_type"]))
+    if type["id"] == "STRUCT" and details:
+        return pa.struct((child["first"], plan_type(child["second"])) for child in details["child_types"])
     if type["id"] == "HUGEINT":
         return HUGE
     if details or type["id"] not in _PLAIN:
