@@ -11,7 +11,6 @@ from wayang_airflow.core.errors import explains_misuse
 from wayang_airflow.storage.files.formats.csv import Csv
 from wayang_airflow.storage.files.formats.json import Json
 from wayang_airflow.storage.files.formats.objects import Objects
-from wayang_airflow.storage.files.formats.parquet import ParquetCodec
 from wayang_airflow.storage.files.formats.text import Text
 from wayang_airflow.storage.files.sinks import (
     CsvSink,
@@ -35,6 +34,7 @@ from wayang_airflow.storage.write.modes import FileMode, OnRerun, ParquetMode
 
 if TYPE_CHECKING:
     from wayang_airflow.api.data_quanta import DataQuanta
+    from wayang_airflow.storage.files.formats.parquet import ParquetCodec
     from wayang_airflow.storage.stores import UrlLike
     from wayang_airflow.types.record_type import RecordType
 
