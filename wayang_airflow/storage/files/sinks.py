@@ -31,7 +31,6 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from wayang_airflow.core.environment import JobEnvironment
-    from wayang_airflow.storage.files.formats.parquet import ParquetCodec
 
 _FILE_SUFFIXES = (*Parquet.suffixes, *Csv.suffixes, *Json.suffixes, ".txt", ".dat")
 
