@@ -70,7 +70,7 @@ def test_a_plan_deeper_than_the_stack_is_encoded():
     assert OrtTensorEncoder.encode(tree).indexes.shape == (1, 3002, 3)
 
 
-def test_every_operator_has_a_position_of_its_own():
+def test_every_operator_has_a_position():
     kinds = {cls.KIND for cls in vars(ops).values() if isinstance(cls, type) and hasattr(cls, "KIND")}
     assert kinds - set(OneHotMappings().get_operator_mapping()) == {"page_rank"}  # expanded before planning
 

@@ -25,6 +25,12 @@ OPERATORS = (
     *("join_records", "drop_duplicates", "sql", "custom", "check", "loop_head", "repeat", "collect", "write"),
     OTHER,
 )
+#: Operators that share the position of one that does like work, so that stored models keep their inputs.
+ALIKE = {
+    **{"explode": "flat_map", "unpivot": "flat_map", "unnest": "select", "pivot": "aggregate"},
+    **{"map_batches": "map_partitions", "map_groups": "group_by_key", "group_by_key + map": "aggregate"},
+    **{"window": "sort", "neighbours": "sort"},
+}
 CONVERSIONS = (
     *(f"{source}>{target}" for source in CHANNELS[:4] for target in CHANNELS[:4] if source != target),
     "sql.query>local.arrow",
@@ -47,7 +53,8 @@ class OneHotMappings:
         return _INSTANCE
 
     def get_operator_mapping(self) -> Mapping[str, int]:
-        return _positions(OPERATORS)
+        own = _positions(OPERATORS)
+        return own | {kind: own[like] for kind, like in ALIKE.items()}
 
     def get_platforms_mapping(self) -> Mapping[str, int]:
         return _positions(PLATFORMS)
@@ -67,7 +74,7 @@ def _positions(names: Sequence[str]) -> dict[str, int]:
 
 
 def known(name: str, names: Sequence[str]) -> str:
-    return name if name in names else OTHER
+    return name if name in names else ALIKE.get(name, OTHER)
 
 
 def platform_of_node(node: Node) -> str:
