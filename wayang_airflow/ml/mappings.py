@@ -27,9 +27,15 @@ OPERATORS = (
 )
 #: Operators that share the position of one that does like work, so that stored models keep their inputs.
 ALIKE = {
-    **{"explode": "flat_map", "unpivot": "flat_map", "unnest": "select", "pivot": "aggregate"},
-    **{"map_batches": "map_partitions", "map_groups": "group_by_key", "group_by_key + map": "aggregate"},
-    **{"window": "sort", "neighbours": "sort"},
+    "explode": "flat_map",
+    "unpivot": "flat_map",
+    "unnest": "select",
+    "pivot": "aggregate",
+    "map_batches": "map_partitions",
+    "map_groups": "group_by_key",
+    "group_by_key + map": "aggregate",
+    "window": "sort",
+    "neighbours": "sort",
 }
 CONVERSIONS = (
     *(f"{source}>{target}" for source in CHANNELS[:4] for target in CHANNELS[:4] if source != target),
