@@ -115,7 +115,7 @@ def test_features_that_we_cannot_honour_are_refused(local, table):
 def test_the_tables_own_rules(local, table):
     table.write(rows(local, id=[1, 2]))
     table.load().alter.set_table_properties({"delta.enableChangeDataFeed": "true"})
-    table.write(rows(local, id=[2]), mode="upsert", keys="id")
+    table.write(rows(local, id=[2]), mode="delete", keys="id")
     assert "change data feed" in local.explanations[-1].to_dict()["warnings"][0]
     table.load().alter.set_table_properties({"delta.appendOnly": "true"})
     table.write(rows(local, id=[3]))
@@ -124,7 +124,7 @@ def test_the_tables_own_rules(local, table):
     table.load().alter.add_constraint({"positive": "id > 0"})
     with pytest.raises(WayangError, match='the constraint "positive"'):
         table.write(rows(local, id=[-1]))
-    assert table.rows() == [(1,), (2,), (3,)]
+    assert table.rows() == [(1,), (3,)]
 
 
 @pytest.mark.parametrize(

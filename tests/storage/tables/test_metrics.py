@@ -28,7 +28,7 @@ def test_a_manifest_tells_what_the_metrics_mode_allows(make_plan, iceberg_table,
     iceberg_table.create(ROWS.schema, properties={PREFIX + key: mode for key, mode in properties.items()})
     plan = make_plan("local", iceberg_table.connections)
     iceberg_table.write(plan.load_collection(ROWS))
-    iceberg_table.write(plan.load_collection(ROWS.slice(1, 1)), mode="upsert", keys=["id"])
+    iceberg_table.write(plan.load_collection([{"id": 2, "ssn": LOW}]), mode="upsert", keys=["id"])
     file = max((task.file for task in iceberg_table.load().scan().plan_files()), key=lambda f: f.record_count)
     assert (file.lower_bounds[1][0], file.upper_bounds[1][0]) == (1, 3)
     assert file.null_value_counts.get(2) == (nulls and 0)

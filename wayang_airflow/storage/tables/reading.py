@@ -85,7 +85,8 @@ def _table_rows(
                 "Mend the table's schema or name mapping, or remove the file from the table."
             )
     schema = schema_of(fields)
-    for batch in parquet.batches([column.name for column in stored.values()], [group]):
+    # A delete file may name a column by an earlier state of its field.
+    for batch in parquet.batches(list(dict.fromkeys(column.name for column in stored.values())), [group]):
         columns = [
             constant(file.constants.get(field.name, field.initial_default), field.type, batch.num_rows)
             if column is None

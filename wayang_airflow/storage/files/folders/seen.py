@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.storage.files.folders import names
 from wayang_airflow.storage.files.folders.dataset import is_part
 from wayang_airflow.storage.files.folders.globs import Glob, is_glob
-from wayang_airflow.storage.files.folders.ledger import FolderState
 from wayang_airflow.storage.files.folders.log import look
 from wayang_airflow.storage.stores import File, Location, Store
 from wayang_airflow.storage.write import reads
@@ -53,13 +52,19 @@ def note_listed(env: JobEnvironment, location: Location, files: Sequence[File], 
     if not is_named:
         reads.note_inputs(env, place, urls)
         folder = Location(store, glob.folder if glob else location.prefix)
-        reads.note_state(env, place, lambda part: FolderState(look(store, folder.prefix), folder).get(part))
+        reads.note_state(env, place, partial(_state_of, folder))
     elif is_chosen:
         reads.note_inputs(env, store.url(parent), urls)
     else:
         reads.note_state(env, place, lambda _: _receipted_writes(location))
         if env.task is None or env.task.run.map_index < 0:  # a mapped task's files are dealt out anew
             reads.note_inputs(env, store.url(parent), urls, partial(_urls_in, store, parent))
+
+
+def _state_of(folder: Location, part: str) -> Any:
+    from wayang_airflow.storage.files.folders.ledger import FolderState
+
+    return FolderState(look(folder.store, folder.prefix), folder).get(part)
 
 
 def _urls_in(store: Store, folder: str) -> Iterator[str]:
