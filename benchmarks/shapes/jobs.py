@@ -34,7 +34,7 @@ ALIKE = {
 WINDOWS = {
     "cum_sum": lambda col: col("amount").cum_sum().over("shop", order_by="at"),
     "rolling_mean": lambda col: col("amount").rolling_mean(7).over("shop", order_by="at"),
-    "sum.over": lambda col: col("amount") / col("amount").sum().over("shop"),
+    "mean.over": lambda col: col("amount") - col("amount").mean().over("shop"),
 }
 JOBS = (*ALIKE, *WINDOWS, "row_number", "join_asof", "map_batches", "map_groups")
 
