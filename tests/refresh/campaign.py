@@ -5,9 +5,11 @@ python -m tests.refresh.campaign --histories 2000 [--first 0] [--platform spark]
 
 import argparse
 import contextlib
+import math
 import os
 import random
 import tempfile
+import time
 from collections import Counter
 from pathlib import Path
 from unittest import mock
@@ -210,9 +212,13 @@ def main():
     parser.add_argument("--histories", type=int, default=100)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--platform", default="local")
+    parser.add_argument("--minutes", type=float, default=math.inf, help="start no history after so long")
     options = parser.parse_args()
     methods, failed = Counter(), []
+    end = time.monotonic() + options.minutes * 60
     for seed in range(options.first, options.first + options.histories):
+        if time.monotonic() > end:
+            break
         with tempfile.TemporaryDirectory() as root:
             os.environ["WAYANG_HOME"] = root
             history = History(seed, Path(root), {"wayang.core.platforms": options.platform})
