@@ -1,12 +1,15 @@
 """The fingerprint changes with all that a function depends on, and with nothing else."""
 
+import datetime
 import os
 import subprocess
 import sys
+import time
+from uuid import uuid4
 
 import pytest
 
-from wayang_airflow.refresh.fingerprint import digest
+from wayang_airflow.refresh.fingerprint import digest, uses_clock_or_chance
 
 PROGRAM = """
 import dataclasses, decimal, enum, functools, re, threading, types
@@ -66,6 +69,14 @@ def test_it_changes_with_what_the_function_uses(edit):
 
 def test_it_does_not_change_with_lines_names_of_modules_or_unused_values():
     assert digest_of("\n\n# moved\n" + PROGRAM.replace("= 2, 10", "= 2, 11"), "other") == digest_of(PROGRAM)
+
+
+def test_the_clock_and_chance_are_told_from_names_like_theirs():
+    today = datetime.date(2024, 1, 1)
+    assert not uses_clock_or_chance(lambda row: row.uuid and row.time and row.day < today)
+    assert uses_clock_or_chance(lambda row: row.day or datetime.date.today())
+    assert uses_clock_or_chance(lambda row: row.at or time.time())
+    assert uses_clock_or_chance(lambda row: row.id or uuid4())
 
 
 def test_a_plan_is_unchanged_in_another_process(tmp_path):

@@ -25,9 +25,8 @@ _PLAIN = frozenset((type(None), bool, int, float, complex, str, bytes))
 _COMMON_FIELDS = {field.name for field in dataclasses.fields(Operator)}
 # Their arguments may come from a set, whose order differs from one process to the next.
 _UNORDERED = {"and": 0, "or": 0, "is_in": 1}
-_CLOCK_AND_CHANCE = frozenset(
-    ("random", "secrets", "uuid", "urandom", "now", "utcnow", "today", "time_ns", "monotonic", "perf_counter")
-)
+_UNREPEATABLE_MODULES = frozenset(("random", "secrets", "time"))
+_UNREPEATABLE_CALLS = frozenset(("now", "utcnow", "today", "uuid1", "uuid4", "urandom", "random"))
 
 
 def digest(value: Any) -> str:
@@ -66,13 +65,14 @@ def uses_clock_or_chance(function: Any) -> bool:
     """Going by the names in its code and its helpers'."""
     digests = _Digests()
     digests.of(function)
-    return not _CLOCK_AND_CHANCE.isdisjoint(digests.names)
+    return bool(digests.modules & _UNREPEATABLE_MODULES or digests.members & _UNREPEATABLE_CALLS)
 
 
 class _Digests:
     def __init__(self) -> None:
-        #: The names that the functions seen so far use, and the libraries that they use.
-        self.names: set[str] = set()
+        #: The standard modules that the functions seen so far use, and the attributes and library functions.
+        self.modules: set[str] = set()
+        self.members: set[str] = set()
         #: Each value is kept, so that its id stays its own.
         self._known: dict[int, tuple[Any, str]] = {}
         self._variables: dict[str, int] = {}
@@ -132,11 +132,12 @@ class _Digests:
     def _function(self, function: FunctionType) -> Any:
         cells = [_contents(cell) for cell in function.__closure__ or ()]
         if library := self._library(function.__globals__.get("__name__")):
+            self.members.add(function.__name__)
             return library, function.__qualname__, self._each(*cells)
         codes = list(_codes(function.__code__))
         names = sorted({name for code in codes for name in code.co_names})
-        self.names.update(names)
         steps = [step for code in codes for step in dis.get_instructions(code)]
+        self.members.update(step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD"))
         read = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
         used = [function.__globals__[name] for name in sorted(read & function.__globals__.keys())]
         imported = [self._imported(step.argval) for step in steps if step.opname == "IMPORT_NAME"]
@@ -153,7 +154,7 @@ class _Digests:
     def _imported(self, name: str) -> Any:
         """By a function as it runs, so it may not have been loaded yet."""
         if name.partition(".")[0] in sys.stdlib_module_names:
-            return name
+            return self._library(name)
         try:
             spec = importlib.util.find_spec(name)
         except (ImportError, ValueError):
@@ -189,7 +190,7 @@ class _Digests:
         """What stands for an installed module. None for one of the user's, whose name may change."""
         package = (name or "").partition(".")[0]
         if package in sys.stdlib_module_names or package == "wayang_airflow":
-            self.names.add(package)
+            self.modules.add(package)
             return name
         file = getattr(sys.modules.get(name or ""), "__file__", None)
         if not file or {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts):
