@@ -5,9 +5,8 @@ import dataclasses
 import pytest
 
 from benchmarks.faults import campaign, targets
-from benchmarks.faults.campaign import KINDS, Kind, deal, run_faults
-
-LOCAL = [kind for kind in KINDS if kind.platform == "local"]
+from benchmarks.faults.campaign import KINDS, Campaign, Kind, deal, run_faults
+from benchmarks.faults.changes import CHANGE_KINDS, Changes
 
 
 def test_the_deal_is_seeded_and_covers_every_kind():
@@ -17,13 +16,15 @@ def test_the_deal_is_seeded_and_covers_every_kind():
 
 
 @pytest.mark.servers
-def test_every_kind_of_fault_leaves_the_right_rows():
+@pytest.mark.parametrize(("kinds", "jobs"), [(KINDS, Campaign), (CHANGE_KINDS, Changes)])
+def test_every_kind_of_fault_leaves_the_right_rows(kinds, jobs):
     # Each further server would cost seconds to start.
     near = [
         dataclasses.replace(kind, share=2, sinks=[sink for sink in kind.sinks if sink[1] in ("disk", "gcs")])
-        for kind in LOCAL
+        for kind in kinds
+        if kind.platform == "local"
     ]
-    results = list(run_faults(deal(near, 2 * len(near), 1), 1))
+    results = list(run_faults(deal(near, 2 * len(near), 1), 1, jobs))
     assert [(each.kind.title, each.where, each.problems) for each in results if each.problems] == []
     assert sum(each.landed for each in results) > len(results) / 2
     assert sum(each.polls for each in results) > len(results)

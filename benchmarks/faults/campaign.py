@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import io
 import itertools
 import random
@@ -10,7 +11,7 @@ import tempfile
 import threading
 import traceback
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,7 +25,7 @@ from benchmarks.faults.places import Servers
 from benchmarks.faults.targets import COLUMNS, Row, Target
 
 ROWS = 300
-_PARTS = ("a", "b", "c")
+PARTS = ("a", "b", "c")
 # Spark's jobs are long, and need the cores.
 _POLL_PAUSE_SECONDS = {"local": 0.02, "spark": 0.2}
 
@@ -85,12 +86,28 @@ class Result:
 
 
 @dataclass
-class _Series:
+class Series:
     """A target lives through many faults, so later ones meet a history."""
 
     target: Target
     rows: list[Row] = field(default_factory=list)
     paces: dict[str, Pace] = field(default_factory=dict)
+    #: The files that failed runs have left and that nobody has rerun. They wait for upkeep.
+    orphans: set[str] = field(default_factory=set)
+    #: Of a target that takes landed files: its mode, and the rows of each file.
+    mode: str | None = None
+    files: list[list[Row]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Step:
+    title: str
+    harmed: Job
+    recovery: Callable[[], Job]
+    #: What the target holds after each of the two.
+    between: list[Row]
+    new: list[Row]
+    is_rerun: bool = True
 
 
 def deal(kinds: Sequence[Kind], count: int, seed: int) -> list[tuple[Kind, Sink]]:
@@ -119,61 +136,73 @@ def applied(mode: str, old: list[Row], new: list[Row]) -> list[Row]:
 class Campaign:
     def __init__(self, servers: Servers, seed: int) -> None:
         self._servers, self._seed = servers, seed
-        self._series: dict[Sink, _Series] = {}
+        self._series: dict[Sink, Series] = {}
         self._runners: dict[str, Runner] = {}
-        self._runs = itertools.count(1)
+        self.runs = itertools.count(1)
 
     def run(self, number: int, kind: Kind, sink: Sink) -> Result:
         chance, platform = random.Random(f"{self._seed}-{number}"), kind.platform
         if sink not in self._series:
-            self._series[sink] = _Series(sink[0](self._servers, sink[1]))
+            self._series[sink] = Series(sink[0](self._servers, sink[1]))
         series = self._series[sink]
         target, problems = series.target, []
         if platform not in series.paces:
             self._measure(series, platform, chance)
-        mode, run = chance.choice(target.modes), next(self._runs)
-        first = _new_rows(mode, series.rows, run, chance)
-        # The rerun's rows differ, so that any which the first attempt left would show.
-        second = [(id, part, value + "again") for id, part, value in first]
-        old, between, new = series.rows, applied(mode, series.rows, first), applied(mode, series.rows, second)
-        job = self._job(target, platform, mode, run, first)
-        with _polling(target, [old, between, new], _POLL_PAUSE_SECONDS[platform], problems) as polls:
+        step = self.step(series, platform, chance)
+        states = [series.rows, step.between, step.new]
+        with _polling(target, states, _POLL_PAUSE_SECONDS[platform], problems) as polls:
             outcome, landed = kind.fault(
-                Trial(self._runner(platform), job, target, series.paces[platform], chance)
+                Trial(self._runner(platform), step.harmed, target, series.paces[platform], chance)
             )
-            if outcome.status == "succeeded" and (found := sorted(target.read())) != between:
-                problems.append(f"The harmed job reported success: {_difference(found, between)}")
-            rerun = self._unharmed(series, platform, self._job(target, platform, mode, run, second))
+            if outcome.status == "succeeded" and (found := sorted(target.read())) != step.between:
+                problems.append(f"The harmed job reported success: {_difference(found, step.between)}")
+            rerun = self._unharmed(series, platform, step.recovery())
         if outcome.status == "crashed":
             problems.append(f"The harmed job ended badly: {outcome.message}")
         if rerun.status != "succeeded":
             problems.append(f"The rerun {rerun.status}: {rerun.message}")
-        elif (found := sorted(target.read())) != new:
-            problems.append(f"After the rerun: {_difference(found, new)}")
-        elif litter := target.litter():
+        elif (found := sorted(target.read())) != step.new:
+            problems.append(f"After the rerun: {_difference(found, step.new)}")
+        elif not step.is_rerun:
+            series.orphans.update(target.litter())
+        elif litter := sorted({*target.litter()} - series.orphans):
             problems.append(f"The rerun left {litter[:3]}")
-        series.rows = new
-        if problems:
+        series.rows = step.new
+        if problems or self.is_spent(series):
             del self._series[sink]
-        return Result(kind, f"{sink[0].__name__} on {sink[1]}, {mode}", landed, outcome, len(polls), problems)
+        where = f"{sink[0].__name__} on {sink[1]}, {step.title}"
+        return Result(kind, where, landed, outcome, len(polls), problems)
 
-    def _measure(self, series: _Series, platform: str, chance: random.Random) -> None:
+    def is_spent(self, series: Series) -> bool:
+        return False
+
+    def step(self, series: Series, platform: str, chance: random.Random) -> Step:
+        mode, run = chance.choice(series.target.modes), next(self.runs)
+        first = _new_rows(mode, series.rows, run, chance)
+        # The rerun's rows differ, so that any which the first attempt left would show.
+        second = [(id, part, value + "again") for id, part, value in first]
+        job = functools.partial(self.job, series.target, platform, mode, run)
+        between, new = (applied(mode, series.rows, rows) for rows in (first, second))
+        return Step(mode, job(first), lambda: job(second), between, new)
+
+    def _measure(self, series: Series, platform: str, chance: random.Random) -> None:
         """On a twin, so that the first fault meets a target that does not exist yet."""
-        twin = _Series(type(series.target)(self._servers, series.target.place.name))
-        for run in itertools.islice(self._runs, 1 if self._runner(platform).is_warm else 2):
-            job = self._job(twin.target, platform, "overwrite", run, _new_rows("overwrite", [], run, chance))
+        twin = Series(type(series.target)(self._servers, series.target.place.name))
+        for run in itertools.islice(self.runs, 1 if self._runner(platform).is_warm else 2):
+            job = self.job(twin.target, platform, "overwrite", run, _new_rows("overwrite", [], run, chance))
             outcome = self._unharmed(twin, platform, job)
             assert outcome.status == "succeeded", outcome.message
         series.paces[platform] = twin.paces[platform]
 
-    def _unharmed(self, series: _Series, platform: str, job: Job) -> Outcome:
+    def _unharmed(self, series: Series, platform: str, job: Job) -> Outcome:
         proxies, runner = series.target.place.proxies, self._runner(platform)
         line = self._servers.line if (type(series.target), "disk") in _POSTGRES else None
         for proxy in proxies:
             proxy.requests.clear()
         was_warm, messages = runner.is_warm, line.messages if line else 0
         outcome = runner.run(job)
-        if outcome.status == "succeeded" and (was_warm or platform not in series.paces):
+        has_written = outcome.status == "succeeded" and "commit" in outcome.marks
+        if has_written and (was_warm or platform not in series.paces):
             start, commit, end = (outcome.marks[mark] for mark in ("start", "commit", "end"))
             requests = sum(len(proxy.requests) for proxy in proxies)
             series.paces[platform] = Pace(
@@ -189,11 +218,13 @@ class Campaign:
             self._servers.callback(self._runners[platform].close)
         return self._runners[platform]
 
-    def _job(self, target: Target, platform: str, mode: str, run: int, rows: list[Row]) -> Job:
+    def job(
+        self, target: Target, platform: str, mode: str, run: int, rows: list[Row], key: str = "source.parquet"
+    ) -> Job:
         place = self._servers.place("disk") if target.place.name == "rest" else target.place
         content = io.BytesIO()
         pq.write_table(pa.table(dict(zip(COLUMNS, zip(*rows)))), content, row_group_size=ROWS // 3)
-        place.put("source.parquet", content.getvalue())
+        place.put(key, content.getvalue())
         properties = {
             "wayang.core.platforms": platform,
             "wayang.core.run-key": f"run {run}",
@@ -202,7 +233,7 @@ class Campaign:
             "wayang.local.spill-directory": str(self._servers.subfolder("spill")),
             **({"spark.master": self._servers.spark_master} if platform == "spark" else {}),
         }
-        source = f"{place.url}/source.parquet"
+        source = f"{place.url}/{key}"
         return Job(
             source, target.method, target.arguments, target.options(mode), target.connections, properties
         )
@@ -210,7 +241,7 @@ class Campaign:
 
 def _new_rows(mode: str, old: list[Row], run: int, chance: random.Random) -> list[Row]:
     known = [row[0] for row in chance.sample(old, min(len(old), ROWS // 2))] if mode == "upsert" else []
-    ids, parts = [*known, *range(run * ROWS, (run + 1) * ROWS - len(known))], chance.sample(_PARTS, 2)
+    ids, parts = [*known, *range(run * ROWS, (run + 1) * ROWS - len(known))], chance.sample(PARTS, 2)
     return [(id, chance.choice(parts), f"run {run} row {chance.getrandbits(32):x}") for id in ids]
 
 
@@ -249,8 +280,10 @@ def _polling(
         reader.join()
 
 
-def run_faults(dealt: Sequence[tuple[Kind, Sink]], seed: int) -> Iterator[Result]:
+def run_faults(
+    dealt: Sequence[tuple[Kind, Sink]], seed: int, jobs: type[Campaign] = Campaign
+) -> Iterator[Result]:
     with tempfile.TemporaryDirectory(prefix="faults-") as folder, Servers(Path(folder)) as servers:
-        campaign = Campaign(servers, seed)
+        campaign = jobs(servers, seed)
         for number, (kind, sink) in enumerate(dealt):
             yield campaign.run(number, kind, sink)

@@ -17,7 +17,7 @@ _LONGEST_JOB_SECONDS = 300
 
 @dataclass(frozen=True)
 class Job:
-    """Reads the Parquet file `source` and calls the sink `method`."""
+    """Reads the Parquet files at `source` and calls the sink `method`."""
 
     source: str
     method: str
@@ -25,6 +25,7 @@ class Job:
     options: dict
     connections: dict
     properties: dict
+    only_new: bool = False
     #: Passes the rows through a Python function that takes this long for each.
     seconds_a_row: float = 0
     #: A file that this function touches, to show that it has begun.
@@ -141,7 +142,7 @@ def _run(job: Job) -> None:
     pause, sign = job.seconds_a_row, job.sign
     with WayangContext(Configuration(job.properties), job.connections) as context:
         plan = PlanBuilder(context)
-        rows = plan.read_parquet(job.source)
+        rows = plan.read_parquet(job.source, only_new=job.only_new)
         if pause:
             rows = rows.filter(lambda row: not (time.sleep(pause) or open(sign, "a").close()))
         if job.spills == "python":

@@ -23,6 +23,7 @@ class Disk:
         self.url, self.connections, self.direct = str(folder), {}, {}
 
     def put(self, key: str, data: bytes) -> None:
+        Path(self.url, key).parent.mkdir(exist_ok=True)
         Path(self.url, key).write_bytes(data)
 
     def get(self, key: str) -> bytes | None:

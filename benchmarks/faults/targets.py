@@ -24,11 +24,20 @@ from wayang_airflow import Configuration, PlanBuilder, WayangContext
 from wayang_airflow.storage.stores import MissingFile
 
 COLUMNS = ("id", "part", "value")
-Row = tuple[int, str, str]
+#: Those columns, and for a version in a history its `valid_to`.
+Row = tuple[Any, ...]
 
 
 def _rows(records: Iterable[dict]) -> list[Row]:
-    return [(int(r["id"]), r["part"], r["value"]) for r in records]
+    return [
+        (int(r["id"]), r["part"], r["value"], *([r["valid_to"] or ""] if "valid_to" in r else []))
+        for r in records
+    ]
+
+
+def _fetched_rows(cursor: Any) -> list[Row]:
+    names = [column[0] for column in cursor.description]
+    return _rows(dict(zip(names, values)) for values in cursor.fetchall())
 
 
 class Target:
@@ -223,7 +232,7 @@ class Sqlite(Database):
     def read(self) -> list[Row]:
         with contextlib.closing(sqlite3.connect(self._path, timeout=60)) as database:
             exists = database.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [self.name]).fetchall()
-            return exists and database.execute(f"SELECT id, part, value FROM {self.name}").fetchall()
+            return exists and _fetched_rows(database.execute(f"SELECT * FROM {self.name}"))
 
 
 class Postgres(Database):
@@ -243,6 +252,6 @@ class Postgres(Database):
         import psycopg2.errors
 
         with self._database.cursor() as cursor, contextlib.suppress(psycopg2.errors.UndefinedTable):
-            cursor.execute(f"SELECT id, part, value FROM {self.name}")
-            return cursor.fetchall()
+            cursor.execute(f"SELECT * FROM {self.name}")
+            return _fetched_rows(cursor)
         return []
