@@ -1,8 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 DEMO := .venv-demo/bin
+LOWEST := .venv-lowest/bin
+INSTALL_LOWEST := LOCK=requirements-lowest.lock PYTHON=$(PYTHON) scripts/install_package.sh .venv-lowest
+LOWEST_TESTS := tests/dags/test_one_task.py tests/types tests/conformance/test_operators.py \
+	tests/storage/files/test_round_trips.py tests/storage/files/test_parquet_reading.py \
+	tests/storage/tables/test_values.py tests/storage/write/test_lake_tables.py
 
-.PHONY: demo ui test quick lint format bench lock clean
+.PHONY: demo ui test quick lowest lowest-quick lint format bench lock clean
 
 demo: .venv-demo/ready  ## Run the flights DAG in Airflow and refresh a mart, with no server and no Java
 	$(DEMO)/python scripts/demo.py
@@ -15,6 +20,13 @@ test: .venv/ready .tools/ready  ## Every test, against real servers
 
 quick: .venv/ready  ## The tests that start no server and no JVM
 	$(BIN)/pytest -q -m "not spark and not servers and not slow"
+
+lowest: lowest-quick  ## Test the lower bounds of the dependencies, with Spark and the cloud clients
+	$(INSTALL_LOWEST) -e ".[spark,s3,gcs,azure,postgres,ml]"
+	$(LOWEST)/pytest -q tests/platforms/spark/test_channels.py -k "prefer_dataset or crosses or runs_as_sql"
+
+lowest-quick: .venv-lowest/ready  ## Its short form, with no server and no Java
+	$(LOWEST)/pytest -q -m "not spark and not slow" -k "not postgres" $(LOWEST_TESTS)
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -32,16 +44,24 @@ bench: .venv/ready .tools/ready  ## Measure, and rewrite the tables in docs/benc
 lock: .venv/ready  ## After changing the dependencies in pyproject.toml
 	$(BIN)/uv pip compile -q --universal --python-version 3.11 --all-extras --group dev \
 		--no-header --no-annotate pyproject.toml -o requirements.lock
+	rm -f requirements-lowest.lock
+	$(BIN)/uv pip compile -q --python-version 3.11 --resolution lowest-direct --group lowest \
+		$(addprefix --extra=,spark sql-catalog s3 gcs azure delta postgres ml) \
+		--no-header --no-annotate pyproject.toml -o requirements-lowest.lock
 
 clean:
-	rm -rf .venv .venv-demo .tools .demo .bench
+	rm -rf .venv .venv-demo .venv-lowest .tools .demo .bench
 
 .venv/ready: pyproject.toml requirements.lock
-	PYTHON=$(PYTHON) scripts/install_package.sh .venv -e ".[all]" --group dev
+	PYTHON=$(PYTHON) scripts/install_package.sh .venv --compile-bytecode -e ".[all]" --group dev
 	touch $@
 
 .venv-demo/ready: pyproject.toml requirements.lock
-	PYTHON=$(PYTHON) scripts/install_package.sh .venv-demo -e ".[demo]"
+	PYTHON=$(PYTHON) scripts/install_package.sh .venv-demo --compile-bytecode -e ".[demo]"
+	touch $@
+
+.venv-lowest/ready: pyproject.toml requirements-lowest.lock
+	$(INSTALL_LOWEST) -e ".[sql-catalog,delta]" --group lowest pandas
 	touch $@
 
 .tools/ready: scripts/install_tools.sh

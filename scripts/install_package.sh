@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: install_package.sh VENV WHAT...   Installs at the versions in requirements.lock.
+# Usage: install_package.sh VENV WHAT...   Installs at the versions in $LOCK, or else requirements.lock.
 set -euo pipefail
 venv=$1
 shift
@@ -16,4 +16,4 @@ if [ -n "$index" ] && [ -z "${UV_DEFAULT_INDEX:-}${UV_INDEX_URL:-}" ]; then expo
 bundle=/etc/ssl/certs/ca-certificates.crt
 if [ -z "${SSL_CERT_FILE:-}" ] && [ -f $bundle ]; then export SSL_CERT_FILE=$bundle; fi
 
-"$venv/bin/uv" pip install --quiet --compile-bytecode --python "$venv" --constraint requirements.lock "$@"
+"$venv/bin/uv" pip install --quiet --python "$venv" --constraint "${LOCK:-requirements.lock}" "$@"

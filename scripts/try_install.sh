@@ -27,7 +27,7 @@ fi
 # Airflow 3.1 sets no upper bound on structlog, and imports a name that 25.5 dropped.
 case " $* " in *" apache-airflow==3.1."*) set -- "$@" "structlog<25.5" ;; esac
 "$uv" venv --quiet --python "$python" env
-"$uv" pip install --quiet --python env "wayang-airflow @ $origin" "$@"
+"$uv" pip install --quiet --python env "wayang-airflow[sql-catalog] @ $origin" "$@"
 
 mkdir dags
 cat >dags/installed.py <<'DAG'

@@ -7,7 +7,7 @@ import pytest
 
 from wayang_airflow import CsvSink, DeltaSink, ParquetSink, col
 
-TABLE = pa.table({"n": pa.arange(0, 300_000), "m": pa.arange(0, 300_000)})
+TABLE = pa.table({"n": pa.array(range(300_000)), "m": pa.array(range(300_000))})
 
 
 @pytest.fixture

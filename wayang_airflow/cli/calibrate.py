@@ -38,6 +38,7 @@ def register(subparsers: Any) -> None:
 def run(arguments: argparse.Namespace) -> int:
     for module in ("scipy", "threadpoolctl"):
         require(module, "ml", "wayang calibrate")
+    require("pyiceberg.catalog.sql", "sql-catalog", "wayang calibrate")
     from wayang_airflow.core.environment import JobEnvironment
     from wayang_airflow.ml import calibrating
     from wayang_airflow.optimizer.calibration import FILE_NAME, load_calibration

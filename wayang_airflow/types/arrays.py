@@ -47,6 +47,14 @@ def array_of(values: Sequence[Any], arrow: pa.DataType) -> pa.Array:
     return pa.array(values, arrow)
 
 
+def counting(start: int, stop: int) -> pa.Array:
+    """The integers of `range(start, stop)`."""
+    import numpy as np
+
+    numbers = np.arange(start, stop, dtype=np.int64)
+    return pa.Array.from_buffers(pa.int64(), len(numbers), [None, arrow_buffer(numbers.tobytes())])
+
+
 def _buffers(values: Sequence[Any], cls: type) -> list[pa.Buffer]:
     if cls is bool:
         return [_bitmap(values)]

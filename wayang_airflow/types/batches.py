@@ -95,3 +95,9 @@ def gathered(batches: Iterable[pa.RecordBatch], size: int, rows: float = float("
 def _cut(rows: pa.Table, parts: int) -> Iterator[pa.Table]:
     length = -(-rows.num_rows // parts)
     return (rows.slice(start, length) for start in range(0, rows.num_rows, length))
+
+
+def concatenated(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
+    """A copy of the rows in one batch, as by `pa.concat_batches`, which Arrow 18 lacks."""
+    rows = pa.concat_arrays([batch.to_struct_array() for batch in batches])
+    return pa.RecordBatch.from_struct_array(rows).replace_schema_metadata(batches[0].schema.metadata)

@@ -190,6 +190,25 @@ def python_values(column: pa.Array) -> list[Any]:
     return list(column.to_pylist())
 
 
+def values_with_dicts(column: pa.Array) -> list[Any]:
+    """Python values in which each map is a dict, where Arrow gives a list of pairs."""
+    values = column.to_pylist()
+    return [_with_dicts(value, column.type) for value in values] if "map<" in str(column.type) else values
+
+
+def _with_dicts(value: Any, arrow: pa.DataType) -> Any:
+    if value is None or not types.is_nested(arrow):
+        return value
+    if types.is_struct(arrow):
+        return {field.name: _with_dicts(value[field.name], field.type) for field in arrow}
+    if not types.is_map(arrow):
+        return [_with_dicts(item, arrow.value_type) for item in value]
+    entries = {key: _with_dicts(item, arrow.item_type) for key, item in value}
+    if len(entries) < len(value):
+        raise DataError("A map holds one key twice. Keep one entry for each key.").about(value)
+    return entries
+
+
 def _with_plain_utc(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _with_plain_utc(item) for key, item in value.items()}

@@ -32,7 +32,7 @@ from wayang_airflow.storage.files.writing.resources import WriteResources
     ("partitions", "in_order", "threads"), [(200, False, 1), (200, True, 3), (5, False, 2)]
 )
 def test_each_partition_gets_one_file_with_its_rows_in_order(tmp_path, partitions, in_order, threads):
-    n = pa.arange(0, 200_000)
+    n = pa.array(range(200_000))
     p = pc.divide(n, len(n) // partitions) if in_order else pa.array([i % partitions for i in range(len(n))])
     files, open_now, most_open = [], set(), 0
 
@@ -61,7 +61,7 @@ def test_each_partition_gets_one_file_with_its_rows_in_order(tmp_path, partition
 @pytest.mark.parametrize("columns", [1, 20])
 @pytest.mark.parametrize("groups", [0, 1, 2, 15, 130])
 def test_row_groups_encoded_apart_make_the_file_that_arrow_makes(groups, columns):
-    n = pa.arange(0, 50)
+    n = pa.array(range(50))
     nested = pa.array([None if i % 7 == 0 else {"a": [i, None], "b": str(i % 3)} for i in range(50)])
     table = pa.table({"nested": nested, **{f"n{i}": pc.multiply(n, i) for i in range(columns)}})
     pieces = [table.slice(number % 40, 10) for number in range(groups)]
@@ -75,7 +75,7 @@ def test_row_groups_encoded_apart_make_the_file_that_arrow_makes(groups, columns
 
 @pytest.mark.parametrize("name", ["a.parquet", "a.csv", "a.csv.gz", "a.jsonl"])
 def test_rows_encoded_on_many_threads_stay_in_order(make_plan, tmp_path, name):
-    n = pa.arange(0, 400_000)
+    n = pa.array(range(400_000))
     table = pa.table({"n": n, "text": pc.binary_repeat("x", pc.add(pc.bit_wise_and(n, 7), 1))})
     rows = make_plan(properties={"wayang.local.threads": 4}).load_collection(table).sort("n")
     kind = name.split(".")[1].removesuffix("l")
@@ -106,7 +106,7 @@ def test_a_failure_anywhere_ends_every_file_and_leaves_no_thread(failing):
     def split(rows):
         return step("split", [(partition, rows) for partition in range(5)])
 
-    batches = (step("batches", pa.record_batch({"n": pa.arange(0, 20_000)})) for _ in range(20))
+    batches = (step("batches", pa.record_batch({"n": pa.array(range(20_000))})) for _ in range(20))
     with pytest.raises(OSError, match=failing):
         write_files(
             batches,

@@ -1,5 +1,6 @@
 """Every mode and a rerun through each kind of catalog, checked with PyIceberg's own client."""
 
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
@@ -244,3 +245,10 @@ def test_a_catalog_that_is_down_shows_no_secret(make_plan):
     with pytest.raises(WayangError, match='Cannot open the Iceberg catalog "warehouse"') as caught:
         plan.read_iceberg_table("warehouse", "a.t").collect()
     assert "p@ss" not in f"{caught.value} {caught.value.__cause__} {plan.explanations}"
+
+
+def test_a_sql_catalog_names_its_extra(make_plan, monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "pyiceberg.catalog.sql", None)
+    connection = {"conn_type": "iceberg", "host": f"sqlite:///{tmp_path}/catalog.db"}
+    with pytest.raises(WayangError, match=r'SQL catalog "warehouse" needs .*wayang-airflow\[sql-catalog\]'):
+        make_plan(connections={"warehouse": connection}).read_iceberg_table("warehouse", "a.t").collect()

@@ -151,7 +151,7 @@ def test_pruning_agrees_with_filtering(attempt, lake_table):
         "d": [Decimal("-1.10"), Decimal("0.30"), Decimal("7.00")],
     }
     table = pa.table({name: chance.choices([*values, None], k=36) for name, values in choices.items()})
-    table = table.append_column("id", pa.arange(0, table.num_rows))
+    table = table.append_column("id", pa.array(range(table.num_rows)))
     transforms = ["month(at)", "truncate(10, n)", "bucket(4, s)", "x"]
     lake_table.write(
         plan.load_collection(table),
@@ -179,7 +179,7 @@ def test_pruning_agrees_with_filtering(attempt, lake_table):
 def test_a_large_file_is_split_and_pruned_by_row_group(attempt, lake_table, monkeypatch):
     monkeypatch.setattr("wayang_airflow.storage.files.parquet_planning._SPLIT_BYTES", 1)
     plan = attempt()
-    lake_table.write(plan.load_collection(pa.table({"id": pa.arange(0, 300_000)})).sort("id"))
+    lake_table.write(plan.load_collection(pa.table({"id": pa.array(range(300_000))})).sort("id"))
     lake_table.write(plan.load_collection(pa.table({"id": [-1], "new": [1]})), add_columns=True)
     found = lake_table.read(plan).filter(col("id") >= 299_998).collect()
     assert sorted(map(tuple, found)) == [(299_998, None), (299_999, None)]

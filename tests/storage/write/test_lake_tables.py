@@ -33,10 +33,10 @@ def test_upsert_moves_a_row_between_partitions_and_keeps_absent_columns(attempt,
 @pytest.mark.slow
 @on(*LAKE_TABLES)
 def test_upsert_over_many_batches(attempt, target):
-    old = pa.table({"id": pa.arange(0, 300_000), "kept": pa.arange(0, 300_000)})
+    old = pa.table({"id": pa.array(range(300_000)), "kept": pa.array(range(300_000))})
     plan = attempt()
     target.write(plan.load_collection(old).with_columns(v=lit(0), p=col("id") % 3), partition_by="p")
-    new = plan.load_collection(pa.table({"id": pa.arange(0, 400_000, 4)})).with_columns(
+    new = plan.load_collection(pa.table({"id": pa.array(range(0, 400_000, 4))})).with_columns(
         v=lit(1), p=col("id") % 3
     )
     target.write(new, mode="upsert", keys="id")

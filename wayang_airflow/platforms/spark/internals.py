@@ -6,7 +6,6 @@ import contextlib
 import struct
 import sys
 from collections.abc import Callable, Iterator
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -103,11 +102,23 @@ def frame_over(rows: Any, like: Any) -> Any:
     )
 
 
+def map_in_arrow(frame: Any, function: Callable[[Any], Any], schema: Any) -> Any:
+    """As `mapInArrow`, which uses no pandas, yet from PySpark 4.1 refuses the one that Airflow 3.1 pins."""
+    from pyspark.sql.udf import UserDefinedFunction
+    from pyspark.util import PythonEvalType
+
+    if "_jdf" not in vars(frame):  # Spark Connect
+        return frame.mapInArrow(function, schema)
+    udf = UserDefinedFunction(function, schema, evalType=PythonEvalType.SQL_MAP_ARROW_ITER_UDF)
+    call: Any = udf(*(frame[name] for name in frame.columns))
+    return type(frame)(frame._jdf.mapInArrow(call._jc, False, None), frame.sparkSession)
+
+
 def stream_batches(frame: Any, store: Callable[[pa.RecordBatch], T]) -> list[T]:
     """The JVM sends batches as partitions finish, and then their order."""
     import pyarrow as pa
     from pyspark.errors.exceptions.captured import unwrap_spark_exception
-    from pyspark.util import _load_from_socket
+    from pyspark.util import local_connect_and_auth
 
     def load_stream(stream: Any) -> list[T]:
         stored = [store(batch) for batch in pa.ipc.open_stream(stream)]
@@ -115,10 +126,11 @@ def stream_batches(frame: Any, store: Callable[[pa.RecordBatch], T]) -> list[T]:
         return [stored[index] for index in struct.unpack(f"!{count}i", stream.read(4 * count))]
 
     port, secret, server = frame._jdf.collectAsArrowToPython()
-    reader: Any = SimpleNamespace(load_stream=load_stream)
     try:
-        with _load_from_socket((port, secret), reader) as results:
-            return list(results)
+        stream, connection = local_connect_and_auth(port, secret)
+        with connection, stream:
+            connection.settimeout(None)  # the first partition may take any time
+            return load_stream(stream)
     finally:
         with unwrap_spark_exception():
             server.getResult()

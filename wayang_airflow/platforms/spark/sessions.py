@@ -192,8 +192,8 @@ def _stop(cluster: Cluster) -> None:
 
 def _connect(settings: Settings, env: JobEnvironment) -> Cluster:
     """Not through the builder, which would switch the whole process to Connect."""
-    connect = require("pyspark.sql.connect.session", "spark", "Spark Connect")
-    retries = require("pyspark.sql.connect.client.retries", "spark", "Spark Connect")
+    connect = require("pyspark.sql.connect.session", "spark-connect", "Spark Connect")
+    retries = require("pyspark.sql.connect.client.retries", "spark-connect", "Spark Connect")
     session = connect.SparkSession(settings.remote)
     session.client.set_retry_policies([retries.DefaultPolicy(**_CONNECT_RETRIES)])
     try:

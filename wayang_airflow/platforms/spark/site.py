@@ -62,11 +62,12 @@ def inspect_site(settings: Settings, is_leased: bool) -> SparkSite:
 
 
 def _missing(is_connect: bool) -> str | None:
-    for module in ("pyspark", "pandas", "grpc" if is_connect else "py4j"):
+    extra = "spark-connect" if is_connect else "spark"
+    for module in ("pyspark", "pandas", "grpc_status" if is_connect else "py4j"):
         if sys.modules.get(module) is None and (
             module in sys.modules or not importlib.util.find_spec(module)
         ):
-            return f'Spark needs the "spark" extra. Install it with: {install_line("spark")}'
+            return f'Spark needs the "{extra}" extra. Install it with: {install_line(extra)}'
     home = os.environ.get("JAVA_HOME")
     if is_connect or shutil.which(os.path.join(home, "bin", "java") if home else "java"):
         return None

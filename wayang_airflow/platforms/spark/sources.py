@@ -19,6 +19,7 @@ from wayang_airflow.platforms.spark.streams import Form, Stream, width_for
 from wayang_airflow.platforms.spark.tables import SparkTable
 from wayang_airflow.platforms.spark.transport import SerializedFrame, SerializedRdd
 from wayang_airflow.types import codec
+from wayang_airflow.types.batches import concatenated
 from wayang_airflow.types.elements import ElementType
 
 _BYTES_PER_CORE = 1 << 20
@@ -94,11 +95,11 @@ def _merged(batches: Iterable[Any]) -> Iterator[Any]:
             yield batch
             continue
         if waiting and sum(map(len, waiting)) + len(batch) > _ROWS_PER_BLOCK:
-            yield pa.concat_batches(waiting)
+            yield concatenated(waiting)
             waiting = []
         waiting.append(batch)
     if waiting:
-        yield pa.concat_batches(waiting)
+        yield concatenated(waiting)
 
 
 def _dealt(splits: Sequence[Split], count: int) -> list[list[Split]]:

@@ -189,7 +189,8 @@ def _frame_of_blocks(frame: Any, run: Callable[[Any], Iterator[SerializedBatch]]
 
 
 def _map_in_arrow(frame: Any, run: Callable[[Any], Any], schema: pa.Schema) -> Any:
-    return frame.mapInArrow(lambda batches: run(batches), spark_schema(schema))  # it takes only functions
+    # PySpark takes only plain functions.
+    return internals.map_in_arrow(frame, lambda batches: run(batches), spark_schema(schema))
 
 
 def _slot(block: SerializedBatch) -> int:

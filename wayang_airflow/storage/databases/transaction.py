@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from wayang_airflow.sql.pushdown import Conditions
 from wayang_airflow.storage.databases.names import quote
+from wayang_airflow.types.codec import values_with_dicts
 
 #: A database's own description of a column. Two that hold the same values are equal.
 C = TypeVar("C")
@@ -167,6 +168,6 @@ class Transaction(ABC, Generic[C]):
 
 def as_json(values: pa.Array) -> pa.Array:
     """Lists, structs and maps as JSON text. Decimals and dates within them become JSON strings."""
-    items = values.to_pylist(maps_as_pydicts="strict")
+    items = values_with_dicts(values)
     texts = [None if item is None else json.dumps(item, default=str, ensure_ascii=False) for item in items]
     return pa.array(texts, pa.string())

@@ -223,6 +223,11 @@ class ParquetFile:
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             if isinstance(error, MemoryError):
                 raise
+            if "LogicalType that is not recognized" in str(error):
+                raise DataError(
+                    f"{self.file.url} has a column of a type, such as variant, that PyArrow {pa.__version__} "
+                    "does not know. Upgrade PyArrow, or write the file without that column."
+                ) from error
             raise DataError(
                 f"{self.file.url} is not a Parquet file, or is damaged: {str(error).strip().rstrip('.')}. "
                 'Write it again, or leave it out with a glob such as "**/*.parquet".'

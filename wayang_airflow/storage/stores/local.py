@@ -94,7 +94,7 @@ class LocalStore(Store):
 
         def open_checked() -> pa.NativeFile:
             stream = pa.OSFile(os.fsencode(file.key))
-            _check_version(stream.fileno(), file.version)
+            _check_version(file.key, file.version)  # by name, as Arrow 18 gives no descriptor
             return stream
 
         return self._retry("read", file.key, open_checked)
@@ -177,8 +177,8 @@ def _version(status: os.stat_result) -> str:
     return f"{status.st_mtime_ns}-{status.st_size}"
 
 
-def _check_version(descriptor: int, version: str | None) -> None:
-    if version is not None and _version(os.fstat(descriptor)) != version:
+def _check_version(file: int | str, version: str | None) -> None:
+    if version is not None and _version(os.stat(file)) != version:
         raise FileNotFoundError
 
 

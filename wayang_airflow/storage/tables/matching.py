@@ -8,6 +8,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wayang_airflow.types.arrays import counting
+
 
 class KeyIndex:
     """Keys of one or more columns, numbered in the order given. NULL matches NULL.
@@ -43,7 +45,7 @@ class KeyIndex:
         )
 
     def contains(self, rows: pa.Table) -> pa.Array:
-        return pc.is_in(pa.arange(0, rows.num_rows), value_set=self.find(rows)["row"].combine_chunks())
+        return pc.is_in(counting(0, rows.num_rows), value_set=self.find(rows)["row"].combine_chunks())
 
     def interrupt(self) -> None:
         self._database.interrupt()
@@ -52,7 +54,7 @@ class KeyIndex:
         self._database.close()
 
     def _query(self, sql: str, rows: pa.Table, first: int = 0) -> pa.Table:
-        numbers = pa.arange(first, first + rows.num_rows)
+        numbers = counting(first, first + rows.num_rows)
         self._database.register("given", pa.table([*rows.columns, numbers], names=[*self._names, "n"]))
         try:
             result = self._database.sql(sql)

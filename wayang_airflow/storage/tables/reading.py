@@ -17,6 +17,7 @@ from wayang_airflow.storage.stores import Store
 from wayang_airflow.storage.tables.fields import Field, constant, find_stored, reshape, schema_of
 from wayang_airflow.storage.tables.matching import KeyIndex
 from wayang_airflow.storage.tables.model import DataFile, Deletes
+from wayang_airflow.types.arrays import counting
 from wayang_airflow.types.widening import conform
 
 
@@ -111,7 +112,7 @@ class _DeletedRows:
                 positions += [pa.nulls(0, pa.int64()), *loaded.column(0).chunks]
         self._by_position = None
         if positions:
-            self._by_position = pc.is_in(pa.arange(0, rows), value_set=pa.concat_arrays(positions))
+            self._by_position = pc.is_in(counting(0, rows), value_set=pa.concat_arrays(positions))
         self._indexes = [
             (
                 [fields.index(key) for key in keys],

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from wayang_airflow.storage.files.writing.resources import WriteResources
 from wayang_airflow.storage.spool import Spool
 from wayang_airflow.storage.tables.layout import SortField
+from wayang_airflow.types.arrays import counting
 from wayang_airflow.types.batches import gathered
 
 # The merge holds about two pieces of each run.
@@ -31,7 +32,7 @@ def sorted_rows(
             count += 1
             for piece in gathered(run.to_batches(), resources.held_bytes // _PIECES_A_RUN):
                 spool.add_table(piece)
-                heads.append(piece.take(pa.arange(0, 1)))
+                heads.append(piece.take(counting(0, 1)))
         for rows in _merged(spool, heads, count, order):
             yield from rows.to_batches()
 

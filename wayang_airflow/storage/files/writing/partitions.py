@@ -12,7 +12,7 @@ from wayang_airflow.core.concurrency import map_ahead
 from wayang_airflow.storage.files.arrays import integer
 from wayang_airflow.storage.files.writing.resources import WriteResources
 from wayang_airflow.storage.spool import Spool, Ticket
-from wayang_airflow.types.batches import bytes_of, gathered
+from wayang_airflow.types.batches import bytes_of, concatenated, gathered
 
 #: A Parquet row group. As DuckDB's: small enough to prune and to share among threads.
 PIECE_ROWS = 122_880
@@ -64,7 +64,7 @@ def group_rows(table: pa.Table, keys: Sequence[pa.Array | pa.ChunkedArray]) -> I
     # One `take` goes column by column, within the processor's cache. A slice alone would keep all of it.
     grouped = table.take(order)
     for end in pc.run_end_encode(codes.take(order)).run_ends.to_pylist():
-        copy = pa.concat_batches(grouped.slice(start, end - start).to_batches())
+        copy = concatenated(grouped.slice(start, end - start).to_batches())
         yield order[start].as_py(), pa.Table.from_batches([copy])
         start = end
 

@@ -21,6 +21,7 @@ from wayang_airflow.storage.files.parquet_file import ParquetFile
 from wayang_airflow.storage.stores import File, Location, MissingFile
 from wayang_airflow.storage.stores.failures import Forbidden
 from wayang_airflow.storage.tables.history import ExpiredVersion
+from wayang_airflow.types.codec import values_with_dicts
 
 Action = dict[str, Any]
 _Listing = tuple[dict[int, File], dict[int, list[File]]]
@@ -211,7 +212,7 @@ def _checkpoint_actions(batch: pa.RecordBatch) -> Iterator[Action]:
     for kind, column in zip(batch.schema.names, batch.columns):
         present = column.drop_null()
         members = {
-            member.name: values.to_pylist(maps_as_pydicts="lossy")
+            member.name: values_with_dicts(values)
             for member, values in zip(present.type, present.flatten())
             if not member.name.endswith("_parsed")  # typed copies of other members
         }

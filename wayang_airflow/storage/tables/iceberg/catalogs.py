@@ -78,6 +78,8 @@ def _connect(connection: Connection, env: JobEnvironment, writing: bool) -> tupl
     properties = _properties(connection)
     name = properties.pop("name", connection.conn_id)
     access = _with_signer(properties, _take_store_access(properties, env))
+    if properties.get("type") in ("sql", "in-memory"):
+        require("pyiceberg.catalog.sql", "sql-catalog", f'The SQL catalog "{connection.conn_id}"')
     with catalog_errors(f'open the Iceberg catalog "{connection.conn_id}"'):
         if properties.get("type") == "sql":
             properties["uri"] = _database_uri(properties["uri"], connection, writing)

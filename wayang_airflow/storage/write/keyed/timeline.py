@@ -11,7 +11,7 @@ import pyarrow as pa
 from wayang_airflow.storage.write import checks, hashing
 from wayang_airflow.storage.write.keyed.arrays import differ, ranks, rows_differ
 from wayang_airflow.storage.write.keyed.events import DELETE, ORIGIN, TOMBSTONE, Merge
-from wayang_airflow.types.batches import gathered
+from wayang_airflow.types.batches import concatenated, gathered
 
 _ARRAYS = ("row", "tracked_row", "key", "rank", "origin")
 
@@ -101,7 +101,7 @@ def timelines(
     """Of about `size` bytes each, from batches in which the rows that are equal in `together_by` adjoin."""
     rest: list[pa.RecordBatch] = []
     for table in gathered(batches, size):
-        rows = pa.concat_batches([*rest, *table.to_batches()])
+        rows = concatenated([*rest, *table.to_batches()])
         changes = np.any([differ(rows[name][1:], rows[name][:-1]) for name in together_by], axis=0)
         key = np.concatenate([[0], np.cumsum(changes)])
         if end := int(np.searchsorted(key, key[-1])):
