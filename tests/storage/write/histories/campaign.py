@@ -17,6 +17,7 @@ from collections import Counter
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
+from unittest import mock
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -25,6 +26,7 @@ from tests.storage.write.histories import model, steps
 from tests.storage.write.targets import KINDS, LAKE_TABLES
 from tests.support import databases, postgres, spark
 from wayang_airflow import Configuration, PlanBuilder, WayangContext, WayangError, col
+from wayang_airflow.storage.write.contract import TargetWrite
 
 SCHEMA = pa.schema({"id": pa.int64(), "day": pa.string(), "value": pa.int64()})
 
@@ -138,11 +140,15 @@ class Player:
         return ""
 
     def _checked_write(self, plan, attempt, write, on_rerun):
+        error = None
+        try:
+            with self._overtaking(attempt.overtaken_by):
+                self._write(self._rows(plan, attempt), attempt)
+        except WayangError as refusal:
+            error = refusal
         state = self._state
         verdict = model.verdict(state, write, attempt, self._delivered, on_rerun)
-        try:
-            self._write(self._rows(plan, attempt), attempt)
-        except WayangError as error:
+        if error:
             self._outcomes[verdict.situation, self._reason(error)] += 1
             if not self._may_refuse(verdict, write):
                 raise Disagreement(f"{verdict.situation}: refused. {error}") from error
@@ -151,6 +157,23 @@ class Player:
         self._outcomes[verdict.situation, None] += 1
         self._agree(verdict.right, verdict.situation)
         return ""
+
+    @contextlib.contextmanager
+    def _overtaking(self, attempt):
+        pending, prepare, faults = [attempt] if attempt else [], TargetWrite.prepare, []
+
+        def overtaken(*arguments):
+            try:
+                if pending:
+                    self._take(pending.pop())
+            except Disagreement as fault:  # the job would wrap it
+                faults.append(fault)
+            return prepare(*arguments)
+
+        with mock.patch.object(TargetWrite, "prepare", overtaken):
+            yield
+        if faults:
+            raise faults[0]
 
     def _may_refuse(self, verdict, write):
         if write in self._undone:

@@ -32,6 +32,8 @@ class Attempt:
     fails_after: int | None = None
     #: The `on_rerun` that the user picks if a refusal offers it.
     choice: str | None = None
+    #: Another run, which commits after this one has read and before it commits.
+    overtaken_by: "Attempt | None" = None
 
 
 @dataclass(frozen=True)
@@ -146,6 +148,11 @@ class _Drawing:
         batches = 2 if job == "append" and len(rows) > 1 and chance.random() < 0.2 else 1
         return self._made(Attempt(f"run {len(self.attempts)}", job, rows, day, batches))
 
+    def overlap(self):
+        slow, quick = self.first_attempt(), self.first_attempt()
+        # A job that reads its target, or replaces rows, fails when it is overtaken.
+        return replace(slow, overtaken_by=quick) if slow.job in ("append", "only_new") else slow
+
     def retry(self):
         return self._made(self.chance.choice(self.attempts))
 
@@ -178,6 +185,7 @@ def draw(seed, target, platform="local"):
     # Each with its weight, and the method that the target must have.
     makers = [
         (drawing.first_attempt, 5, "write"),
+        (drawing.overlap, 3 if has_inbox else 1, "append_elsewhere"),
         (drawing.retry, 6, "write"),
         (drawing.delivery, 7, "write") if has_inbox else (drawing.correction, 5, "write"),
         (lambda: Archive(chance.choice(drawing.deliveries).name), 2 * has_inbox, "write"),
