@@ -16,6 +16,7 @@ ui: .venv/ready  ## Start Airflow on loopback with the example DAGs
 	$(BIN)/python scripts/ui.py
 
 test: .venv/ready .tools/ready  ## Every test, against real servers
+	$(BIN)/python -m compileall -q wayang_airflow  # for the tests' many processes, where none may write bytecode
 	$(BIN)/pytest -q --durations=15
 
 quick: .venv/ready  ## The tests that start no server and no JVM

@@ -23,6 +23,7 @@ BENCHMARKS = (
     "choices",
     "scale",
     "faults",
+    "faults --changes --count 1000",
 )
 
 if __name__ == "__main__":

@@ -12,9 +12,9 @@ from benchmarks.faults.campaign import KINDS, PARTS, ROWS, Campaign, Series, Ste
 from benchmarks.faults.targets import Row
 from wayang_airflow import col
 
-#: The `part` of an event that deletes its key. An event's `value` is its place in the sequence.
+#: The `part` of an event that deletes its key. Its `value`, which orders the events, ends in its part.
 _GONE = "gone"
-_FEED = {"keys": ["id"], "sequence_by": "value", "delete_when": col("part") == _GONE}
+_FEED = {"keys": ["id"], "sequence_by": "value", "delete_when": col("value").str.ends_with(_GONE)}
 _OPTIONS = {"upsert": _FEED, "scd2": _FEED, "insert_new": {"keys": ["id"]}, "delete": {"keys": ["id"]}}
 #: A target is replaced after so many files, so that each mode meets new and old ones.
 _FILES_A_TARGET = 8
@@ -60,8 +60,8 @@ class Changes(Campaign):
         if mode == "insert_new" and series.rows and chance.random() < 0.4:
             mode = "delete"
         parts = [*PARTS, _GONE] if mode in ("upsert", "scd2") else PARTS
-        ids = chance.sample(range(2 * ROWS), ROWS)
-        series.files.append([(id, chance.choice(parts), f"{chance.getrandbits(64):016x}") for id in ids])
+        drawn = zip(chance.sample(range(2 * ROWS), ROWS), chance.choices(parts, k=ROWS))
+        series.files.append([(id, part, f"{chance.getrandbits(64):016x} {part}") for id, part in drawn])
         new = _applied(mode, series.rows, series.files[-1], [*itertools.chain(*series.files)])
         landing = f"{target.name}-landing/"
         landed = self.job(target, platform, "append", run, series.files[-1], f"{landing}{run}.parquet")
