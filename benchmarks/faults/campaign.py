@@ -165,13 +165,16 @@ class Campaign:
             problems.append(f"After the rerun: {_difference(found, step.new)}")
         elif not step.is_rerun:
             series.orphans.update(target.litter())
-        elif litter := sorted({*target.litter()} - series.orphans):
+        elif litter := sorted(self.litter(target) - series.orphans):
             problems.append(f"The rerun left {litter[:3]}")
         series.rows = step.new
         if problems or self.is_spent(series):
             del self._series[sink]
         where = f"{sink[0].__name__} on {sink[1]}, {step.title}"
         return Result(kind, where, landed, outcome, len(polls), problems)
+
+    def litter(self, target: Target) -> set[str]:
+        return set(target.litter())
 
     def is_spent(self, series: Series) -> bool:
         return False

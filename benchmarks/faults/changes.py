@@ -49,6 +49,10 @@ def _applied(mode: str, old: list[Row], new: list[Row], events: list[Row]) -> li
 class Changes(Campaign):
     """A failed run is followed by its rerun, or else by the next run, which must take what was left."""
 
+    def litter(self, target: targets.Target) -> set[str]:
+        """A rerun that finds nothing to do leaves the marker of a dead write to upkeep."""
+        return {key for key in target.litter() if "/_wayang/w1-" not in key}
+
     def is_spent(self, series: Series) -> bool:
         return len(series.files) == _FILES_A_TARGET
 

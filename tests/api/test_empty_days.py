@@ -34,6 +34,16 @@ def test_sql_after_a_join_gives_no_rows(plan, step):
         assert plan.sql(TOTALS, t=STEPS[step](joined)).collect() == []
 
 
+def test_list_methods_take_a_column_that_no_row_has_shown(plan):
+    items = col("items").list
+    values = [items.sum(), items.first() + 1, items.contains(1), items.join(""), items.sort(), items.len()]
+    named = {f"v{n}": value for n, value in enumerate(values)}
+    assert sales(plan).select(**named).collect() == []
+    assert [set(row) for row in plan.load_collection([Record(items=None)]).select(**named).collect()] == [
+        {None}
+    ]
+
+
 def test_a_left_join_keeps_its_rows_and_warns(plan):
     joined = plan.load_collection(SHOPS).join_records(sales(plan), on="shop", how="left")
     query = "select city, coalesce(sum(t.amount), 0) as total from t where amount is null group by city"

@@ -9,6 +9,7 @@ from uuid import uuid4
 
 import pytest
 
+from wayang_airflow import Record
 from wayang_airflow.refresh.fingerprint import digest, uses_clock_or_chance
 
 PROGRAM = """
@@ -77,6 +78,23 @@ def test_the_clock_and_chance_are_told_from_names_like_theirs():
     assert uses_clock_or_chance(lambda row: row.day or datetime.date.today())
     assert uses_clock_or_chance(lambda row: row.at or time.time())
     assert uses_clock_or_chance(lambda row: row.id or uuid4())
+
+
+def test_a_call_that_goes_by_the_machines_zone_is_rebuilt_in_another(make_plan, tmp_path, monkeypatch):
+    local = make_plan("local")
+    local.load_collection([Record(at=0)]).write_parquet(tmp_path / "in")
+
+    def refreshed_in(zone):
+        with monkeypatch.context() as patch:
+            patch.setenv("TZ", zone), time.tzset()
+            rows = local.read_parquet(tmp_path / "in")
+            hours = rows.map(lambda row: Record(hour=datetime.datetime.fromtimestamp(row.at).hour))
+            way = hours.write_parquet(tmp_path / "out", mode="refresh")["refresh"]
+        time.tzset()
+        return way, local.read_parquet(tmp_path / "out").collect()[0].hour
+
+    found = [refreshed_in(zone) for zone in ("UTC", "UTC", "Asia/Tokyo")]
+    assert found == [("full", 0), ("unchanged", 0), ("full", 9)]
 
 
 def test_a_plan_is_unchanged_in_another_process(tmp_path):

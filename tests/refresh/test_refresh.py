@@ -9,7 +9,7 @@ import pytest
 
 from tests.refresh.places import SALES, SHOPS, day, place, sale, same_rows
 from tests.refresh.plans import MARTS
-from wayang_airflow import DataError, DeltaSink, PlanError, Record, RecordType, col, count
+from wayang_airflow import CsvSink, DataError, DeltaSink, PlanError, Record, RecordType, TableSink, col, count
 
 
 class Lake:
@@ -333,3 +333,9 @@ def test_misuse_is_refused(lake, tmp_path):
         sales.write_csv(f"{tmp_path}/out/", mode="refresh")
     with pytest.raises(PlanError, match="must follow the operator that takes the function"):
         sales.with_deterministic()
+
+
+def test_other_targets_are_refused():
+    for sink in (lambda: TableSink("db", "t", mode="refresh"), lambda: CsvSink("out/", mode="refresh")):
+        with pytest.raises(PlanError, match="Only a lake table or a Parquet folder can be refreshed"):
+            sink()

@@ -9,7 +9,7 @@ from wayang_airflow.api.io import Readers, Writers
 from wayang_airflow.core.errors import PlanError, explains_misuse
 from wayang_airflow.storage.databases.sink import TableSink
 from wayang_airflow.storage.databases.source import TableSource
-from wayang_airflow.storage.write.modes import OnRerun, TableMode
+from wayang_airflow.storage.write.modes import DatabaseMode, OnRerun
 
 if TYPE_CHECKING:
     from wayang_airflow.api.data_quanta import DataQuanta
@@ -47,7 +47,7 @@ class DatabaseWriters(Writers):
         self,
         conn_id: str,
         table: str,
-        mode: TableMode = "append",
+        mode: DatabaseMode = "append",
         partition_by: str | Sequence[str] | None = None,
         keys: str | Sequence[str] | None = None,
         where: Any = None,

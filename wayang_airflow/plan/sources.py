@@ -63,8 +63,12 @@ class OpenSource(ABC):
         """Those that are numbers or dates only by a liberal reading of text, such as "1,250" or n/a."""
         return []
 
+    def inferred_columns(self) -> list[str]:
+        """Those that are stored as text, and have another type only because their values allow it."""
+        return self.liberal_columns()
+
     def keep_as_text(self, names: Collection[str]) -> None:  # noqa: B027 (optional)
-        """From now on, just these of the `liberal_columns` have their text in `type` and in scans."""
+        """From now on, just these of the `inferred_columns` have their text in `type` and in scans."""
 
     def confirm(self, read: Callable[[Scan], Iterable[pa.RecordBatch]] | None = None) -> None:  # noqa: B027
         """Raises WrongGuess unless `type` holds for all the data. It reads what no scan has checked yet.

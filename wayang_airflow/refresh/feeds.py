@@ -255,7 +255,7 @@ class _Deferred(OpenSource):
 
 def _with_text_of(type: ElementType, opened: OpenSource) -> OpenSource:
     texts = {name for name, leaf in type.leaves.items() if leaf.arrow == pa.string()}
-    opened.keep_as_text(texts.intersection(opened.liberal_columns()))
+    opened.keep_as_text(texts.intersection(opened.inferred_columns()))
     return opened
 
 

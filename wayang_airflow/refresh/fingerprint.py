@@ -9,6 +9,7 @@ import functools
 import hashlib
 import importlib.util
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
@@ -99,7 +100,7 @@ class _Digests:
             case dict() if type(value) is dict:
                 return "dict", self._each(*value), self._each(*value.values())
             case PythonCall():
-                return self._each(value.function, value.args, value.gives)
+                return self._each(value.function, value.args, value.gives), _machine_clock()
             case pa.DataType():
                 return "type", str(value)
             case pa.Table():
@@ -200,6 +201,11 @@ class _Digests:
 
 def _hashed(data: bytes, kind: str = "") -> str:
     return hashlib.sha256(kind.encode() + data).hexdigest()[:24]
+
+
+def _machine_clock() -> Any:
+    """Library calls such as `datetime.fromtimestamp` go by the machine's zone."""
+    return time.tzname, time.timezone, time.altzone
 
 
 @functools.cache

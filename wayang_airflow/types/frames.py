@@ -138,7 +138,8 @@ def as_arrow_table(value: Any, place: str) -> pa.Table | None:
     except (pa.ArrowException, ValueError, OverflowError) as error:
         said = privacy.without_values(str(error.args[0]))
         column = "".join(f" {each}." for each in error.args[1:])  # Arrow names the column apart
-        message = f"The frame for {place} has no Arrow form: {said}.{column} Give each column one type."
+        remedy = "Give each column, and a named index, a name of its own and one type."
+        message = f"The frame for {place} has no Arrow form: {said}.{column} {remedy}"
         raise DataError(message).about(privacy.value_in(str(error.args[0]))) from None
     if not table.num_columns:
         raise DataError(f"The frame for {place} has no columns. Give it at least one, or load an empty list.")

@@ -96,6 +96,32 @@ def test_an_upsert_reads_a_changed_file_again_and_an_old_run_undoes_nothing(load
 
 
 @on(*APPENDABLE)
+def test_codes_stay_text_on_a_day_when_all_look_like_numbers(load, land, target):
+    codes = ["A1", "1.50", "17", "true", "2024-01-31"]
+    for id, code in enumerate(codes):
+        land(id, id, n=code), load(f"day {id}")
+    assert target.rows("id", "n") == list(enumerate(codes))
+
+
+@on("delta")
+def test_a_replaced_schema_keeps_no_column_text(load, land, target):
+    land("a", 1, n="A1"), load("day 1"), land("b", 2, n=5)
+    load("day 2", mode="overwrite", replace_schema=True)
+    assert target.rows("id", "n") == [(2, 5)]
+
+
+@on(*TABLES)
+def test_a_json_key_that_no_new_file_has_is_null_as_among_the_earlier_files(attempt, inbox, target):
+    events = ['{"id": 1, "at": 1, "mail": "a"}', '{"id": 1, "at": 2}', '{"id": 2, "at": 3, "mail": "b"}']
+    for day, event in enumerate(events):
+        (inbox / f"{day}.json").write_text(event)
+        rows = attempt(f"day {day}").read_json(inbox, only_new=True)
+        rows = rows.with_columns(mail=col("mail").str.to_uppercase())
+        target.write(rows, mode="upsert", keys="id", sequence_by="at")
+    assert target.rows("id", "at", "mail") == [(1, 2, None), (2, 3, "B")]
+
+
+@on(*APPENDABLE)
 def test_runs_that_overlap_take_no_file_twice(load, land, target, monkeypatch):
     land("a", 1), load("day 1"), land("b", 2)
     pending, prepare = [lambda: (load("quick"), land("c", 3))], TargetWrite.prepare

@@ -10,7 +10,7 @@ import copy
 import functools
 import re
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
 from typing import NamedTuple
 
@@ -52,12 +52,22 @@ class _Faults(NamedTuple):
 
 
 def keep_text(roots: Sequence[ops.Operator], env: JobEnvironment) -> None:
-    """Tells the opened sources of `roots` which of their liberal columns stay text."""
-    reads = (op for op in topological(roots) if isinstance(op, ops.Read))
-    columns = [(op.opened, name) for op in reads if op.opened for name in op.opened.liberal_columns()]
+    """Tells the opened sources of `roots` which of their inferred columns stay text."""
+    stored = functools.cache(lambda sink: sink.stored_schema(env) or pa.schema([]))
+    sinks = [root.sink for root in roots if isinstance(root, ops.Write)]
+
+    def is_in_doubt(source: OpenSource, name: str) -> bool:
+        """One day's codes may all look like plain numbers."""
+        fields = (field for sink in sinks for field in stored(sink) if field.name == name)
+        return name in source.liberal_columns() or any(pa.types.is_string(field.type) for field in fields)
+
+    sources = [op.opened for op in topological(roots) if isinstance(op, ops.Read) and op.opened]
+    columns = [
+        (each, name) for each in sources for name in each.inferred_columns() if is_in_doubt(each, name)
+    ]
     if not columns:
         return
-    trials = _Trials(roots, env, columns)
+    trials = _Trials(roots, env, columns, stored)
     best: Choice = frozenset()
     # A change of one column is followed up if it changes the faults, as one fault can hide the next.
     pending, tried = deque([best, frozenset(columns)]), {best}
@@ -76,15 +86,20 @@ def keep_text(roots: Sequence[ops.Operator], env: JobEnvironment) -> None:
 
 
 class _Trials:
-    def __init__(self, roots: Sequence[ops.Operator], env: JobEnvironment, columns: Sequence[Column]) -> None:
-        self._roots, self._columns, self._env = roots, columns, env
+    def __init__(
+        self,
+        roots: Sequence[ops.Operator],
+        env: JobEnvironment,
+        columns: Sequence[Column],
+        stored: Callable[[Sink], pa.Schema],
+    ) -> None:
+        self._roots, self._columns, self._stored = roots, columns, stored
         # A column's type must not depend on whether functions are run translated.
         self._translating = copy.copy(env)
         self._translating.configuration, self._translating.warnings = Configuration(env.configuration), []
         self._translating.configuration.set_property(job.TRANSLATE.key, True)
         self.faults = functools.cache(self._faults)
         self._python_anyway: set[tuple[int, str]] | None = None
-        self._stored: dict[int, pa.Schema | None] = {}
 
     def apply(self, choice: Choice) -> None:
         for source in {source for source, _ in self._columns}:
@@ -112,8 +127,6 @@ class _Trials:
         return _Faults((), tuple(notes), tuple(misfits))
 
     def _misfits(self, sink: Sink, given: pa.Schema) -> list[str]:
-        if id(sink) not in self._stored:
-            self._stored[id(sink)] = sink.stored_schema(self._env)
-        is_text = {field.name: pa.types.is_string(field.type) for field in self._stored[id(sink)] or ()}
+        is_text = {field.name: pa.types.is_string(field.type) for field in self._stored(sink)}
         own = {field.name: pa.types.is_string(field.type) for field in given}
         return [name for name in own if is_text.get(name, own[name]) != own[name]]

@@ -23,12 +23,14 @@ BINDERS = ("transform", "filter", "exists")
 
 
 def _list(items: Expr) -> Expr:
-    return expect(items, ["list"], "A .list method", pa.list_(STRING))
+    return expect(items, ["list"], "A .list method", pa.list_(pa.null()))
 
 
 def _item(items: Expr, index: Expr) -> Expr:
     """The engines count from 1."""
     items, place = _list(items), position(index, "The index of get")
+    if pa.types.is_null(type_of(items).value_type):  # no row has shown what items there are
+        return literal(None)
     return make("list_get", type_of(items).value_type, items, place + (place >= 0))
 
 

@@ -10,7 +10,7 @@ from wayang_airflow.plan.sinks import PendingWrite
 from wayang_airflow.storage.databases import dataset_names
 from wayang_airflow.storage.databases.names import check_text, split_table_name
 from wayang_airflow.storage.databases.postgres.address import CONNECTION_TYPES, address_of
-from wayang_airflow.storage.write.modes import OnRerun, TableMode, WriteMode
+from wayang_airflow.storage.write.modes import DATABASE_MODES, DatabaseMode, OnRerun, WriteMode
 from wayang_airflow.storage.write.riders import riders_of
 from wayang_airflow.storage.write.sinks import StatefulSink, no_changes
 from wayang_airflow.storage.write.state import MemoryState, State
@@ -36,7 +36,7 @@ class TableSink(StatefulSink):
         self,
         conn_id: str,
         table: str,
-        mode: TableMode = "append",
+        mode: DatabaseMode = "append",
         partition_by: str | Sequence[str] | None = None,
         keys: str | Sequence[str] | None = None,
         where: Any = None,
@@ -61,6 +61,7 @@ class TableSink(StatefulSink):
             sequence_by=sequence_by,
             delete_when=delete_when,
             track=track,
+            modes=DATABASE_MODES,
         )
         self.replaces_rows = mode != "append"
         if mode == "overwrite_partitions" and not self.write_mode.partition_by:

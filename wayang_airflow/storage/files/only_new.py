@@ -43,15 +43,15 @@ class Takes:
             raise StorageError(
                 f'The progress "{progress.name}" of {progress.target} is a table\'s. Give another name.'
             )
-        self._progress, self._starts = progress, list(position or [0])
+        self.progress, self._starts = progress, list(position or [0])
         self.count = self._starts[-1]
 
     def since(self, number: int) -> Iterator[tuple[int, Take]]:
         segments = range(max(bisect.bisect_right(self._starts, number) - 1, 0), len(self._starts) - 1)
-        for segment, takes in zip(segments, self._progress.state.get_many(list(map(self._part, segments)))):
+        for segment, takes in zip(segments, self.progress.state.get_many(list(map(self._part, segments)))):
             if takes is None:
                 raise MissingState(
-                    f"{self._progress.target} has lost a part of the progress of {self._progress.name}."
+                    f"{self.progress.target} has lost a part of the progress of {self.progress.name}."
                 )
             yield from ((n, take) for n, take in enumerate(takes, self._starts[segment]) if n >= number)
 
@@ -60,24 +60,24 @@ class Takes:
         if not last or sum(map(len, last)) + len(last) >= _SEGMENT_FILES:
             last = []
             self._starts.append(self.count)
-        self._progress.state.put(self._part(len(self._starts) - 2), [*last, take])
+        self.progress.state.put(self._part(len(self._starts) - 2), [*last, take])
         self._starts[-1] = self.count = self.count + 1
 
     def amend(self, number: int, take: Take) -> None:
         segment = bisect.bisect_right(self._starts, number) - 1
         takes = list(self._segment(segment))
         takes[number - self._starts[segment]] = take
-        self._progress.state.put(self._part(segment), takes)
+        self.progress.state.put(self._part(segment), takes)
 
     @property
     def position(self) -> list[int]:
         return self._starts
 
     def _segment(self, segment: int) -> list[Take]:
-        return self._progress.state.get(self._part(segment))
+        return self.progress.state.get(self._part(segment))
 
     def _part(self, segment: int) -> str:
-        return f"{self._progress.part}.{segment}"
+        return f"{self.progress.part}.{segment}"
 
 
 class FileIntake(Intake):
@@ -93,7 +93,9 @@ class FileIntake(Intake):
         self.files, self._noted, self._known, self._again, self._env = files, noted, takes.count, again, env
         self._urls = self.content = tuple(each.file.url for each in files)
         self.is_empty = not files
-        self.mark = again
+        self.mark, self.earlier_columns = again, takes.progress.columns
+        # Sinks that take the same files read them once.
+        self.columns: list[str] = env.job_resources.get(("columns taken", self.content), list)
 
     @functools.cached_property
     def _take(self) -> Take:

@@ -130,6 +130,7 @@ class OpenRecords(OpenSource):
             self.files, found, {**noted, **self.declared}, self.declared, self.target
         )
         found.update(self.partitions.types)
+        found.update((name, pa.null()) for name in source.earlier_columns if name not in found)
         order = dict.fromkeys([*(name for name in noted if name in found), *found])
         #: Every column, whether it is asked for or not.
         self.found = pa.schema(list(found.items()))

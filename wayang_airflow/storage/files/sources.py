@@ -8,7 +8,7 @@ import decimal
 import functools
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, cast, get_args
 
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.plan.sources import OpenSource
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from wayang_airflow.core.environment import JobEnvironment
+    from wayang_airflow.storage.files.only_new import FileIntake
 
 Urls = UrlLike | Sequence[UrlLike]
 OnChanged = Literal["append", "ignore"]
@@ -35,6 +36,7 @@ class FileSource(ResumableSource):
     """Files of any format. A URL names a file, a folder or a glob."""
 
     kind = "read_files"
+    _intake: FileIntake | None = None
 
     def __init__(
         self,
@@ -141,7 +143,15 @@ class FileSource(ResumableSource):
         return files_again(self._listed(env, progress), progress, mark, env)
 
     def giving(self, intake: Intake) -> FileSource:
-        return self.over(intake.files)  # type: ignore[attr-defined]
+        taken = cast("FileIntake", intake)
+        source = self.over(taken.files)
+        source._intake = taken if self.format.omits_nulls else None
+        return source
+
+    @property
+    def earlier_columns(self) -> Sequence[str]:
+        """Those of the files that `only_new` has taken before, where new ones may just not mention them."""
+        return self._intake.earlier_columns if self._intake else ()
 
     def over(self, files: Sequence[DataFile]) -> FileSource:
         """The source as if it had only these, of the files that `find` gives."""
@@ -182,6 +192,8 @@ class FileSource(ResumableSource):
             raise PlanError(f"file_column needs Records, but {self.target} is read as {self.format.name}.")
         from wayang_airflow.storage.files.records import OpenRecords
 
+        if self._intake and isinstance(opened, OpenRecords):
+            self._intake.columns[:] = opened.found.names
         if not isinstance(opened, OpenRecords) or self._named_columns():
             return opened
         if opened.is_blank() or not opened.type.leaves:

@@ -58,7 +58,7 @@ class LakeSink(RefreshableSink):
     def stored_schema(self, env: JobEnvironment) -> pa.Schema | None:
         from wayang_airflow.storage.tables.fields import schema_of
 
-        version = self._as_planned(env)
+        version = None if self.write_mode.replace_schema else self._as_planned(env)
         return None if version is None else schema_of(version.fields)
 
 

@@ -11,9 +11,10 @@ from wayang_airflow.core.properties import job
 from wayang_airflow.core.properties.base import PropertyValues
 from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit
 
-TableMode = Literal[
-    "append", "overwrite", "overwrite_partitions", "refresh", "upsert", "scd2", "insert_new", "delete"
+DatabaseMode = Literal[
+    "append", "overwrite", "overwrite_partitions", "upsert", "scd2", "insert_new", "delete"
 ]
+TableMode = Literal[DatabaseMode, "refresh"]
 FileMode = Literal["error", "append", "overwrite", "overwrite_partitions"]
 ParquetMode = Literal[FileMode, "refresh"]
 #: The arguments that a mode takes and others may not, and those of them that it needs.
@@ -29,7 +30,7 @@ _NEEDS = {
     "keys": 'the columns that identify a row: keys=["id"]',
     "sequence_by": 'the column that orders its versions: sequence_by="updated_at"',
 }
-TABLE_MODES = get_args(TableMode)
+TABLE_MODES, DATABASE_MODES = get_args(TableMode), get_args(DatabaseMode)
 FILE_MODES, PARQUET_MODES = get_args(FileMode), get_args(ParquetMode)
 
 #: The column in which a plan brings a sink the value of `delete_when`.
@@ -83,6 +84,11 @@ class WriteMode:
         sort_by: str | Sequence[str] | None = None,
         modes: Sequence[str] = TABLE_MODES,
     ) -> WriteMode:
+        if mode == "refresh" and mode not in modes:
+            raise PlanError(
+                f"Only a lake table or a Parquet folder can be refreshed, and {target} is neither. "
+                'Use mode="overwrite".'
+            )
         if mode not in modes:
             raise PlanError(f'There is no mode "{mode}" (writing {target}). {suggest(str(mode), modes)}')
         if on_rerun not in job.RERUN_CHOICES:

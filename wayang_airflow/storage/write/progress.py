@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -54,6 +54,8 @@ class Intake(ABC):
     is_empty: bool
     #: Equal for two intakes of one source that give the same rows.
     content: Hashable
+    #: Once it has been read: those of its columns that a later intake is to have too.
+    columns: Sequence[str] = ()
 
     @abstractmethod
     def moved(self, progress: Progress) -> Any:
@@ -103,6 +105,11 @@ class Progress:
         """What the source last said. None before its first write."""
         return self._head().get("position")
 
+    @property
+    def columns(self) -> list[str]:
+        """Those of all earlier intakes."""
+        return list(self._head().get("columns", ()))
+
     def check_is_own(self, env: JobEnvironment) -> None:
         """For progress that goes by a URL, which two tasks may share by accident."""
         head = self._head()
@@ -127,9 +134,9 @@ class Progress:
     def move(self, intake: Intake, env: JobEnvironment, is_new: bool) -> None:
         task = env.task and [env.task.run.dag, env.task.run.task]
         run = RunIdentity.of(env).run if is_new else self.last_run
-        self.state.put(
-            self.part, {"name": self.name, "task": task, "run": run, "position": intake.moved(self)}
-        )
+        head = {"name": self.name, "task": task, "run": run, "position": intake.moved(self)}
+        columns = list(dict.fromkeys([*self.columns, *intake.columns]))
+        self.state.put(self.part, head | ({"columns": columns} if columns else {}))
 
     def _head(self) -> dict[str, Any]:
         try:

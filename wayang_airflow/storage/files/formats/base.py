@@ -71,6 +71,8 @@ class Format(ABC):
     suffixes: ClassVar[tuple[str, ...]]
     #: Whether a folder must note the columns' types beside its files.
     needs_layout: ClassVar[bool] = True
+    #: Whether a file may leave a column unnamed just because its rows have no value for it.
+    omits_nulls: ClassVar[bool] = False
 
     def schema_of(self, file: File) -> pa.Schema:
         raise PlanError(f"{type(self).__name__} must define schema_of and read to be read.")

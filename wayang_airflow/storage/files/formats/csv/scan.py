@@ -72,6 +72,10 @@ class OpenCsv(OpenInferred):
         liberal = [name for name, reading in self._readings.items() if reading.is_liberal]
         return [*liberal, *super().liberal_columns()]
 
+    def inferred_columns(self) -> list[str]:
+        typed = (name for name, each in self._readings.items() if each.type not in (pa.string(), pa.null()))
+        return [*(name for name in typed if name not in self.declared), *super().liberal_columns()]
+
     def keep_as_text(self, names: Collection[str]) -> None:
         self._kept_as_text = names
         super().keep_as_text(names)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 class Json(Format):
     name = "JSON"
     suffixes = (".json", ".jsonl", ".ndjson")
+    omits_nulls = True
 
     encoding: str = "utf-8"
     #: The key whose array holds the records, with dots if it is nested.
