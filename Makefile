@@ -3,7 +3,7 @@ BIN := .venv/bin
 DEMO := .venv-demo/bin
 LOWEST := .venv-lowest/bin
 INSTALL_LOWEST := LOCK=requirements-lowest.lock PYTHON=$(PYTHON) scripts/install_package.sh .venv-lowest
-LOWEST_TESTS := tests/dags/test_one_task.py tests/types tests/conformance/test_operators.py \
+LOWEST_TESTS := tests/types tests/conformance/test_operators.py \
 	tests/storage/files/test_round_trips.py tests/storage/files/test_parquet_reading.py \
 	tests/storage/tables/test_values.py tests/storage/write/test_lake_tables.py
 
@@ -22,12 +22,17 @@ test: .venv/ready .tools/ready  ## Every test, against real servers
 quick: .venv/ready  ## The tests that start no server and no JVM
 	$(BIN)/pytest -q -m "not spark and not servers and not slow"
 
-lowest: lowest-quick  ## Test the lower bounds of the dependencies, with Spark and the cloud clients
-	$(INSTALL_LOWEST) -e ".[spark,s3,gcs,azure,postgres,ml]"
-	$(LOWEST)/pytest -q tests/platforms/spark/test_channels.py -k "prefer_dataset or crosses or runs_as_sql"
+lowest: lowest-quick .tools/ready  ## Test the lower bounds of the dependencies, with Spark and servers
+	$(INSTALL_LOWEST) -e ".[spark,s3,gcs,azure,postgres,ml]" --group lowest-servers
+	$(LOWEST)/pytest -q -m "not spark" tests/storage/stores/test_contract.py \
+		tests/storage/databases/test_postgres_reads.py
+	$(LOWEST)/pytest -q tests/platforms/spark/test_channels.py tests/storage/tables/test_catalogs.py \
+		tests/platforms/spark/test_internals.py tests/ml/test_training.py \
+		-k "prefer_dataset or crosses or runs_as_sql or dealt or glue-local or exported_tree"
 
 lowest-quick: .venv-lowest/ready  ## Its short form, with no server and no Java
-	$(LOWEST)/pytest -q -m "not spark and not slow" -k "not postgres" $(LOWEST_TESTS)
+	$(LOWEST)/pytest -q tests/dags/test_one_task.py
+	$(LOWEST)/pytest -q -m "not spark and not servers and not slow" $(LOWEST_TESTS)
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -46,7 +51,7 @@ lock: .venv/ready  ## After changing the dependencies in pyproject.toml
 	$(BIN)/uv pip compile -q --universal --python-version 3.11 --all-extras --group dev \
 		--no-header --no-annotate pyproject.toml -o requirements.lock
 	rm -f requirements-lowest.lock
-	$(BIN)/uv pip compile -q --python-version 3.11 --resolution lowest-direct --group lowest \
+	$(BIN)/uv pip compile -q --python-version 3.11 --resolution lowest-direct --group lowest --group lowest-servers \
 		$(addprefix --extra=,spark sql-catalog s3 gcs azure delta postgres ml) \
 		--no-header --no-annotate pyproject.toml -o requirements-lowest.lock
 

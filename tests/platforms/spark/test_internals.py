@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from wayang_airflow.platforms.spark import internals
+from wayang_airflow.platforms.spark import frames, internals
 
 pytestmark = pytest.mark.spark
 
@@ -31,6 +31,14 @@ def test_checkpointed_rows_stream_back_in_order(spark_session):
     parts = internals.stream_batches(internals.frame_over(rows, frame), lambda batch: batch["id"].to_pylist())
     assert [number for part in parts for number in part] == list(range(50))
     rows.unpersist(False)
+
+
+@pytest.mark.parametrize("count", [1, 7])
+def test_rows_are_dealt_to_the_partitions_that_they_name(spark_session, count):
+    dealt = frames.deal(spark_session.range(20).selectExpr("int(id) AS slot"), count, "slot")
+    assert dealt.columns == ["slot"]
+    placed = dealt.selectExpr("slot", "spark_partition_id()").collect()
+    assert sorted(map(tuple, placed)) == [(slot, slot % count) for slot in range(20)]
 
 
 def test_a_script_that_never_closes_its_context_ends_quietly():

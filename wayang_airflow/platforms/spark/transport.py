@@ -136,7 +136,7 @@ class SerializedFrame(SerializedPartitions):
         table = pa.Table.from_batches(
             [serialized_batches.as_batch([piece]) for piece in pieces], serialized_batches.SCHEMA
         )
-        return cls(session.createDataFrame(table, spark_schema(serialized_batches.SCHEMA)))
+        return cls(frames.of_table(session, table))
 
     def map(self, task: Task) -> SerializedFrame:
         return _frame_of_blocks(self.frame, _reading_blocks(task))
@@ -146,7 +146,7 @@ class SerializedFrame(SerializedPartitions):
         return _map_in_arrow(self.frame, _reading_blocks(task), schema)
 
     def shuffle(self, count: int) -> SerializedFrame:
-        return SerializedFrame(self.frame.repartitionById(count, self.frame["slot"]))
+        return SerializedFrame(frames.deal(self.frame, count, "slot"))
 
     def union(self, other: SerializedFrame) -> SerializedFrame:
         return SerializedFrame(self.frame.union(other.frame))
