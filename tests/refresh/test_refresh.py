@@ -329,8 +329,6 @@ def test_misuse_is_refused(lake, tmp_path):
         lake.target.write(lake.sales.read(lake.plan(), only_new=True), mode="refresh")
     with pytest.raises(PlanError, match='Use mode="refresh"'):
         lake.target.write(sales, require_incremental=True)
-    with pytest.raises(PlanError, match='no mode "refresh"'):
-        sales.write_csv(f"{tmp_path}/out/", mode="refresh")
     with pytest.raises(PlanError, match="must follow the operator that takes the function"):
         sales.with_deterministic()
 

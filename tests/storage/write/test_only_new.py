@@ -130,6 +130,27 @@ def test_runs_that_overlap_take_no_file_twice(load, land, target, monkeypatch):
     assert (target.column("id"), target.litter()) == ([1, 2, 3], [])
 
 
+@on("folder")
+@pytest.mark.parametrize("run", ["day 1", "day 2"])
+@pytest.mark.parametrize("mode", ["append", "refresh"])
+def test_a_write_with_nothing_to_do_finishes_a_dead_writers_commit(
+    attempt, land, inbox, target, run, mode, monkeypatch
+):
+    def load(run):
+        return target.write(attempt(run).read_csv(inbox, only_new=mode == "append"), mode=mode)
+
+    def die(*_):
+        raise StorageError("The store is down.")
+
+    land("a", 1)
+    with monkeypatch.context() as patch, pytest.raises(StorageError, match="is down"):
+        patch.setattr("wayang_airflow.storage.files.folders.log.finish", die)
+        load("day 1")
+    assert target.column("id") == []
+    load(run)
+    assert (target.column("id"), target.litter()) == ([1], [])
+
+
 @on(*LAKE_TABLES)
 def test_progress_rolls_back_with_the_rows(load, land, target):
     land("a", 1), load("day 1")

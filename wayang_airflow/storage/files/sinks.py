@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from wayang_airflow.core.errors import PlanError, StorageError
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from wayang_airflow.core.environment import JobEnvironment
+    from wayang_airflow.storage.files.folders.log import View
 
 _FILE_SUFFIXES = (*Parquet.suffixes, *Csv.suffixes, *Json.suffixes, ".txt", ".dat")
 
@@ -125,19 +127,26 @@ class FileSink(RefreshableSink):
     def standing(self, env: JobEnvironment) -> Standing:
         from wayang_airflow.storage.files.folders import target
 
-        location = locate(self.url, env, self.conn_id)
-        return target.standing(target.look_into(location, self.target), location)
+        return target.standing(*self._as_planned(env))
 
     def idle_result(self, env: JobEnvironment) -> dict[str, Any]:
+        from wayang_airflow.storage.files.folders import log
+
+        view, location = self._as_planned(env)
+        log.finish_all(location.store, view)
         return super().idle_result(env) | {"files": 0}
+
+    def _as_planned(self, env: JobEnvironment) -> tuple[View, Location]:
+        from wayang_airflow.storage.files.folders.target import look_into
+
+        location = locate(self.url, env, self.conn_id)
+        look = partial(look_into, location, self.target)
+        return env.job_resources.get(("target as planned", self), look), location
 
     def stored_schema(self, env: JobEnvironment) -> pa.Schema | None:
         from wayang_airflow.storage.files.folders import target as folders
 
-        if not self._keeps_rows:
-            return None
-        location = locate(self.url, env, self.conn_id)
-        return folders.stated_schema(folders.look_into(location, self.target), location, self.format)
+        return folders.stated_schema(*self._as_planned(env), self.format) if self._keeps_rows else None
 
     @property
     def _keeps_rows(self) -> bool:

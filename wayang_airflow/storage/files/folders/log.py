@@ -193,6 +193,12 @@ def finish(store: Store, folder: str, number: int, record: CommitRecord) -> None
     store.remove_empty_folders(gone, within=folder)
 
 
+def finish_all(store: Store, view: View) -> None:
+    """Other engines miss the rows of a commit that a dead writer left, so even an idle write does this."""
+    for folder, record in view.unfinished.items():
+        finish(store, folder, view.numbers[folder], record)
+
+
 def _key(folder: str, number: int) -> str:
     return f"{folder}{names.LOG}{number:012d}"
 

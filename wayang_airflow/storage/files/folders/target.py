@@ -257,9 +257,8 @@ class FolderTarget(Target):
         )
 
     def commit(self) -> dict[str, Any] | None:
+        log.finish_all(self._store, self._view)
         if self._record is not None:
-            for folder, unfinished in self._view.unfinished.items():
-                log.finish(self._store, folder, self._view.numbers[folder], unfinished)
             prefix = self._folder.prefix
             number = self._view.numbers.get(prefix, 0) + 1
             record = self._with_state(self._record, number)
