@@ -23,7 +23,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     # Functions translate only when their source is in a file.
     (tmp_path / "examples.py").write_text("\n".join(examples(page)))
     assert runpy.run_path(str(tmp_path / "examples.py"), run_name="__main__")
-    if page.name == "recipes.md":
+    if page.name in ("guides.md", "recipes.md"):
         assert capsys.readouterr().out == "".join(examples(page, "text"))
 
 
