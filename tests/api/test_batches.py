@@ -1,4 +1,7 @@
+import os
+
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from wayang_airflow import ExtendedFunction, FunctionError, LimitError, Record, RecordType
@@ -32,6 +35,25 @@ def test_a_model_is_loaded_once_for_many_batches(plan):
     scaled = plan.load_collection(pa.table({"n": [1, None, 3]})).map_batches(Scale(), "pandas", batch_size=1)
     rows = scaled.with_broadcast(plan.load_collection([3]), "factor").sort("n").collect()
     assert rows == [Record(n=n, opened=1) for n in (2, 3, None)]
+
+
+class Opening(ExtendedFunction):
+    def open(self, ctx):
+        self.opening = os.urandom(8)
+
+    def apply(self, table):
+        return pa.table({"worker": [os.getpid()], "opening": [self.opening]})
+
+
+@pytest.mark.spark
+def test_a_worker_opens_a_model_once_for_all_its_partitions(make_plan, tmp_path):
+    for n in range(12):
+        pq.write_table(pa.table({"n": [n]}), tmp_path / f"{n}.parquet")
+    rows = make_plan("spark").read_parquet(f"{tmp_path}/*.parquet")
+    rows = rows.union(rows).union(rows).union(rows).map_batches(Opening())
+    first, second = rows.collect(), rows.collect()
+    assert len(first) > len(set(first)) == len({row.worker for row in first})
+    assert set(first).isdisjoint(second)
 
 
 def test_types_are_learned_from_all_batches(plan):

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import copy
 import traceback
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 from wayang_airflow.core import secrets
 from wayang_airflow.core.errors import ArgumentError, FunctionError, PlanError, WayangError
@@ -101,6 +102,25 @@ class UserFunction:
         if self.operator_id is None:  # a cost model or an estimator, which sees no rows
             return "Correct it."
         return "Correct it or, if the fault is in a row, filter such rows out first."
+
+
+class WorkersFunction(UserFunction):
+    """Opened once in each process that gets a copy of it, and kept until a function of another job is."""
+
+    _opened: ClassVar[dict[tuple[str, int], tuple[uuid.UUID, Callable[..., Any]]]] = {}
+
+    def __init__(self, udf: Udf, place: str, operator_id: int, job: str) -> None:
+        super().__init__(udf, place, operator_id)
+        self._place_in_job, self._run = (job, operator_id), uuid.uuid4()
+
+    def open(self) -> Callable[..., Any]:
+        opened, (job, _) = self._opened, self._place_in_job
+        for other in [other for other in opened if other[0] != job]:
+            del opened[other]
+        # In a loop, each round has other broadcasts.
+        if opened.get(self._place_in_job, (None,))[0] != self._run:
+            opened[self._place_in_job] = self._run, super().open()
+        return opened[self._place_in_job][1]
 
 
 def _described(elements: Sequence[Any]) -> str:

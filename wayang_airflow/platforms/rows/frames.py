@@ -31,8 +31,8 @@ Batches = Iterable[pa.RecordBatch]
 class FrameFunction:
     """Does the work of one MapFrames over one partition. It pickles if the function does."""
 
-    def __init__(self, op: ops.MapFrames, memory: int) -> None:
-        self._function, self._format = UserFunction(op.udf, op.place, op.id), op.format
+    def __init__(self, op: ops.MapFrames, memory: int, function: UserFunction | None = None) -> None:
+        self._function, self._format = function or UserFunction(op.udf, op.place, op.id), op.format
         self._place, self._largest_group = op.place, int(memory * _GROUP_SHARE)
         self._keys = op.keys if isinstance(op, ops.MapGroups) else None
         self._batch_size = op.batch_size if isinstance(op, ops.MapBatches) else None

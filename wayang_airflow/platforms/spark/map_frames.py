@@ -10,6 +10,7 @@ import pyarrow as pa
 from wayang_airflow.core.machine import job_memory
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.tabulation import Tabulator
+from wayang_airflow.platforms.rows.calls import WorkersFunction
 from wayang_airflow.platforms.rows.frames import FrameFunction
 from wayang_airflow.platforms.spark import discovery
 from wayang_airflow.platforms.spark.keyed import with_function
@@ -27,7 +28,10 @@ def discover(op: ops.MapFrames, body: Stream | SparkTable) -> tuple[Stream, int]
 
 
 def _function(op: ops.MapFrames, body: Stream | SparkTable) -> FrameFunction:
-    return FrameFunction(op, job_memory(body.job.env.configuration))
+    env = body.job.env
+    return FrameFunction(
+        op, job_memory(env.configuration), WorkersFunction(op.udf, op.place, op.id, body.job.shipper.job_id)
+    )
 
 
 def _input(op: ops.MapFrames, body: Stream | SparkTable) -> Stream:

@@ -39,7 +39,7 @@ class Shipper:
 
     def __init__(self, env: JobEnvironment, cluster: Cluster, session: Any) -> None:
         self._cluster, self._session = cluster, session
-        self._job = uuid.uuid4().hex
+        self.job_id = uuid.uuid4().hex
         self._archives: list[str] = []
         self._unsent: dict[str, Path] = {}
         self._seen: set[str] = set()
@@ -72,7 +72,9 @@ class Shipper:
         if self._unsent:
             self._archives.append(self._send(modules.archive(self._unsent)))
             self._unsent = {}
-        return Task(Shipment(self._job, tuple(self._archives), tuple(self._classes.values())), tuple(stages))
+        return Task(
+            Shipment(self.job_id, tuple(self._archives), tuple(self._classes.values())), tuple(stages)
+        )
 
     def prepare_pyspark(self, operator: Any) -> None:
         """A custom operator's own functions are pickled by PySpark, which must learn what goes by value."""
