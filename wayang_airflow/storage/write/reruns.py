@@ -6,7 +6,7 @@ otherwise the write is refused. docs/reruns.md has the table.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -84,16 +84,25 @@ def _append(writes: EarlierWrites) -> Settlement:
     if not writes.new.rows:
         return _append_nothing(writes, earlier, dropped)
     candidates = [*earlier, *writes.appended(Kinship.SAME_DAY, Kinship.RENAMED)]
-    same = next(filter(writes.is_same, candidates), None)
+    same = _held_one(writes, filter(writes.is_same, candidates))
     if same is not None and not _is_better_replaced(writes, same):
         return _leave(writes, same, earlier, dropped)
     try:
         _refuse_other_runs(writes)
         return _replace_safely(writes, [*filter(partial(_is_due, writes), earlier), *dropped])
     except Unsettled:
-        if (near := next(filter(writes.is_near, candidates), None)) is None:
+        if (near := _held_one(writes, filter(writes.is_near, candidates))) is None:
             raise
     return _leave(writes, near, earlier, dropped)
+
+
+def _held_one(writes: EarlierWrites, alike: Iterable[Entry]) -> Entry | None:
+    """The first, unless its rows are gone and a choice to keep them has had them added again."""
+    entry = None
+    for entry in alike:
+        if not entry.is_kept or writes.holdings.has_any(entry):
+            break
+    return entry
 
 
 def _append_nothing(writes: EarlierWrites, earlier: list[Entry], dropped: list[Entry]) -> Settlement:
