@@ -334,12 +334,13 @@ def test_a_column_that_never_equals_a_text_is_not_translated(duckdb_plan):
 
 @pytest.mark.slow
 def test_no_generated_program_differs_from_python(sql_plan, sql_engine, tmp_path):
-    count = 600 if sql_engine == "local.arrow" else 100
+    # Many programs read JSON or call a library, which only DuckDB translates.
+    count, share = (600, 0.4) if sql_engine == "local.arrow" else (200, 0.15)
     trial, tally = program_campaign.Trial(sql_plan, sql_engine, 1, tmp_path), campaign.Tally()
     found = trial.differences(programs.draw(1, count), tally)
     assert [trial.shrunk(*difference) for difference in found[:1]] == []
-    assert tally.refused < 0.6 * count
-    assert tally.answered > 12 * count
+    assert count - tally.refused > share * count
+    assert tally.answered > 30 * share * count
 
 
 @pytest.mark.slow
