@@ -183,9 +183,9 @@ def test_a_widened_column_and_timestamps_in_commits(local, table):
 
 @pytest.mark.parametrize(("reader", "writer"), [(1, 2), (1, 6), (2, 5)])
 def test_listing_the_features_keeps_column_mapping_in_both_lists_or_neither(reader, writer):
-    from wayang_airflow.storage.tables.delta.protocol import with_local_timestamps
+    from wayang_airflow.storage.tables.delta.protocol import with_feature
 
-    listed = with_local_timestamps({"minReaderVersion": reader, "minWriterVersion": writer})
+    listed = with_feature({"minReaderVersion": reader, "minWriterVersion": writer}, "timestampNtz")
     for features in (listed["readerFeatures"], listed["writerFeatures"]):
         assert features.count("columnMapping") == (reader == 2)
 

@@ -375,9 +375,10 @@ def test_a_file_that_was_archived_is_not_corrected_by_the_next(attempt, target, 
 
 
 @on(*APPENDABLE)
-def test_rows_that_were_added_again_by_choice_are_known_to_the_next_rerun(attempt, append, target):
+@pytest.mark.parametrize("more", [(), (2,)])
+def test_rows_that_were_added_again_by_choice_are_known_to_the_next_rerun(attempt, append, target, more):
     append("run", 1)
     rebuilt = target.read(attempt("rebuild")).with_columns(id=col("id") + 10)
     target.write(rebuilt, mode="overwrite")
-    append("run", 1, on_rerun="keep"), append("run", 1)
-    assert target.column("id") == [1, 11]
+    append("run", 1, *more, on_rerun="keep"), append("run", 1)
+    assert target.column("id") == [1, *more, 11]

@@ -149,6 +149,15 @@ class EarlierWrites:
         ours, theirs = self.new.digest, entry.digest
         return bool(ours and theirs and {*entry.columns} == {*self.new.columns} and theirs.is_near(ours))
 
+    def has_brought_all(self, entry: Entry) -> bool:
+        """Whether every new row is among those of that write, and the target still holds those."""
+        earlier = self.holdings.hashes_of(entry) if {*entry.columns} == {*self.new.columns} else None
+        if earlier is None:
+            return False
+        search = Search(self._new_hashes())
+        search.take(earlier)
+        return not search.missing and self.holdings.of([entry], to_remove=False)[0].is_whole
+
     def _brings_again(self, entry: Entry) -> bool:
         """Whether every row of that write is among the new ones."""
         if self.is_same(entry):

@@ -162,7 +162,7 @@ def _is_better_replaced(writes: EarlierWrites, same: Entry) -> bool:
 
 def _leave(writes: EarlierWrites, same: Entry, earlier: list[Entry], dropped: list[Entry]) -> Settlement:
     """The rows are there, but for any that somebody has since erased or changed."""
-    if not writes.holdings.has_any(same):
+    if not (writes.holdings.has_any(same) or (same.is_kept and any(map(writes.has_brought_all, earlier)))):
         why = "and these are the same, but the target holds none of them as they were."
         raise writes.refusal([same], why, "adds them again", "does so too")
     settlement = Settlement(adds=False, note="these rows are already there, so none was added")
