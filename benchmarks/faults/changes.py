@@ -58,8 +58,8 @@ class Changes(Campaign):
 
     def step(self, series: Series, platform: str, chance: random.Random) -> Step:
         target, run = series.target, next(self.runs)
-        is_folder = isinstance(target, targets.ParquetFolder)
-        modes = ["append", "refresh", *["upsert", "scd2", "insert_new"] * 2 * (not is_folder)]
+        modes = ["append", *["refresh"] * (not isinstance(target, targets.Database))]
+        modes += ["upsert", "scd2", "insert_new"] * 2 * ("upsert" in target.modes)
         mode = series.mode = series.mode or chance.choice(modes)
         if mode == "insert_new" and series.rows and chance.random() < 0.4:
             mode = "delete"

@@ -337,3 +337,14 @@ def test_other_targets_are_refused():
     for sink in (lambda: TableSink("db", "t", mode="refresh"), lambda: CsvSink("out/", mode="refresh")):
         with pytest.raises(PlanError, match="Only a lake table or a Parquet folder can be refreshed"):
             sink()
+
+
+@pytest.mark.parametrize(("mode", "has_several"), [("refresh", True), ("overwrite", False)])
+def test_a_refreshed_table_has_smaller_files(make_plan, tmp_path, monkeypatch, mode, has_several):
+    monkeypatch.setattr("wayang_airflow.storage.tables.target._REFRESHED_FILE_BYTES", 1 << 20)
+    plan = make_plan("local", {}, {"wayang.local.memory": "64MB"})
+    rows = plan.load_collection(pa.table({"n": range(1_000_000)})).with_columns(
+        text=col("n").cast(str).str.md5()
+    )
+    rows.write_delta_table(tmp_path / "mart", mode=mode)
+    assert (len([*(tmp_path / "mart").glob("*.parquet")]) > 1) == has_several

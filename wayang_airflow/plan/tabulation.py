@@ -260,7 +260,7 @@ def _plain(value: Any, depth: int, earlier: pa.DataType | None = None) -> Any:
         return datetime.datetime.combine(datetime.date.min, value).timetz()
     if isinstance(value, bytearray | memoryview):
         return bytes(value)
-    if hasattr(value, "tolist"):  # NumPy's scalars and arrays
+    if hasattr(type(value), "tolist"):  # NumPy's scalars and arrays
         return _plain(_without_nanoseconds(value).tolist(), depth + 1)
     if (names := field_names(value)) is not None:
         inner = {f.name: f.type for f in earlier} if isinstance(earlier, pa.StructType) else {}

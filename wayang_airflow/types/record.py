@@ -109,8 +109,10 @@ class Record(tuple):
     def __repr__(self) -> str:
         return f"Record({', '.join(f'{name}={value!r}' for name, value in zip(self._names, self))})"
 
-    def _no_field(self, name: str) -> str:
-        return f'This Record has no field "{name}". {suggest(name, self._names)}'
+    @classmethod
+    @functools.lru_cache(256)  # `hasattr` and `getattr` with a default may ask for every row
+    def _no_field(cls, name: str) -> str:
+        return f'This Record has no field "{name}". {suggest(name, cls._names)}'
 
 
 def positional_names(count: int) -> tuple[str, ...]:

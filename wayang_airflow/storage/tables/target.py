@@ -36,6 +36,7 @@ from wayang_airflow.storage.write.identity import RunIdentity
 from wayang_airflow.storage.write.keyed.events import ORIGIN, Merge
 from wayang_airflow.storage.write.keyed.hidden import HiddenEvents
 from wayang_airflow.storage.write.modes import WriteMode
+from wayang_airflow.storage.write.sinks import is_refreshed
 from wayang_airflow.storage.write.state import FileState
 from wayang_airflow.storage.write.target import (
     SEAL,
@@ -48,6 +49,9 @@ from wayang_airflow.storage.write.target import (
     partition_name,
 )
 from wayang_airflow.types.elements import records_of
+
+# A refresh writes again each file that holds a touched row.
+_REFRESHED_FILE_BYTES = 32 << 20
 
 
 def begin_write(
@@ -65,7 +69,8 @@ def begin_write(
             return _NoTable(table.target, env, "there were no rows to take its columns' types from", untyped)
         check_partitioned(mode, bool(mode.partition_by), table.target)
         version = table.draft(columns, mode.partition_by)
-    return TargetWrite(sink, LakeTarget(table, version, mode, env, columns, merge), mode, env, columns)
+    target = LakeTarget(table, version, mode, env, columns, merge, is_refreshed(sink))
+    return TargetWrite(sink, target, mode, env, columns)
 
 
 class LakeTarget(Target):
@@ -79,11 +84,14 @@ class LakeTarget(Target):
         env: JobEnvironment,
         columns: pa.Schema,
         merge: Merge | None = None,
+        is_refresh: bool = False,
     ) -> None:
         self._table, self._mode, self._env, self._columns, self._merge = table, mode, env, columns, merge
         self.name, self.key, self.write_id = table.target, version.key, uuid.uuid4().hex[:12]
         self._move_to(version)
         layout, run, appending = self._layout, RunIdentity.of(env), mode.name == "append"
+        if is_refresh and layout.file_bytes == type(layout).file_bytes:
+            layout = replace(layout, file_bytes=_REFRESHED_FILE_BYTES)
         #: These write the table's files, and the new rows. For a merge, those are staged apart.
         self._files = TableWriter(self.name, layout, run, self.write_id, appending, WriteResources.of(env))
         self._staging = self._writer_for_staging()
