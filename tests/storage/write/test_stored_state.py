@@ -57,3 +57,23 @@ def test_a_receipt_lets_only_its_run_replace_the_file(attempt, sample):
         sample.write(rows(attempt("other"), 2), mode="error")
     sample.write(rows(attempt("sample"), 2), mode="error")
     assert sample.column("id") == [2]
+
+
+def take_new(plan):
+    """A file's URL is part of the progress, and this one is the same wherever the test runs."""
+    files = plan.read_json("/proc/self/cwd/inbox/", only_new=True)
+    table = plan.read_delta_table("delta", only_new="sample")
+    return files.select("id", "note"), table.select("id")
+
+
+@on("sqlite")
+def test_the_progress_of_only_new_goes_on(attempt, target, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(SAMPLES / "delta", "delta")
+    Path("inbox").mkdir()
+    Path("inbox/taken.json").write_text('{"id": 100, "note": "a"}')
+    target.database.execute((SAMPLES.parent / "progress.sql").read_text(encoding="utf-8"))
+    Path("inbox/new.json").write_text('{"id": 101}')
+    rows(attempt(), 50).write_delta_table("delta")
+    assert [target.write(new)["rows"] for new in take_new(attempt("next"))] == [1, 1]
+    assert target.column("id") == [*range(20), 50, 99, 100, 101]
