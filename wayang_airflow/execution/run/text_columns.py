@@ -53,8 +53,13 @@ class _Faults(NamedTuple):
 
 def keep_text(roots: Sequence[ops.Operator], env: JobEnvironment) -> None:
     """Tells the opened sources of `roots` which of their inferred columns stay text."""
-    stored = functools.cache(lambda sink: sink.stored_schema(env) or pa.schema([]))
     sinks = [root.sink for root in roots if isinstance(root, ops.Write)]
+    schemas: dict[int, pa.Schema] = {}  # by id, since a plugin's sink need not be hashable
+
+    def stored(sink: Sink) -> pa.Schema:
+        if id(sink) not in schemas:
+            schemas[id(sink)] = sink.stored_schema(env) or pa.schema([])
+        return schemas[id(sink)]
 
     def is_in_doubt(source: OpenSource, name: str) -> bool:
         """One day's codes may all look like plain numbers."""
