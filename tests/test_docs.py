@@ -1,5 +1,9 @@
-"""The `python` blocks of each page run from top to bottom, in an empty folder. Its links lead somewhere."""
+"""The `python` blocks of each page run from top to bottom, in an empty folder. Its links lead somewhere.
 
+A page's `text` blocks are all that it prints, with `...` for what varies between runs.
+"""
+
+import doctest
 import re
 import runpy
 from pathlib import Path
@@ -9,7 +13,7 @@ import pytest
 from wayang_airflow.core import properties
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def examples(page, language="python"):
@@ -23,8 +27,9 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     # Functions translate only when their source is in a file.
     (tmp_path / "examples.py").write_text("\n".join(examples(page)))
     assert runpy.run_path(str(tmp_path / "examples.py"), run_name="__main__")
-    if page.name in ("guides.md", "recipes.md"):
-        assert capsys.readouterr().out == "".join(examples(page, "text"))
+    shown, printed = "".join(examples(page, "text")), capsys.readouterr().out
+    if shown:
+        assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
 
 
 def anchors(page):
@@ -38,6 +43,12 @@ def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / path if path else page
         assert target.exists() and (not anchor or anchor in anchors(target)), f"{path}#{anchor}"
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs" / "README.md"
+    listed = {index.parent / path for path in re.findall(r"\]\(([^)]*)\)", index.read_text())}
+    assert listed == set(index.parent.rglob("*.md")) - {index}
 
 
 def test_every_property_is_documented():
