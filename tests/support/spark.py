@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.processes import free_port, serve
+from wayang_airflow.platforms.spark.failures import ExecutorTraceback
 
 _JAVA_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=256m"
 #: For small data, where starting up and planning are all the work there is.
@@ -108,3 +109,12 @@ def connect_server(folder):
     command += ["--class", "org.apache.spark.sql.connect.service.SparkConnectServer"]
     with serve(command, port, folder / "connect.log", _server_env(folder), cwd=folder):
         yield port
+
+
+def may_leave_files(error):
+    """Spark does not wait for the other tasks of a job that fails, so one may finish its file afterwards."""
+    while error is not None:
+        if isinstance(error, ExecutorTraceback) or type(error).__module__.startswith(("pyspark", "py4j")):
+            return True
+        error = error.__cause__
+    return False

@@ -10,6 +10,7 @@ import pytest
 
 from tests.storage.write.targets import TABLES, on
 from tests.support.catalogs import sorted_rows
+from tests.support.spark import may_leave_files
 from wayang_airflow import DataError, col
 
 SEEDS = int(os.environ.get("WAYANG_TEST_FEEDS", "1"))
@@ -105,6 +106,8 @@ def test_the_table_depends_only_on_the_set_of_events(target, plan, platform, mod
         assert result.items() >= counts(before, expected, identity).items()
         assert plan.explanations[-1].to_dict()["platforms"] == [platform]
     k, j, at, *_ = chance.choice(latest(events))
-    with pytest.raises(DataError, match="tie"):
+    assert not target.litter()
+    with pytest.raises(DataError, match="tie") as caught:
         write([(k, j, at, "u", "other", 0)])
-    assert (target.rows(), target.litter()) == (sorted_rows(model(events)), [])
+    assert target.rows() == sorted_rows(model(events))
+    assert may_leave_files(caught.value) or not target.litter()

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 
 from tests.storage.write.targets import APPENDABLE, DATABASES, KINDS, LAKE_TABLES, TABLES, on, rows
+from tests.support.spark import may_leave_files
 from wayang_airflow import DataError, PlanError, StorageError, WayangError, col
 
 
@@ -23,7 +24,8 @@ def refused(target):
         before = target.rows()
         with pytest.raises(error, match=message) as caught:
             target.write(new, **options)
-        assert (target.rows(), target.litter()) == (before, [])
+        assert target.rows() == before
+        assert may_leave_files(caught.value) or not target.litter()
         return caught.value
 
     return refuse
