@@ -68,8 +68,7 @@ def test_a_failed_job_changes_no_sink_and_leaves_nothing(plan, local, tmp_path, 
     with pytest.raises(FunctionError) as caught:
         plan.build_and_execute()
     after = sorted(tmp_path.rglob("*"))
-    assert [path for path in after if path.suffix == ".parquet"] == list(folder.glob("*.parquet"))
-    assert local.read_parquet(folder).count() == 1
+    assert list(tmp_path.rglob("*.parquet")) == [path for path in before if path.suffix == ".parquet"]
     assert may_leave_files(caught.value) or after == before
 
 

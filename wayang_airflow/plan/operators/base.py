@@ -6,7 +6,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transform
 
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.core.load_formula import LoadProfileEstimator
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 NamedExprs = tuple[tuple[str, Expr], ...]
 Argument = Key | Expr
+_Op = TypeVar("_Op", bound="Operator")
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Hints:
     is_part: bool = False
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Operator:
     KIND: ClassVar[str]
     #: Those of its class. Read them through `traits`, since arguments may change them.
@@ -190,14 +191,20 @@ def _fields(op: Operator) -> tuple[str, ...]:
     return _FIELDS[type(op)]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass_transform(frozen_default=True, eq_default=False)
+def operator(cls: type[_Op]) -> type[_Op]:
+    """Operators are compared by identity, and a dataclass's own repr would print the whole plan."""
+    return dataclass(frozen=True, eq=False, repr=False)(cls)
+
+
+@operator
 class Binary(Operator):
     INPUTS = ("left", "right")
     left: Operator
     right: Operator
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Variadic(Operator):
     sources: tuple[Operator, ...]
 

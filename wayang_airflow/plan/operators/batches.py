@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from wayang_airflow.expressions.nodes import Col
 from wayang_airflow.plan.functions import ColumnKey, Key, Udf
-from wayang_airflow.plan.operators.base import Operator
+from wayang_airflow.plan.operators.base import Operator, operator
 from wayang_airflow.plan.operators.relational import AsRecords
 from wayang_airflow.plan.operators.traits import Holds, InputScope, Ordering, RowCount, Traits
 
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
 FrameFormat = Literal["arrow", "pandas", "polars"]
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class MapFrames(Operator):
     """While its type is PENDING, the job hands it to `Executor.discover` and not to `run`."""
 
@@ -34,14 +33,14 @@ class MapFrames(Operator):
         return AsRecords(self.source, self.record_type, expected=self.expected, needed_by=self.place)
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class MapBatches(MapFrames):
     KIND = "map_batches"
     TRAITS = Traits(InputScope.PARTITION, RowCount.MULTIPLE, Ordering.KEPT, is_relational=True)
     batch_size: int | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class MapGroups(MapFrames):
     """An engine first brings each group's rows together, in the order that they had."""
 

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.functions import Udf
-from wayang_airflow.plan.operators.base import Argument, NamedExprs, Operator, Variadic
+from wayang_airflow.plan.operators.base import Argument, NamedExprs, Operator, Variadic, operator
 from wayang_airflow.plan.operators.traits import Holds, InputScope, Ordering, Role, RowCount, Traits
 
 if TYPE_CHECKING:
     from wayang_airflow.plan.sinks import Sink
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Check(Operator):
     KIND = "check"
     TRAITS = Traits(
@@ -43,7 +43,7 @@ class Check(Operator):
         return (self.condition,)
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class GroupCheck(Check):
     """Its condition is an aggregate, which each group must meet. With no keys, all rows are one group."""
 
@@ -58,7 +58,7 @@ class GroupCheck(Check):
         return (self.condition, *(expr for _, expr in self.keys))
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Quarantine(Check):
     """Gives only the rows that pass. Before planning it becomes a Filter, and a Write of the others."""
 
@@ -66,14 +66,14 @@ class Quarantine(Check):
     sink: Sink = field(kw_only=True)
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Quarantined(Check):
     """Counts rows on their way to a quarantine, all of which have failed."""
 
     TRAITS = Check.TRAITS
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class LoopHead(Operator):
     """Stands for the loop's current data in its body; `source` is the data of the first round."""
 
@@ -82,7 +82,7 @@ class LoopHead(Operator):
     source: Operator
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Loop(Variadic):
     """`sources` are the head, the body's result and, for `do_while`, its convergence elements."""
 
@@ -93,7 +93,7 @@ class Loop(Variadic):
     is_done: Callable[[list[Any]], Any] | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class RankPages(Operator):
     """Expanded into a loop of column operators before planning."""
 

@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from wayang_airflow.plan.operators.base import Binary, Operator
+from wayang_airflow.plan.operators.base import Binary, Operator, operator
 from wayang_airflow.plan.operators.traits import Holds, InputScope, Ordering, RowCount, Traits
 
 if TYPE_CHECKING:
     pass
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Count(Operator):
     KIND = "count"
     TRAITS = Traits(InputScope.WHOLE, RowCount.ONE, names_its_columns=True)
     source: Operator
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Limit(Operator):
     KIND = "limit"
     TRAITS = Traits(
@@ -34,7 +33,7 @@ class Limit(Operator):
     count: int
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Distinct(Operator):
     """None equals None, and NaN equals NaN."""
 
@@ -43,7 +42,7 @@ class Distinct(Operator):
     source: Operator
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Union(Binary):
     """Both inputs have the operator's own type, unless that is OBJECT."""
 
@@ -51,7 +50,7 @@ class Union(Binary):
     TRAITS = Traits(InputScope.ROW, RowCount.STATED, passes_elements=True)
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Intersect(Binary):
     """The distinct elements of `left` that `right` holds too. Input types are as for Union."""
 
@@ -59,13 +58,13 @@ class Intersect(Binary):
     TRAITS = Traits(InputScope.KEY, RowCount.FEWER, holds=Holds.INPUT, passes_elements=True)
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Cartesian(Binary):
     KIND = "cartesian"
     TRAITS = Traits(InputScope.WHOLE, RowCount.PRODUCT, holds=Holds.SMALLER_INPUT)
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Sample(Operator):
     """Exactly `size` elements, or all; for "bernoulli", about that many. Without replacement."""
 
@@ -80,7 +79,7 @@ class Sample(Operator):
     method: str = "any"
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class ZipWithId(Operator):
     KIND = "zip_with_id"
     TRAITS = Traits(InputScope.WHOLE, RowCount.SAME, Ordering.KEPT, is_arbitrary=True)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.expressions.nodes import Expr
-from wayang_airflow.plan.operators.base import Operator
+from wayang_airflow.plan.operators.base import Operator, operator
 from wayang_airflow.plan.operators.traits import InputScope, Ordering, Role, RowCount, Traits
 
 if TYPE_CHECKING:
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
     from wayang_airflow.plan.sources import OpenSource, Scan, Source
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Read(Operator):
     """A source's elements. Engines read `scan`, whose type is the operator's."""
 
@@ -29,7 +28,7 @@ class Read(Operator):
     scan: Scan | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Collection(Operator):
     """`elements` is a list, or an Arrow table with the operator's `type.schema`."""
 
@@ -39,7 +38,7 @@ class Collection(Operator):
     elements: Any
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Held(Operator):
     """The kept result of an earlier stage. Only the job itself handles it."""
 
@@ -55,7 +54,7 @@ class Held(Operator):
     lacks_columns: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Collect(Operator):
     """Brings elements to the calling process, as a list or as an Arrow table, or calls `each` on them."""
 
@@ -70,7 +69,7 @@ class Collect(Operator):
         return self.as_arrow
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Write(Operator):
     """Its input already has the form that the sink accepts."""
 

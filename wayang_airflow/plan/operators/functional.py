@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from wayang_airflow.expressions.nodes import Col, Expr
 from wayang_airflow.plan.functions import Key, Udf
-from wayang_airflow.plan.operators.base import Argument, Binary, Hints, Operator, Variadic
+from wayang_airflow.plan.operators.base import Argument, Binary, Hints, Operator, Variadic, operator
 from wayang_airflow.plan.operators.traits import Holds, InputScope, Ordering, RowCount, Traits
 
 if TYPE_CHECKING:
     from wayang_airflow.plan.custom import CustomOperator
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Map(Operator):
     KIND = "map"
     TRAITS = Traits(InputScope.ROW, RowCount.SAME, Ordering.KEPT, names_its_columns=True)
@@ -31,7 +31,7 @@ class Map(Operator):
         return {name: expr.name for name, expr in copied.items() if isinstance(expr, Col)}
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class FlatMap(Operator):
     KIND = "flat_map"
     TRAITS = Traits(InputScope.ROW, RowCount.MULTIPLE, Ordering.KEPT, names_its_columns=True)
@@ -42,7 +42,7 @@ class FlatMap(Operator):
         return (self.udf,)
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class MapPartitions(Operator):
     """`udf` gets an iterator over one partition, and returns an iterable."""
 
@@ -52,7 +52,7 @@ class MapPartitions(Operator):
     udf: Udf
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Filter(Operator):
     KIND = "filter"
     TRAITS = Traits(
@@ -71,7 +71,7 @@ class Filter(Operator):
         return (self.condition,)
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class _Grouping(Operator):
     source: Operator
     key: Key | None
@@ -85,7 +85,7 @@ class _Grouping(Operator):
         return () if self.key is None else (self.key,)
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Reduce(_Grouping):
     """One element for each key; with no key, one in all, or none for empty input."""
 
@@ -94,7 +94,7 @@ class Reduce(_Grouping):
     udf: Udf
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Group(_Grouping):
     """One list for each key; with no key, one list in all, even when it is empty."""
 
@@ -102,7 +102,7 @@ class Group(_Grouping):
     TRAITS = Traits(InputScope.KEY, RowCount.PER_KEY, holds=Holds.INPUT)
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class GroupMap(_Grouping):
     """A Group and the Map that reads it, as one, so that an engine need not make the lists."""
 
@@ -125,7 +125,7 @@ class GroupMap(_Grouping):
         return Map(group, self.udf, id=self.id, hints=self.hints, inferred=self.inferred, may_translate=False)
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Sort(Operator):
     """A ColumnKey carries its own directions, so `descending` applies to functions only."""
 
@@ -146,7 +146,7 @@ class Sort(Operator):
         return (self.key,)
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class _Matching(Binary):
     left_key: Key
     right_key: Key
@@ -156,7 +156,7 @@ class _Matching(Binary):
         return self.left_key, self.right_key
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Join(_Matching):
     """Tuple2 of each matching pair. Both keys are functions, or both are ColumnKeys."""
 
@@ -164,7 +164,7 @@ class Join(_Matching):
     TRAITS = Traits(InputScope.KEY, RowCount.MATCHES, holds=Holds.SMALLER_INPUT)
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class CoGroup(_Matching):
     """Tuple2 of two lists for every key. A column key with a NULL forms one group on each side."""
 
@@ -172,7 +172,7 @@ class CoGroup(_Matching):
     TRAITS = Traits(InputScope.KEY, RowCount.PER_KEY, holds=Holds.INPUT)
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Custom(Variadic):
     KIND = "custom"
     TRAITS = Traits(InputScope.WHOLE, RowCount.UNKNOWN)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.functions import ColumnKey, Key
 from wayang_airflow.plan.joins import joined_columns
-from wayang_airflow.plan.operators.base import Argument, Binary, NamedExprs, Operator, Variadic
+from wayang_airflow.plan.operators.base import Argument, Binary, NamedExprs, Operator, Variadic, operator
 from wayang_airflow.plan.operators.traits import Holds, InputScope, Ordering, RowCount, Traits
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 JoinKind = Literal["inner", "left", "right", "full", "semi", "anti", "cross"]
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class AsRecords(Operator):
     """Brings any elements to the operator's table type. Inference inserts it where columns are needed.
 
@@ -57,7 +57,7 @@ class AsRecords(Operator):
         return self.needed_by or super().place
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Project(Operator):
     """Records of exactly these columns."""
 
@@ -71,7 +71,7 @@ class Project(Operator):
         return self.columns
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class EditColumns(Operator):
     """`with_columns`, `drop` and `rename`. Inference turns it into a Project once the columns are known."""
 
@@ -83,7 +83,7 @@ class EditColumns(Operator):
     rename: Mapping[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Aggregate(Operator):
     """The keys, then the aggregates, which may be expressions over aggregate calls. No keys: one row."""
 
@@ -108,7 +108,7 @@ class Aggregate(Operator):
         return (*self.keys, *self.aggregates)
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class JoinRecords(Binary):
     """Flat Records, whose columns `joins.joined_columns` lists."""
 
@@ -144,7 +144,7 @@ class JoinRecords(Binary):
         return {name: source for name, source in pairs if source is not None}
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class DropDuplicates(Operator):
     """For each key, the row with the greatest `keep_max`, then the greatest other columns in order.
 
@@ -167,7 +167,7 @@ class DropDuplicates(Operator):
         return (*self.keys, *self.keep_max)
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Query(Variadic):
     """One SELECT in DuckDB's dialect. `tables` names each of `sources`."""
 

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal
 
 from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit
 from wayang_airflow.plan.functions import ColumnKey, Key
-from wayang_airflow.plan.operators.base import Argument, Binary, Operator
+from wayang_airflow.plan.operators.base import Argument, Binary, Operator, operator
 from wayang_airflow.plan.operators.relational import Aggregate
 from wayang_airflow.plan.operators.traits import Holds, InputScope, Ordering, Role, RowCount, Traits
 
 Direction = Literal["backward", "forward"]
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Explode(Operator):
     """A row for each item of the list in `column`, with the item in the list's place."""
 
@@ -37,7 +37,7 @@ class Explode(Operator):
         return {name: name for name in _names(self.source) if name != self.column}
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Unnest(Operator):
     """A struct's fields in its place. Inference turns it into a Project once the columns are known."""
 
@@ -51,7 +51,7 @@ class Unnest(Operator):
         return (Col(self.column),)
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Unpivot(Operator):
     """A row for each row and column of `on`. Inference turns it into a union of Projects."""
 
@@ -68,7 +68,7 @@ class Unpivot(Operator):
         return tuple(map(Col, (*self.index, *(self.on or ()))))
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Pivot(Operator):
     """Spreads rows that are unique in `index` and `on`. The job finds those of `on`, then runs `over`."""
 
@@ -104,7 +104,7 @@ class Pivot(Operator):
         return only if self.missing is None else Call("coalesce", (only, Lit(self.missing)))
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Neighbours(Binary):
     """The left rows, each with the nearest `right_on` that a right row of the same `by` has.
 

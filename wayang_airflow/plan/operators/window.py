@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from wayang_airflow.expressions.nodes import Col, Expr
 from wayang_airflow.plan.functions import ColumnKey, Key
-from wayang_airflow.plan.operators.base import Argument, NamedExprs, Operator
+from wayang_airflow.plan.operators.base import Argument, NamedExprs, Operator, operator
 from wayang_airflow.plan.operators.traits import Holds, InputScope, Ordering, RowCount, Traits
 
 
-@dataclass(frozen=True, eq=False)
+@operator
 class Window(Operator):
     """Each row with more columns, each of them one call over the rows of its partition.
 

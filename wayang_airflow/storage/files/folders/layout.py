@@ -11,7 +11,6 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from wayang_airflow.core.errors import DataError, PlanError, StorageError, suggest
-from wayang_airflow.storage.files import values
 from wayang_airflow.storage.files.folders import names
 from wayang_airflow.storage.stores import File
 from wayang_airflow.types.widening import common_type
@@ -31,6 +30,8 @@ class Layout:
     def of(
         cls, schema: pa.Schema, partition_by: tuple[str, ...], notes: dict[str, str], target: str
     ) -> Layout:
+        from wayang_airflow.storage.files import values  # reading needs no pyarrow.compute, which is slow
+
         if not len(schema):
             return cls(schema)
         for name in partition_by:
