@@ -31,12 +31,12 @@ case " $* " in *" apache-airflow==3.1."*) set -- "$@" "structlog<25.5" ;; esac
 
 mkdir dags
 cat >dags/installed.py <<'DAG'
-from importlib.resources import files
 from importlib.util import find_spec
 
 from airflow.sdk import dag, task
 
 from wayang_airflow import PlanBuilder, Record, WayangContext, col
+from wayang_airflow.provider.plugin import tab_page
 
 
 @dag
@@ -50,7 +50,7 @@ def installed():
         assert total.collect()[0].total == 499_500
         assert plan.explanations[0].to_dict()["operators"][1]["translated"]
         assert "<script" in plan.explanations[0].to_html()
-        assert (files("wayang_airflow.provider") / "tab.js").is_file()
+        assert "wayang_tries" in tab_page()
         if find_spec("onnxruntime"):
             from wayang_airflow.ml import MachineLearning
 

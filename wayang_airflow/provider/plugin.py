@@ -23,11 +23,11 @@ class TabPage:
 
         response: Response = PlainTextResponse("Not found", status_code=404)
         if scope["path"].endswith("/wayang/tab"):
-            response = HTMLResponse(_page(), headers={"Cache-Control": "no-cache"})
+            response = HTMLResponse(tab_page(), headers={"Cache-Control": "no-cache"})
         await response(scope, receive, send)
 
 
-def _page() -> str:
+def tab_page() -> str:
     from importlib.resources import files
 
     from wayang_airflow.execution.explain.drawing import render_page
