@@ -14,6 +14,12 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 USER = "admin"  # the one user that Airflow has by default
+#: Airflow's own limits, of 5 to 50 s, fail tasks before they start on a busy machine.
+PATIENCE = {
+    "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": "240",
+    "AIRFLOW__DAG_PROCESSOR__DAG_FILE_PROCESSOR_TIMEOUT": "300",
+    "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": "120",
+}
 
 
 class LocalAirflow:
@@ -43,6 +49,7 @@ class LocalAirflow:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")}
         self.env = {
             **inherited,
+            **PATIENCE,
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}",
             "AIRFLOW_HOME": str(home),
             "WAYANG_HOME": str(home / "wayang"),
@@ -55,13 +62,11 @@ class LocalAirflow:
             "AIRFLOW__API_AUTH__JWT_SECRET": secrets.token_urlsafe(64),
             "AIRFLOW__API__BASE_URL": self.url,
             "AIRFLOW__DAG_PROCESSOR__PARSING_PROCESSES": "1",
-            # Both default to 5 s, which on a busy machine fails requests, and tasks before they start.
             "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": (
                 postgres.replace("://", "+psycopg2://", 1)
                 if postgres
-                else f"sqlite:///{self.database}?timeout=15"
+                else f"sqlite:///{self.database}?timeout=15"  # not 5 s, for a busy machine
             ),
-            "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": "120",
             "AIRFLOW__LOGGING__COLORED_CONSOLE_LOG": "False",
             "SPARK_LOCAL_IP": "127.0.0.1",
         }

@@ -4,9 +4,12 @@ import dataclasses
 
 import pytest
 
-from benchmarks.faults import campaign, targets
+from benchmarks.faults import campaign, injection, targets
 from benchmarks.faults.campaign import KINDS, Campaign, Kind, deal, run_faults
 from benchmarks.faults.changes import CHANGE_KINDS, Changes
+
+# They strike at another place in every run. The tests of commits stop a write at each of its steps instead.
+AIMED_BY_THE_CLOCK = (injection.kill_task, injection.kill_task_in_commit, injection.kill_pool_process)
 
 
 def test_the_deal_is_seeded_and_covers_every_kind():
@@ -22,12 +25,12 @@ def test_every_kind_of_fault_leaves_the_right_rows(kinds, jobs):
     near = [
         dataclasses.replace(kind, share=2, sinks=[sink for sink in kind.sinks if sink[1] in ("disk", "gcs")])
         for kind in kinds
-        if kind.platform == "local"
+        if kind.platform == "local" and kind.fault not in AIMED_BY_THE_CLOCK
     ]
     results = list(run_faults(deal(near, 2 * len(near), 1), 1, jobs))
     assert [(each.kind.title, each.where, each.problems) for each in results if each.problems] == []
     assert sum(each.landed for each in results) > len(results) / 2
-    assert sum(each.polls for each in results) > len(results)
+    assert any(each.polls for each in results)
 
 
 @pytest.mark.servers

@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from tests.support.processes import wait_until
 from wayang_airflow import (
     CancelledError,
     FunctionError,
@@ -43,8 +44,8 @@ def test_a_timeout_cancels_and_commits_nothing_later(contexts, tmp_path):
 
     with pytest.raises(CancelledError, match="timeout"):
         loaded(contexts).for_each(lambda data: data.map(endless)).execute(timeout=0.3)
+    wait_until(lambda: all(each.name != "wayang-job" for each in threading.enumerate()), "the jobs to end")
     assert not (tmp_path / "b.txt").exists()
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("wayang-job")]
 
 
 def test_one_contexts_failure_is_raised(contexts):

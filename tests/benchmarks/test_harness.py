@@ -4,6 +4,7 @@ import pytest
 
 from benchmarks import harness
 from benchmarks.harness import BenchmarkError, Contender, Result
+from tests.support.processes import wait_until
 
 
 def python(code):
@@ -31,7 +32,12 @@ def test_a_wrong_or_failing_contender_stops_the_race(code, message):
 def test_peak_memory_counts_child_processes():
     child = python("import time; held = b'x' * 100_000_000; time.sleep(0.5)")
     parent = python(f"import subprocess; subprocess.run({child!r}); print(1)")
-    assert harness.race([Contender("a", parent)], 1, memory=True)["a"].peak_bytes > 100_000_000
+
+    def peak():
+        return harness.race([Contender("a", parent)], 1, memory=True)["a"].peak_bytes
+
+    # Memory is sampled, and a busy machine may take no sample while the child lives.
+    wait_until(lambda: peak() > 100_000_000, "a sample that holds the child")
 
 
 def test_a_table_replaces_only_the_previous_one(tmp_path):

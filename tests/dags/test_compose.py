@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from scripts.local_airflow import ROOT
+from scripts.local_airflow import PATIENCE, ROOT
 from tests.support.airflow_servers import FIRST_DAY, Airflow, totals
 from tests.support.processes import free_port, is_listening, serve, wait_until
 
@@ -60,6 +60,7 @@ class Stack(Airflow):
         }
         # Only what the image itself would provide.
         self.env = {name: value for name, value in self.env.items() if not name.startswith("AIRFLOW__")}
+        self.env.update(PATIENCE)
         self.env["SPARK_LOCAL_DIRS"] = str(home)
         self.env["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 

@@ -92,8 +92,10 @@ def test_on_s3_forced_to_spark_from_the_form_then_read_in_the_tab_and_cleared(pa
     page.goto("about:blank")  # the page of a running DAG keeps a core busy
     assert set(check_on_s3(run).values()) == set(placed(run, "land").values()) == {"spark"}
 
-    links = flights.call("GET", f"{run.path}/taskInstances/summarise/links")["extra_links"]
-    assert links["Wayang plan"] == run.tab_url("summarise")
+    def link():
+        return flights.call("GET", f"{run.path}/taskInstances/summarise/links")["extra_links"]["Wayang plan"]
+
+    assert wait_until(link, "the link, which a task may store after its state") == run.tab_url("summarise")
     tab = run.open_tab(page, "summarise")
     expect(tab.locator("header .chip")).to_have_text(["Spark"])
     assert {node.get_attribute("data-platform") for node in tab.locator(".node").all()} == {"spark"}

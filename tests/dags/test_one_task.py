@@ -9,6 +9,8 @@ from contextlib import closing
 
 import pytest
 
+from scripts.local_airflow import PATIENCE
+
 pytestmark = pytest.mark.servers
 
 DAG = """
@@ -36,6 +38,7 @@ def test_a_task_carries_rows_through_a_file_and_both_lake_tables_into_sqlite(tmp
     warehouse = {"conn_type": "iceberg", "host": "sqlite:///catalog.db", "extra": {"warehouse": "lake"}}
     env = {
         **{name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")},
+        **PATIENCE,
         "AIRFLOW_HOME": str(tmp_path),
         "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
         "AIRFLOW_CONN_WAREHOUSE": json.dumps(warehouse),

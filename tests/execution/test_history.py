@@ -140,6 +140,7 @@ def test_past_times_correct_the_formulas(planner, folder):
     stored = json.loads(file.read_text())
     [job] = stored["jobs"].values()
     threads = available_cores()
+    job["ns_per_call"] = {}  # as measured here, and so of any size
     job["times"] = {f"{threads} local": [100_000, 1, 50_000]}
     file.write_text(json.dumps(stored))
     assert estimates() == (["local"], True)  # an untried plan is taken to be as far off

@@ -7,7 +7,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.processes import wait_until
+from tests.support.processes import is_alive, wait_until
 
 pytestmark = [pytest.mark.servers, pytest.mark.spark]
 
@@ -41,15 +41,8 @@ def processes_of(run, task_id):
     return [task, *task.children(recursive=True)]
 
 
-def is_alive(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
 def assert_left_nothing(run, task_id, processes):
-    wait_until(lambda: not any(map(is_alive, processes)), f"the processes of {task_id} to end", 60)
+    wait_until(lambda: not any(map(is_alive, processes)), f"the processes of {task_id} to end")
     wait_until(lambda: run.state(task_id) == "failed", f"{task_id} to fail")
     folder = run.airflow.lake / "stopping" / task_id
     left = [

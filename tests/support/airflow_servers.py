@@ -24,12 +24,12 @@ _PREFIX = "/team/airflow"
 _CONFIG = """
 [scheduler]
 scheduler_idle_sleep_time = 0.5
+scheduler_health_check_threshold = 600
 [dag_processor]
 min_file_process_interval = 3600
-dag_file_processor_timeout = 300
 stale_dag_threshold = 3600
 [core]
-dagbag_import_timeout = 240
+task_success_overtime = 300
 auth_manager = auth_manager.GuestsReadNoXCom
 simple_auth_manager_users = admin:admin,guest:viewer
 [workers]

@@ -17,6 +17,7 @@ QUICK = {
     "spark.driver.extraJavaOptions": _JAVA_OPTIONS,
     "spark.sql.shuffle.partitions": "2",
     "spark.locality.wait": "0",
+    "spark.python.authenticate.socketTimeout": "300s",  # for a busy machine
     "spark.python.unix.domain.socket.enabled": "true",
     "spark.sql.ui.retainedExecutions": "10",
     "spark.sql.ui.explainMode": "simple",

@@ -79,7 +79,7 @@ def running_store(kind, folder):
     port = free_port()
     azurite = "--blobHost 127.0.0.1 --inMemoryPersistence --skipApiVersionCheck --disableTelemetry --silent"
     command = {
-        "s3": [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port],
+        "s3": [sys.executable, Path(__file__).with_name("s3_server.py"), port],
         "azure": [AZURITE, "--blobPort", port, *azurite.split()],
         "gcs": [sys.executable, Path(__file__).with_name("gcs_server.py"), port],
     }[kind]

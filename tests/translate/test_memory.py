@@ -14,7 +14,6 @@ import numpy as np
 import pytest
 
 from wayang_airflow import ExtendedFunction, PlanError
-from wayang_airflow.platforms.local import pool
 from wayang_airflow.translate.analysis.memory import deciding_memory
 
 NAMES, SEEN, CALLS, IDS, CHANCE = {}, set(), [], itertools.count(), random.Random()
@@ -137,8 +136,7 @@ def masked(row):
     return pseudonym(row % 5)
 
 
-def test_the_pool_leaves_it_here(make_plan, monkeypatch):
-    monkeypatch.setattr(pool, "_START_SECONDS", 0.01)
+def test_the_pool_leaves_it_here(make_plan, sending_a_row_takes):
     plan = make_plan(properties={"wayang.local.threads": 2})
     assert len(set(plan.load_collection(range(100)).map(masked).collect())) == 5
     assert "the cache of pseudonym()" in plan.explanations[-1].to_dict()["warnings"][0]

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from tests.support.processes import wait_until
 from wayang_airflow import WayangError, col
 from wayang_airflow.sql import sandbox
 
@@ -25,9 +26,7 @@ def test_no_connection_that_was_opened_ahead_outlasts_a_failed_job(make_plan, tm
         plan.sql("select * from t", t=plan.read_parquet(tmp_path / "absent.parquet")).collect()
     assert not sandbox._opened_ahead
     openers = [each for each in threading.enumerate() if each.name.startswith(("wayang-duck", "wayang-sand"))]
-    for opener in openers:
-        opener.join(10)
-    assert not any(opener.is_alive() for opener in openers)
+    wait_until(lambda: not any(opener.is_alive() for opener in openers), "their threads to end")
 
 
 @pytest.mark.parametrize(("least", "groups"), [(150, 50), (3, 197), (0, 200)])

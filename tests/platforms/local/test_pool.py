@@ -9,14 +9,12 @@ from dataclasses import dataclass
 import psutil
 import pytest
 
-from tests.support.processes import wait_until
+from tests.support.processes import is_alive, wait_until
 from wayang_airflow import CapacityError, ExtendedFunction, FunctionError
-from wayang_airflow.platforms.local import pool
 
 
 @pytest.fixture
-def plan(make_plan, monkeypatch):
-    monkeypatch.setattr(pool, "_START_SECONDS", 0.01)
+def plan(make_plan, sending_a_row_takes):
     children = set(psutil.Process().children())
     yield make_plan(properties={"wayang.local.threads": 2})
     assert set(psutil.Process().children()) <= children
@@ -49,7 +47,8 @@ def test_a_slow_function_moves_to_other_processes_and_runs_once_a_row(plan, tmp_
     assert (rows["map"], rows["filter"]) == (120, 60)
 
 
-def test_a_quick_function_stays_here(plan):
+def test_a_function_that_is_quicker_than_sending_its_rows_stays_here(plan, sending_a_row_takes):
+    sending_a_row_takes(60)
     rows = plan.load_collection(range(50_000)).map(lambda n: Result(n, os.getpid())).collect()
     assert {result.pid for result in rows} == {os.getpid()}
 
@@ -108,7 +107,7 @@ PARENT = os.getpid()
 
 def slow(n):
     if os.getpid() != PARENT:
-        print(os.getpid(), flush=True)
+        os.write(1, b"%d\\n" % os.getpid())
         time.sleep(600)
     time.sleep(0.02)
 
@@ -125,11 +124,7 @@ def test_a_script_needs_no_main_guard_and_its_death_ends_the_pool(tmp_path):
         workers = [psutil.Process(int(pid)) for pid in pids]
         script.kill()
     assert started == "started"
-
-    def has_ended(worker):
-        return not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE
-
-    wait_until(lambda: all(map(has_ended, workers)), "the pool to end")
+    wait_until(lambda: not any(map(is_alive, workers)), "the pool to end")
 
 
 def test_a_change_that_comes_late_keeps_the_function_here(plan):

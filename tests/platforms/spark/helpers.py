@@ -16,6 +16,6 @@ def conversions(plan):
 
 
 def held_by(session):
-    """The caches and views that a session has now."""
-    catalog = session._jsparkSession.sessionState().catalog()
-    return session.sparkContext._jsc.getPersistentRDDs().size(), catalog.getTempViewNames().size()
+    """The ids of a session's caches, and its views. Those of earlier tests may be collected at any time."""
+    views = session._jsparkSession.sessionState().catalog().getTempViewNames().mkString(" ")
+    return {*session.sparkContext._jsc.getPersistentRDDs(), *views.split()}

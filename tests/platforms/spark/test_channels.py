@@ -112,7 +112,7 @@ def test_shared_data_is_computed_once_cached_and_released(spark_plan, spark_engi
     a, b = (pq.read_table(tmp_path / name).sort_by("id") for name in "ab")
     assert a.num_rows == len(ORDERS) and a.equals(b)
     assert conversions(spark_plan) == [(spark_engine, f"{spark_engine}.cached")]
-    assert held_by(spark_session) == before
+    assert held_by(spark_session) <= before
 
 
 def test_a_broadcast_reaches_the_executors(spark_plan, spark_engine):
@@ -163,11 +163,12 @@ def test_a_custom_operator_must_return_its_channel(make_plan):
 
 
 def test_a_loop_keeps_its_lineage_partitions_and_caches_flat(spark_plan, spark_engine, spark_session):
-    rounds = []
+    rounds, before = [], held_by(spark_session)
 
     def watch(native, session):
         rdd = native._jrdd.rdd() if spark_engine == RDD else native._jdf.queryExecution().toRdd()
-        rounds.append((rdd.toDebugString().count("\n"), rdd.getNumPartitions(), held_by(session)[0]))
+        caches = [held for held in held_by(session) - before if isinstance(held, int)]
+        rounds.append((rdd.toDebugString().count("\n"), rdd.getNumPartitions(), len(caches)))
         return native
 
     def body(rows):

@@ -41,7 +41,7 @@ def test_an_error_names_its_place_keeps_its_cause_and_holds_nothing(spark_plan, 
     assert f"test_failures.py:{refuse.__code__.co_firstlineno + 1}" in message
     assert type(caught.value.__cause__) is Refused
     assert explained(spark_plan)["error"] == message
-    assert held_by(spark_session) == before
+    assert held_by(spark_session) <= before
     assert not list(tmp_path.glob("out/part-*"))
 
 
@@ -68,6 +68,7 @@ def test_a_cluster_with_no_executor_gives_a_warning(make_plan, monkeypatch):
     """A local session has only its driver, as a cluster has that grants nothing."""
     monkeypatch.setattr("wayang_airflow.platforms.spark.job.is_local", lambda master: False)
     monkeypatch.setattr("wayang_airflow.platforms.spark.job._EXECUTORS_SECONDS", 0)
+    monkeypatch.setattr(threading.Timer, "start", threading.Timer.run)  # or the job might end first
     plan = make_plan("spark")
     plan.load_collection([1]).collect()
     assert "no executor" in " ".join(explained(plan)["warnings"])
@@ -87,7 +88,5 @@ def test_cancelling_ends_the_spark_job_and_its_python(spark_plan, spark_session,
     threading.Thread(target=cancel).start()
     with pytest.raises(CancelledError):
         spark_plan.load_collection([1]).map(hang).write_text_file(tmp_path / "out.txt")
-    wait_until(
-        lambda: not tracker.getActiveJobsIds() and not tracker.getActiveStageIds(), "the job to end", 60
-    )
+    wait_until(lambda: not tracker.getActiveJobsIds() and not tracker.getActiveStageIds(), "the job to end")
     assert not (tmp_path / "out.txt").exists()

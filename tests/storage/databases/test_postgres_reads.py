@@ -169,7 +169,7 @@ def test_a_job_leaves_no_connection_open(postgres, read):
     postgres.execute("CREATE TABLE t AS SELECT generate_series(1, 2000000) AS n")
     assert len(read("t").limit(1).collect()) == 1
     ours = "SELECT 1 FROM pg_stat_activity WHERE application_name = 'wayang-airflow'"
-    wait_until(lambda: not postgres.run(ours), "the connections to close", 20)
+    wait_until(lambda: not postgres.run(f"{ours} AND datname = current_database()"), "them to close")
 
 
 def test_only_the_drivers_extras_reach_it(postgres, make_plan):

@@ -92,8 +92,7 @@ def test_one_of_many_creates_wins(bucket, root):
     def create(number):
         return root.store.create(root.prefix + "log/1", b"writer %d" % number)
 
-    # moto checks and writes in two steps, which S3 does not.
-    with ThreadPoolExecutor(1 if bucket.kind == "s3" else 8) as pool:
+    with ThreadPoolExecutor(8) as pool:
         won = list(pool.map(create, range(8)))
     assert won.count(True) == 1
     assert bucket.get("log/1") == b"writer %d" % won.index(True)

@@ -2,6 +2,7 @@
 
 import random
 from datetime import date, timedelta
+from functools import partial
 
 import pytest
 
@@ -16,6 +17,20 @@ from wayang_airflow.storage.stores.throttle import REQUESTS_AT_ONCE, throttle_of
 pytestmark = pytest.mark.servers
 
 
+@pytest.fixture
+def traffic_within(monkeypatch, tmp_path_factory):
+    """A pause of this process looks like one more round trip, so a miss gets a more patient server."""
+
+    def within(most, measure):
+        for seconds in (0.15, 0.6, 2.4):
+            monkeypatch.setattr(round_trips, "_QUIET_SECONDS", seconds)
+            if (traffic := measure(tmp_path_factory.mktemp("traffic"))).round_trips <= most:
+                return traffic
+        pytest.fail(f"{traffic.round_trips} round trips, not at most {most}")
+
+    return within
+
+
 @pytest.mark.parametrize(
     ("lay_out", "size", "most_requests"),
     [
@@ -27,10 +42,9 @@ pytestmark = pytest.mark.servers
         (round_trips.position_deletes, 22, 71),
     ],
 )
-def test_a_read_takes_few_round_trips(tmp_path, lay_out, size, most_requests):
-    traffic = round_trips.traffic_of(lambda s3: lay_out(s3, size), tmp_path)
+def test_a_read_takes_few_round_trips(traffic_within, lay_out, size, most_requests):
+    traffic = traffic_within(25, partial(round_trips.traffic_of, lambda s3: lay_out(s3, size)))
     assert len(traffic.requests) <= most_requests
-    assert traffic.round_trips <= 25
 
 
 @pytest.mark.parametrize(
@@ -42,11 +56,12 @@ def test_a_read_takes_few_round_trips(tmp_path, lay_out, size, most_requests):
         ("Delta", "Overwrite some rows of each file", 30),
     ],
 )
-def test_a_write_takes_few_round_trips(tmp_path, kind, write, files_read):
-    traffic = round_trips.traffic_of_write(kind, round_trips.WRITES[write], tmp_path, files=30)
+def test_a_write_takes_few_round_trips(traffic_within, kind, write, files_read):
+    traffic = traffic_within(
+        25, partial(round_trips.traffic_of_write, kind, round_trips.WRITES[write], files=30)
+    )
     reads = [r for r in traffic.requests if r.startswith("GET") and r.endswith(".parquet")]
     assert len(reads) <= files_read + 1  # the new file, too
-    assert traffic.round_trips <= 25
 
 
 NAMES = {
@@ -57,7 +72,7 @@ NAMES = {
 
 
 @pytest.mark.parametrize("naming", NAMES)
-def test_a_large_folder_is_listed_in_ranges_at_once(tmp_path, monkeypatch, naming):
+def test_a_large_folder_is_listed_in_ranges_at_once(traffic_within, tmp_path, monkeypatch, naming):
     """A hundred pages, of ten keys each."""
     list_pages = S3Store._list_pages
     monkeypatch.setattr(S3Store, "_list_pages", lambda *given: list_pages(*given[:3], given[3] or 10))
@@ -66,9 +81,13 @@ def test_a_large_folder_is_listed_in_ranges_at_once(tmp_path, monkeypatch, namin
     for path in (tmp_path / "lake" / key for key in (*keys, "c", "e")):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
-    with slow_s3(tmp_path, 0.1, in_rounds=True) as s3:
-        assert Bucket("lake", "s3://lake@lake", s3.endpoint, {"lake": s3.connection}).keys("d/") == keys
-        assert s3.traffic().round_trips < 50
+
+    def listed(_):
+        with slow_s3(tmp_path, round_trips._QUIET_SECONDS, in_rounds=True) as s3:
+            assert Bucket("lake", "s3://lake@lake", s3.endpoint, {"lake": s3.connection}).keys("d/") == keys
+            return s3.traffic()
+
+    traffic_within(50, listed)
 
 
 def test_a_store_that_throttles_gets_fewer_requests_at_once(make_proxy, short_pauses):

@@ -57,8 +57,9 @@ def test_every_call_outlasts_a_passing_fault(remote_bucket, proxy, store, fault)
 
 
 def test_a_silent_server_is_given_up_on_and_asked_again(remote_bucket, proxy, monkeypatch):
-    monkeypatch.setattr(logins, "REPLY_SECONDS", 1)
     remote_bucket.put("a", b"1")
+    monkeypatch.setattr(logins, "REPLY_SECONDS", 1)
+    monkeypatch.setattr(failures, "pause_after", lambda *_: 0.1)  # a busy server is silent, too
     hit = proxy.fail(Stall(3600))
     assert remote_bucket.through(proxy.url).get("a") == b"1"
     assert hit
