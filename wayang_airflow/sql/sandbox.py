@@ -1,36 +1,51 @@
-"""A DuckDB that can reach no file, for one look at a query. None outlasts its job, since a task may fork."""
+"""A DuckDB that can reach no file, for looking at queries. None outlasts its job, since a task may fork."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.sql.dialects.duckdb import SETTINGS
 
-#: They are all alike, so a job may take another's.
-_opened_ahead: dict[object, Future[Any]] = {}
+#: One for each running job. They are all alike, so a job may use another's.
+_idle: list[Future[Any]] = []
 
 
-def sandbox() -> Any:
-    """The caller closes it."""
+@contextmanager
+def sandbox() -> Iterator[Any]:
+    """What the caller creates in it is gone afterwards."""
     try:
-        _, opening = _opened_ahead.popitem()
-    except KeyError:
-        return _connect()
-    return opening.result()
+        opening = _idle.pop()
+    except IndexError:
+        with _connect() as connection:
+            yield connection
+        return
+    try:
+        with opening.result().cursor() as cursor:
+            yield cursor.execute("RESET disabled_optimizers; BEGIN")
+    finally:
+        _idle.append(opening)
 
 
 def open_sandbox_ahead(env: JobEnvironment) -> None:
     """Connecting takes 20 ms and leaves Python free."""
 
-    def close_if_unused(key: object) -> None:
-        if (opening := _opened_ahead.pop(key, None)) is not None:
-            opening.result().close()
+    def start() -> None:
+        opener = ThreadPoolExecutor(1, "wayang-sandbox")
+        _idle.append(opener.submit(_connect))
+        opener.shutdown(wait=False)
 
-    opener = ThreadPoolExecutor(1, "wayang-sandbox")
-    _opened_ahead[env.job_resources.get("sandbox", object, close_if_unused)] = opener.submit(_connect)
-    opener.shutdown(wait=False)
+    env.job_resources.get("sandbox", start, _close_idle)
+
+
+def _close_idle(_: None) -> None:
+    """One that is in use is closed by its user's job. Other jobs do without theirs."""
+    with suppress(IndexError):
+        while True:
+            _idle.pop().result().close()
 
 
 def _connect() -> Any:

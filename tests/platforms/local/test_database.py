@@ -24,7 +24,7 @@ def test_no_connection_that_was_opened_ahead_outlasts_a_failed_job(make_plan, tm
     plan = make_plan()
     with pytest.raises(WayangError, match="absent"):
         plan.sql("select * from t", t=plan.read_parquet(tmp_path / "absent.parquet")).collect()
-    assert not sandbox._opened_ahead
+    assert not sandbox._idle
     openers = [each for each in threading.enumerate() if each.name.startswith(("wayang-duck", "wayang-sand"))]
     wait_until(lambda: not any(opener.is_alive() for opener in openers), "their threads to end")
 

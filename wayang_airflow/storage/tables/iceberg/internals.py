@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import json
 import shutil
 import struct
 import tempfile
@@ -11,12 +12,16 @@ from contextlib import closing
 from typing import Any, NamedTuple
 
 from pyiceberg import manifest as manifests
+from pyiceberg.avro.decoder import new_decoder
 from pyiceberg.avro.file import AvroFile
-from pyiceberg.io import FileIO
+from pyiceberg.avro.reader import Reader
+from pyiceberg.avro.resolver import resolve_reader
+from pyiceberg.io import FileIO, InputFile
 from pyiceberg.manifest import ManifestContent, ManifestEntry, ManifestEntryStatus, ManifestFile
 from pyiceberg.table import CreateTableTransaction, Table
 from pyiceberg.table.update import TableRequirement, TableUpdate
 from pyiceberg.utils.config import Config, merge_config
+from pyiceberg.utils.schema_conversion import AvroSchemaConversion
 
 from wayang_airflow.storage.stores import logins
 
@@ -93,12 +98,8 @@ def live_entries(manifest: ManifestFile, io: FileIO) -> list[ManifestEntry]:
     """As `fetch_manifest_entry`, whose compiled decoder rounds a partition's doubles to 32 bits."""
     # Entries of data files may be written again, which takes PyIceberg's usual version.
     is_data = manifest.content == ManifestContent.DATA
-    with _ExactAvroFile(
-        io.new_input(manifest.manifest_path),
-        manifests.MANIFEST_ENTRY_SCHEMAS[manifests.DEFAULT_READ_VERSION if is_data else _WITH_REFERENCES],
-        read_types={-1: ManifestEntry, 2: manifests.DataFile},
-        read_enums={0: ManifestEntryStatus, 101: manifests.FileFormat, 134: manifests.DataFileContent},
-    ) as entries:
+    version = manifests.DEFAULT_READ_VERSION if is_data else _WITH_REFERENCES
+    with _ManifestFile(io.new_input(manifest.manifest_path), version) as entries:
         return [
             manifests._inherit_from_manifest(entry, manifest)
             for entry in entries
@@ -106,7 +107,29 @@ def live_entries(manifest: ManifestFile, io: FileIO) -> list[ManifestEntry]:
         ]
 
 
-class _ExactAvroFile(AvroFile[ManifestEntry]):
+@functools.lru_cache(maxsize=32)
+def _entry_reader(written: str, version: int) -> Reader:
+    """Making one takes longer than reading a small manifest, and a table's manifests share a few."""
+    return resolve_reader(
+        AvroSchemaConversion().avro_to_iceberg(json.loads(written)),
+        manifests.MANIFEST_ENTRY_SCHEMAS[version],
+        read_types={-1: ManifestEntry, 2: manifests.DataFile},
+        read_enums={0: ManifestEntryStatus, 101: manifests.FileFormat, 134: manifests.DataFileContent},
+    )
+
+
+class _ManifestFile(AvroFile[ManifestEntry]):
+    def __init__(self, file: InputFile, version: int) -> None:
+        super().__init__(file)
+        self._version = version
+
+    def __enter__(self) -> _ManifestFile:
+        with self.input_file.open() as stream:
+            self.decoder = new_decoder(stream.read())
+        self.header = self._read_header()
+        self.reader = _entry_reader(self.header.meta["avro.schema"], self._version)
+        return self
+
     def _read_block(self) -> int:
         records = super()._read_block()
         if self.block is not None and '"double"' in self.header.meta["avro.schema"]:
