@@ -1,6 +1,8 @@
 """Draws a plan and a history, and compares the refreshed target with a rebuild after every step.
 
-python -m tests.refresh.campaign --histories 2000 [--first 0] [--platform spark]
+The rebuild runs over the rows that the history wrote, held in memory, so it shares no scan with the refresh.
+
+python -m tests.refresh.campaign --histories 2000 [--first 0] [--steps 5] [--platform spark]
 """
 
 import argparse
@@ -8,6 +10,7 @@ import contextlib
 import math
 import os
 import random
+import signal
 import tempfile
 import time
 from collections import Counter
@@ -16,8 +19,9 @@ from unittest import mock
 
 import pyarrow as pa
 
-from tests.refresh.places import KINDS, SALES, SHOPS, Folder, day, place, sale, same_rows
+from tests.refresh.places import SALES, SHOPS, Folder, day, place, sale, same_rows
 from tests.refresh.plans import MARTS, STEPS
+from tests.support.spark import shared_session
 from wayang_airflow import Configuration, PlanBuilder, WayangContext, col
 from wayang_airflow.storage.write.contract import TargetWrite
 
@@ -26,7 +30,8 @@ _EVENTS = {
     "new_day": 8,
     "late_rows": 4,
     "delete": 3,
-    "update": 3,
+    "update": 2,
+    "upsert": 2,
     "change_shops": 4,
     "compact": 1,
     "expire": 0.4,
@@ -35,6 +40,9 @@ _EVENTS = {
     "write_target": 0.5,
     "nothing": 1,
 }
+_KINDS = ["delta", "delta", "folder", "folder", "iceberg"]
+#: For the jobs that are not under test.
+_PLAIN = {"wayang.core.platforms": "local", "wayang.core.history.enabled": False}
 
 
 class Killed(BaseException):
@@ -43,25 +51,27 @@ class Killed(BaseException):
 
 class History:
     def __init__(self, seed, root, properties):
-        self.random, self._properties = random.Random(seed), properties
+        self.random, self._properties = random.Random(seed), {"wayang.core.platforms": "local", **properties}
         draw = self.random
         # Seeds go through the marts in turn, so that a short campaign meets them all.
         self.mart = list(MARTS)[seed % len(MARTS)]
         self.steps, self.literal = draw.sample(list(STEPS), draw.choice([0, 1, 1, 2])), 0
-        kinds = [draw.choice(list(KINDS)), "delta", draw.choice(list(KINDS))]
+        kinds = [draw.choice(_KINDS), "delta", draw.choice(_KINDS)]
         if kinds[0] == kinds[2] == "iceberg":  # they would share a connection
             kinds[2] = "delta"
         self.sales, self.shops, self.target = (place(k, root / str(n)) for n, k in enumerate(kinds))
         self.requires, self.is_partitioned = draw.random() < 0.85, draw.random() < 0.4
+        self.requires &= self.mart != "groups"
         self.has_run_keys = draw.random() < 0.5
         self.log = [f"seed {seed}: {self.steps}, {self.mart}, {kinds}"]
         self._rows, self._days, self._ids, self._schema = [], 0, 0, SALES
+        self._shops, self._rebuilt = SHOPS.empty_table(), (None, None)
 
     def run(self, steps=7):
         """How each step was refreshed."""
         self.change_shops()
-        for _ in range(3):
-            self.new_day()
+        self.new_day()
+        self.new_day(days=2)
         methods = [self.refresh_and_compare()]
         for _ in range(steps):
             for event in self.random.choices(
@@ -70,6 +80,8 @@ class History:
                 self.log.append(event)
                 getattr(self, event)()
             methods.append(self.refresh_and_compare())
+        if self.random.random() < 0.15:
+            self.compare_with_an_overwrite()
         for each in (self.sales, self.target):
             getattr(each, "close", bool)()
         return methods[1:]
@@ -77,24 +89,24 @@ class History:
     @contextlib.contextmanager
     def plan(self, **properties):
         connections = {**self.sales.connections, **self.target.connections}
-        with WayangContext(
-            Configuration({"wayang.core.platforms": "local", **properties}), connections
-        ) as context:
+        with WayangContext(Configuration(properties or _PLAIN), connections) as context:
             yield PlanBuilder(context)
 
-    def mart_of(self, plan):
-        rows = self.sales.read(plan)
+    def mart_of(self, sales, shops):
         for step in self.steps:
-            rows = STEPS[step](rows, self.literal)
-        return MARTS[self.mart](rows, self.shops.read(plan))
+            sales = STEPS[step](sales, self.literal)
+        return MARTS[self.mart](sales, shops)
+
+    def write_mart(self, plan, **options):
+        if self.is_partitioned and self.mart in ("copy", "daily totals", "medians", "sql top of the day"):
+            options["partition_by"] = "day"
+        mart = self.mart_of(self.sales.read(plan), self.shops.read(plan))
+        self.target.write(mart, allow_empty=True, **options)
 
     def refresh(self):
         key = {"wayang.core.run-key": f"run {self._days}"} if self.has_run_keys else {}
         with self.plan(**self._properties, **key) as plan:
-            options = {"require_incremental": self.requires, "allow_empty": True}
-            if self.is_partitioned and self.mart in ("copy", "daily totals", "medians", "sql top of the day"):
-                options["partition_by"] = "day"
-            self.target.write(self.mart_of(plan), mode="refresh", **options)
+            self.write_mart(plan, mode="refresh", require_incremental=self.requires)
             return plan.explanations[-1].to_dict()["sinks"][0]
 
     def refresh_and_compare(self):
@@ -107,11 +119,24 @@ class History:
             sink = self.refresh()
         method = sink.get("refresh_method") or sink["refresh"]
         self.log.append(f"-> {method} {sink.get('refresh_reason') or ''}")
-        with self.plan() as plan:
-            wanted = self.mart_of(plan).to_arrow()
-            found = self.target.read(plan).to_arrow() if self.target.exists() else wanted.slice(0, 0)
-        assert same_rows(found, wanted), "\n".join(self.log)
+        assert same_rows(self.target.held(), self.rebuilt()), "\n".join(self.log)
         return method
+
+    def rebuilt(self):
+        inputs = pa.Table.from_pylist(self._rows, self._schema), self._shops, self.literal
+        if inputs != self._rebuilt[0]:
+            with self.plan() as plan:
+                self._rebuilt = inputs, self.mart_of(*map(plan.load_collection, inputs[:2])).to_arrow()
+        return self._rebuilt[1]
+
+    def compare_with_an_overwrite(self):
+        """As they are stored, with their types."""
+        refreshed = self.target.held()
+        with self.plan() as plan:
+            self.write_mart(plan, mode="overwrite")
+        overwritten = self.target.held()
+        assert same_rows(refreshed, overwritten), "\n".join(self.log)
+        assert not refreshed or refreshed.schema == overwritten.schema, "\n".join(self.log)
 
     def _racing(self):
         """Another run refreshes just before this one would commit."""
@@ -131,9 +156,9 @@ class History:
     def nothing(self):
         pass
 
-    def new_day(self):
-        self._days += 1
-        self._append([self._sale(self._days - 1) for _ in range(self.random.randint(2, 6))])
+    def new_day(self, days=1):
+        numbers, self._days = range(self._days, self._days + days), self._days + days
+        self._append([self._sale(number) for number in numbers for _ in range(self.random.randint(2, 6))])
 
     def late_rows(self):
         self._append([self._sale(self.random.randrange(self._days)) for _ in range(2)])
@@ -145,16 +170,24 @@ class History:
         changed = {"units": self.random.randint(1, 9), "shop": self.random.randint(1, 4)}
         self._rewrite_a_day(lambda rows: [{**rows[0], **changed}, *rows[1:]])
 
+    def upsert(self):
+        if isinstance(self.sales, Folder):
+            return self.update()
+        changed = {**self.random.choice(self._rows), "units": self.random.randint(1, 9), "city": "Bergen"}
+        rows = [changed, self._sale(self._days - 1)]
+        self._rows = [row for row in self._rows if row["id"] != changed["id"]] + rows
+        self._write(rows, mode="upsert", keys=["id"])
+
     def change_shops(self):
         draw = self.random
         shops = [
             (shop, draw.choice(["north", "south", None]), draw.randint(1, 2)) for shop in (1, 2, 3, 5, None)
         ]
         rows = pa.Table.from_pylist([dict(zip(SHOPS.names, s)) for s in draw.sample(shops, 3)], SHOPS)
+        mode = draw.choice(["overwrite", "overwrite", "append"])
+        self._shops = pa.concat_tables([self._shops, rows]) if mode == "append" else rows
         with self.plan() as plan:
-            self.shops.write(
-                plan.load_collection(rows), mode=draw.choice(["overwrite", "overwrite", "append"])
-            )
+            self.shops.write(plan.load_collection(rows), mode=mode)
 
     def compact(self):
         for table in (self.sales, self.target):
@@ -207,29 +240,50 @@ class History:
             self.sales.write(plan.load_collection(pa.Table.from_pylist(rows, self._schema)), **options)
 
 
+class Tally:
+    def __init__(self):
+        self.histories, self.methods, self.failed = 0, Counter(), []
+
+    def run(self, seed, history, steps):
+        try:
+            self.methods.update(history.run(steps))
+        except Exception as error:
+            self.failed.append(seed)
+            print(*history.log, f"{type(error).__name__}: {str(error)[:400]}", sep="\n  ", flush=True)
+        self.histories += 1
+
+    def show(self):
+        steps = self.methods.total()
+        shares = ", ".join(f"{name} {n:,} ({n / steps:.1%})" for name, n in self.methods.most_common())
+        print(
+            f"{self.histories:,} histories, failed seeds {self.failed}; {steps:,} steps: {shares}", flush=True
+        )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--histories", type=int, default=100)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--steps", type=int, default=5, help="refreshes of each history, after its first")
     parser.add_argument("--platform", default="local")
     parser.add_argument("--minutes", type=float, default=math.inf, help="start no history after so long")
     options = parser.parse_args()
-    methods, failed = Counter(), []
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    properties, tally = {"wayang.core.platforms": options.platform}, Tally()
     end = time.monotonic() + options.minutes * 60
-    for seed in range(options.first, options.first + options.histories):
-        if time.monotonic() > end:
-            break
-        with tempfile.TemporaryDirectory() as root:
-            os.environ["WAYANG_HOME"] = root
-            history = History(seed, Path(root), {"wayang.core.platforms": options.platform})
-            try:
-                methods.update(history.run())
-            except Exception as error:
-                failed.append(seed)
-                print(*history.log, f"{type(error).__name__}: {str(error)[:400]}", sep="\n  ", flush=True)
-    for method, steps in methods.most_common():
-        print(f"{method:<32}{steps:>7,}{steps / methods.total():>8.1%}")
-    raise SystemExit(f"These seeds failed: {failed}" if failed else 0)
+    with contextlib.ExitStack() as stack:
+        stack.callback(tally.show)
+        if options.platform == "spark":
+            properties["spark.master"] = stack.enter_context(shared_session()).sparkContext.master
+        for seed in range(options.first, options.first + options.histories):
+            if time.monotonic() > end:
+                break
+            with tempfile.TemporaryDirectory() as root:
+                os.environ["WAYANG_HOME"] = root
+                tally.run(seed, History(seed, Path(root), properties), options.steps)
+            if tally.histories % 25 == 0:
+                tally.show()
+    raise SystemExit(bool(tally.failed))
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import datetime as dt
 import shutil
 
 import pyarrow as pa
+import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from tests.support.catalogs import DeltaTable, IcebergTable
@@ -48,12 +49,32 @@ class Folder:
     def files(self):
         return sorted(self.folder.rglob("*.parquet"))
 
+    def held(self):
+        files = [str(file) for file in self.files()]
+        partitioning = ds.partitioning(pa.schema({"day": pa.date32()}), flavor="hive")
+        is_partitioned = any(self.folder.glob("day=*"))
+        return ds.dataset(files, partitioning=partitioning if is_partitioned else None).to_table()
+
     def copy_a_file(self):
         shutil.copy(file := self.files()[0], file.with_name(f"part-{len(self.files()):05}.parquet"))
         return pq.read_metadata(file).num_rows
 
 
-KINDS = {"delta": DeltaTable, "iceberg": IcebergTable, "folder": Folder}
+class _Table:
+    def held(self):
+        """Read by another library than ours."""
+        return self.arrow() if self.exists() else pa.table({})
+
+
+class Delta(_Table, DeltaTable):
+    pass
+
+
+class Iceberg(_Table, IcebergTable):
+    pass
+
+
+KINDS = {"delta": Delta, "iceberg": Iceberg, "folder": Folder}
 
 
 def place(kind, root):

@@ -1,8 +1,12 @@
 """Plans over sales and shops, drawn as some row-by-row steps and then one of the marts."""
 
 import zlib
+from datetime import date
 
-from wayang_airflow import Record, col, count, row_number
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wayang_airflow import Record, RecordType, col, count, row_number
 
 TOTALS = {
     "n": count(),
@@ -17,6 +21,14 @@ TOTALS = {
 
 def is_kept(row):
     return zlib.compress(b"%d" % row.id)[-1] % 7 != 0
+
+
+def with_more_units(batch, more):
+    return batch.set_column(batch.schema.get_field_index("units"), "units", pc.add(batch["units"], more))
+
+
+def spread(group):
+    return pa.table({"day": group["day"][:1], "spread": [pc.max(group["units"]).as_py() - len(group)]})
 
 
 #: Each keeps the columns of the sales. `k` is a literal that a history may edit.
@@ -129,6 +141,25 @@ MARTS = {
     "unpivot": lambda sales, shops: sales.unpivot(["units", "amount"], index=["day", "id"]),
     "pivot": lambda sales, shops: sales.pivot(
         "shop", [1, 2], index="day", values="units", aggregate_function="sum"
+    ),
+    "unnest": lambda sales, shops: sql("SELECT id, {'day': day, 'units': units} AS sold FROM sales")(
+        sales, shops
+    ).unnest("sold"),
+    "moving mean": lambda sales, shops: sales.select(
+        "shop",
+        "id",
+        mean=col("units").rolling_mean(2).over("shop", order_by="id"),
+        before=col("amount").shift().over("shop", order_by="id"),
+    ),
+    "batches": lambda sales, shops: (
+        sales.select("day", "units")
+        .map_batches(lambda batch: with_more_units(batch, 1), record_type=RecordType(day=date, units=int))
+        .with_deterministic()
+    ),
+    "groups": lambda sales, shops: (
+        sales.group_by("day")
+        .map_groups(spread, record_type=RecordType(day=date, spread=int))
+        .with_deterministic()
     ),
     "as-of join": lambda sales, shops: sales.join_asof(
         shops.rename({"size": "units"}), on="units", by="shop"
