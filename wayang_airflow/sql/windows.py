@@ -35,14 +35,23 @@ def window(op: Window, source: Relation, dialect: Dialect) -> Relation:
     texts = [_call_sql(call, _over(call, bound, names, dialect), names, op, dialect) for call in calls]
     added = [f"{text} AS c{index}" for index, text in enumerate(texts, len(source.columns))]
     body = f"SELECT {', '.join([*source.columns, *added, *source.order_columns])} FROM {rows.name}"
-    passed = steps.row_type(steps.leaves(source.type))
-    type = records_of(
-        (field.name, field.type) for field in [*passed.schema, *steps.row_type(calls, "a").schema]
-    )
+    type = with_calls(source.type, calls)
     inner = (call.args[0] if call.function == "trailing" else call for call in calls)
     risks = frozenset(call.function for call in inner if FUNCTIONS[call.function].may_fail(call))
     computed = Relation(new_name(), type, body, (rows,), source.order, source.derived, op, risks)
-    return steps.project(computed, [*steps.leaves(passed), *results], op.type, op, dialect)
+    return with_results(computed, results, op, dialect)
+
+
+def with_calls(source: ElementType, calls: Sequence[Expr]) -> ElementType:
+    """The input's columns, then one for each of the calls of `BoundWindow.split`."""
+    fields = [*steps.row_type(steps.leaves(source)).schema, *steps.row_type(calls, "a").schema]
+    return records_of((field.name, field.type) for field in fields)
+
+
+def with_results(computed: Relation, results: Sequence[Expr], op: Window, dialect: Dialect) -> Relation:
+    """The operator's output, from rows of the type `with_calls`."""
+    passed = steps.leaves(computed.type)[: len(op.source.type.leaves)]
+    return steps.project(computed, [*passed, *results], op.type, op, dialect)
 
 
 def _call_sql(call: Expr, over: str, names: Mapping[Expr, str], op: Window, dialect: Dialect) -> str:

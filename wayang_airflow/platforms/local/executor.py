@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, starmap
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -60,22 +60,25 @@ class LocalExecutor(Executor):
 
     def discover(self, op: ops.AsRecords | ops.MapFrames, data: Data) -> Data:
         from wayang_airflow.plan.tabulation import RowLayout, Tabulator
-        from wayang_airflow.platforms.rows.spill import ObjectSpool
 
-        # DuckDB takes a copy, in its own share of the memory, while these are still held.
-        budget = replace(self._rows.budget, memory=self._rows.budget.memory // 4)
-        tabulator, spool = Tabulator(op.results if isinstance(op, ops.MapFrames) else op), ObjectSpool(budget)
+        tabulator = Tabulator(op.results if isinstance(op, ops.MapFrames) else op)
         layouts: dict[RowLayout, None] = {}
-        for batch, layout in (
-            self._frame_function(op).tabulated(self._frame_input(op, data))
-            if isinstance(op, ops.MapFrames)
-            else map(tabulator.tabulate, self.elements(data))
-        ):
-            spool.add(batch)
+        schemas: set[pa.Schema] = set()
+
+        def noted(batch: pa.RecordBatch, layout: RowLayout) -> pa.RecordBatch:
             layouts[layout] = None
-        found = Data(LOCAL_ARROW, tabulator.merge(layouts), None, op.ordered)
-        batches = (conform(batch, found.type.schema, op.place) for batch in spool)
-        return self.keep(self.load(batches, found, LOCAL_ARROW))
+            schemas.add(batch.schema)
+            return batch
+
+        if isinstance(op, ops.MapFrames):
+            pairs = self._frame_function(op).tabulated(self._frame_input(op, data))
+        else:
+            pairs = map(tabulator.tabulate, self.elements(data))
+        kept = self._columns.buffered(starmap(noted, pairs))
+        type = tabulator.merge(layouts)
+        if schemas - {type.schema}:
+            kept = self._columns.buffered(conform(batch, type.schema, op.place) for batch in kept.drain())
+        return Data(LOCAL_ARROW, type, kept, op.ordered, kept.rows)
 
     def keep(self, data: Data) -> Data:
         if data.channel == LOCAL_ARROW:

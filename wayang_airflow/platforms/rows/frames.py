@@ -7,7 +7,6 @@ from itertools import groupby, pairwise
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from wayang_airflow.core import privacy
 from wayang_airflow.core.errors import DataError, LimitError, PlanError, suggest
@@ -15,6 +14,7 @@ from wayang_airflow.core.properties import local
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.tabulation import RowLayout
 from wayang_airflow.platforms.rows.calls import UserFunction
+from wayang_airflow.platforms.rows.runs import key_changes
 from wayang_airflow.types.batches import BATCH_BYTES, gathered
 from wayang_airflow.types.frames import LIBRARIES, as_arrow_table, library_of
 from wayang_airflow.types.record import Record
@@ -89,10 +89,10 @@ class FrameFunction:
         unfinished: list[pa.Table] = []
         size = 0
         for table in gathered(batches, min(BATCH_BYTES, self._largest_group // 2 + 1)):
-            starts = _changes(table.select(keys))
+            starts = key_changes(table.select(keys)).tolist()
             if unfinished:
                 seam = pa.concat_tables([unfinished[0].slice(0, 1), table.slice(0, 1)])
-                starts = [0] * len(_changes(seam.select(keys))) + starts
+                starts = [0] * len(key_changes(seam.select(keys))) + starts
             size += table.slice(0, starts[0] if starts else None).nbytes
             if size > self._largest_group:
                 raise self._too_large([*unfinished, table][0].select(keys))
@@ -153,19 +153,3 @@ def _of_size(batches: Batches, size: int) -> Iterator[pa.Table]:
             held, rows = table.slice(whole).to_batches(), rows - whole
     if rows:
         yield pa.Table.from_batches(held)
-
-
-def _changes(keys: pa.Table) -> list[int]:
-    """The rows whose key differs from that of the row before. NULL equals NULL, and NaN equals NaN."""
-    changed: set[int] = set()
-    for column in keys.columns:
-        if len(column) < 2 or pa.types.is_null(column.type):
-            continue
-        values = column.combine_chunks()
-        this, before = values[1:], values[:-1]
-        differs = pc.not_equal(this, before)
-        if pa.types.is_floating(values.type):
-            differs = pc.and_not(differs, pc.and_(pc.is_nan(this), pc.is_nan(before)))
-        differs = pc.coalesce(differs, pc.xor(this.is_null(), before.is_null()))
-        changed.update(pc.indices_nonzero(differs).to_pylist())
-    return [row + 1 for row in sorted(changed)]

@@ -1,4 +1,7 @@
-"""Runs operators in DuckDB. Data is a Relation, so nothing is computed until it is kept or read."""
+"""Runs operators in DuckDB. Data is a Relation, so nothing is computed until it is kept or read.
+
+Rows whose columns Python has discovered are a BatchBuffer, which DuckDB need never see.
+"""
 
 from __future__ import annotations
 
@@ -11,11 +14,17 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from wayang_airflow.core.environment import JobEnvironment
-from wayang_airflow.core.machine import job_memory
+from wayang_airflow.core.machine import job_memory, job_threads
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.platforms.base import LOCAL_ARROW, Data, Executor, Measurements
 from wayang_airflow.platforms.local.duckdb.duplicates import drop_duplicates
-from wayang_airflow.platforms.local.duckdb.feeds import BATCH_ROWS, Feed, SpooledFeed, with_schema
+from wayang_airflow.platforms.local.duckdb.feeds import (
+    BATCH_ROWS,
+    BatchBuffer,
+    Feed,
+    SpooledFeed,
+    with_schema,
+)
 from wayang_airflow.platforms.local.duckdb.parquet import native_select
 from wayang_airflow.sql.dialects.duckdb import DUCKDB
 from wayang_airflow.sql.lowering import lower
@@ -25,6 +34,8 @@ from wayang_airflow.types.codec import encode
 
 if TYPE_CHECKING:
     from wayang_airflow.platforms.local.duckdb.database import Database
+    from wayang_airflow.platforms.local.duckdb.trailing import Transform
+    from wayang_airflow.types.elements import ElementType
 
 _FEWEST_RESULT_ROWS, _RESULT_ROWS = 256, 65_536
 _RESULT_VALUES = 4 << 20
@@ -33,6 +44,8 @@ _LARGE_ROW_BYTES = 128 << 10
 _MOST_ARROW_BYTES = 2 << 30
 # Of the job's memory, for one input that waits for its query.
 _SPOOL_SHARE = 0.08
+# NumPy's part of a window has one thread. With more than these, DuckDB's own windows catch up.
+_MOST_THREADS_FOR_NUMPY = 4
 
 
 class ColumnExecutor(Executor):
@@ -42,6 +55,8 @@ class ColumnExecutor(Executor):
         self._feeds: dict[str, Feed] = {}
         self._makers: dict[str, int] = {}
         self._passing: set[str] = set()
+        #: Those that are kept, each with its copy in a table once a query has needed one.
+        self._buffers: dict[BatchBuffer, Relation | None] = {}
 
     @functools.cached_property
     def _database(self) -> Database:
@@ -56,32 +71,37 @@ class ColumnExecutor(Executor):
         elif isinstance(op, ops.Collection):
             relation = self._over(Feed(functools.partial(_collection_batches, op), result, self._env), result)
         else:
-            feed = self._feeds.get(inputs[0].handle.name) if inputs else None
-            if isinstance(op, ops.Limit) and isinstance(feed, SpooledFeed):
-                feed.limit = op.count
-            sources = [self._input(op, data.handle) for data in inputs]
-            relation = (
-                drop_duplicates(op, sources[0])
-                if isinstance(op, ops.DropDuplicates)
-                else lower(op, sources, DUCKDB)
-            )
+            relation = self._lowered(op, [self._input(op, data) for data in inputs])
         self._makers[relation.name] = op.id
         return replace(result, handle=relation)
 
     def keep(self, data: Data) -> Data:
-        relation, rows = self._store(data.handle if data.ordered else replace(data.handle, order=()))
+        relation = self._relation(data)
+        relation, rows = self._store(relation if data.ordered else replace(relation, order=()))
         return replace(data, handle=relation, rows=rows)
 
     def release(self, data: Data) -> None:
-        self._database.drop(data.handle.name)
+        stored = data.handle
+        if isinstance(stored, BatchBuffer):
+            stored.close()
+            stored = self._buffers.pop(stored)
+        if stored is not None:
+            self._database.drop(stored.name)
+
+    def buffered(self, batches: Iterable[pa.RecordBatch]) -> BatchBuffer:
+        """Keeps them, as the handle of a Data."""
+        buffer = self._new_buffer()
+        self._buffers[buffer] = None
+        for batch in batches:
+            buffer.add(batch)
+        return buffer
 
     def load(self, batches: Iterable[pa.RecordBatch], like: Data, channel: str) -> Data:
-        room = int(job_memory(self._env.configuration) * _SPOOL_SHARE)
-        relation = self._over(SpooledFeed(batches, like, self._env, room), like)
+        relation = self._over(SpooledFeed(batches, like, self._env, self._new_buffer()), like)
         return Data(LOCAL_ARROW, like.type, relation, like.ordered)
 
     def batches(self, data: Data) -> Iterator[pa.RecordBatch]:
-        relation: Relation = data.handle
+        relation = self._relation(data)
         feeds, rows = self._take_feeds(relation), 0
         feed = feeds.get(relation.name)
         with closing(self._results(relation, feeds) if feed is None else feed.pass_by()) as batches:
@@ -104,6 +124,33 @@ class ColumnExecutor(Executor):
         if "_database" in self.__dict__:
             self._database.close()
         self._feeds.clear()
+        for buffer in self._buffers:
+            buffer.close()
+
+    def _new_buffer(self) -> BatchBuffer:
+        room = int(job_memory(self._env.configuration) * _SPOOL_SHARE)
+        return BatchBuffer(room, self._env.scratch_directory())
+
+    def _relation(self, data: Data) -> Relation:
+        if isinstance(data.handle, BatchBuffer):
+            return self._over(Feed(data.handle.batches, data, self._env), data)
+        return data.handle
+
+    def _lowered(self, op: ops.Operator, sources: Sequence[Relation]) -> Relation:
+        if isinstance(op, ops.Limit) and isinstance(feed := self._feeds.get(sources[0].name), SpooledFeed):
+            feed.limit = op.count
+        if isinstance(op, ops.DropDuplicates):
+            return drop_duplicates(op, sources[0])
+        if isinstance(op, ops.Window) and job_threads(self._env.configuration) <= _MOST_THREADS_FOR_NUMPY:
+            from wayang_airflow.platforms.local.duckdb.trailing import trailing_window
+
+            if (relation := trailing_window(op, sources[0], self._through_python)) is not None:
+                return relation
+        return lower(op, sources, DUCKDB)
+
+    def _through_python(self, relation: Relation, transform: Transform, type: ElementType) -> Relation:
+        batches = transform(self.batches(Data(LOCAL_ARROW, relation.type, relation)))
+        return self.load(batches, Data(LOCAL_ARROW, type, None), LOCAL_ARROW).handle
 
     def _results(self, relation: Relation, feeds: dict[str, Feed]) -> Generator[pa.RecordBatch, None, None]:
         sql = relation.select()
@@ -133,10 +180,15 @@ class ColumnExecutor(Executor):
         self._feeds[relation.name] = feed
         return relation
 
-    def _input(self, op: ops.Operator, relation: Relation) -> Relation:
+    def _input(self, op: ops.Operator, data: Data) -> Relation:
         """Stores an input that is too deep to plan, or that DuckDB would misjudge or scan twice."""
         # DuckDB takes a stream for one row, so it would build a join's hash table from it.
         needs_size = isinstance(op, ops.Query) or (len(op.inputs) > 1 and not op.traits.is_streamed)
+        if isinstance(data.handle, BatchBuffer):
+            if needs_size and self._buffers[data.handle] is None:
+                self._buffers[data.handle] = self.keep(data).handle
+            return self._buffers[data.handle] or self._relation(data)
+        relation = data.handle
         is_streamed = needs_size and any(step.name in self._feeds for step in relation.steps())
         if is_streamed or relation.depth > DUCKDB.deepest:
             relation, _ = self._store(relation)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from typing import Any
@@ -50,7 +51,6 @@ class Feed:
     def pass_by(self) -> Generator[pa.RecordBatch, None, None]:
         """The batches themselves, for a reader that needs no query."""
         with closing(self):
-            self.prepare()
             yield from self._stream
 
     def close(self) -> None:
@@ -74,32 +74,57 @@ class Feed:
         self.rows = rows
 
 
+class BatchBuffer:
+    """Batches to read any number of times. Those past the first `room` bytes wait on disk."""
+
+    def __init__(self, room: int, directory: str) -> None:
+        self.rows = 0
+        self._room, self._in_memory = room, deque[pa.RecordBatch]()
+        self._spool = Spool(directory)
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        self.rows += batch.num_rows
+        if self._room >= 0:
+            self._in_memory.append(batch)
+            self._room -= batch.get_total_buffer_size()
+        else:
+            self._spool.add_table(batch)
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        yield from self._in_memory
+        yield from self._spool.batches()
+
+    def drain(self) -> Iterator[pa.RecordBatch]:
+        """The last reading, which frees them as it goes."""
+        while self._in_memory:
+            yield self._in_memory.popleft()
+        yield from self._spool.batches()
+        self.close()
+
+    def close(self) -> None:
+        self._in_memory.clear()
+        self._spool.close()
+
+
 class SpooledFeed(Feed):
     """Read to its end before the query starts: opaque functions and other queries never run inside one."""
 
-    def __init__(self, batches: Iterable[pa.RecordBatch], like: Data, env: JobEnvironment, room: int) -> None:
-        super().__init__(self._spooled, like, env)
+    def __init__(
+        self, batches: Iterable[pa.RecordBatch], like: Data, env: JobEnvironment, buffer: BatchBuffer
+    ) -> None:
+        super().__init__(self._needed, like, env)
         #: No more rows than this are needed.
         self.limit: int | None = None
-        self._source, self._room = batches, room
-        self._in_memory: list[pa.RecordBatch] = []
-        self._spool: Spool | None = None
+        self._source, self._buffer = batches, buffer
 
     def prepare(self) -> None:
-        size = 0
         for batch in self._needed():
-            if size <= self._room:
-                self._in_memory.append(batch)
-                size += batch.get_total_buffer_size()
-            else:
-                self._spool = self._spool or Spool(self._env.scratch_directory(), use_threads=True)
-                self._spool.add_table(batch)
+            self._buffer.add(batch)
+        self._batches = self._buffer.drain
 
     def close(self) -> None:
         super().close()
-        self._in_memory.clear()
-        if self._spool is not None:
-            self._spool.close()
+        self._buffer.close()
 
     def _needed(self) -> Iterator[pa.RecordBatch]:
         rows = 0
@@ -110,13 +135,6 @@ class SpooledFeed(Feed):
             if self.limit is not None and rows >= self.limit:
                 getattr(self._source, "close", lambda: None)()
                 return
-
-    def _spooled(self) -> Iterator[pa.RecordBatch]:
-        self._in_memory.reverse()
-        while self._in_memory:
-            yield self._in_memory.pop()
-        if self._spool is not None:
-            yield from self._spool.batches()
 
 
 def with_schema(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
