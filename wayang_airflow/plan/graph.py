@@ -65,6 +65,14 @@ def enclosing_loops(order: Sequence[Operator]) -> dict[Operator, frozenset[Opera
     return heads
 
 
+def is_rereadable(op: Operator) -> bool:
+    """Whether it is made from local Parquet by expressions alone, so that to read a few of its columns
+    again costs less than to keep them all."""
+    while type(op) in (ops.Check, ops.GroupCheck, ops.Filter, ops.Project) and not op.udfs:
+        op = op.inputs[0]
+    return isinstance(op, ops.Read) and bool(op.scan and op.scan.native and not op.scan.remote)
+
+
 def lacks_columns(op: Operator) -> bool:
     """Whether an input with no rows may have cost it columns, which would have held nothing but NULLs."""
     pending, seen = [(op, False)], set()

@@ -8,7 +8,7 @@ from collections.abc import Container, Sequence
 from wayang_airflow.optimizer.implementation import PlanImplementation
 from wayang_airflow.optimizer.planner import Decision
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.plan.graph import readers, replaced, topological
+from wayang_airflow.plan.graph import is_rereadable, readers, replaced, topological
 from wayang_airflow.plan.operators import Operator, Role
 from wayang_airflow.types.elements import PENDING
 
@@ -24,7 +24,8 @@ class Cut:
     def __init__(self, decision: Decision, asked_for: Container[Operator]) -> None:
         self.decision = decision
         plan = decision.chosen
-        self._waiting = deque(_find_barriers(plan, decision.roots, asked_for))
+        self._barriers = _find_barriers(plan, decision.roots, asked_for)
+        self._waiting = deque(self._barriers)
         self.has_barriers = bool(self._waiting)
         self.is_abandoned = False
         self._kept: dict[Operator, Operator] = {}
@@ -35,7 +36,12 @@ class Cut:
         """The plan of the next one, over those that are kept."""
         return replaced([self._waiting[0]], self._kept)[0] if self._waiting else None
 
-    def cross(self, held: ops.Held) -> Operator:
+    @property
+    def needs_rows(self) -> bool:
+        """Whether the next barrier must be kept. If not, it is a check that only has to be run."""
+        return self._barriers[self._waiting[0]]
+
+    def cross(self, held: Operator) -> Operator:
         """Take the next barrier's data, and let go of all that only it read. Returns that barrier."""
         barrier = self._waiting.popleft()
         stage = [op for op in topological([barrier], stop_at=self._kept) if op not in self._kept]
@@ -58,10 +64,13 @@ class Cut:
 
 def _find_barriers(
     plan: PlanImplementation, roots: Sequence[Operator], asked_for: Container[Operator]
-) -> list[Operator]:
-    """The barriers outside loops, each after those that it depends on. Between them, a stage is a tree."""
+) -> dict[Operator, bool]:
+    """The barriers outside loops, each after those that it depends on, with whether its rows are needed.
+
+    Between them, a stage is a tree.
+    """
     loops, read_by = plan.costs.loops, readers(plan.order)
-    barriers: dict[Operator, None] = {}
+    barriers: dict[Operator, bool] = {}
     depth: dict[Operator, int] = {}
     # A stage with guards may be run twice, so it must not also hold a function that may have side effects.
     nature: dict[Operator, str | None] = {}
@@ -72,7 +81,7 @@ def _find_barriers(
         open_inputs = [source for source in op.inputs if source in depth and source not in barriers]
         for source in list(open_inputs):
             if nature[source] and nature[op] and nature[source] != nature[op]:
-                barriers[source] = None
+                barriers[source] = True
                 open_inputs.remove(source)
             else:
                 nature[op] = nature[op] or nature[source]
@@ -82,10 +91,12 @@ def _find_barriers(
             op in asked_for
             or (uses > 1 and not _is_free_to_repeat(op))
             or any(_needs_all_of(op, reader) or loops[reader] for reader in read_by[op])
-            or (read_by[op] and (_is_run_alone(op) or depth[op] >= _DEEPEST_STAGE))
+            or (read_by[op] and depth[op] >= _DEEPEST_STAGE)
         ):
-            barriers[op] = None
-    return [op for op in plan.order if op in barriers]
+            barriers[op] = True
+        elif read_by[op] and _is_run_alone(op):
+            barriers[op] = not is_rereadable(op)
+    return {op: barriers[op] for op in plan.order if op in barriers}
 
 
 def _is_run_alone(op: Operator) -> bool:
@@ -94,6 +105,8 @@ def _is_run_alone(op: Operator) -> bool:
 
 
 def _needs_all_of(op: Operator, reader: Operator) -> bool:
+    if isinstance(reader, ops.Check) and is_rereadable(reader):
+        return False
     # `foreach` is called only once all is computed, so that no stage's retry repeats a call.
     if reader.traits.role is Role.CONTROL or (isinstance(reader, ops.Collect) and reader.each is not None):
         return True

@@ -19,7 +19,7 @@ from wayang_airflow.execution.run.stages import Finish, is_discovery, run_stage
 from wayang_airflow.optimizer.implementation import PlanImplementation
 from wayang_airflow.optimizer.planner import Decision, Planner
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.plan.graph import lacks_columns
+from wayang_airflow.plan.graph import is_rereadable, lacks_columns
 from wayang_airflow.plan.operators import Held, Operator
 from wayang_airflow.plan.translation import GuardTripped
 from wayang_airflow.platforms.base import Data, Executor, Measurements
@@ -83,7 +83,10 @@ class Scheduler:
         cuts = [self._cut(decision)]
         while True:
             if (barrier := cuts[-1].next_barrier()) is not None:
-                cuts.append(self._cut(self._plan([barrier])))
+                if isinstance(barrier, ops.Check) and not cuts[-1].needs_rows and is_rereadable(barrier):
+                    cuts[-1].cross(checks.check_in_place(barrier, self._hold, self.executors, self.report))
+                else:
+                    cuts.append(self._cut(self._plan([barrier])))
                 continue
             result = self._step(cuts.pop(), self._keep if cuts else finish)
             if isinstance(result, Decision):

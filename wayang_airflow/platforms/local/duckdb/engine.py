@@ -5,6 +5,7 @@ from __future__ import annotations
 from wayang_airflow.core.configuration import Configuration
 from wayang_airflow.core.machine import job_threads
 from wayang_airflow.plan import operators as ops
+from wayang_airflow.plan.graph import is_rereadable
 from wayang_airflow.plan.operators import Holds, Role
 from wayang_airflow.platforms.base import LOCAL_ARROW, Cost, Engine
 from wayang_airflow.sql import lowering
@@ -12,6 +13,7 @@ from wayang_airflow.sql.dialects.duckdb import DUCKDB
 
 _HASHING = Cost(0.5, ns_per_input_row=15, ns_per_output_row=60, ns_per_value=3)
 _KEEPING = Cost(2, ns_per_value=15)
+_REREADING = Cost(5, ns_per_input_row=20)
 _USUAL_COSTS = {
     Holds.NOTHING: Cost(0.1, ns_per_input_row=2, ns_per_value=1),
     Holds.INPUT: Cost(1, ns_per_input_row=90, ns_per_value=12),
@@ -57,6 +59,8 @@ class ColumnEngine(Engine):
             return _ENCODING
         if isinstance(op, ops.Collect) and not op.as_arrow:
             return _DECODING
+        if isinstance(op, ops.Check) and is_rereadable(op):
+            return _REREADING
         if op.traits.role is Role.CONTROL:
             return _KEEPING
         return _COSTS.get(type(op), _USUAL_COSTS[op.traits.holds])

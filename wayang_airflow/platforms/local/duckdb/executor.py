@@ -22,6 +22,7 @@ from wayang_airflow.platforms.local.duckdb.feeds import (
     BATCH_ROWS,
     BatchBuffer,
     Feed,
+    SortedFeed,
     SpooledFeed,
     with_schema,
 )
@@ -150,7 +151,8 @@ class ColumnExecutor(Executor):
 
     def _through_python(self, relation: Relation, transform: Transform, type: ElementType) -> Relation:
         batches = transform(self.batches(Data(LOCAL_ARROW, relation.type, relation)))
-        return self.load(batches, Data(LOCAL_ARROW, type, None), LOCAL_ARROW).handle
+        like = Data(LOCAL_ARROW, type, None)
+        return self._over(SortedFeed(batches, like, self._env), like)
 
     def _results(self, relation: Relation, feeds: dict[str, Feed]) -> Generator[pa.RecordBatch, None, None]:
         sql = relation.select()

@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
@@ -72,6 +73,22 @@ class Feed:
             rows += batch.num_rows
             yield from sliced(with_schema(batch, self._schema), BATCH_ROWS)
         self.rows = rows
+
+
+class SortedFeed(Feed):
+    """From a query that ends in a sort. With its first batch, all but the last merge of that is over."""
+
+    def __init__(self, batches: Generator[pa.RecordBatch, None, None], like: Data, env: JobEnvironment) -> None:
+        super().__init__(lambda: batches, like, env)
+        self._source = batches
+
+    def prepare(self) -> None:
+        first = list(islice(self._source, 1))
+        self._batches = lambda: chain(first, self._source)
+
+    def close(self) -> None:
+        super().close()
+        self._source.close()
 
 
 class BatchBuffer:

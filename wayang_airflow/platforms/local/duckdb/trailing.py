@@ -5,7 +5,7 @@ That is less than half the work of DuckDB's own window, and holds no partition w
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -24,7 +24,7 @@ from wayang_airflow.storage.write.keyed.arrays import as_array, taken
 from wayang_airflow.types.arrays import arrow_buffer
 from wayang_airflow.types.elements import ElementType
 
-Transform = Callable[[Iterable[pa.RecordBatch]], Iterator[pa.RecordBatch]]
+Transform = Callable[[Iterable[pa.RecordBatch]], Generator[pa.RecordBatch, None, None]]
 #: Takes each batch in turn: its operand, and each row's place in its partition, from 0.
 _Call = Callable[[pa.Array, np.ndarray], pa.Array]
 
@@ -35,7 +35,7 @@ _FURTHEST_BACK = 4096
 def trailing_window(
     op: Window, source: Relation, through: Callable[[Relation, Transform, ElementType], Relation]
 ) -> Relation | None:
-    """None where only SQL will do. `through` passes a relation's batches through Python."""
+    """None where only SQL will do. `through` passes a sorted relation's batches through Python."""
     bound = BoundWindow.of(op)
     calls, results = bound.split()
     computed = list(filter(None, (_computed(call, op) for call in calls)))
@@ -49,7 +49,7 @@ def trailing_window(
     rows = steps.project(rows, exprs, steps.row_type(exprs), op, DUCKDB)
     type = windows.with_calls(source.type, calls)
 
-    def transform(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def transform(batches: Iterable[pa.RecordBatch]) -> Generator[pa.RecordBatch, None, None]:
         for batch, places in _with_places(batches, list(map(exprs.index, bound.partition))):
             added = [call(batch[exprs.index(operand)], places) for call, operand in zip(computed, operands)]
             yield pa.RecordBatch.from_arrays([*batch.columns[: len(passed)], *added], schema=type.schema)
