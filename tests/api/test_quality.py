@@ -105,3 +105,26 @@ def test_an_aggregate_judges_all_rows(plan):
         data.filter(col("n") == 0).check("any", count() > 0).collect()
     with pytest.raises(PlanError, match="no rows to quarantine"):
         data.check("any", count() > 0, quarantine=CsvSink("bad.csv"))
+
+
+def checked_files(plan):
+    plan.load_collection(ROWS).write_parquet("rows.parquet")
+    return plan.read_parquet("rows.parquet").with_columns(twice=col("n") * 2).filter(col("id") < 9)
+
+
+def test_a_check_of_local_parquet_keeps_no_rows_but_stays_in_the_plan(plan):
+    rows = checked_files(plan).check("positive", POSITIVE, max_failures=2).check("any", count() > 0)
+    assert rows.check_unique("id", max_failures=1).filter(col("id") == 1).collect() == [
+        Record(id=1, n=5, twice=10)
+    ]
+    explanation = plan.explanations[-1].to_dict()
+    assert [check["failures"] for check in explanation["checks"]] == [2, 0, 1]
+    operators = explanation["operators"]
+    assert [op["inputs"] for op in operators[1:]] == [[op["id"]] for op in operators[:-1]]
+    assert len(explanation["stages"][-1]["operators"]) == len(operators)
+
+
+def test_a_check_of_local_parquet_sees_rows_that_later_filters_skip_and_fails_before_later_steps(plan):
+    rows = checked_files(plan).check("positive", POSITIVE, show_rows=1)
+    with pytest.raises(DataError, match='2 of 4 rows break the check "positive".*shows some'):
+        rows.filter(col("n") == 5).select(col("id") // 0).write_parquet("out/")

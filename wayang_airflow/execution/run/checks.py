@@ -34,7 +34,9 @@ def _judge(check: ops.Check, rows: Operator, hold: Hold, executors: Executors, r
     hints = replace(check.hints, kind=check.kind, cardinality_estimator=None, selectivity=None)
 
     def count(op: Operator) -> int:
-        return (op if isinstance(op, Held) else hold(ops.Project(op, ((_HOLDS, Lit(True)),), hints=hints))).rows
+        return (
+            op if isinstance(op, Held) else hold(ops.Project(op, ((_HOLDS, Lit(True)),), hints=hints))
+        ).rows
 
     failing = _failing(check, rows, hints)
     if isinstance(rows, Held):

@@ -78,7 +78,9 @@ class Feed:
 class SortedFeed(Feed):
     """From a query that ends in a sort. With its first batch, all but the last merge of that is over."""
 
-    def __init__(self, batches: Generator[pa.RecordBatch, None, None], like: Data, env: JobEnvironment) -> None:
+    def __init__(
+        self, batches: Generator[pa.RecordBatch, None, None], like: Data, env: JobEnvironment
+    ) -> None:
         super().__init__(lambda: batches, like, env)
         self._source = batches
 
