@@ -126,5 +126,5 @@ def test_a_check_of_local_parquet_keeps_no_rows_but_stays_in_the_plan(plan):
 
 def test_a_check_of_local_parquet_sees_rows_that_later_filters_skip_and_fails_before_later_steps(plan):
     rows = checked_files(plan).check("positive", POSITIVE, show_rows=1)
-    with pytest.raises(DataError, match='2 of 4 rows break the check "positive".*shows some'):
+    with pytest.raises(DataError, match=r'2 of 4 rows break the check "positive".*shows some'):
         rows.filter(col("n") == 5).select(col("id") // 0).write_parquet("out/")
