@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from wayang_airflow.core.environment import JobEnvironment
+    from wayang_airflow.core.intervals import Interval
     from wayang_airflow.expressions.nodes import Expr
+    from wayang_airflow.plan.operators import Write
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,10 @@ class Sink(ABC):
     @property
     def computed_columns(self) -> tuple[tuple[str, Expr], ...]:
         """Those that the plan is to work out for it, beside the rows' own."""
+        return ()
+
+    def steps(self, env: JobEnvironment, rows: Interval) -> Sequence[Write]:
+        """The further plans that it expects to run for so many rows, for a job that is only explained."""
         return ()
 
     def stored_schema(self, env: JobEnvironment) -> pa.Schema | None:

@@ -146,6 +146,16 @@ def test_an_iceberg_tables_own_order_is_followed(target, plan):
     files = [file["n"].to_pylist() for file in stored(target)]
     assert sum(map(len, files)) == 5
     assert all(file == sorted(file, key=[3, 2, 1, 4, 0].index) for file in files)
+    ids = {task.file.record_count: task.file.sort_order_id for task in target.load().scan().plan_files()}
+    assert ids == {1: 1, 4: 2}
+
+
+@on("iceberg")
+def test_a_file_names_no_order_that_is_not_the_tables(target, plan):
+    target.write(rows(plan, x=[0.0]))
+    target.write(rows(plan, x=[1.0, None, float("nan"), 2.0]), sort_by="x desc")
+    assert {task.file.sort_order_id for task in target.load().scan().plan_files()} == {None}
+    assert "[nan, 2.0, 1.0, None]" in [str(file["x"].to_pylist()) for file in stored(target)]
 
 
 @on("iceberg")

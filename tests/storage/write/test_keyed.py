@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from tests.storage.write.targets import DATABASES, LAKE_TABLES, TABLES, on, rows
-from wayang_airflow import DataError, PlanError, StorageError, col
+from wayang_airflow import DataError, PlanError, StorageError, col, lit
 from wayang_airflow.storage.tables.target import LakeTarget
 
 FEED = {"mode": "upsert", "keys": "k", "sequence_by": "at", "delete_when": col("op") == "d"}
@@ -224,6 +224,18 @@ def test_a_merge_is_explained_as_steps_and_not_as_inputs_or_outputs(target, plan
     assert (explained["sources"], [sink["updated"] for sink in explained["sinks"]]) == ([], [1])
 
 
+@on(*LAKE_TABLES)
+def test_explain_only_shows_the_steps_and_changes_nothing(target, make_plan, platform, write):
+    write({}, k=[1, 2], v=[1, 2])
+    before = target.version()
+    plan = make_plan(platform, target.connections, {"wayang.core.explain-only": "true"})
+    target.write(rows(plan, k=[1], v=[5]), mode="upsert", keys="k")
+    explained = plan.explanations[-1].to_dict()
+    placed = {op["kind"]: op["platform"] for op in explained["operators"]}
+    assert [placed[kind] for kind in ("matching_rows", "upsert", "rewrite_files")] == [platform] * 3
+    assert (len(explained["sinks"]), target.version(), target.litter()) == (1, before, [])
+
+
 @on(*TABLES)
 def test_a_tables_changes_keep_a_copy_equal(target, attempt, tmp_path):
     source, keyed = str(tmp_path / "source"), {"mode": "upsert", "keys": "k"}
@@ -240,6 +252,73 @@ def test_a_tables_changes_keep_a_copy_equal(target, attempt, tmp_path):
     )
     assert [copy(run) for run in ("second", "second", "third")] == [(1, 1, 1), (0, 0, 0), (0, 0, 0)]
     assert target.rows() == [(1, "z"), (3, "c"), (4, "d")]
+
+
+@pytest.mark.parametrize("mode", ["upsert", "scd2"])
+@on(*TABLES)
+def test_a_tables_changes_feed_a_sequenced_write(target, attempt, tmp_path, mode):
+    source, keyed = str(tmp_path / "source"), {"mode": "upsert", "keys": "k"}
+
+    def copy(day):
+        changes = attempt(f"day {day}").read_delta_table(source, only_new=True, changes=True)
+        changes = changes.with_columns(seen=lit(day)) if mode == "scd2" else changes
+        by = "seen" if mode == "scd2" else "at"
+        result = target.write(changes, mode=mode, keys="k", sequence_by=by, delete_when="_change")
+        return result["inserted"], result["updated"], result["deleted"]
+
+    def change(**columns):
+        events = rows(attempt(), **columns).with_columns(gone=col("v").is_null())
+        events.write_delta_table(source, delete_when="gone", **keyed)
+
+    change(k=[1, 2, 3], v=["a", "b", "c"], at=[1, 1, 1])
+    assert copy(1) == (3, 0, 0)
+    change(k=[1, 2, 3], v=["x", None, "y"], at=[2, 2, 1])
+    assert (copy(2), copy(2)) == ((2, 3, 0) if mode == "scd2" else (0, 2, 1), (0, 0, 0))
+    change(k=[2], v=["b"], at=[1])
+    assert (copy(3), copy(2)) == ((1, 0, 0), (0, 0, 0))
+    if mode == "upsert":
+        assert target.rows("k", "v") == [(1, "x"), (2, "b"), (3, "y")]
+    else:
+        past = {(1, "a", 1, 2), (2, "b", 1, 2), (3, "c", 1, 2)}
+        current = {(1, "x", 2, None), (2, "b", 3, None), (3, "y", 2, None)}
+        assert set(target.rows("k", "v", "valid_from", "valid_to")) == past | current
+
+
+@on("delta", "sqlite")
+def test_scd2_takes_updates_by_the_rows_own_time_but_cannot_date_a_delete(target, write):
+    options = {**HISTORY, "delete_when": col("_change") == "delete"}
+    write(options, k=[1], v=["a"], at=[1], _change=["insert"])
+    assert write(options, k=[1, 1], v=["a", "b"], at=[1, 5], _change=["delete", "insert"]) == (1, 1, 0)
+    with pytest.raises(DataError, match=r"not known when that version ends.*time of the run"):
+        write(options, k=[1], v=["b"], at=[5], _change=["delete"])
+    assert target.rows("v", "valid_from", "valid_to") == [("a", 1, 5), ("b", 5, None)]
+
+
+@pytest.mark.parametrize("mode", ["upsert", "scd2"])
+@on(*TABLES)
+def test_a_feed_that_varies_its_columns_does_not_depend_on_order(target, write, mode):
+    """Key 1 gets its events in order, key 2 in reverse, and key 3 in one write."""
+    options = {"mode": mode, "keys": "k", "sequence_by": "at"}
+    write(options, k=[1, 3, 3], at=[1, 1, 2], v=["a"] * 3, extra=["x", "x", None])
+    write(options, k=[1, 2], at=[2, 2], v=["a"] * 2)
+    write(options, k=[2], at=[1], v=["a"], extra=["x"])
+    assert write(options, k=[1, 2], at=[2, 2], v=["a"] * 2) == (0, 0, 0)
+    each = [(1, "x"), (2, None)] if mode == "scd2" else [(2, None)]
+    assert target.rows("k", "at", "extra") == [(k, *row) for k in (1, 2, 3) for row in each]
+
+
+@pytest.mark.parametrize(
+    "moment",
+    [float, Decimal, lambda n: bytes([0, n]), lambda n: date(2024, 1, n)],
+    ids=["float", "decimal", "bytes", "date"],
+)
+@on("delta")
+def test_a_write_reads_no_hidden_events_that_are_older_than_all_of_its_own(target, write, moment):
+    write(FEED, k=[1, 2], at=[moment(5)] * 2, op=["u", "d"])
+    assert write(FEED, k=[2], at=[moment(4)], op=["u"]) == (0, 0, 0)
+    [events] = target.folder.rglob("events-*")
+    events.unlink()
+    assert write(FEED, k=[2], at=[moment(6)], op=["u"]) == (1, 0, 0)
 
 
 @on("sqlite")

@@ -89,7 +89,9 @@ class Job:
     def explain(self) -> Explanation:
         """Plan, and run nothing."""
         with self._cleaning_up():
-            self._guessing(lambda runner: self._supervised(runner.plan), will_run=False)
+            self._guessing(
+                lambda runner: self._supervised(lambda: runner.outline(runner.plan())), will_run=False
+            )
             return self._report.explanation()
 
     def known_type(self) -> ElementType:
@@ -187,6 +189,7 @@ class Job:
         for listener in self._session.listeners:
             listener.on_planned(self._report.explanation())
         if job.EXPLAIN_ONLY.read(self.env.configuration) and any(map(_has_effects, decision.roots)):
+            self._supervised(partial(runner.outline, decision))
             return runner, decision, None
         return runner, decision, self._supervised(partial(runner.run, decision, self._end))
 

@@ -82,6 +82,12 @@ class Runner:
                 self._report.explained(decision.roots[index], account)
         return decision
 
+    def outline(self, decision: Decision) -> None:
+        """For a job that will not run: put the steps of its writes in the explanation too."""
+        for root in (root for root in decision.roots if isinstance(root, Write)):
+            for step in root.sink.steps(self._env, decision.chosen.costs.rows[root.source]):
+                self._report.added(self.decide(self._prepare([step])).chosen, self._planner)
+
     def committed(self, index: int) -> dict[str, Any]:
         """What the explanation says of the write at this position, beyond its result."""
         return self._refreshes.committed(index) if self._refreshes else {}

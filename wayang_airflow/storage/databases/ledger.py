@@ -45,7 +45,7 @@ class DatabaseState(State):
             raise StorageError(
                 f"This write to {table.name} records itself in {self._sql}, so that no row is taken twice, "
                 "but this login may not create or change that table. Grant it SELECT, INSERT, UPDATE and "
-                'DELETE there (or CREATE on the schema), or use mode="upsert" or "overwrite".'
+                'DELETE there (or CREATE on the schema), or use mode="overwrite" or a plain "upsert".'
             )
         self._exists = self._may_write and db.find(self._sql) is not None
 

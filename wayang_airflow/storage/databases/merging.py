@@ -26,8 +26,9 @@ _BYTES_AT_ONCE = 8 << 20
 EVENT_COLUMNS = pa.schema([ORIGIN, _KEY])
 
 
-def merge_events(merge: Merge, events: StagedRows, hidden: HiddenEvents, spill_directory: str) -> Counts:
+def merge_events(events: StagedRows, hidden: HiddenEvents, spill_directory: str) -> Counts:
     """The table's lock must be held."""
+    merge = hidden.merge
     recalled = list(
         _staged(events, spooled(hidden.recall([Piece(events.sql, events.read)]), spill_directory))
     )
@@ -59,7 +60,7 @@ def _staged(like: StagedRows, batches: Iterable[pa.RecordBatch]) -> Iterator[Sta
 
 def _by_key(merge: Merge, events: StagedRows, recalled: Sequence[StagedRows]) -> Iterator[pa.RecordBatch]:
     """The stored rows that have an event's key, and all events."""
-    db, table, names = events.db, events.table, events.names
+    db, table, names = events.db, events.table, [*merge.schema.names, ORIGIN.name]
     compared = merge.schema.names if merge.compares_values else merge.keys
     values = {name: f"t.{quote(name)}" for name in compared} | {ORIGIN.name: "0"}
     values |= {key: events.value(key) for key in merge.keys}

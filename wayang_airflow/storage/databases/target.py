@@ -59,7 +59,7 @@ class DatabaseTarget(Target, Writer):
         schema: pa.Schema,
         has_riders: bool,
     ) -> None:
-        self._needs_state = has_riders or mode.hides_events or (mode.name == "append" and bool(env.run_key))
+        self._needs_state = has_riders or bool(mode.sequence_by or (mode.name == "append" and env.run_key))
         self.writer, self.name, self.write_id = self, name, uuid.uuid4().hex[:12]
         self._env, self._db, self._mode = env, db, mode
         self._staged: StagedRows | None = None
@@ -233,8 +233,8 @@ class DatabaseTarget(Target, Writer):
     def _merged(self, staged: StagedRows) -> Counts:
         merge, keys = self._merge, self._mode.keys
         if merge is not None and self._judges_events:
-            hidden = HiddenEvents(self.state, self._mode, merge)
-            return merge_events(merge, staged, hidden, self._env.scratch_directory())
+            hidden = HiddenEvents(self.state, self._mode, merge, self._table.columns)
+            return merge_events(staged, hidden, self._env.scratch_directory())
         if self._mode.name == "delete":
             return Counts(deleted=staged.delete_matches(keys))
         return Counts(updated=staged.update(keys), inserted=staged.insert(unless_matching=keys))

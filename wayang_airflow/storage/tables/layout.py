@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
@@ -108,7 +108,7 @@ def parse_order(sort_by: Sequence[str], fields: Sequence[Field], target: str) ->
         by = _parse(directed[1] if directed else text, list(columns), target, "sort")
         if (column := columns[by.source[0]]).children:
             raise PlanError(f'{target} cannot be sorted by "{column.name}", which is {column.type}.')
-        order.append(SortField(by, directed is not None and directed[2].lower() == "desc"))
+        order.append(SortField(replace(by, name=""), directed is not None and directed[2].lower() == "desc"))
     return tuple(order)
 
 

@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from wayang_airflow.core.concurrency import map_ahead
+from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.expressions.nodes import Col
 from wayang_airflow.plan import operators as ops
@@ -27,17 +28,18 @@ from wayang_airflow.storage.tables.fields import Field, schema_of
 from wayang_airflow.storage.tables.layout import TableLayout
 from wayang_airflow.storage.tables.model import DataFile, TableVersion
 from wayang_airflow.storage.tables.reading import TableSplit, read_rows
-from wayang_airflow.storage.tables.rewriting import Rests, rewrite
+from wayang_airflow.storage.tables.rewriting import FileNumber, Rests, rewrite, rewrite_plan
 from wayang_airflow.storage.tables.staging import StagedFile, TableWriter, bounds_of, rows_in
 from wayang_airflow.storage.tables.steps import Steps
 from wayang_airflow.storage.write import hashing
+from wayang_airflow.storage.write.identity import RunIdentity
 from wayang_airflow.storage.write.keyed.arrays import as_array, taken
 from wayang_airflow.storage.write.keyed.events import ORIGIN, PUT, Merge
 from wayang_airflow.storage.write.keyed.hidden import HiddenEvents, Packed, Packer
 from wayang_airflow.storage.write.keyed.key_filter import KeyFilter
 from wayang_airflow.storage.write.keyed.rules import verdicts
+from wayang_airflow.storage.write.modes import WriteMode
 from wayang_airflow.storage.write.target import Counts, Piece
-from wayang_airflow.types.elements import records_of
 from wayang_airflow.types.widening import conform
 
 # A stored row's origin is its file's number, and then so many bits for its place among the live rows.
@@ -97,23 +99,18 @@ class TableMerge:
         stored = list(version.files(bounds_of(self._events, self._keys.fields)))
         if not stored and self._staging.layout == self._steps.table.layout:
             return self._events, {}, Counts(inserted=rows_in(self._events))
-        if self._basis != (stored, hidden.segments):
+        self._merge = hidden.merge
+        if self._basis != (basis := (stored, hidden.segments, hidden.merge)):
             self._merged = self._run(stored, [*self._events, *self._staging.write(hidden.recall(events))])
-            self._basis = stored, hidden.segments
+            self._basis = basis
         hidden.add(self._merged.hidden)
         return self._merged.files, self._without(stored, self._merged.removed), self._merged.counts
 
     def _run(self, stored: Sequence[DataFile], events: Sequence[StagedFile]) -> Merged:
-        steps, merge = self._steps, self._merge
+        steps, merged = self._steps, Merged()
         splits = [TableSplit(file, self._fields, None, file.file.size) for file in events]
-        rows = steps.read("events", self._scan(splits, 1))
-        if stored:
-            matches = steps.read("matching_rows", self._scan_matches(stored))
-            rows = ops.Union(matches, rows, hints=steps.hints("union"))
-        by_key = ColumnKey(tuple(map(Col, merge.keys)), (False,) * len(merge.keys))
-        rows = ops.Sort(rows, by_key, hints=steps.hints("sort"))
-        merged = Merged()
-        for report in steps.write(merge.mode, rows, _MergeWriter(merge, steps.table)):
+        matches = self._scan_matches(stored) if stored else None
+        for report in steps.run(_merge_plan(steps, self._merge, self._scan(splits, 1), matches)):
             merged.files += report.files
             merged.removed += report.removed
             merged.hidden += report.hidden
@@ -122,16 +119,9 @@ class TableMerge:
         return merged
 
     def _scan(self, splits: Sequence[Split], least_share: float) -> Scan:
-        rows, remote = rows_in(self._events), self._steps.is_remote
-        return Scan(
-            records_of(schema_of(self._fields)),
-            splits,
-            Interval(rows * least_share, rows * 2, 0.9),
-            size=sum(split.size for split in splits),
-            remote=remote,
-            local_files=not remote,
-            read_all=(lambda: read_ahead(splits)) if remote else None,
-        )
+        rows = rows_in(self._events)
+        scan = self._steps.scan(schema_of(self._fields), splits, Interval(rows * least_share, rows * 2, 0.9))
+        return replace(scan, read_all=lambda: read_ahead(splits)) if scan.remote else scan
 
     def _scan_matches(self, stored: Sequence[DataFile]) -> Scan:
         merge, fields, wanted = self._merge, self._fields[:-1], self._keys
@@ -168,6 +158,30 @@ class TableMerge:
         fresh = {file: rows for file, rows in chosen.items() if file not in known or known[file][0] != rows}
         known |= {file: (fresh[file], rest) for file, rest in rewrite(self._steps, fresh).items()}
         return {file: known[file][1] for file in chosen}
+
+
+def outline(
+    version: TableVersion, mode: WriteMode, target: str, env: JobEnvironment, rows: Interval
+) -> list[ops.Write]:
+    """The plans of a merge that is only explained. With no keys to go by, any file may hold one of them."""
+    stored, schema = version.files(), schema_of(version.fields)
+    merge = Merge(mode.name, target, mode.keys, mode.sequence_by, schema)
+    steps = Steps(TableWriter(target, version.layout, RunIdentity.of(env), "", appending=False), env)
+    splits = [FileNumber(number, file.stored_bytes) for number, file in enumerate(stored)]
+    matches = steps.scan(schema, splits, rows * Interval(0, 1, 0.9)) if stored else None
+    plans = [_merge_plan(steps, merge, steps.scan(schema, [FileNumber(0)], rows), matches)]
+    if stored and merge.mode != "insert_new":
+        plans.append(rewrite_plan(steps, stored, Interval(0, rows_in(stored), 0.9), steps.table))
+    return plans
+
+
+def _merge_plan(steps: Steps, merge: Merge, events: Scan, matches: Scan | None) -> ops.Write:
+    rows = steps.read("events", events)
+    if matches is not None:
+        rows = ops.Union(steps.read("matching_rows", matches), rows, hints=steps.hints("union"))
+    by_key = ColumnKey(tuple(map(Col, merge.keys)), (False,) * len(merge.keys))
+    rows = ops.Sort(rows, by_key, hints=steps.hints("sort"))
+    return steps.write(merge.mode, rows, _MergeWriter(merge, steps.table))
 
 
 class _EventKeys:

@@ -23,11 +23,11 @@ from wayang_airflow.storage.tables.reading import read_rows
 from wayang_airflow.storage.tables.scanning import OpenTable
 from wayang_airflow.storage.write import hashing
 from wayang_airflow.storage.write.holdings import Search
+from wayang_airflow.storage.write.modes import CHANGE
 from wayang_airflow.storage.write.progress import Intake, Progress
 from wayang_airflow.storage.write.riders import Overtaken
 from wayang_airflow.types.elements import records_of
 
-CHANGE = "_change"
 _START_AGAIN = 'To start again, give it a new name, as only_new="2", and mode="overwrite" for one run.'
 
 #: The rows of each file that count: those that are flagged, or with None all of them.

@@ -11,19 +11,19 @@ import pyarrow.compute as pc
 from wayang_airflow.core.cancellation import Cancellation
 from wayang_airflow.core.concurrency import map_ahead
 from wayang_airflow.core.intervals import Interval
+from wayang_airflow.plan.operators import Write
 from wayang_airflow.plan.sinks import Writer
-from wayang_airflow.plan.sources import Scan, Split
+from wayang_airflow.plan.sources import Split
 from wayang_airflow.storage.stores.read_ahead import map_reads
 from wayang_airflow.storage.tables.model import DataFile
 from wayang_airflow.storage.tables.reading import read_rows
 from wayang_airflow.storage.tables.staging import StagedFile, TableWriter
 from wayang_airflow.storage.tables.steps import Steps
 from wayang_airflow.types.arrays import array_of
-from wayang_airflow.types.elements import records_of
 
 # Each holds a write buffer.
 _REWRITES_AT_ONCE = 4
-_NUMBERS = pa.schema([("file", pa.int64())])
+NUMBERS = pa.schema([("file", pa.int64())])
 
 #: Each file that goes, with the new files that hold the rows of it which stay.
 Rests = dict[DataFile, Sequence[StagedFile]]
@@ -37,37 +37,35 @@ def rewrite(steps: Steps, chosen: Mapping[DataFile, pa.BooleanArray | None]) -> 
         return rests
     # These rows are other writes', so their files must not pass for this one's own.
     table = replace(steps.table, write_id=f"{steps.table.write_id}0", appending=False)
-    writer, splits = (
-        _Rewriter(table, parts, steps.env.cancellation),
-        [_FileNumber(number, file.file.size) for number, (file, _) in enumerate(parts)],
-    )
-    # Only the files' numbers pass through an engine, but the plan is priced by what the files hold.
-    rows = sum(len(flags) for _, flags in parts)
-    scan = Scan(
-        records_of(_NUMBERS),
-        splits,
-        Interval(rows, rows),
-        size=sum(split.size for split in splits),
-        remote=steps.is_remote,
-        local_files=not steps.is_remote,
-    )
+    writer = _Rewriter(table, parts, steps.env.cancellation)
     if steps.env.run_write is None:
-        reports = [writer.write(scan.batches())]
+        reports = [writer.write(batch for n in range(len(parts)) for batch in FileNumber(n).read())]
     else:
-        reports = steps.write("rewrite_files", steps.read("changed_files", scan), writer)
+        rows = sum(len(flags) for _, flags in parts)
+        reports = steps.run(rewrite_plan(steps, [file for file, _ in parts], Interval(rows, rows), writer))
     for number, files in (each for report in reports for each in report.items()):
         rests[parts[number][0]] = files
         steps.table.made.extend(files)
     return rests
 
 
+def rewrite_plan(steps: Steps, files: Sequence[DataFile], rows: Interval, writer: Writer) -> Write:
+    """Only the files' numbers pass through an engine, but the plan is priced by the `rows` that they hold."""
+    splits = [FileNumber(number, file.file.size) for number, file in enumerate(files)]
+    return steps.write(
+        "rewrite_files", steps.read("changed_files", steps.scan(NUMBERS, splits, rows)), writer
+    )
+
+
 @dataclass(frozen=True)
-class _FileNumber(Split):
+class FileNumber(Split):
+    """Stands for a file, or for a group of files."""
+
     number: int
     size: int = 0
 
     def read(self) -> Iterator[pa.RecordBatch]:
-        yield pa.RecordBatch.from_arrays([array_of([self.number], pa.int64())], schema=_NUMBERS)
+        yield pa.RecordBatch.from_arrays([array_of([self.number], pa.int64())], schema=NUMBERS)
 
 
 @dataclass(frozen=True)

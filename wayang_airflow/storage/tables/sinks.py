@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from wayang_airflow.core.environment import JobEnvironment
+    from wayang_airflow.core.intervals import Interval
     from wayang_airflow.expressions.columns.column import Column
+    from wayang_airflow.plan.operators import Write
     from wayang_airflow.storage.tables.model import Table, TableVersion
 
 
@@ -37,6 +39,15 @@ class LakeSink(RefreshableSink):
         from wayang_airflow.storage.tables.target import begin_write
 
         return begin_write(self, self.table(env), self.mode_in(env), env, schema)
+
+    def steps(self, env: JobEnvironment, rows: Interval) -> Sequence[Write]:
+        mode = self.write_mode
+        version = self._as_planned(env) if mode.is_keyed else None
+        if version is None or not {*mode.keys} <= {field.name for field in version.fields}:
+            return ()
+        from wayang_airflow.storage.tables.merging import outline
+
+        return outline(version, mode, self.target, env, rows)
 
     def standing(self, env: JobEnvironment) -> Standing:
         from wayang_airflow.storage.tables.seal import is_sealed

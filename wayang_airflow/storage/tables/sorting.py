@@ -56,6 +56,8 @@ def _indices(rows: pa.Table, order: Sequence[SortField]) -> pa.Array:
         values = field.by.values(rows)
         if values.null_count:
             keys.append((values.is_null(), field.nulls_first))
+        if field.descending and pa.types.is_floating(values.type):  # Arrow puts NaN last either way
+            keys.append((pc.is_nan(values), True))
         keys.append((values, field.descending))
     columns = pa.Table.from_arrays([values for values, _ in keys], [*map(str, range(len(keys)))])
     directions = [(str(n), "descending" if down else "ascending") for n, (_, down) in enumerate(keys)]

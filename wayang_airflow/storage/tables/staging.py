@@ -31,7 +31,7 @@ from wayang_airflow.storage.files.writing.pipeline import write_files
 from wayang_airflow.storage.files.writing.resources import WriteResources
 from wayang_airflow.storage.tables.columns import fit_batch
 from wayang_airflow.storage.tables.fields import Field, python_value, raw_values, stored_field, to_stored
-from wayang_airflow.storage.tables.layout import Partition, TableLayout, partition_key
+from wayang_airflow.storage.tables.layout import Partition, SortField, TableLayout, partition_key
 from wayang_airflow.storage.tables.model import DataFile
 from wayang_airflow.storage.tables.sorting import sorted_rows
 from wayang_airflow.storage.tables.summaries import ColumnSummary, merged, summarize
@@ -46,6 +46,8 @@ _PERIOD_LABELS = {"hour": "%Y-%m-%d-%H", "day": "%Y-%m-%d"}
 class StagedFile(DataFile):
     #: For each column that the file holds and the table keeps metrics of, unless it is nested.
     columns: Mapping[str, ColumnSummary] = field(default_factory=dict, compare=False)
+    #: Of its rows.
+    order: tuple[SortField, ...] = field(default=(), compare=False)
 
 
 def appender_of(file: DataFile) -> RunIdentity | None:
@@ -53,7 +55,7 @@ def appender_of(file: DataFile) -> RunIdentity | None:
     return RunIdentity.parse(file.path) if _APPENDED.search(file.path) else None
 
 
-def rows_in(files: Iterable[StagedFile]) -> int:
+def rows_in(files: Iterable[DataFile]) -> int:
     return sum(file.rows or 0 for file in files)
 
 
@@ -154,7 +156,9 @@ class TableWriter(Writer):
                 yield open_file
             file = location.store.file(location.key, stream.tell())
         url = f"{layout.folder_url}/{path}" if layout.folder_url else path
-        files.append(StagedFile(url, file, output.rows, constants, partition, (), open_file.columns))
+        files.append(
+            StagedFile(url, file, output.rows, constants, partition, (), open_file.columns, layout.order)
+        )
 
     def _folder(self, partition: Partition, raw: Any) -> str:
         """Only for people to read: the table's metadata holds the value."""

@@ -9,12 +9,14 @@ from typing import Any
 import pyarrow as pa
 
 from wayang_airflow.core.environment import JobEnvironment
+from wayang_airflow.core.intervals import Interval
 from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.operators import Hints, Operator
 from wayang_airflow.plan.sinks import PendingWrite, Sink, SinkWork, Writer
-from wayang_airflow.plan.sources import OpenSource, Scan, Source
+from wayang_airflow.plan.sources import OpenSource, Scan, Source, Split
 from wayang_airflow.storage.tables.staging import TableWriter
+from wayang_airflow.types.elements import records_of
 
 
 @dataclass(frozen=True)
@@ -27,13 +29,21 @@ class Steps:
     def hints(self, kind: str) -> Hints:
         return Hints(origin=f"the write to {self.table.target}", kind=kind)
 
+    def scan(self, schema: pa.Schema, splits: Sequence[Split], rows: Interval) -> Scan:
+        size, is_remote = sum(split.size for split in splits), self.is_remote
+        return Scan(records_of(schema), splits, rows, size=size, remote=is_remote, local_files=not is_remote)
+
     def read(self, kind: str, scan: Scan) -> Operator:
         return ops.Read(_StepSource(self.table.target, scan), hints=self.hints(kind))
 
-    def write(self, kind: str, rows: Operator, writer: Writer) -> list[Any]:
-        """Gives the reports of `writer`, which stages files through `table`."""
+    def write(self, kind: str, rows: Operator, writer: Writer) -> ops.Write:
+        """`writer` stages files through `table`."""
+        return ops.Write(rows, _StepSink(self.table, writer), hints=self.hints(kind))
+
+    def run(self, write: ops.Write) -> list[Any]:
+        """Gives the reports of its writer."""
         assert self.env.run_write is not None
-        return self.env.run_write(ops.Write(rows, _StepSink(self.table, writer), hints=self.hints(kind)))
+        return self.env.run_write(write)
 
     @property
     def is_remote(self) -> bool:

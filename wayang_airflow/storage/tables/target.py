@@ -217,7 +217,7 @@ class LakeTarget(Target):
         chosen = {p.handle: None if rows is None else hashing.as_filter(rows) for p, rows in removals.items()}
         if adds and self._merge and self._staged:
             self._merging = self._merging or TableMerge(self._merge, self._staged, self._staging, steps)
-            hidden = HiddenEvents(self.state, mode, self._merge)
+            hidden = HiddenEvents(self.state, mode, self._merge, schema_of(version.fields).names)
             new, rests, self.counts = self._merging.plan(version, hidden, self.staged_pieces())
         else:
             new, rests = self._replacement().plan(version) if adds else ((), {})

@@ -81,6 +81,15 @@ def tie(event: pa.RecordBatch, target: str) -> DataError:
     )
 
 
+def timeless_change(event: pa.RecordBatch, target: str) -> DataError:
+    return _about(
+        event,
+        f"A row for {target} was deleted or changed, but its sequence_by is still that of its version",
+        "so it is not known when that version ends. Order a table's changes by the time of the run: add "
+        "it with with_columns(seen_at=lit(...)), and give that as sequence_by.",
+    )
+
+
 def ambiguous_key(key: pa.RecordBatch, target: str) -> DataError:
     return _about(
         key,

@@ -9,7 +9,8 @@ from typing import Any, Literal, get_args
 from wayang_airflow.core.errors import PlanError, suggest
 from wayang_airflow.core.properties import job
 from wayang_airflow.core.properties.base import PropertyValues
-from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit
+from wayang_airflow.expressions.columns.column import col
+from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit, columns_of
 
 DatabaseMode = Literal[
     "append", "overwrite", "overwrite_partitions", "upsert", "scd2", "insert_new", "delete"
@@ -35,6 +36,8 @@ FILE_MODES, PARQUET_MODES = get_args(FileMode), get_args(ParquetMode)
 
 #: The column in which a plan brings a sink the value of `delete_when`.
 DELETES = "wayang deletes"
+#: The column that a table's reader adds with `changes=True`.
+CHANGE = "_change"
 
 OnRerun = Literal["auto", "replace", "keep"]
 
@@ -115,9 +118,7 @@ class WriteMode:
             add_columns,
             on_rerun,
             column_names(sequence_by, "sequence_by", target),
-            Col(delete_when)
-            if isinstance(delete_when, str)
-            else _condition(delete_when, "delete_when", target),
+            _deletion(delete_when, target),
             None if track is None else column_names(track, "track", target),
             require_incremental,
             replace_schema,
@@ -172,7 +173,12 @@ class WriteMode:
     @property
     def depends_on_order(self) -> bool:
         """Whether repeating an old write would undo later ones."""
-        return self.name not in ("append", "error") and not self.sequence_by
+        return self.name not in ("append", "error") and (self.takes_changes or not self.sequence_by)
+
+    @property
+    def takes_changes(self) -> bool:
+        """Whether its rows are a table's changes, in which a delete is the old row itself."""
+        return self.delete_when is not None and CHANGE in columns_of(self.delete_when)
 
     @property
     def is_plain_upsert(self) -> bool:
@@ -221,6 +227,12 @@ def _properties(given: Any, target: str) -> tuple[tuple[str, str], ...]:
     return tuple(
         (name, str(value).lower() if isinstance(value, bool) else str(value)) for name, value in pairs
     )
+
+
+def _deletion(given: Any, target: str) -> Expr | None:
+    if not isinstance(given, str):
+        return _condition(given, "delete_when", target)
+    return (col(CHANGE) == "delete").expr if given == CHANGE else Col(given)
 
 
 def _condition(where: Any, argument: str, target: str) -> Expr | None:

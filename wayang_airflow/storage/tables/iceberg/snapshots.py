@@ -39,6 +39,7 @@ from pyiceberg.typedef import Record
 from pyiceberg.utils.properties import property_as_bool
 
 from wayang_airflow.storage.tables.iceberg.history import COMPACTED, WRITE
+from wayang_airflow.storage.tables.layout import SortField
 from wayang_airflow.storage.tables.model import Change
 from wayang_airflow.storage.tables.staging import StagedFile
 from wayang_airflow.storage.tables.summaries import ColumnSummary
@@ -60,9 +61,10 @@ class SnapshotWriter:
         io: FileIO,
         folder: str,
         entries_of: Callable[[Sequence[ManifestFile]], Sequence[Sequence[ManifestEntry]]],
+        order_ids: Mapping[tuple[SortField, ...], int],
     ) -> None:
         self._metadata, self._io, self._folder, self._entries_of = metadata, io, folder, entries_of
-        self._id = metadata.new_snapshot_id()
+        self._id, self._order_ids = metadata.new_snapshot_id(), order_ids
         self._summary = SnapshotSummaryCollector()
         codec = metadata.properties.get("write.avro.compression-codec", "").lower()
         self._codec: Any = _CODECS.get(codec, "gzip")
@@ -115,7 +117,7 @@ class SnapshotWriter:
         schema, spec = self._metadata.schema(), self._metadata.spec()
         with self._new_manifest(spec.spec_id, change) as manifest:
             for staged in change.added:
-                file = _data_file(staged, schema)
+                file = _data_file(staged, schema, self._order_ids.get(staged.order))
                 manifest.add(ManifestEntry.from_args(status=ManifestEntryStatus.ADDED, data_file=file))
                 self._summary.add_file(file, schema, spec)
         return [manifest.to_manifest_file()]
@@ -182,7 +184,7 @@ class SnapshotWriter:
         return self._io.new_output(self.written[-1])
 
 
-def _data_file(staged: StagedFile, schema: Schema) -> DataFile:
+def _data_file(staged: StagedFile, schema: Schema, order_id: int | None) -> DataFile:
     columns: list[tuple[Any, ColumnSummary]] = [
         (field, staged.columns[field.name]) for field in schema.fields if field.name in staged.columns
     ]
@@ -205,4 +207,5 @@ def _data_file(staged: StagedFile, schema: Schema) -> DataFile:
         },
         lower_bounds=bounds("minimum"),
         upper_bounds=bounds("maximum"),
+        sort_order_id=order_id,
     )

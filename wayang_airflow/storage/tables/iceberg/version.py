@@ -18,7 +18,7 @@ from pyiceberg.table import Table, update
 from pyiceberg.table.locations import SimpleLocationProvider
 from pyiceberg.table.refs import MAIN_BRANCH, SnapshotRefType
 from pyiceberg.table.snapshots import Snapshot
-from pyiceberg.table.sorting import NullOrder, SortDirection
+from pyiceberg.table.sorting import NullOrder, SortDirection, SortOrder
 from pyiceberg.transforms import Transform, UnknownTransform, VoidTransform
 from pyiceberg.utils.properties import property_as_bool
 
@@ -229,22 +229,6 @@ class IcebergVersion(TableVersion):
         partitions = tuple(
             self._transformed(part.name, part.source_id, part.transform) for part in spec.fields
         )
-        # An order is advice, so it is followed as far as it can be.
-        followed = itertools.takewhile(
-            lambda f: (
-                path_to(f.source_id, self.fields)
-                and not isinstance(f.transform, UnknownTransform | VoidTransform)
-            ),
-            metadata.sort_order().fields,
-        )
-        order = tuple(
-            SortField(
-                self._transformed("", field.source_id, field.transform),
-                field.direction == SortDirection.DESC,
-                field.null_order == NullOrder.NULLS_FIRST,
-            )
-            for field in followed
-        )
         is_spread = property_as_bool(metadata.properties, "write.object-storage.enabled", False)
         codec = metadata.properties.get("write.parquet.compression-codec", "zstd").lower()
         size = metadata.properties.get("write.target-file-size-bytes", "")
@@ -256,11 +240,35 @@ class IcebergVersion(TableVersion):
             metrics=metrics_of([field.name for field in self.fields], metadata.properties, self._target),
             compression=_CODECS.get(codec, "zstd"),
             file_bytes=int(size) if size.isdecimal() else TableLayout.file_bytes,
-            order=order,
+            order=self._followed(metadata.sort_order()),
             has_random_folders=is_spread,
             has_partition_folders=not is_spread
             or property_as_bool(metadata.properties, "write.object-storage.partitioned-paths", True),
         )
+
+    def _followed(self, order: SortOrder) -> tuple[SortField, ...]:
+        """An order is advice, so it is followed as far as it can be."""
+        followed = itertools.takewhile(
+            lambda f: (
+                path_to(f.source_id, self.fields)
+                and not isinstance(f.transform, UnknownTransform | VoidTransform)
+            ),
+            order.fields,
+        )
+        return tuple(
+            SortField(
+                self._transformed("", field.source_id, field.transform),
+                field.direction == SortDirection.DESC,
+                field.null_order == NullOrder.NULLS_FIRST,
+            )
+            for field in followed
+        )
+
+    @property
+    def _order_ids(self) -> dict[tuple[SortField, ...], int]:
+        """Of the table's orders that can be followed to their end."""
+        orders = ((self._followed(order), order) for order in self._metadata.sort_orders if order.fields)
+        return {fields: order.order_id for fields, order in orders if len(fields) == len(order.fields)}
 
     def _transformed(self, name: str, source_id: int, transform: Transform) -> Partition:
         source = find_field(source_id, self.fields)
@@ -326,7 +334,9 @@ class IcebergVersion(TableVersion):
         return [self._data_file(e, no_deletes) for e in entries if write_id in e.data_file.file_path]
 
     def commit(self, change: Change) -> dict[str, Any] | None:
-        writer = SnapshotWriter(self._metadata, self._io, self._paths.metadata_path, self._entries_of)
+        writer = SnapshotWriter(
+            self._metadata, self._io, self._paths.metadata_path, self._entries_of, self._order_ids
+        )
         with catalog_errors(f"commit to {self._target}"):
             snapshot = writer.write(
                 change, self._manifests, self._spent_deletes(change), run_notes(self._io.env)

@@ -15,7 +15,7 @@ from wayang_airflow.core.intervals import Interval
 from wayang_airflow.expressions.binder import bind_condition
 from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.sinks import PendingWrite, Writer
-from wayang_airflow.plan.sources import OpenSource, Scan, Split
+from wayang_airflow.plan.sources import OpenSource, Scan
 from wayang_airflow.storage.files.writing.resources import WriteResources
 from wayang_airflow.storage.stores.read_ahead import read_ahead
 from wayang_airflow.storage.tables.archive import Archive
@@ -24,6 +24,7 @@ from wayang_airflow.storage.tables.layout import partition_key
 from wayang_airflow.storage.tables.model import Change, DataFile, Table, TableVersion
 from wayang_airflow.storage.tables.orphans import OrphanFiles
 from wayang_airflow.storage.tables.reading import TableSplit
+from wayang_airflow.storage.tables.rewriting import NUMBERS, FileNumber
 from wayang_airflow.storage.tables.seal import is_sealed, seal_of
 from wayang_airflow.storage.tables.staging import StagedFile, TableWriter
 from wayang_airflow.storage.write.identity import RunIdentity
@@ -35,13 +36,11 @@ from wayang_airflow.types.elements import records_of
 #: Files of one partition that become one.
 Group = Sequence[DataFile]
 
-_GROUP_NUMBERS = pa.schema({"group": pa.int64()})
-
 
 class FileGroups(OpenSource):
     """The groups that are worth merging, of the files that may have a row which meets `where`."""
 
-    type = records_of(_GROUP_NUMBERS)
+    type = records_of(NUMBERS)
 
     def __init__(self, table: Table, where: Expr | None) -> None:
         self.table, self.target, self.version = table, table.target, table.archive().version
@@ -51,7 +50,7 @@ class FileGroups(OpenSource):
         self.groups = list(_groups(files, self.version.layout.file_bytes))
 
     def scan(self, columns: Sequence[str] | None, conditions: Sequence[Expr]) -> Scan:
-        splits = [_GroupNumber(n, sum(f.file.size for f in group)) for n, group in enumerate(self.groups)]
+        splits = [FileNumber(n, sum(f.file.size for f in group)) for n, group in enumerate(self.groups)]
         files, is_remote = sum(map(len, self.groups)), self.version.layout.folder.store.remote
         return Scan(
             self.type,
@@ -92,15 +91,6 @@ def _packed(files: Sequence[DataFile], file_bytes: int) -> Iterator[Group]:
 
 
 @dataclass(frozen=True)
-class _GroupNumber(Split):
-    number: int
-    size: int = 0
-
-    def read(self) -> Iterator[pa.RecordBatch]:
-        yield pa.record_batch([[self.number]], schema=_GROUP_NUMBERS)
-
-
-@dataclass(frozen=True)
 class _GroupWriter(Writer):
     """The rows pass through no engine, so each value stays exactly as it is."""
 
@@ -108,7 +98,7 @@ class _GroupWriter(Writer):
     writer: TableWriter
 
     def write(self, batches: Iterable[pa.RecordBatch]) -> dict[int, list[StagedFile]]:
-        numbers = (number for batch in batches for number in batch["group"].to_pylist())
+        numbers = (number for batch in batches for number in batch[0].to_pylist())
         return {number: self.writer.write(self._rows(self.groups[number])) for number in numbers}
 
     def _rows(self, group: Group) -> Iterator[pa.RecordBatch]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -38,6 +38,8 @@ class Merge:
     schema: pa.Schema
     #: Those whose change makes a new version.
     tracked: tuple[str, ...] = ()
+    #: As in WriteMode.
+    takes_changes: bool = False
 
     @classmethod
     def of(cls, mode: WriteMode, columns: pa.Schema, stored: Collection[str], target: str) -> Merge:
@@ -51,14 +53,19 @@ class Merge:
         fields = [
             c for c in columns if c.name in mode.keys or not (mode.name == "delete" or c.name in dropped)
         ]
+        merge = cls(mode.name, target, mode.keys, mode.sequence_by, pa.schema(fields), (), mode.takes_changes)
         if mode.name != "scd2":
-            return cls(mode.name, target, mode.keys, mode.sequence_by, pa.schema(fields))
+            return merge
         fields = [field for field in fields if field.name != VALID_FROM]
         others = tuple(f.name for f in fields if f.name not in (*mode.keys, *mode.sequence_by))
         moment = columns.field(mode.sequence_by[0]).type
         schema = pa.schema([*fields, (VALID_FROM, moment), (VALID_TO, moment)])
-        tracked = others if mode.track is None else mode.track
-        return cls(mode.name, target, mode.keys, mode.sequence_by, schema, tracked)
+        return replace(merge, schema=schema, tracked=others if mode.track is None else mode.track)
+
+    def with_nulls(self, columns: Sequence[str], are_tracked: bool) -> Merge:
+        """For events that count as having NULL in these further columns."""
+        schema = pa.schema([*self.schema, *((name, pa.null()) for name in columns)])
+        return replace(self, schema=schema, tracked=(*self.tracked, *(columns if are_tracked else ())))
 
     @property
     def sequence(self) -> tuple[str, ...]:

@@ -3,17 +3,19 @@
 They are only ever added, as Parquet attachments that one part lists. A repeat keeps none of the tracked
 columns, which its version has. An event matters only to one that is no later than itself, so a write whose
 events are all newer reads no attachment.
+
+Nor does a row show which columns its event had, so another part lists those that each feed has brought.
 """
 
 from __future__ import annotations
 
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TypedDict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.storage.write import hashing
@@ -23,7 +25,10 @@ from wayang_airflow.storage.write.modes import WriteMode
 from wayang_airflow.storage.write.state import MissingState, State
 from wayang_airflow.storage.write.target import Piece, batches_in
 
-PART = "hidden events"
+if TYPE_CHECKING:
+    import pyarrow.parquet as pq
+
+_EVENTS, _COLUMNS = "hidden events", "feed columns"
 _UNPACKED_BYTES = 16 << 20
 _SMALL_BYTES, _MANY_SMALL = 256 << 10, 16
 _START_AGAIN = 'with mode="overwrite", which forgets the events so far'
@@ -32,9 +37,9 @@ _START_AGAIN = 'with mode="overwrite", which forgets the events so far'
 class Segment(TypedDict):
     attachment: str
     size: int
-    #: The type of the first column of the sequence, and its greatest value if JSON can order that.
+    #: The type of the first column of the sequence, and its greatest value as `_end` gives it.
     type: str
-    newest: int | str | None
+    newest: float | str | None
 
 
 #: A segment with its bytes.
@@ -65,32 +70,39 @@ class Packer:
 
 
 def _packed(events: pa.Table, merge: Merge) -> Packed:
+    import pyarrow.parquet as pq
+
     sink, moments = pa.BufferOutputStream(), events[merge.sequence[0]]
     pq.write_table(events, sink, compression="zstd", write_statistics=False)
     data, name = sink.getvalue().to_pybytes(), f"events-{secrets.token_hex(8)}"
-    return Segment(attachment=name, size=len(data), type=str(moments.type), newest=_end(moments, "max")), data
+    return Segment(attachment=name, size=len(data), type=_kind(moments), newest=_end(moments, "max")), data
 
 
 def forget(state: State) -> None:
     """For a table that starts anew."""
-    try:
-        known = state.get(PART)
-    except MissingState:
-        state.forget_missing(PART)
-        known = None
-    if known or (known is None and state.has_gaps):
-        state.attached |= dict.fromkeys(
-            segment["attachment"] for segment in (known or {}).get("segments", ())
-        )
-        state.put(PART, {})
+    for part in (_EVENTS, _COLUMNS):
+        try:
+            known = state.get(part)
+        except MissingState:
+            state.forget_missing(part)
+            known = None
+        if known or (known is None and state.has_gaps):
+            segments = known.get("segments", ()) if known and part == _EVENTS else ()
+            state.attached |= dict.fromkeys(segment["attachment"] for segment in segments)
+            state.put(part, {})
 
 
 class HiddenEvents:
-    """Those of one version of a target, for one write."""
+    """Those of one version of a target, whose columns are `stored`, for one write."""
 
-    def __init__(self, state: State, mode: WriteMode, merge: Merge) -> None:
-        self._state, self._mode, self._merge = state, mode, merge
-        self._known = self._load() if merge.sequence else {}
+    def __init__(self, state: State, mode: WriteMode, merge: Merge, stored: Collection[str]) -> None:
+        self._state, self._mode = state, mode
+        #: With all the columns of its feed.
+        self.merge = merge
+        self._known: dict[str, Any] = {}
+        if merge.sequence:
+            self._known = self._load(_EVENTS, is_needed=mode.hides_events)
+            self._complete(stored)
         self.segments: list[Segment] = self._known.get("segments", [])
         self._rule = {"mode": merge.mode, "keys": list(merge.keys), "sequence_by": list(merge.sequence)}
         if self.segments:
@@ -100,10 +112,10 @@ class HiddenEvents:
         """At least those that may matter to the new events."""
         if not self.segments:
             return
-        first = self._merge.sequence[0]
-        oldest = {(str(b[first].type), _end(b[first], "min")) for b in batches_in(new, [first])}
+        first = self.merge.sequence[0]
+        oldest = {(_kind(b[first]), _end(b[first], "min")) for b in batches_in(new, [first])}
         segments = [s for s in self.segments if not all(_is_before(s, *each) for each in oldest)]
-        keys = KeyFilter(self._merge.keys, batches_in(new, self._merge.keys) if segments else ())
+        keys = KeyFilter(self.merge.keys, batches_in(new, self.merge.keys) if segments else ())
         for segment in segments:
             for batch in self._open(segment).iter_batches():
                 if (matches := keys.matches(batch)).any():
@@ -119,26 +131,38 @@ class HiddenEvents:
         self._state.attached |= {segment["attachment"]: None for segment in gone}
         self._state.attached |= {segment["attachment"]: data for segment, data in added}
         segments = [*(s for s in self.segments if s not in gone), *(segment for segment, _ in added)]
-        self._state.put(PART, {**self._rule, "tracked": list(self._merge.tracked), "segments": segments})
+        self._state.put(_EVENTS, {**self._rule, "tracked": list(self.merge.tracked), "segments": segments})
 
-    def _load(self) -> dict[str, Any]:
+    def _load(self, part: str, is_needed: bool = False) -> dict[str, Any]:
         try:
-            known = self._state.get(PART)
+            known = self._state.get(part)
         except MissingState as missing:
             raise self._lost(str(missing)) from None
-        if known is None and self._state.has_gaps and self._mode.hides_events:
-            raise self._lost(f"Some of what wayang-airflow kept with {self._merge.target} has been lost.")
+        if known is None and self._state.has_gaps and is_needed:
+            raise self._lost(f"Some of what wayang-airflow kept with {self.merge.target} has been lost.")
         return known or {}
+
+    def _complete(self, stored: Collection[str]) -> None:
+        """An event has NULL in a column that only other events of its feed have brought.
+
+        If it kept the stored value, the row would depend on which of them had come before it.
+        """
+        feeds, feed, given = self._load(_COLUMNS), ", ".join(self.merge.sequence), self.merge.schema.names
+        known = feeds.get(feed, [])
+        if new := [name for name in given if name not in known]:
+            self._state.put(_COLUMNS, {**feeds, feed: [*known, *new]})
+        absent = [name for name in known if name in stored and name not in given]
+        self.merge = self.merge.with_nulls(absent, self._mode.name == "scd2" and self._mode.track is None)
 
     def _check_rule(self) -> None:
         differing = [
             (name, self._known[name]) for name, now in self._rule.items() if self._known[name] != now
         ]
-        if set(self._known["tracked"]) & set(self._merge.untracked):
+        if set(self._known["tracked"]) & set(self.merge.untracked):
             differing.append(("track", self._known["tracked"]))
         for name, former in differing:
             raise PlanError(
-                f"{self._merge.target} remembers events that were written with {name}={former!r}, and cannot "
+                f"{self.merge.target} remembers events that were written with {name}={former!r}, and cannot "
                 f"judge these by them. Nothing was changed. Keep that argument, or write it {_START_AGAIN}."
             )
 
@@ -146,9 +170,11 @@ class HiddenEvents:
         alike: dict[pa.Schema, list[pa.Table]] = {}
         for table in (self._open(segment).read() for segment in segments):
             alike.setdefault(table.schema, []).append(table)
-        return [_packed(pa.concat_tables(tables), self._merge) for tables in alike.values()]
+        return [_packed(pa.concat_tables(tables), self.merge) for tables in alike.values()]
 
     def _open(self, segment: Segment) -> pq.ParquetFile:
+        import pyarrow.parquet as pq
+
         data = self._state.attachment(segment["attachment"])
         if data is None or len(data) != segment["size"]:
             raise self._lost(
@@ -158,16 +184,24 @@ class HiddenEvents:
 
     def _lost(self, cause: str) -> MissingState:
         return MissingState(
-            f"{cause} So it is not known which keys of {self._merge.target} were deleted, or which events it "
+            f"{cause} So it is not known which keys of {self.merge.target} were deleted, or which events it "
             f"has had. Nothing was changed. Restore that from a copy, or write the table {_START_AGAIN}."
         )
 
 
-def _end(values: pa.Array | pa.ChunkedArray, which: str) -> int | str | None:
+def _kind(values: pa.Array | pa.ChunkedArray) -> str:
+    """Ends of one kind can be compared."""
+    return "decimal" if pa.types.is_decimal(values.type) else str(values.type)
+
+
+def _end(values: pa.Array | pa.ChunkedArray, which: str) -> float | str | None:
+    """As JSON holds it. Of two ends, the lesser is that of a lesser value."""
     if pa.types.is_temporal(values.type):
         values = values.cast(f"int{values.type.bit_width}")
+    if pa.types.is_floating(values.type) and pc.any(pc.is_nan(values)).as_py():
+        return None
     value = pc.min_max(values)[which].as_py()
-    return value if isinstance(value, int | str) else None
+    return value.hex() if isinstance(value, bytes) else float(value) if isinstance(value, Decimal) else value
 
 
 def _is_before(segment: Segment, type: str, oldest: Any) -> bool:

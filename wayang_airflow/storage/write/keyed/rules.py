@@ -12,7 +12,9 @@ from wayang_airflow.storage.write import checks
 from wayang_airflow.storage.write.keyed.arrays import as_array, ranks, rows_differ, taken
 from wayang_airflow.storage.write.keyed.events import (
     CLOSING,
+    DELETE,
     ORIGIN,
+    PUT,
     REPEAT,
     TOMBSTONE,
     VALID_FROM,
@@ -37,7 +39,13 @@ def verdicts(
     merge: Merge, batches: Iterable[pa.RecordBatch], together_by: Sequence[str], size: int
 ) -> Iterator[Verdict]:
     """The arguments are those of `timelines`."""
-    return map(_RULES[merge.mode], filter(len, timelines(merge, batches, together_by, size)))
+    lines: Iterable[Timeline] = filter(len, timelines(merge, batches, together_by, size))
+    return map(_RULES[merge.mode], map(_with_whole_updates, lines) if merge.takes_changes else lines)
+
+
+def _with_whole_updates(line: Timeline) -> Timeline:
+    """Among a table's changes, the delete of a key that also has an insert is only half of an update."""
+    return line.only((line.origin != DELETE) | ~line.has_any(line.origin == PUT))
 
 
 def _delete(line: Timeline) -> Verdict:
@@ -54,6 +62,8 @@ def _upsert(line: Timeline) -> Verdict:
     """A key's last entry wins. If that is not new, nothing changes."""
     merge, rows, stored = line.merge, line.rows, line.only(line.is_stored)
     stored.refuse_ambiguous(~stored.is_first)
+    if merge.takes_changes:  # they come in order, so each is later than a row that it ties with
+        line = replace(line, rank=2 * line.rank + line.is_new)
     line = line.without_ties()
     wins, before = line.is_last & line.is_new, line.latest(line.is_stored)
     new, old, deletes = line.row[wins], np.where(before < 0, -1, line.row[before])[wins], line.deletes[wins]

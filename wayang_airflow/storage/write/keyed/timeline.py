@@ -84,9 +84,10 @@ class Timeline:
             different[puts] |= rows_differ(self.rows, columns, row[later[puts]], row[later[puts] - 1])
         if different.any():
             tied = self.rows.select([*merge.keys, *merge.sequence]).slice(self.row[later[different][0]])
-            raise (
-                checks.tie(tied, merge.target) if merge.sequence else checks.repeated_key(tied, merge.target)
-            )
+            if not merge.sequence:
+                raise checks.repeated_key(tied, merge.target)
+            is_timeless = merge.takes_changes and merge.mode == "scd2"
+            raise (checks.timeless_change if is_timeless else checks.tie)(tied, merge.target)
         return self.only(~ties)
 
     def refuse_ambiguous(self, flags: np.ndarray) -> None:
