@@ -14,7 +14,8 @@ from tests.support.logins import (
 )
 from tests.support.stores import AZURE_KEY
 from wayang_airflow.core.errors import ConfigurationError, StorageError
-from wayang_airflow.storage.stores import azure_login, locate_with_properties
+from wayang_airflow.storage.stores import locate_with_properties
+from wayang_airflow.storage.stores.azure import login as azure_login
 
 ACCOUNT_URL = "abfss://raw@acct.dfs.core.windows.net/a"
 

@@ -11,7 +11,7 @@ from benchmarks.etl.slow_s3 import slow_s3
 from tests.support.proxy import Reply
 from tests.support.stores import Bucket, aws_connection
 from wayang_airflow.storage.stores import cache, key_ranges
-from wayang_airflow.storage.stores.s3 import S3Store
+from wayang_airflow.storage.stores.s3.store import S3Store
 from wayang_airflow.storage.stores.throttle import REQUESTS_AT_ONCE, throttle_of
 
 pytestmark = pytest.mark.servers

@@ -14,7 +14,8 @@ from tests.support.proxy import CUT, LOST, Reply, Stall
 from tests.support.stores import Bucket, aws_connection
 from wayang_airflow import col
 from wayang_airflow.core.errors import StorageError
-from wayang_airflow.storage.stores import azure, failures, logins
+from wayang_airflow.storage.stores import failures, logins
+from wayang_airflow.storage.stores.azure import store as azure
 
 pytestmark = [pytest.mark.servers, pytest.mark.usefixtures("short_pauses")]
 
@@ -152,7 +153,7 @@ def test_a_leased_blob_is_not_taken_for_deleted(azure_bucket):
         store.delete(["f"])
 
 
-def test_s3_errors_within_a_200_and_a_conflict(s3_bucket, make_proxy):
+def test_s3_errors_within_a_200_and_a_conflict(s3_bucket, make_proxy, s3_client):
     proxy = make_proxy(s3_bucket.endpoint)
     store = s3_bucket.through(proxy.url).locate().store
     hit = proxy.fail(Reply(409, b"<Error><Code>ConditionalRequestConflict</Code></Error>"))

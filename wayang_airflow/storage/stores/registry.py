@@ -23,9 +23,9 @@ if TYPE_CHECKING:
 _BUILT_IN = {
     "file": ("local", "LocalStore"),
     "hdfs": ("hdfs", "HdfsStore"),
-    **dict.fromkeys(("s3", "s3a", "s3n"), ("s3", "S3Store")),
-    **dict.fromkeys(("gs", "gcs"), ("gcs", "GcsStore")),
-    **dict.fromkeys(("az", "abfs", "abfss", "wasb", "wasbs"), ("azure", "AzureStore")),
+    **dict.fromkeys(("s3", "s3a", "s3n"), ("s3.store", "S3Store")),
+    **dict.fromkeys(("gs", "gcs"), ("gcs.store", "GcsStore")),
+    **dict.fromkeys(("az", "abfs", "abfss", "wasb", "wasbs"), ("azure.store", "AzureStore")),
 }
 
 

@@ -1,19 +1,21 @@
-"""Amazon S3 and the stores that speak its protocol."""
+"""A bucket of S3. A file's version is its ETag."""
 
 from __future__ import annotations
 
 import functools
 import os
+import ssl
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from typing import IO, TYPE_CHECKING, Any
 
 from wayang_airflow.core import secrets
 from wayang_airflow.core.errors import StorageError
-from wayang_airflow.storage.stores import s3_login
 from wayang_airflow.storage.stores.base import Store
 from wayang_airflow.storage.stores.key_ranges import KeyRanges
 from wayang_airflow.storage.stores.locations import File
+from wayang_airflow.storage.stores.s3 import login
+from wayang_airflow.storage.stores.s3.client import S3Clients
 from wayang_airflow.storage.stores.urls import Url
 
 if TYPE_CHECKING:
@@ -39,23 +41,23 @@ class S3Store(Store):
     longest_key = 1024
 
     def __init__(self, url: Url, settings: Mapping[str, Any] | None = None) -> None:
-        super().__init__(url, settings)
+        super().__init__(url, {**(settings or {}), "bucket": url.bucket})
         self.tidies_itself = self.bucket.endswith(_TABLE_BUCKET)
 
     @classmethod
     def connect(cls, url: Url, connection: Connection | None, env: JobEnvironment) -> Store:
-        return cls(url, s3_login.from_connection(connection, env))
+        return cls(url, login.from_connection(connection, env))
 
     @classmethod
     def from_credentials_file(cls, url: Url, path: str) -> Store:
-        return cls(url, s3_login.from_file(path))
+        return cls(url, login.from_file(path))
 
     @classmethod
     def from_properties(cls, url: Url, properties: Mapping[str, Any], base: Store | None) -> Store:
-        return cls(url, s3_login.from_properties(properties, base.settings if base else {}))
+        return cls(url, login.from_properties(properties, base.settings if base else {}))
 
-    def _make_client(self) -> s3_login.Client:
-        return s3_login.make_client(self.settings)
+    def _make_client(self) -> S3Clients:
+        return S3Clients(self.settings, self.bucket)
 
     @property
     def _s3(self) -> Any:
@@ -63,16 +65,15 @@ class S3Store(Store):
 
     def __getstate__(self) -> dict[str, Any]:
         """Workers on other machines do not share this process's environment, so its keys go along."""
-        return {**self.__dict__, "settings": s3_login.with_environment(self.settings, os.environ)}
+        return {**self.__dict__, "settings": login.with_environment(self.settings, os.environ)}
 
     def iceberg_properties(self) -> dict[str, str]:
-        keys = self._retry("reach", "", lambda: self.client.current_keys())
+        keys = self._retry("reach", "", lambda: self.client.current_keys()) or (None,) * 3
         for secret in keys[1:]:
             secrets.remember(secret)
-        region = self._s3.meta.region_name.replace("aws-global", "us-east-1")
-        endpoint = s3_login.with_environment(self.settings, os.environ).get("endpoint")
+        endpoint = login.with_environment(self.settings, os.environ).get("endpoint")
         names = ("s3.access-key-id", "s3.secret-access-key", "s3.session-token", "s3.region", "s3.endpoint")
-        return {name: value for name, value in zip(names, (*keys, region, endpoint)) if value}
+        return {name: value for name, value in zip(names, (*keys, self.client.region, endpoint)) if value}
 
     def _list(self, prefix: str) -> Iterator[File]:
         return self._list_pages(prefix, "", None)
@@ -119,13 +120,14 @@ class S3Store(Store):
         if size <= _ONE_REQUEST_BYTES:
             self._s3.put_object(Bucket=self.bucket, Key=key, Body=content.read())
         else:
-            client = self.client
-            client.for_parts().upload_fileobj(_Unclosed(content), self.bucket, key, Config=client.transfer)
+            from wayang_airflow.storage.stores.s3.sdk import TRANSFER
+
+            self.client.sdk.upload_fileobj(_Unclosed(content), self.bucket, key, Config=TRANSFER)
 
     def _create(self, key: str, data: bytes) -> bool:
         try:
             self._s3.put_object(Bucket=self.bucket, Key=key, Body=data, IfNoneMatch="*")
-        except self._s3.exceptions.ClientError as error:
+        except Exception as error:
             if _answer(error)[0] != 412:
                 raise
             return False
@@ -135,10 +137,12 @@ class S3Store(Store):
         origin = {"Bucket": self.bucket, "Key": source}
         try:
             self._s3.copy_object(Bucket=self.bucket, Key=target, CopySource=origin)
-        except self._s3.exceptions.ClientError as error:
+        except Exception as error:
             if _answer(error)[1] not in ("InvalidRequest", "EntityTooLarge"):  # over 5 GB
                 raise
-            self.client.for_parts().copy(origin, self.bucket, target, Config=self.client.transfer)
+            from wayang_airflow.storage.stores.s3.sdk import TRANSFER
+
+            self.client.sdk.copy(origin, self.bucket, target, Config=TRANSFER)
 
     def _delete(self, key: str) -> None:
         self._s3.delete_object(Bucket=self.bucket, Key=key)
@@ -167,14 +171,18 @@ class S3Store(Store):
         return super()._is_missing(error) or status == 416 or (status == 404 and code != "NoSuchBucket")
 
     def _is_passing(self, error: Exception) -> bool:
+        if (code := _answer(error)[1]) is not None:
+            return super()._is_passing(error) or code in _PASSING_CODES
         from botocore import exceptions
         from urllib3.exceptions import HTTPError
 
         broken = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError)
-        return not isinstance(error, exceptions.SSLError) and (
+        is_distrusted = isinstance(error, exceptions.SSLError) or any(
+            isinstance(cause, ssl.SSLCertVerificationError) for cause in error.args
+        )
+        return not is_distrusted and (
             super()._is_passing(error)
             or isinstance(error, (*broken, HTTPError, exceptions.FlexibleChecksumError))
-            or _answer(error)[1] in _PASSING_CODES
         )
 
     def _status(self, error: Exception) -> int | None:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import IO, TYPE_CHECKING, Any
 
-from wayang_airflow.storage.stores import gcs_login, logins
+from wayang_airflow.storage.stores import logins
 from wayang_airflow.storage.stores.base import Store
+from wayang_airflow.storage.stores.gcs import login
 from wayang_airflow.storage.stores.locations import File
 from wayang_airflow.storage.stores.urls import Url
 
@@ -28,18 +29,18 @@ class GcsStore(Store):
 
     @classmethod
     def connect(cls, url: Url, connection: Connection | None, env: JobEnvironment) -> Store:
-        return cls(url, gcs_login.from_connection(connection, env))
+        return cls(url, login.from_connection(connection, env))
 
     @classmethod
     def from_credentials_file(cls, url: Url, path: str) -> Store:
-        return cls(url, gcs_login.from_file(path))
+        return cls(url, login.from_file(path))
 
     @classmethod
     def from_properties(cls, url: Url, properties: Mapping[str, Any], base: Store | None) -> Store:
-        return cls(url, gcs_login.from_properties(properties, base.settings if base else {}))
+        return cls(url, login.from_properties(properties, base.settings if base else {}))
 
     def _make_client(self) -> Any:
-        return gcs_login.make_client(self.settings)
+        return login.make_client(self.settings)
 
     @property
     def _bucket(self) -> Any:

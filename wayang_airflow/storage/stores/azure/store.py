@@ -9,7 +9,8 @@ from datetime import UTC, datetime, timedelta
 from typing import IO, TYPE_CHECKING, Any
 
 from wayang_airflow.core.errors import StorageError
-from wayang_airflow.storage.stores import azure_login, failures, logins
+from wayang_airflow.storage.stores import failures, logins
+from wayang_airflow.storage.stores.azure import login
 from wayang_airflow.storage.stores.base import Store
 from wayang_airflow.storage.stores.locations import File
 from wayang_airflow.storage.stores.urls import Url
@@ -38,18 +39,18 @@ class AzureStore(Store):
 
     @classmethod
     def connect(cls, url: Url, connection: Connection | None, env: JobEnvironment) -> Store:
-        return cls(url, azure_login.from_connection(connection))
+        return cls(url, login.from_connection(connection))
 
     @classmethod
     def from_credentials_file(cls, url: Url, path: str) -> Store:
-        return cls(url, azure_login.from_file(path))
+        return cls(url, login.from_file(path))
 
     @classmethod
     def from_properties(cls, url: Url, properties: Mapping[str, Any], base: Store | None) -> Store:
-        return cls(url, azure_login.from_properties(properties, url.host, base.settings if base else {}))
+        return cls(url, login.from_properties(properties, url.host, base.settings if base else {}))
 
     def _make_client(self) -> Any:
-        return azure_login.make_client(self.settings, self.root)
+        return login.make_client(self.settings, self.root)
 
     def _length_of(self, key: str) -> int:
         """Azure counts characters."""

@@ -1,0 +1,1 @@
+"""Azure Blob Storage, and Data Lake Storage Gen2 through the same interface."""

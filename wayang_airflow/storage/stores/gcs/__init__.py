@@ -1,0 +1,1 @@
+"""Google Cloud Storage. A file's version is its generation."""

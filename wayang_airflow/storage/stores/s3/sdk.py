@@ -1,0 +1,112 @@
+"""boto3's sessions and clients, whose keys are renewed when a role's run out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import datetime
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import boto3
+from boto3.s3.transfer import TransferConfig
+from botocore import UNSIGNED, credentials
+from botocore.config import Config
+from botocore.session import Session
+from botocore.utils import determine_content_length, parse_timestamp
+
+from wayang_airflow.storage.stores import logins
+from wayang_airflow.storage.stores.s3.login import KEYS
+
+TRANSFER = TransferConfig(multipart_chunksize=16 << 20, max_concurrency=4)
+_SENT_UNASKED_BYTES = 1 << 20
+# Many S3-compatible servers refuse the checksums that boto3 adds unasked.
+_COMPATIBLE = {
+    "request_checksum_calculation": "when_required",
+    "response_checksum_validation": "when_required",
+}
+
+
+def make_session(settings: Mapping[str, Any]) -> Any:
+    session = boto3.Session(
+        *map(settings.get, KEYS), region_name=settings.get("region"), profile_name=settings.get("profile")
+    )
+    if "role_arn" in settings:
+        session = boto3.Session(botocore_session=_in_role(session, settings), region_name=session.region_name)
+    session._session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_moment)
+    session.events.register_last("before-call.s3.PutObject", _send_small_body_at_once)
+    if settings.get("requester_pays"):
+        session.events.register("before-call.s3", _agree_to_pay)
+    return session
+
+
+def make_client(session: Any, settings: Mapping[str, Any], attempts: int) -> Any:
+    options = {
+        "max_pool_connections": logins.CONNECTIONS,
+        "retries": {"mode": "standard", "total_max_attempts": attempts},
+        "connect_timeout": logins.CONNECT_SECONDS,
+        "read_timeout": logins.REPLY_SECONDS,
+        **(_COMPATIBLE if "endpoint" in settings else {}),
+        **settings.get("config", {}),
+        **({"signature_version": UNSIGNED} if settings.get("anonymous") else {}),
+    }
+    return session.client(
+        "s3", endpoint_url=settings.get("endpoint"), verify=settings.get("verify"), config=Config(**options)
+    )
+
+
+def _moment(text: Any) -> datetime:
+    """botocore's own parser knows every spelling, and takes most of a listing's time."""
+    try:
+        return parsedate_to_datetime(text) if str(text).endswith("GMT") else datetime.fromisoformat(text)
+    except (TypeError, ValueError):
+        return parse_timestamp(text)
+
+
+def _send_small_body_at_once(params: dict[str, Any], **_: Any) -> None:
+    """botocore asks for leave to send any body, which takes a round trip."""
+    if determine_content_length(params["body"]) <= _SENT_UNASKED_BYTES:
+        params["headers"].pop("Expect", None)
+
+
+def _agree_to_pay(params: dict[str, Any], **_: Any) -> None:
+    params["headers"]["x-amz-request-payer"] = "requester"
+
+
+def _in_role(base: Any, settings: Mapping[str, Any]) -> Any:
+    """A botocore session that assumes the role, and again whenever its keys near their end."""
+    # Proxies and timeouts hold for the token service too; S3's way of signing does not.
+    config = {
+        name: value for name, value in settings.get("config", {}).items() if name != "signature_version"
+    }
+
+    def assume() -> dict[str, str]:
+        sts = base.client(
+            "sts",
+            endpoint_url=settings.get("sts_endpoint"),
+            verify=settings.get("verify"),
+            config=Config(**config),
+        )
+        request = {"RoleSessionName": "wayang-airflow", **settings.get("role_options", {})}
+        request["RoleArn"] = settings["role_arn"]
+        if "web_identity_file" in settings:
+            with open(settings["web_identity_file"], encoding="utf-8") as token:
+                reply = sts.assume_role_with_web_identity(WebIdentityToken=token.read().strip(), **request)
+        else:
+            reply = sts.assume_role(**request)
+        keys = reply["Credentials"]
+        return {
+            "access_key": keys["AccessKeyId"],
+            "secret_key": keys["SecretAccessKey"],
+            "token": keys["SessionToken"],
+            "expiry_time": keys["Expiration"].isoformat(),
+        }
+
+    class Role(credentials.CredentialProvider):
+        METHOD = "assume-role"
+
+        def load(self) -> Any:
+            return credentials.DeferredRefreshableCredentials(assume, self.METHOD)
+
+    assumed = Session()
+    assumed.register_component("credential_provider", credentials.CredentialResolver([Role()]))
+    return assumed
