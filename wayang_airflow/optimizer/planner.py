@@ -16,6 +16,7 @@ from wayang_airflow.optimizer.enumeration import PlanSearch, enumerate_plans
 from wayang_airflow.optimizer.implementation import PlanImplementation
 from wayang_airflow.optimizer.inference import Inference
 from wayang_airflow.optimizer.portability import keep_unportable_local
+from wayang_airflow.optimizer.rules.allow_narrow_calls import allow_narrow_calls
 from wayang_airflow.optimizer.rules.mark_columnar_results import mark_columnar_results
 from wayang_airflow.optimizer.rules.prune_columns import expect_columns, prune_columns
 from wayang_airflow.optimizer.rules.push_conditions import push_conditions
@@ -27,7 +28,7 @@ from wayang_airflow.platforms.base import Description, platform_of
 from wayang_airflow.platforms.rows.calls import UserFunction
 from wayang_airflow.types.elements import PENDING
 
-RULES = (push_conditions, prune_columns, mark_columnar_results)
+RULES = (push_conditions, prune_columns, mark_columnar_results, allow_narrow_calls)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from wayang_airflow.expressions.nodes import Expr
 
 if TYPE_CHECKING:
     from wayang_airflow.plan.translation import Translation
+    from wayang_airflow.types.elements import Composite
 
 #: For a function that captures a DataQuanta.
 USE_A_BROADCAST = (
@@ -81,6 +82,18 @@ class Composed:
 
 
 @dataclass(frozen=True, eq=False)
+class Narrowing:
+    """How to call a filter's or a map's function without the columns that it only passes on."""
+
+    #: What it is called with. The fields that are not `read` hold `...`.
+    given: Composite
+    read: frozenset[str]
+    #: For a map: its whole result, with OBJECT for each field that it computes, and what the others copy.
+    result: Composite | None = None
+    copied: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
 class Udf:
     """A callable or an ExtendedFunction, with what translation found out about it."""
 
@@ -92,6 +105,8 @@ class Udf:
     note: str | None = None
     #: The fields of its Record that it reads, when it is sure to use the Record for nothing else.
     reads: frozenset[str] | None = None
+    #: For a function that some engine may have to call.
+    narrowing: Narrowing | None = None
     #: Whether it lacks a translation only because its result is a dict from `json.loads`.
     gives_json: bool = False
     #: Only while it is translated: some of its input's texts, for the names of the columns that hold them.

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from wayang_airflow.core.configuration import Configuration
     from wayang_airflow.core.environment import JobEnvironment
-    from wayang_airflow.plan.operators import AsRecords, MapFrames, Operator
+    from wayang_airflow.plan.operators import AsRecords, Map, MapFrames, Operator
     from wayang_airflow.plan.sinks import PendingWrite
     from wayang_airflow.types.elements import ElementType
 
@@ -176,10 +176,10 @@ class Executor(ABC):
         For a Custom operator, inputs come in its own channels, and the result says what type it found.
         """
 
-    def discover(self, op: AsRecords | MapFrames, data: Data) -> Data:
+    def discover(self, op: AsRecords | MapFrames | Map, data: Data) -> Data:
         """Compute `data` once, learn its columns from all of it, and keep it in one of our channels.
 
-        For a MapFrames, that is the columns of what its function makes of `data`.
+        For a MapFrames or a Map, that is the columns of what its function makes of `data`.
         """
         raise PlatformError(f"{type(self).__name__} must define `discover`, or refuse {op.place}.")
 

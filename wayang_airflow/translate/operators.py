@@ -20,7 +20,7 @@ from wayang_airflow.plan.functions import Udf, is_extended
 from wayang_airflow.plan.operators import Operator
 from wayang_airflow.plan.translation import Formula, Term, Translation
 from wayang_airflow.translate import terms
-from wayang_airflow.translate.analysis import fields, pruning, sampling
+from wayang_airflow.translate.analysis import fields, narrowing, pruning, sampling
 from wayang_airflow.translate.flat_map import translate_flat_map
 from wayang_airflow.translate.group_map import translate_group_map
 from wayang_airflow.translate.interpreter import elements
@@ -41,8 +41,18 @@ Translator = Callable[[Udf, ElementType], Translation]
 def translate_operator(op: Operator) -> Operator:
     """`op`, whose inputs have types, with a `translation` or a `note` on each of its functions."""
     for name, udf in op.udfs.items():  # a key first, since the function of a group depends on it
-        op = op.but(**{name: _translated(op, name, udf)})
+        op = op.but(**{name: _narrowed(op, _translated(op, name, udf))})
     return op
+
+
+def _narrowed(op: Operator, udf: Udf) -> Udf:
+    if not op.may_translate or (udf.translation and not udf.translation.python_calls):
+        return udf
+    if isinstance(op, ops.Map):
+        return replace(udf, narrowing=narrowing.of_map(udf.function, op.source.type))
+    if isinstance(op, ops.Filter) and not isinstance(udf.function, Formula):
+        return replace(udf, narrowing=narrowing.of_filter(udf.reads, op.source.type))
+    return udf
 
 
 def _translated(op: Operator, name: str, udf: Udf) -> Udf:

@@ -11,14 +11,14 @@ from functools import partial
 from typing import Any
 
 from wayang_airflow.execution.run.executors import Executors
-from wayang_airflow.execution.run.stages import Finish
+from wayang_airflow.execution.run.stages import Finish, is_discovery
 from wayang_airflow.optimizer.implementation import PlanImplementation
 from wayang_airflow.optimizer.planner import Decision, Planner
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.graph import readers, replaced
 from wayang_airflow.plan.operators import Held, Operator
 from wayang_airflow.platforms.base import LOCAL_ARROW, LOCAL_ROWS, Data, Executor, platform_of
-from wayang_airflow.types.codec import decode
+from wayang_airflow.types.codec import decode, exact_type
 
 # Another platform is worth a measurement when it has this many times our cores for Python, and a function
 # this slow would repay its start.
@@ -33,7 +33,7 @@ def chain_to_time(plan: PlanImplementation, planner: Planner, timed: set[int]) -
         return (
             op.traits.is_streamed
             and op.is_opaque
-            and plan.engines[op].channel == LOCAL_ROWS
+            and plan.engines[op].channel in (LOCAL_ROWS, LOCAL_ARROW)
             and not (op.ordered or op.broadcasts or plan.costs.loops[op] or op.hints.udf_load)
             and op.id not in (0, *timed)
             and op.id not in planner.prices.ns_per_call
@@ -44,7 +44,7 @@ def chain_to_time(plan: PlanImplementation, planner: Planner, timed: set[int]) -
     if first is None or any(isinstance(op, ops.Limit) for op in plan.order):
         return []
     chain, read_by = [first], readers(plan.order)
-    while len(after := read_by[chain[-1]]) == 1 and is_unknown(after[0]):
+    while len(after := read_by[chain[-1]]) == 1 and is_unknown(after[0]) and not chain[-1].is_narrow:
         chain += after
     return chain
 
@@ -103,7 +103,10 @@ def time_chain(
     results = [batch for batch in run_steps(steps, batches()) if batch]
     # A median, since the first call may load a module, and any other may meet a pause of the machine.
     speeds = {number: sorted(parts)[(len(parts) - 1) // 2] for number, parts in timings.items() if parts[1:]}
-    done = executors.of(LOCAL_ROWS).keep(Data(LOCAL_ROWS, last.type, RowStream(results)))
+    # The other rows' results may come as columns, and stay so only if these are alike.
+    is_learned = bool(results) and is_discovery(last, plan.engines[last].channel)
+    type = exact_type([each for batch in results for each in batch]) if is_learned else last.type
+    done = executors.of(LOCAL_ROWS).keep(Data(LOCAL_ROWS, type, RowStream(results)))
     rest = split.rest
     for op in chain:
         rest = op.with_upstream([rest])  # type: ignore[assignment]

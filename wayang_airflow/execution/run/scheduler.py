@@ -192,15 +192,16 @@ class Scheduler:
         return with_contexts(roots, self.executors, self.round)
 
     def _keep(self, op: Operator, data: Data, executor: Executor) -> Held:
-        kept = executor.discover(op, data) if is_discovery(op) else executor.keep(data)
+        kept = executor.discover(op, data) if is_discovery(op, data.channel) else executor.keep(data)
         lacking = lacks_columns(op)
-        if is_discovery(op) and not kept.rows and op.record_type is None:
+        is_learned = isinstance(op, ops.AsRecords | ops.MapFrames) and op.record_type is None
+        if is_learned and op.type.is_pending and not kept.rows:
             self._found_no_columns(op)
             lacking = True
         self.report.kept(op, data.channel, kept)
         return self.executors.hold(op, kept).but(lacks_columns=lacking)
 
-    def _found_no_columns(self, op: ops.AsRecords | ops.MapFrames) -> None:
+    def _found_no_columns(self, op: Operator) -> None:
         self._without_columns.append(op.place)
         # Only an outer join can give rows, with columns missing, from an input that has none.
         if isinstance(op, ops.AsRecords) and op.reader_kind == ops.JoinRecords.KIND:

@@ -69,6 +69,8 @@ class Operator:
     calls_python: bool | None = None
     #: Whether all that read its results would make columns of them.
     is_read_as_columns: bool = False
+    #: Whether all its results are needed, and by an operator that may gain from getting them as columns.
+    may_narrow: bool = False
     #: Whether its rows are few, and slow enough to be worth dealing out to all cores first.
     starts_slow_work: bool = False
 
@@ -110,6 +112,11 @@ class Operator:
     def is_guarded(self) -> bool:
         """Whether its translation may meet a row that only Python can judge."""
         return any(udf.translation and udf.translation.guard is not None for udf in self.udfs.values())
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether an engine of columns can call its function on only some of them."""
+        return self.may_narrow and any(udf.narrowing for udf in self.udfs.values())
 
     @property
     def python_calls(self) -> list[Expr]:

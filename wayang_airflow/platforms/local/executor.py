@@ -54,11 +54,17 @@ class LocalExecutor(Executor):
         if isinstance(op, ops.MapFrames):
             results = self._frame_function(op)(self._frame_input(op, inputs[0]))
             return self.load(results, Data(channel, op.type, None, op.ordered), channel)
+        if channel == LOCAL_ARROW and op.is_opaque:
+            from wayang_airflow.platforms.rows.narrow import NarrowCall
+
+            return self.load(NarrowCall(op)(self.batches(inputs[0]), self._rows.through), inputs[0], channel)
         if channel == LOCAL_ARROW:
             return self._columns.run(op, channel, inputs)
         return Data(channel, op.type, self._rows.run(op, [data.handle for data in inputs]), op.ordered)
 
-    def discover(self, op: ops.AsRecords | ops.MapFrames, data: Data) -> Data:
+    def discover(self, op: ops.AsRecords | ops.MapFrames | ops.Map, data: Data) -> Data:
+        if isinstance(op, ops.Map):
+            return self._discover_narrow(op, data)
         from wayang_airflow.plan.tabulation import RowLayout, Tabulator
 
         tabulator = Tabulator(op.results if isinstance(op, ops.MapFrames) else op)
@@ -115,6 +121,21 @@ class LocalExecutor(Executor):
             self._rows.close()
         if "_columns" in vars(self):
             self._columns.close()
+
+    def _discover_narrow(self, op: ops.Map, data: Data) -> Data:
+        from wayang_airflow.platforms.rows.narrow import NarrowCall, as_type, type_of_all
+        from wayang_airflow.platforms.rows.spill import ObjectSpool
+
+        columns, objects, types = self._columns.buffered(()), ObjectSpool(self._rows.budget), []
+        for results, own in NarrowCall(op).typed(self.batches(data), self._rows.through):
+            (objects if own == OBJECT else columns).add(results)
+            types.append(own)
+        type, lists, batches = type_of_all(types), iter(objects), columns.drain()
+        parts = (as_type((next(lists if own == OBJECT else batches), own), type) for own in types)
+        if type == OBJECT:
+            return self.keep(Data(LOCAL_ROWS, type, self._rows.of(parts), op.ordered))
+        kept = columns if set(types) == {type} else self._columns.buffered(parts)
+        return Data(LOCAL_ARROW, type, kept, op.ordered, kept.rows)
 
     def _frame_function(self, op: ops.MapFrames) -> FrameFunction:
         from wayang_airflow.platforms.rows.frames import FrameFunction

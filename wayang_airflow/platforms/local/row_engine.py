@@ -33,13 +33,16 @@ _COSTS: dict[type, Cost] = {
 _POOL_GAIN = 0.7
 
 
+def pool_cores(configuration: Configuration) -> float:
+    return 1 + (machine.job_threads(configuration) - 1) * _POOL_GAIN if local.POOL.read(configuration) else 1
+
+
 class RowEngine(Engine):
     channel = LOCAL_ROWS
     calls_python = True
 
     def __init__(self, configuration: Configuration) -> None:
-        if local.POOL.read(configuration):
-            self.python_cores = 1 + (machine.job_threads(configuration) - 1) * _POOL_GAIN
+        self.python_cores = pool_cores(configuration)
 
     def refusal(self, op: Operator) -> str | None:
         return "SQL needs a SQL engine" if isinstance(op, ops.Query) else None
@@ -47,6 +50,8 @@ class RowEngine(Engine):
     def cost(self, op: Operator) -> Cost:
         if op.traits.is_relational or (isinstance(op, ops.Filter | ops.Check) and op.needs_records):
             return _INTERPRETED
+        if isinstance(op, ops.Map) and op.is_narrow and op.is_opaque:
+            return _INTERPRETED  # for what follows, which would otherwise get columns
         if isinstance(op, ops.Collect) and op.as_arrow:
             return _TABULATED
         return _COSTS.get(type(op), _PASSED_ON)

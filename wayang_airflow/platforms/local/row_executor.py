@@ -61,6 +61,9 @@ class RowExecutor:
             {step.operator_id: (step.calls, step.seconds) for step in rows.steps}
         )
 
+    def through(self, steps: Sequence[RowStep], batches: Iterable[Batch]) -> Iterator[Batch]:
+        return self.stream(RowStream(batches, tuple(steps)))
+
     def keep(self, rows: RowStream) -> tuple[RowStream, int]:
         spool, total = ObjectSpool(self.budget), 0
         for batch in self.stream(rows):

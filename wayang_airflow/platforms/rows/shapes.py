@@ -13,8 +13,8 @@ _DEEPEST = 2
 
 def shape_of(element: Any, depth: int = 0) -> str:
     """`Record(id: int, city: None)`. It calls no code of a plain object."""
-    if element is None:
-        return "None"
+    if element is None or element is ...:
+        return "None" if element is None else "..."
     kind = type(element).__name__
     if depth > _DEEPEST:
         return kind

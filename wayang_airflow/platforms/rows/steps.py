@@ -101,6 +101,25 @@ class _Map(_FunctionStep):
         return _paced(transform)
 
 
+class CallStep(_FunctionStep):
+    """Gives a result for each element, and leaves it to the caller to check that, or to filter by it."""
+
+    def __init__(self, op: Operator, udf: Udf) -> None:
+        super().__init__(op, udf)
+        self._is_test = isinstance(op, Filter)
+
+    def open(self) -> Transform:
+        call = self.function.open()
+
+        def transform(batch: Batch) -> Batch:
+            with self.function.over(batch) as elements:
+                if self._is_test:
+                    return [bool(call(element)) for element in elements]
+                return [call(element) for element in elements]
+
+        return _paced(transform)
+
+
 class _Filter(_FunctionStep):
     def open(self) -> Transform:
         call = self.function.open()

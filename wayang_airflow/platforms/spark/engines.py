@@ -72,7 +72,7 @@ class DatasetEngine(_SparkEngine):
     def cost(self, op: Operator) -> Cost:
         if cost := self._end_cost(op, ns_per_value=40):
             return cost
-        if isinstance(op, ops.MapFrames):
+        if isinstance(op, ops.MapFrames) or op.is_narrow:
             return Cost(_PYTHON_MS + _SHUFFLE_MS * _shuffles(op), 400 * _shuffles(op), ns_per_value=60)
         # A custom operator takes the DataFrame as it is.
         if op.traits.role is Role.TRANSFORM and not isinstance(op, ops.Custom) and self.runs_python(op):

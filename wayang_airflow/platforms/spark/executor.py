@@ -21,6 +21,7 @@ from wayang_airflow.platforms.spark import (
     failures,
     frames,
     map_frames,
+    narrow,
     sinks,
     sources,
     spark_types,
@@ -80,12 +81,17 @@ class SparkExecutor(Executor):
             return map_frames.run(op, bodies[0])
         if not as_rdd and sql_refusal(op) is None:
             return tables.run(job, op, [(data.handle.body, data.ordered) for data in inputs], self._queries)
+        if op.is_narrow and not (isinstance(op, ops.Map) and op.is_opaque):
+            return narrow.run(op, as_stream(bodies[0]))
         return run_in_python(op, [as_stream(body) for body in bodies])
 
-    def discover(self, op: ops.AsRecords | ops.MapFrames, data: Data) -> Data:
+    def discover(self, op: ops.AsRecords | ops.MapFrames | ops.Map, data: Data) -> Data:
         with self._working():
-            if isinstance(op, ops.MapFrames):
+            if op.hints.udf_objects:
                 self._job.shipper.add_modules_of(op.hints.udf_objects)
+            if isinstance(op, ops.Map):
+                stream, rows = narrow.discover(op, as_stream(data.handle.body))
+            elif isinstance(op, ops.MapFrames):
                 stream, rows = map_frames.discover(op, data.handle.body)
             else:
                 stream, rows = discovery.discover(op, as_stream(data.handle.body))

@@ -14,10 +14,14 @@ from wayang_airflow.platforms.spark import keyed, positions, relational, sorting
 from wayang_airflow.platforms.spark.streams import Form, Stream
 
 
+def spread(op: ops.Operator, stream: Stream) -> Stream:
+    """A small file or aggregate lies in one partition. What the driver sent is dealt out already."""
+    is_needed = op.starts_slow_work and stream.stages and not op.ordered and stream.job.cores > 1
+    return keyed.dealt_out(op, stream) if is_needed else stream
+
+
 def _step(op: ops.Operator, stream: Stream) -> Stream:
-    # A small file or aggregate lies in one partition. What the driver sent is dealt out already.
-    if op.starts_slow_work and stream.stages and not op.ordered and stream.job.cores > 1:
-        stream = keyed.dealt_out(op, stream)
+    stream = spread(op, stream)
     may_grow = op.traits.rows is RowCount.MULTIPLE
     width = max(stream.width, stream.job.cores) if may_grow else stream.width
     return keyed.with_function(stream.in_form(Form.LISTS), step_for(op), op, type=op.type, width=width)

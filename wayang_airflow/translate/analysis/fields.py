@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import functools
 import operator
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from types import FunctionType, MethodType
@@ -28,7 +29,7 @@ _DEEPEST_CALL = 8
 _REFLECTIVE = {"locals", "vars", "eval", "exec", "breakpoint", "_getframe", "currentframe", "f_locals"}
 
 
-class _Escapes(Exception):
+class Escapes(Exception):
     """The Record is used for more than reading fields by name."""
 
 
@@ -45,8 +46,8 @@ def read_by(function: Any, type: ElementType) -> frozenset[str] | None:
         return None
     function = function.first if isinstance(function, Composed) else function
     try:
-        names = _read(function.apply if is_extended(function) else function, 0, 0)
-    except (_Escapes, Refusal):
+        names = read_through(function.apply if is_extended(function) else function, 0)
+    except (Escapes, Refusal):
         return None
     return names if names.issubset(type.names) else None
 
@@ -55,22 +56,25 @@ def used_by(values: Iterable[Term], type: ElementType) -> frozenset[str] | None:
     return frozenset(columns_of(*values)) if type.is_table else None
 
 
-def _read(function: Any, position: int, depth: int) -> frozenset[str]:
+def read_through(function: Any, position: int, depth: int = 0) -> frozenset[str]:
+    """The fields that it reads of the Record at this position among its arguments."""
     if type(function) in (operator.attrgetter, operator.itemgetter):
         return frozenset(_by_getter(function))
     if isinstance(function, MethodType):
         function, position = function.__func__, position + 1
     if not isinstance(function, FunctionType) or depth == _DEEPEST_CALL:
-        raise _Escapes
+        raise Escapes
     uses = _uses(definition_of(function.__code__), position)
-    return uses.names.union(*(_read(captured(function, name), at, depth + 1) for name, at in uses.calls))
+    return uses.names.union(
+        *(read_through(captured(function, name), at, depth + 1) for name, at in uses.calls)
+    )
 
 
 def _by_getter(getter: Any) -> Iterable[str]:
     for key in getter.__reduce__()[1]:
         is_item = type(getter) is operator.itemgetter
         if type(key) is not str or not (is_item or is_attribute(key := key.partition(".")[0])):
-            raise _Escapes
+            raise Escapes
         yield key
 
 
@@ -78,11 +82,11 @@ def _by_getter(getter: Any) -> Iterable[str]:
 def _uses(definition: Definition, position: int) -> _Uses:
     parameters = [*definition.args.posonlyargs, *definition.args.args]
     if position >= len(parameters):
-        raise _Escapes
+        raise Escapes
     nodes = list(ast.walk(definition))
-    if any(getattr(node, "id", getattr(node, "attr", None)) in _REFLECTIVE for node in nodes):
-        raise _Escapes
-    bound = {name for node in nodes for name in _bound_by(node)}
+    if is_reflective(nodes):
+        raise Escapes
+    bound = bound_in(nodes)
     names, calls = set(), set()
     for parent in nodes:
         for node in ast.iter_child_nodes(parent):
@@ -95,14 +99,27 @@ def _uses(definition: Definition, position: int) -> _Uses:
                     names.add(name)
                 case ast.Call(func=ast.Name(id=callee), args=args) if node in args and callee not in bound:
                     if any(isinstance(arg, ast.Starred) for arg in args):
-                        raise _Escapes
+                        raise Escapes
                     calls.add((callee, args.index(node)))
                 case _:
-                    raise _Escapes
+                    raise Escapes
     return _Uses(frozenset(names), frozenset(calls))
+
+
+def is_reflective(nodes: Iterable[ast.AST]) -> bool:
+    return any(getattr(node, "id", getattr(node, "attr", None)) in _REFLECTIVE for node in nodes)
+
+
+def bound_in(nodes: Iterable[ast.AST]) -> Counter[str]:
+    """How many of the nodes bind each name."""
+    return Counter(name for node in nodes for name in _bound_by(node))
 
 
 def _bound_by(node: ast.AST) -> list[str]:
     if isinstance(node, ast.Name):
         return [] if isinstance(node.ctx, ast.Load) else [node.id]
+    if isinstance(node, ast.Global | ast.Nonlocal):
+        return node.names
+    if isinstance(node, ast.keyword):
+        return []
     return [name for part in ("arg", "name", "asname", "rest") if type(name := getattr(node, part, 0)) is str]

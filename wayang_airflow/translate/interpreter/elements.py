@@ -45,7 +45,7 @@ def symbolic(type: ElementType, prefix: str = "", path: tuple[str, ...] = ()) ->
     assert isinstance(type, Scalar)
     if types.is_null(type.arrow):
         return None
-    return terms.cast(column(prefix + leaf_name(*path), type.arrow), _widened(type.arrow))
+    return terms.cast(column(prefix + leaf_name(*path), type.arrow), widened(type.arrow))
 
 
 def column(name: str, arrow: pa.DataType) -> Term:
@@ -56,7 +56,7 @@ def column(name: str, arrow: pa.DataType) -> Term:
     return terms.make("col", arrow, value=name, nullable=True, **bounds)
 
 
-def _widened(arrow: pa.DataType) -> pa.DataType:
+def widened(arrow: pa.DataType) -> pa.DataType:
     """The type that the same values have when they come from Python."""
     if types.is_integer(arrow) and arrow != pa.uint64():
         return terms.INT
@@ -64,7 +64,7 @@ def _widened(arrow: pa.DataType) -> pa.DataType:
         return terms.FLOAT
     if types.is_timestamp(arrow) and arrow.unit != "ns":
         return pa.timestamp("us", arrow.tz)
-    return pa.list_(_widened(arrow.value_type)) if types.is_list(arrow) else arrow
+    return pa.list_(widened(arrow.value_type)) if types.is_list(arrow) else arrow
 
 
 def settled(t: Trace, term: Term) -> Any:

@@ -8,6 +8,7 @@ from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.graph import is_rereadable
 from wayang_airflow.plan.operators import Holds, Role
 from wayang_airflow.platforms.base import LOCAL_ARROW, Cost, Engine
+from wayang_airflow.platforms.local.row_engine import pool_cores
 from wayang_airflow.sql import lowering
 from wayang_airflow.sql.dialects.duckdb import DUCKDB
 
@@ -37,13 +38,14 @@ _COSTS: dict[type, Cost] = {
 # Between Python objects and columns.
 _ENCODING = Cost(1, ns_per_output_row=60, ns_per_value=120)
 _DECODING = Cost(1, ns_per_input_row=150, ns_per_value=150)
+_NARROW_CALLS = Cost(2, ns_per_input_row=500, ns_per_value=20)
 
 
 class ColumnEngine(Engine):
     channel = LOCAL_ARROW
 
     def __init__(self, configuration: Configuration) -> None:
-        self.cores = job_threads(configuration)
+        self.cores, self.python_cores = job_threads(configuration), pool_cores(configuration)
 
     def refusal(self, op: ops.Operator) -> str | None:
         if op.traits.role is Role.END:
@@ -52,6 +54,8 @@ class ColumnEngine(Engine):
             return lowering.type_refusal(op.type, DUCKDB)
         if isinstance(op, ops.MapFrames):
             return lowering.type_refusal(op.source.type, DUCKDB) or lowering.type_refusal(op.type, DUCKDB)
+        if op.is_narrow and op.is_opaque:
+            return lowering.type_refusal(op.inputs[0].type, DUCKDB)
         return lowering.refusal(op, DUCKDB)
 
     def cost(self, op: ops.Operator) -> Cost:
@@ -61,6 +65,8 @@ class ColumnEngine(Engine):
             return _DECODING
         if isinstance(op, ops.Check) and is_rereadable(op):
             return _REREADING
+        if op.is_narrow and op.is_opaque:
+            return _NARROW_CALLS
         if op.traits.role is Role.CONTROL:
             return _KEEPING
         return _COSTS.get(type(op), _USUAL_COSTS[op.traits.holds])

@@ -114,7 +114,7 @@ class ColumnExecutor(Executor):
     def table(self, data: Data) -> pa.Table:
         return pa.Table.from_batches(self.batches(data), data.type.schema)
 
-    def discover(self, op: ops.AsRecords | ops.MapFrames, data: Data) -> Data:
+    def discover(self, op: ops.AsRecords | ops.MapFrames | ops.Map, data: Data) -> Data:
         raise AssertionError("Columns are discovered among Python rows.")
 
     def convert(self, data: Data, channel: str) -> Data:
