@@ -4,11 +4,17 @@ from __future__ import annotations
 
 import array
 import functools
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
+from typing import TYPE_CHECKING, TypeVar
 
 import pyarrow as pa
 
 from wayang_airflow.types.arrays import array_of
+
+if TYPE_CHECKING:
+    import numpy as np
+
+K = TypeVar("K")
 
 
 def integers(values: Sequence[int]) -> pa.Array:
@@ -50,6 +56,25 @@ def joined_bytes(values: pa.Array) -> pa.Buffer:
         for index in (values.offset, values.offset + len(values))
     )
     return pa.py_buffer(b"") if data is None else data[start:end]
+
+
+def codes_and_offsets(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The bytes of a string array, and where in them each value starts and the last one ends."""
+    import numpy as np
+
+    offsets = np.frombuffer(strings.buffers()[1], np.int32, len(strings) + 1, 4 * strings.offset)
+    return np.frombuffer(joined_bytes(strings), np.uint8), offsets - offsets[0] if offsets[0] else offsets
+
+
+def stacked(columns: Sequence[pa.Array]) -> pa.Array:
+    """Columns of one type and length, end to end. Where they are many and short, one call then serves all."""
+    return columns[0] if len(columns) == 1 else pa.concat_arrays(columns)
+
+
+def unstacked(values: pa.Array, keys: Sequence[K]) -> Mapping[K, pa.Array]:
+    """The columns that were `stacked`, one for each key."""
+    length = len(values) // len(keys)
+    return {key: values.slice(number * length, length) for number, key in enumerate(keys)}
 
 
 def one_value(data: bytes, arrow: pa.DataType) -> pa.Array:

@@ -5,19 +5,20 @@ from __future__ import annotations
 import numpy as np
 import pyarrow as pa
 
-from wayang_airflow.storage.files.arrays import joined_bytes
+from wayang_airflow.storage.files.arrays import codes_and_offsets
 
 
 class Signs:
     """Of a string array. The bytes under a NULL count, so its row may be found too."""
 
     def __init__(self, strings: pa.Array) -> None:
-        self._data = np.frombuffer(joined_bytes(strings), np.uint8)
-        offsets = np.frombuffer(strings.buffers()[1], np.int32, len(strings) + 1, 4 * strings.offset)
-        self._ends = offsets[1:] - offsets[0]
+        self._data, offsets = codes_and_offsets(strings)
+        self._ends = offsets[1:]
 
     def controls(self) -> str:
         """The control characters that some value holds."""
+        if self._data.min(initial=255) >= ord(" "):
+            return ""
         counts = np.bincount(self._data[self._data < ord(" ")])
         return "".join(map(chr, np.flatnonzero(counts)))
 

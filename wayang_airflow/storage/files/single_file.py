@@ -81,7 +81,9 @@ class FileTarget(Target):
         self._hidden = hidden_beside(self._key)
         self._staged = f"{self._hidden}{self._identity.tag}-{self.write_id}"
         staged = Location(self._store, self._staged)
-        self.writer = FileWriter(staged, leaf, format, Layout(schema), WriteResources.of(env))
+        self.writer = FileWriter(
+            staged, leaf, format, Layout(schema), WriteResources.of(env, format.piece_bytes)
+        )
         self.local_files = not self._store.remote
         self._store.check_key(self._key)
         self._existing_folder = self._store.nearest_folder(self._key)

@@ -131,7 +131,9 @@ class FolderTarget(Target):
         origin = names.APPENDED if mode.name == "append" else names.WRITTEN
         part = PartName(self._identity, origin, layout.fingerprint, self.write_id)
         staging = f"{names.STAGED}{self._identity.tag}-{self.write_id}-"
-        self.writer = FolderWriter(folder, format, layout, part, staging, WriteResources.of(env))
+        self.writer = FolderWriter(
+            folder, format, layout, part, staging, WriteResources.of(env, format.piece_bytes)
+        )
         self.fit = partial(fit_columns, schema=layout.schema, target=name)
         self.local_files, self.cluster_by = not folder.store.remote, mode.partition_by
         self._pieces = FolderPieces(format, layout, env)

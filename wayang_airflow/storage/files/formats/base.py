@@ -25,9 +25,6 @@ if TYPE_CHECKING:
     from wayang_airflow.storage.stores import File
     from wayang_airflow.types.elements import ElementType
 
-# Each step of encoding has a fixed cost for a batch, such as compiling a pattern.
-_FEW_ROWS, _ROWS_AT_ONCE = 16_384, 65_536
-
 
 class Output(Protocol):
     """A file that is being written."""
@@ -73,6 +70,8 @@ class Format(ABC):
     needs_layout: ClassVar[bool] = True
     #: Whether a file may leave a column unnamed just because its rows have no value for it.
     omits_nulls: ClassVar[bool] = False
+    #: The rows to encode at once. Text is copied several times on the way, which is quick within the cache.
+    piece_bytes: ClassVar[int] = 4 << 20
 
     def schema_of(self, file: File) -> pa.Schema:
         raise PlanError(f"{type(self).__name__} must define schema_of and read to be read.")
@@ -167,10 +166,8 @@ class Encoded(NamedTuple):
 
 
 def encode_batches(encode: Callable[[pa.RecordBatch], pa.Buffer | bytes], table: pa.Table) -> Encoded:
-    batches = table.to_batches(_ROWS_AT_ONCE)
-    if len(batches) * _FEW_ROWS > len(table):
-        batches = table.combine_chunks().to_batches(_ROWS_AT_ONCE)
-    return Encoded(len(table), [encode(batch) for batch in batches if len(batch)])
+    """In one batch, since each step of encoding has a fixed cost."""
+    return Encoded(len(table), [encode(batch) for batch in table.combine_chunks().to_batches() if len(batch)])
 
 
 class EncodedOutput:

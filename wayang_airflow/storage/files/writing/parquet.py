@@ -6,11 +6,13 @@ are laid end to end, and their footers become one, with the offsets moved.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -21,6 +23,8 @@ _MAGIC = b"PAR1"
 _LENGTH_BYTES = 4
 # A column with more distinct values than fit here gains nothing from a dictionary.
 _DICTIONARY_BYTES = 128 << 10
+# Arrow finds that out only once it has filled one. So many values tell it beforehand, if few of them repeat.
+_SAMPLED_ROWS, _MOST_DISTINCT = 4096, 0.9
 
 # The field ids of parquet.thrift, from ColumnMetaData outwards to FileMetaData.
 _OFFSET: tuple[str, thrift.Wanted] = "offset", {}
@@ -47,7 +51,7 @@ class ParquetEncoder:
     def __call__(self, table: pa.Table | None) -> RowGroup:
         """With None, it gives the footer of a file without rows."""
         sink = pa.BufferOutputStream()
-        with self._writer(sink) as writer:
+        with self._writer(sink, self._dictionaries(table)) as writer:
             if table is not None:
                 writer.write_table(table, row_group_size=table.num_rows)
         file = sink.getvalue()
@@ -55,7 +59,20 @@ class ParquetEncoder:
         start = end - int.from_bytes(file[end : end + _LENGTH_BYTES], "little")
         return RowGroup(0 if table is None else len(table), file[len(_MAGIC) : start], bytes(file[start:end]))
 
-    def _writer(self, sink: pa.NativeFile) -> pq.ParquetWriter:
+    def _dictionaries(self, table: pa.Table | None) -> list[str] | bool:
+        """The leaves to try one for."""
+        if table is None or table.num_rows < _SAMPLED_ROWS:
+            return True
+        sample = table.slice(0, _SAMPLED_ROWS)
+        plain = {name for name, column in zip(self.schema.names, sample.columns) if _seldom_repeats(column)}
+        return [path for path in self._leaves if path not in plain]
+
+    @functools.cached_property
+    def _leaves(self) -> list[str]:
+        self._writer(sink := pa.BufferOutputStream(), True).close()
+        return [leaf.path for leaf in pq.read_metadata(sink.getvalue()).schema]
+
+    def _writer(self, sink: pa.NativeFile, dictionaries: list[str] | bool) -> pq.ParquetWriter:
         try:
             return pq.ParquetWriter(
                 sink,
@@ -63,6 +80,7 @@ class ParquetEncoder:
                 compression=self.compression,
                 store_schema=self.store_schema,
                 store_decimal_as_integer=True,
+                use_dictionary=dictionaries,
                 dictionary_pagesize_limit=_DICTIONARY_BYTES,
                 write_page_index=False,  # it would hold offsets too
             )
@@ -134,6 +152,21 @@ def parquet_output(stream: IO[bytes], encoder: ParquetEncoder) -> Iterator[Parqu
     yield output
     footer = output.footer() or encoder(None).footer
     stream.write(footer + len(footer).to_bytes(_LENGTH_BYTES, "little") + _MAGIC)
+
+
+def _seldom_repeats(column: pa.ChunkedArray) -> bool:
+    """Told only of numbers and times, by their lowest 64 bits."""
+    arrow = column.type
+    if (
+        column.null_count
+        or not (pa.types.is_primitive(arrow) or pa.types.is_decimal(arrow))
+        or arrow.bit_width < 32
+    ):
+        return False
+    width = min(arrow.byte_width, 8)
+    data = pa.concat_arrays(column.chunks).buffers()[1]
+    values = np.sort(np.frombuffer(data, f"i{width}")[:: arrow.byte_width // width][: len(column)])
+    return bool(np.count_nonzero(values[1:] != values[:-1]) > _MOST_DISTINCT * len(column))
 
 
 def _has_keyless(arrow: pa.DataType) -> bool:

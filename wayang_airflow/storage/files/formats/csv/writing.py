@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from wayang_airflow.storage.files import values
-from wayang_airflow.storage.files.arrays import joined_bytes, text, texts
+from wayang_airflow.storage.files.arrays import (
+    joined_bytes,
+    stacked,
+    text,
+    texts,
+    unstacked,
+)
 from wayang_airflow.storage.files.formats.base import Encoded, EncodedOutput, Output, encode_batches
 from wayang_airflow.storage.files.formats.csv import formulas
 from wayang_airflow.storage.files.formats.csv.conventions import (
@@ -31,6 +38,8 @@ _LIKE_A_VALUE = (
     r"|(?:\d\d?[- ])?(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}[- ][\d, ]*\d{4}"
 )
 _TEXT_STARTS = f"{QUOTED_STARTS}|{_LIKE_A_VALUE}"
+# Each step has a fixed cost for a column, such as compiling a pattern.
+_FEW_ROWS = 8192
 
 
 @contextmanager
@@ -48,6 +57,14 @@ def csv_lines(schema: pa.Schema, options: Csv, table: pa.Table) -> Encoded:
     return encode_batches(rows.encode, table)._replace(escaped=rows.escaped)
 
 
+def _alike(batch: pa.RecordBatch) -> Iterable[list[int]]:
+    """The numbers of the columns to spell at once: those of one type, where they are short."""
+    groups: dict[object, list[int]] = {}
+    for number, arrow in enumerate(batch.schema.types):
+        groups.setdefault(arrow if batch.num_rows < _FEW_ROWS else number, []).append(number)
+    return groups.values()
+
+
 class _Rows:
     def __init__(self, schema: pa.Schema, options: Csv) -> None:
         #: How many formulas it has escaped.
@@ -61,13 +78,19 @@ class _Rows:
         return (self._delimiter.join(fields.to_pylist()) + "\n").encode()
 
     def encode(self, batch: pa.RecordBatch) -> pa.Buffer:
-        fields = [self._fields(column) for column in batch.columns]
+        by_number: dict[int, pa.Array] = {}
+        for numbers in _alike(batch):
+            by_number.update(unstacked(self._fields(stacked(batch.select(numbers).columns)), numbers))
+        fields = [by_number[number] for number in range(batch.num_columns)]
         if not self._null and all(column.null_count for column in batch.columns):
             self._mark_rows_of_nulls(batch, fields)
+        # Each line gets one delimiter too many, which becomes its end. A second join would copy them all.
         lines = pc.binary_join_element_wise(
-            *fields, text(self._delimiter), null_handling="replace", null_replacement=self._null
+            *fields, text(""), text(self._delimiter), null_handling="replace", null_replacement=self._null
         )
-        return joined_bytes(pc.binary_join_element_wise(lines, text(""), text("\n")))
+        _, offsets, data = lines.buffers()
+        np.frombuffer(data, np.uint8)[np.frombuffer(offsets, np.int32, len(lines), 4) - 1] = ord("\n")
+        return joined_bytes(lines)
 
     def _fields(self, column: pa.Array) -> pa.Array:
         if pa.types.is_string(column.type):
