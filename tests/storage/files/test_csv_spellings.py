@@ -30,7 +30,13 @@ def test_a_point_before_three_digits_is_doubtful_among_semicolons(local, put, ty
         ("a;b\n2025.10;1,50\n2025.11;Summe\n", [("2025.10", "1,50"), ("2025.11", "Summe")]),
         ('a,b\n1.200,x\n"1,50",y\n', [(1200.0, "x"), (1.5, "y")]),
         ('a,b\n"1 250,50",x\n', [(1250.5, "x")]),
-        ('a,b\n"989,415",0.5\n', [(989415, 0.5)]),
+        ('a,b\n"89,415",0.5\n', [(89415, 0.5)]),
+        ('a,b\n"989,415",x\n"37,253,956",y\n', [(989415, "x"), (37253956, "y")]),
+        ('a,b\n"101,102,003",x\n', [(101102003, "x")]),
+        ('a,b\n"-101,102,103",x\n', [(-101102103, "x")]),
+        ('a,b\n"101,102,103.5",x\n', [(101102103.5, "x")]),
+        ("a,b\n101'102,x\n", [(101102, "x")]),
+        ('a,b\n"101,102,103","1,200"\n', [("101,102,103", "1,200")]),
         ('a,b\n"989,415","0,5"\n', [(989.415, 0.5)]),
         ('a;b\n"1,2";0.5\n', [("1,2", 0.5)]),
         ("a,b\n1.200,1\n", [(1.2, 1)]),
@@ -38,6 +44,25 @@ def test_a_point_before_three_digits_is_doubtful_among_semicolons(local, put, ty
 )
 def test_other_values_settle_the_mark(local, put, text, expected):
     assert list(map(tuple, local.read_csv(put("a.csv", text)).collect())) == expected
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("beside", ["x", "0.5"])
+@pytest.mark.parametrize(("ids", "sign"), [("101,102,103", ","), ("101 102 103", " "), ("101 102", " ")])
+def test_what_may_be_a_list_of_ids_stays_text(local, put, small_blocks, delimiter, beside, ids, sign):
+    cells = ["104", "7"] * 50 + [ids]
+    spelled = [f'"{cell}"' if delimiter in cell else cell for cell in cells]
+    path = put(
+        "a.csv", "".join(f"{a}{delimiter}{b}\n" for a, b in [("a", "b"), *((c, beside) for c in spelled)])
+    )
+    assert sorted(row.a for row in local.read_csv(path).collect()) == sorted(cells)
+    [warning] = warnings_of(local)
+    assert f'thousands="{sign}"' in warning and f"999{sign}999" in warning
+    assert max(row.a for row in local.read_csv(path, thousands=sign).collect()) == int(ids.replace(sign, ""))
+
+
+def test_a_pair_of_ids_stays_text_beside_decimal_points(local, put):
+    assert local.read_csv(put("a.csv", 'a,b\n"101,102",0.5\n')).collect() == [Record(a="101,102", b=0.5)]
 
 
 def test_a_doubtful_mark_between_commas(local, put):

@@ -155,12 +155,14 @@ class BlockReader:
         size: int | None,
         threads: int,
     ) -> Generator[list[BlockPiece], None, None]:
+        ahead = size or (self._bytes_ahead if len(files) > 1 else lines.BLOCK_BYTES // 4)
+
         def start(pair: tuple[int, RecordFile]) -> tuple[Iterator[Block], Hashable | None]:
             """The file's blocks with the first ones at hand, and its layout if it is small."""
             blocks, first, held = pair[1].blocks(size), [], 0
             for block in blocks:
                 first.append(block)
-                if (held := held + len(block.data)) >= (size or self._bytes_ahead):
+                if (held := held + len(block.data)) >= ahead:
                     return itertools.chain(_drained(first), blocks), None
             layouts = (
                 {pair[1].layout_of(block) for block in first} if held < lines.BLOCK_BYTES // 4 else set()

@@ -152,17 +152,20 @@ class TextFile:
         size, tried, offset = 0, 0, skip
         for chunk in self.chunks(about):
             chunk, skip = chunk[skip:], max(0, skip - len(chunk))
-            held.append(chunk)
             size += len(chunk)
-            if size >= min(2 * tried, self.limits.line_bytes):  # so a long record is not scanned too often
-                data = b"".join(held)
-                end = cut(data)
-                if end:
-                    yield self._checked(data[:end], offset)
-                offset, held, size = offset + end, [data[end:]], size - end
-                tried = size
-                if size > self.limits.line_bytes + 1:
-                    raise self.too_long(self.place(offset))
+            if size < min(2 * tried, self.limits.line_bytes):  # so a long record is not scanned too often
+                held.append(chunk)
+                continue
+            # Mostly a record ends with the last whole line, and then the block is copied only once.
+            whole = end if (end := chunk.rfind(b"\n") + 1) and chunk.find(b"\r", end) < 0 else len(chunk)
+            data = b"".join([*held, memoryview(chunk)[:whole]])
+            end = cut(data)
+            if end:
+                yield self._checked(data[:end], offset)
+            offset, held, size = offset + end, [data[end:], chunk[whole:]], size - end
+            tried = size
+            if size > self.limits.line_bytes + 1:
+                raise self.too_long(self.place(offset))
         if size:
             yield self._checked(b"".join(held), offset)
 

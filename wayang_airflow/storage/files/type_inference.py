@@ -13,7 +13,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wayang_airflow.storage.files import values
-from wayang_airflow.storage.files.arrays import integer, integers, joined_bytes, one_value, text, texts
+from wayang_airflow.storage.files.arrays import (
+    codes_and_offsets,
+    integer,
+    integers,
+    joined_bytes,
+    one_value,
+    text,
+    texts,
+)
 from wayang_airflow.storage.files.values import PLAIN, Spelling
 
 # No plus sign and no leading zero: +4712345 and 00501 are labels.
@@ -21,6 +29,8 @@ _WHOLE = r"(?:0|-?[1-9]\d*)"
 _MANTISSA = r"-?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)"
 _NOT_FINITE = r"-?(?:nan|NaN|inf|Inf|Infinity)"
 _NUMBER = rf"(?:{_MANTISSA}(?:[eE][-+]?\d+)?|{_NOT_FINITE})"
+# A grouped number that is no list of ids, as 101,102,103 may be: -101,102 or 7,102 or 101,002 or 101'102.
+_NO_LIST = r"^(?:-\d+|\d\d?)[, ]|[, ]0|\d[^\d, ]\d{3}"
 _DATE = r"(?:[1-9]\d{3}|\d[1-9]\d\d|\d\d[1-9]\d|\d{3}[1-9])-\d\d-\d\d"
 _MOMENT = rf"{_DATE}[T ]\d\d:\d\d(?::\d\d(?:\.\d{{1,9}})?)?"
 KINDS = {
@@ -75,6 +85,10 @@ class Profile:
         return {None: pa.null(), "boolean": pa.bool_(), "date": pa.date32()}.get(self.kind, pa.string())
 
     @property
+    def may_be_lists(self) -> bool:
+        return self.seen & {"grouped", "no list", "fraction"} == {"grouped"}
+
+    @property
     def decimal_type(self) -> pa.DataType | None:
         """The decimal that holds every value, if one does."""
         if self.kind not in (None, "number") or self.seen & {"exponent", "not finite"}:
@@ -91,6 +105,7 @@ class Profile:
 
 
 EMPTY, TEXT = Profile(), Profile("text")
+_INTEGER, _FLOAT = Profile("number"), Profile("number", frozenset({"fraction"}))
 #: A profile, and the values themselves if they had to be parsed to find it.
 Profiled = tuple[Profile, pa.Array | None]
 
@@ -104,11 +119,12 @@ def profile(strings: pa.Array, spelling: Spelling = PLAIN, so_far: Profile = EMP
     if so_far.kind in (None, "number"):
         signed = values.with_plain_minus(strings) if spelling.any_minus else strings
         numbers = values.plain_numbers(signed, replace(spelling, any_minus=False))
-        found, parsed = profile_plain(numbers, so_far) or (_numbers(numbers.drop_null(), so_far), None)
+        likely = so_far if so_far.kind else _FLOAT if "." in _first(numbers) else _INTEGER
+        found, parsed = profile_plain(numbers, likely) or (_numbers(numbers.drop_null(), so_far), None)
         if found.kind == "number":
-            found = (
-                found.having("grouped") if len(joined_bytes(numbers)) < len(joined_bytes(signed)) else found
-            )
+            if numbers is not signed and pc.less(*map(pc.binary_length, (numbers, signed))).true_count:
+                is_no_list = pc.match_substring_regex(signed, _NO_LIST).true_count
+                found = found.having("grouped", "no list") if is_no_list else found.having("grouped")
             return found if signed is strings else found.having("other minus"), parsed
         if so_far.kind == "number":
             return TEXT, None
@@ -123,17 +139,15 @@ def profile_decimals(strings: pa.Array, spelling: Spelling = PLAIN) -> Profile:
     return _numbers(numbers, EMPTY.having("inexact"))
 
 
-def profile_plain(strings: pa.Array, so_far: Profile) -> Profiled | None:
-    """The quick way, for the usual case: every value is of the type so far, and spelled as programs do.
+def parse_plain(strings: pa.Array, arrow: pa.DataType) -> pa.Array | None:
+    """The quick way, for the usual case: every value is of this type, and spelled as programs do.
 
     Arrow's cast does the parsing. What it would let pass, such as 007, is looked for in the bytes.
     """
-    arrow = so_far.type
     is_number = arrow in (pa.int64(), pa.float64())
     if not (is_number or pa.types.is_temporal(arrow)):
         return None
-    offsets = np.frombuffer(strings.buffers()[1], np.int32, len(strings) + 1, 4 * strings.offset)
-    codes, offsets = np.frombuffer(joined_bytes(strings), np.uint8), offsets - offsets[0]
+    codes, offsets = codes_and_offsets(strings)
     if not len(codes):
         return None
     if not pa.types.is_timestamp(arrow) and (codes.min() < _MINUS or codes.max() > _NINE):
@@ -142,36 +156,41 @@ def profile_plain(strings: pa.Array, so_far: Profile) -> Profiled | None:
         parsed = strings.cast(arrow)
     except pa.ArrowInvalid:
         return None
-    if is_number:
-        found = _plain_numbers(strings, parsed, codes, offsets, so_far)
-        return None if found is None else (found, parsed)
-    return (Profile(so_far.kind), parsed) if _are_plain_moments(parsed, codes, offsets) else None
+    if not is_number:
+        return parsed if _are_plain_moments(parsed, codes, offsets) else None
+    is_rounded = pa.types.is_floating(arrow) and _are_inexact(strings, EMPTY, has_exponents=False)
+    return None if is_rounded or _has_odd_zeros(codes, offsets) else parsed
 
 
-def _plain_numbers(
-    strings: pa.Array, parsed: pa.Array, codes: np.ndarray, offsets: np.ndarray, so_far: Profile
-) -> Profile | None:
-    starts, lengths = offsets[:-1], np.diff(offsets)
-    if codes.min() == _MINUS:
-        signed = codes.take(starts, mode="clip") == _MINUS
-        starts, lengths = starts + signed, lengths - signed
-        if (signed & (lengths == 1) & (codes.take(starts, mode="clip") == _ZERO)).any():  # -0 is no integer
-            return None
-    zeros = starts[(codes.take(starts, mode="clip") == _ZERO) & (lengths > 1)]
-    if (codes.take(zeros + 1) != _POINT).any():
+def profile_plain(strings: pa.Array, so_far: Profile) -> Profiled | None:
+    """Of values that `parse_plain` takes as the type so far."""
+    if (parsed := parse_plain(strings, so_far.type)) is None:
         return None
-    longest, seen, scale = int(lengths.max()), set(), 0
-    if longest > _DECIMAL_DIGITS[1]:
-        return None
-    if longest > SURE_DIGITS and _are_inexact(strings.drop_null(), so_far, has_exponents=False):
-        seen.add("inexact")
-    if pa.types.is_floating(parsed.type) and len(points := np.flatnonzero(codes == _POINT)):
-        has_one_each = len(points) == len(starts)
+    if so_far.kind != "number":
+        return Profile(so_far.kind), parsed
+    codes, offsets = codes_and_offsets(strings)
+    largest = max(abs(end.as_py()) for end in pc.min_max(parsed).values())
+    found = Profile("number", whole_digits=len(str(int(largest))))
+    if pa.types.is_integer(parsed.type):
+        return found.having("inexact") if _are_inexact(strings, so_far, False) else found, parsed
+    if len(points := np.flatnonzero(codes == _POINT)):
+        has_one_each = len(points) == len(strings)
         ends = offsets[1:] if has_one_each else offsets[np.searchsorted(offsets, points, "right")]
-        largest = max(abs(end.as_py()) for end in pc.min_max(parsed).values())
-        longest, scale = len(str(int(largest))), int((ends - points).max()) - 1
-        seen.add("fraction")
-    return Profile("number", frozenset(seen), longest, scale)
+        found = replace(found, scale=int((ends - points).max()) - 1).having("fraction")
+    return found, parsed
+
+
+def _has_odd_zeros(codes: np.ndarray, offsets: np.ndarray) -> bool:
+    """Whether some number starts as 007 does, or is -0, which is no integer."""
+    starts, ends = offsets[:-1], offsets[1:]
+    firsts = codes.take(starts, mode="clip")
+    if (signed := firsts == _MINUS).any():
+        starts = starts + signed
+        firsts = codes.take(starts, mode="clip")
+    rows = np.flatnonzero(firsts == _ZERO)
+    seconds, ends = starts.take(rows) + 1, ends.take(rows)
+    goes_on = (seconds < ends) & (codes.take(seconds, mode="clip") != _POINT)
+    return bool((goes_on | (signed.take(rows) & (seconds == ends))).any())
 
 
 def _are_plain_moments(parsed: pa.Array, codes: np.ndarray, offsets: np.ndarray) -> bool:
@@ -187,7 +206,14 @@ def _are_plain_moments(parsed: pa.Array, codes: np.ndarray, offsets: np.ndarray)
     return bool(has_minutes and (codes.take(starts + len("2000-01-01 00")) == ord(":")).all())
 
 
+def _first(strings: pa.Array) -> str:
+    """The first value, which rules most types out at no cost."""
+    return str((strings if strings[0].is_valid else strings.drop_null())[0].as_py())
+
+
 def _numbers(numbers: pa.Array, so_far: Profile) -> Profile:
+    if not re.fullmatch(_NUMBER, _first(numbers)):
+        return TEXT
     lines, seen, scale = _Lines(numbers), set(), 0
     if lines.all(_WHOLE):
         whole_digits = pc.max(pc.binary_length(pc.ascii_ltrim(numbers, "-"))).as_py()
@@ -224,8 +250,9 @@ def _by_format(strings: pa.Array, spelling: Spelling) -> Profiled:
 
 
 def _other(strings: pa.Array, so_far: Profile) -> Profile:
-    lines = _Lines(strings)
-    kind = next((k for k in KINDS if so_far.kind in (None, k) and lines.all(KINDS[k])), "text")
+    kind = next((k for k in KINDS if re.fullmatch(KINDS[k], _first(strings))), None)
+    if kind is None or so_far.kind not in (None, kind) or not (lines := _Lines(strings)).all(KINDS[kind]):
+        return TEXT
     if kind == "date" and values.try_parse(strings, pa.date32()) is None:
         return TEXT
     if kind not in ("timestamp", "instant"):

@@ -49,6 +49,10 @@ def _decimal_marks(column: ColumnProfile) -> dict[str, Spelling]:
     return {each.decimal: each for each, found in (column.spellings or {}).items() if found.kind == "number"}
 
 
+def _may_be_lists(column: ColumnProfile) -> bool:
+    return any(found.may_be_lists for found in (column.spellings or {}).values())
+
+
 @dataclass(frozen=True)
 class ColumnTypes:
     """Pickles, for the workers that check a guess."""
@@ -68,7 +72,7 @@ class ColumnTypes:
     def _shown_marks(self, columns: CsvColumns) -> set[str]:
         """The decimal marks that some column leaves no doubt about."""
         marks = [(column, set(_decimal_marks(column))) for column in columns.profiles.values()]
-        shown = {"."} if any(own == {"."} for _, own in marks) else set()
+        shown = {"."} if any(own == {"."} and not _may_be_lists(column) for column, own in marks) else set()
         for column, own in marks:
             if "semicolons" in column.facts:
                 has_commas = own == {","} or column.starts_with_decimal_comma
@@ -132,11 +136,13 @@ class ColumnTypes:
             if isinstance(chosen, Hint):
                 return chosen
             spelling = chosen
-        seen = column.spellings[spelling].seen
+        found = column.spellings[spelling]
         is_amount = column.facts & {"short", "comma"} or {"semicolons", "point"} <= column.facts
-        if "grouped" in seen and "fraction" not in seen and not is_amount:  # as 192.168.100.200
-            sign = "." if "point" in column.facts else "'" if "'" in (column.first or "") else " "
-            return Hint(f'If these are numbers, pass thousands="{sign}".', column.first)
+        is_grouped = "grouped" in found.seen and "fraction" not in found.seen
+        if found.may_be_lists or (is_grouped and not is_amount):  # as 101,102,103 or 10.168.100.200
+            sign = (column.marked or "").lstrip("-\u22120123456789")[:1]
+            remedy = f'If these are numbers, pass thousands="{sign}"; if not, declare the column as str.'
+            return Hint(remedy, column.marked)
         return spelling
 
     def _by_marks(

@@ -30,6 +30,8 @@ NULL_WORDS = ("NA", "na", "N/A", "n/a", "#N/A", "NULL", "Null", "null", "None", 
 #: For each decimal mark, the signs that may stand between thousands.
 _GROUPINGS = {".": ", '", ",": ". '"}
 _COMMA_FRACTION = re.compile(r"[-+]?[\d.]+,(?:\d\d?|\d{4,})")
+# Words and dates have no decimal mark, and the point in 1.25 cannot stand between thousands.
+_NO_COMMAS = re.compile(r"[A-Za-z]{2}|\d-\d|^-?\d+\.\d\d?$")
 _SHORT = len("-999 999")
 
 
@@ -44,7 +46,7 @@ class ColumnProfile:
     #: "semicolons": the file has them between its fields.
     facts: frozenset[str] = frozenset()
     null_words: int = 0
-    #: The first value, and the first with a point or a comma.
+    #: The first value, and the first with a decimal mark or a sign between thousands.
     first: str | None = None
     marked: str | None = None
     #: Why a column that looks like numbers or dates is text.
@@ -70,6 +72,17 @@ class ColumnProfile:
     def is_text(self) -> bool:
         """For good: no later value can change that."""
         return self.spellings == {}
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether more values of its type, if spelled as programs do, can change no column's reading."""
+        left = self.spellings or {}
+        if not left or "bare" not in self.facts or self.facts & {"blank", "comma"} or self.null_words:
+            return False
+        if any(each.date_format or each.timestamp_format for each in left):
+            return False
+        has_points = "point" in self.facts and all(each.decimal == "." for each in left)
+        return has_points or not any(pa.types.is_floating(found.type) for found in left.values())
 
     @property
     def starts_with_decimal_comma(self) -> bool:
@@ -185,8 +198,8 @@ class Profiler:
         data = joined_bytes(present).to_pybytes()
         marks = {fact for fact, mark in (("point", b"."), ("comma", b",")) if mark in data}
         marked = None
-        if marks and not so_far.marked:
-            marked = present.filter(pc.match_substring_regex(present, "[.,]"))[0].as_py()
+        if not so_far.marked and (marks or any("grouped" in found.seen for found in spellings.values())):
+            marked = present.filter(pc.match_substring_regex(present, r"[.,]|\d\D\d"))[0].as_py()
         marks |= _short(present, so_far)
         return ColumnProfile(spellings, frozenset(facts | marks), words, first, marked), parsed
 
@@ -202,7 +215,7 @@ class Profiler:
         if options.thousands or (self.is_decimal and not may_have_commas(options, self.delimiter)):
             numbers = [Spelling(given.decimal, given.thousands, any_minus=not self.is_decimal)]
         else:
-            marks = options.decimal or ("." if re.search(r"[A-Za-z]{2}|\d-\d", first) else ".,")
+            marks = options.decimal or ("." if _NO_COMMAS.search(first) else ".,")
             numbers = [Spelling(mark, _GROUPINGS.get(mark), any_minus=not self.is_decimal) for mark in marks]
         if self.is_decimal:
             return numbers

@@ -51,20 +51,21 @@ def _are_names(cells: Sequence[bytes]) -> bool:
 
 def _has_values(rows: Sequence[Sequence[bytes]], width: int) -> bool:
     """Whether some column holds numbers or dates."""
-    return any(_kind_below(rows, number) not in ("text", None) for number in range(width))
+    columns = ([row[number] for row in rows if number < len(row)] for number in range(width))
+    return any(_usual_kind(column) not in ("text", None) for column in columns)
 
 
 def looks_like_data(grammar: Grammar, first: Sequence[bytes], below: Sequence[Sequence[bytes]]) -> bool:
     """Whether the first row has numbers or dates where the others have, and no word where they have none."""
-    rows = [[grammar.value(field).strip() for field in row] for row in below if len(row) == len(first)]
+    rows = [row for row in below if len(row) == len(first)]
     cells = [grammar.value(field).strip() for field in first]
     if all(cell in (b"%d" % n, b"%d" % (n - 1), b"") for n, cell in enumerate(cells)) and b"0" in cells[:2]:
         return False  # pandas numbers its columns
     is_alike = False
     for number, cell in enumerate(cells):
-        ours, theirs = _kind(cell), _kind_below(rows, number)
+        ours, theirs = _kind(cell), _usual_kind([grammar.value(row[number]).strip() for row in rows])
         if grammar.is_quoted(first[number]) and ours == "number" and b"," not in cell:
-            has_quotes = any(grammar.is_quoted(row[number]) for row in below if len(row) == len(first))
+            has_quotes = any(grammar.is_quoted(row[number]) for row in rows)
             ours = ours if has_quotes else "text"
         if not cell or (theirs is None and rows):
             continue
@@ -81,9 +82,9 @@ def _kind(cell: bytes) -> str:
     return next((kind for kind, pattern in _KINDS.items() if pattern.fullmatch(cell)), "text")
 
 
-def _kind_below(rows: Sequence[Sequence[bytes]], number: int) -> str | None:
+def _usual_kind(column: Sequence[bytes]) -> str | None:
     """That of most values in a column. None if it has none."""
-    kinds = [_kind(row[number]) for row in rows if number < len(row) and row[number]]
+    kinds = [_kind(cell) for cell in column if cell]
     if "number" in kinds:
         kinds = ["number" if kind == "year" else kind for kind in kinds]
     return max(("text", *_KINDS), key=kinds.count) if kinds else None

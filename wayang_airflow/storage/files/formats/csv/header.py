@@ -200,7 +200,11 @@ class _Start:
         return True, alike / len(counts), width if self._has_header else 0
 
     def _titles(self, grammar: Grammar, rows: list[Row]) -> tuple[int, bool]:
-        if not self._has_header:
+        first = rows[0][2] if rows else None
+        is_widest = (
+            first and grammar.value(first[-1]).strip() and all(len(r[2] or ()) <= len(first) for r in rows)
+        )
+        if not self._has_header or is_widest:
             return 0, False
         cells = [[grammar.value(field).strip() for field in fields or ()] for _, _, fields in rows]
         after_gaps = {n for n in range(1, len(rows)) if rows[n][0] > rows[n - 1][1]}

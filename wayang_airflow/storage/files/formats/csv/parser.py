@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -9,13 +10,14 @@ import pyarrow as pa
 
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.plan.sources import WrongGuess
-from wayang_airflow.storage.files.arrays import rows_only
+from wayang_airflow.storage.files.arrays import rows_only, stacked, unstacked
 from wayang_airflow.storage.files.blocks import Block
 from wayang_airflow.storage.files.formats.csv import formulas
 from wayang_airflow.storage.files.formats.csv.column_types import ColumnTypes, Reading
 from wayang_airflow.storage.files.formats.csv.columns import CsvColumns
-from wayang_airflow.storage.files.formats.csv.reading import CsvFile
+from wayang_airflow.storage.files.formats.csv.reading import Cells, CsvFile
 from wayang_airflow.storage.files.text_scan import Parser
+from wayang_airflow.storage.files.type_inference import parse_plain
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class CsvParser(Parser):
             raise WrongGuess("Only a survey says what it passed over.")
 
     def parse(self, file: CsvFile, block: Block) -> tuple[list[pa.RecordBatch], CsvColumns | None]:
-        names = [name for name in self.schema.names if name in file.names]
+        names = [name for name in self.schema.names if name in file.numbers]
         readings = {
             name: self.readings.get(name) or file.reading_of(name, self.schema.field(name).type)
             for name in names
@@ -54,12 +56,13 @@ class CsvParser(Parser):
         if self.sample is None:
             cells = file.cells(block, names, {**file.checked_readings(), **readings}, self.keeps_empty_rows)
         else:
-            live = [name for name in self.sample.profiles if name in file.names]
+            live = [name for name in self.sample.profiles if name in file.numbers]
             cells = file.cells(block, [*names, *live], file.checked_readings(), self.keeps_empty_rows)
-            found, parsed = file.profiles(cells, live, self.sample)
+            plain = self._plain_columns(file, cells)
+            found, parsed = file.profiles(cells, [name for name in live if name not in plain], self.sample)
             self.check(found)
             for name, reading in readings.items():
-                values = parsed.get(name, {}).get(reading.spelling)
+                values = plain[name] if name in plain else parsed.get(name, {}).get(reading.spelling)
                 if values is not None and values.type == reading.type and name in self.readings:
                     cells.typed[name] = values
             done = {name for name in names if name in cells.typed and name not in file.decimals}
@@ -73,8 +76,28 @@ class CsvParser(Parser):
             arrays = [formulas.unescape(each) if each.type == pa.string() else each for each in arrays]
         return [pa.RecordBatch.from_arrays(arrays, names)], found
 
+    @functools.cached_property
+    def _settled(self) -> dict[tuple[pa.DataType, bool], list[str]]:
+        """The columns that `is_settled`, by their type and whether they were seen between semicolons."""
+        assert self.sample is not None
+        groups: dict[tuple[pa.DataType, bool], list[str]] = {}
+        for name, reading in self.guessed.items():
+            if (column := self.sample.of(name)).is_settled:
+                groups.setdefault((reading.type, "semicolons" in column.facts), []).append(name)
+        return groups
+
+    def _plain_columns(self, file: CsvFile, cells: Cells) -> dict[str, pa.Array]:
+        """The values of those columns in which this block shows nothing new, which need no profile."""
+        found: dict[str, pa.Array] = {}
+        for (arrow, has_semicolons), settled in self._settled.items():
+            names = [name for name in settled if name in file.numbers]
+            if names and has_semicolons == file.may_have_commas:
+                values = parse_plain(stacked(cells.batch.select(names).columns), arrow)
+                found.update({} if values is None else unstacked(values, names))
+        return found
+
     def check(self, columns: CsvColumns | None) -> None:
-        if self.sample is not None and columns is not None:
+        if self.sample is not None and columns is not None and columns.profiles:
             readings = self.types.readings(self.sample | columns)
             for name, reading in self.guessed.items():
                 if readings[name] != reading:

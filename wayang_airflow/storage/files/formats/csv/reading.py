@@ -96,6 +96,15 @@ class CsvFile(RecordFile):
     def names(self) -> tuple[str, ...]:
         return respelled(self.header.names, self.earlier_names)
 
+    @functools.cached_property
+    def numbers(self) -> dict[str, str]:
+        """What Arrow calls each column, since it cannot hold every name."""
+        return {name: str(number) for number, name in enumerate(self.names)}
+
+    @property
+    def may_have_commas(self) -> bool:
+        return may_have_commas(self.options, self.header.grammar.delimiter)
+
     def wanted_names(self) -> list[str]:
         return [name for name in self.names if self.wanted is None or name in self.wanted]
 
@@ -145,16 +154,15 @@ class CsvFile(RecordFile):
     def checked_readings(self) -> dict[str, Reading]:
         """Of the columns whose values decide whether a line is bad, whether or not they are read."""
         spelling = spelling_of(self.options)
-        is_open = may_have_commas(self.options, self.header.grammar.delimiter)
-        any_decimal = Reading(values.ANY_DECIMAL, replace(spelling, or_commas=is_open))
+        any_decimal = Reading(values.ANY_DECIMAL, replace(spelling, or_commas=self.may_have_commas))
         checked = {name: any_decimal for name in self.decimals if name not in self.types}
         if self.is_lenient:
             checked.update((name, Reading(arrow, spelling)) for name, arrow in self.types.items())
-        return {name: reading for name, reading in checked.items() if name in self.names}
+        return {name: reading for name, reading in checked.items() if name in self.numbers}
 
     def inspect(self, block: Block, so_far: CsvColumns) -> Findings:
         # A declared type does not say what the point in 1.200 is.
-        is_open = may_have_commas(self.options, self.header.grammar.delimiter) and not self.noted
+        is_open = self.may_have_commas and not self.noted
         names = [
             name
             for name in self.wanted_names()
@@ -276,13 +284,12 @@ class CsvFile(RecordFile):
         if not data:
             return pa.RecordBatch.from_arrays([texts([])] * len(columns), list(columns))
         grammar = self.header.grammar
-        # By number, since Arrow cannot hold every name.
-        numbers = [self._numbers[name] for name in columns]
+        numbers = [self.numbers[name] for name in columns]
         table = csv.read_csv(
             # Arrow skips this first line, and with it does not take a value's start for a BOM.
             pa.BufferReader(arrow_buffer(b"\n", data)),
             csv.ReadOptions(
-                column_names=list(self._numbers.values()),
+                column_names=list(self.numbers.values()),
                 skip_rows=1,
                 block_size=len(data) + 2,
                 use_threads=False,
@@ -305,10 +312,6 @@ class CsvFile(RecordFile):
         whole = [c.chunk(0) if c.num_chunks == 1 else pa.concat_arrays([texts([]), *c.chunks]) for c in table]
         return pa.RecordBatch.from_arrays(whole, list(columns))
 
-    @functools.cached_property
-    def _numbers(self) -> dict[str, str]:
-        return {name: str(number) for number, name in enumerate(self.names)}
-
     def _wholly_quoted(self, cells: Cells, columns: Sequence[str]) -> set[str]:
         """Those of `columns` that have no value without quotes in this block."""
         grammar = self.header.grammar
@@ -325,7 +328,7 @@ class CsvFile(RecordFile):
     def _with_empty_text(self, cells: Cells, columns: Sequence[str]) -> set[str]:
         """Those of `columns` that hold "" as a value, and not as the mark of a row of NULLs."""
         grammar = self.header.grammar
-        if not (self.header.quotes_mean_text and grammar.has_quotes(cells.data)):
+        if not (columns and self.header.quotes_mean_text and grammar.has_quotes(cells.data)):
             return set()
         counts = {name: _empty_texts(cells.batch.column(name)) for name in columns}
         marks = grammar.count_marked_rows(cells.data) if any(counts.values()) else 0
