@@ -215,8 +215,8 @@ class FileFeed(Feed):
         return self.opened.only(new) if isinstance(self.opened, OpenRecords) else self._open(new)
 
     def _vanished(self, gone: Sequence[str], position: Position) -> pa.Table:
-        from wayang_airflow.storage.files import values
-        from wayang_airflow.storage.files.arrays import texts
+        from wayang_airflow.storage.files.columns import values
+        from wayang_airflow.storage.files.columns.arrays import texts
 
         leaves, columns = self.opened.type.leaves, {}
         for name in (name for name in position["from_paths"] if name in leaves):

@@ -39,7 +39,7 @@ def collect_each():
 def small_blocks(monkeypatch):
     """Files of a few kilobytes then take the paths of those of many megabytes."""
     from wayang_airflow.core.properties import storage
-    from wayang_airflow.storage.files import lines
+    from wayang_airflow.storage.files.text import lines
 
     monkeypatch.setattr(lines, "SPLIT_BYTES", 700)
     monkeypatch.setattr(lines, "BLOCK_BYTES", 257)

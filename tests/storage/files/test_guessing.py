@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 
 from wayang_airflow import DataError, Record, col
-from wayang_airflow.storage.files import lines
+from wayang_airflow.storage.files.text import lines
 from wayang_airflow.storage.stores.local import LocalStore
 
 SEEDS = int(os.environ.get("WAYANG_FUZZ_ROUNDS", 1))

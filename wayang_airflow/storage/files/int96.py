@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wayang_airflow.core.errors import DataError
-from wayang_airflow.storage.files.arrays import integer
+from wayang_airflow.storage.files.columns.arrays import integer
 
 _BILLION = 10**9
 _WORD = 1 << 64

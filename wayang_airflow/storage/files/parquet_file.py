@@ -15,7 +15,7 @@ from pyarrow import _parquet as pq
 
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.expressions.nodes import Expr, columns_of
-from wayang_airflow.storage.files.arrays import integers, rows_only
+from wayang_airflow.storage.files.columns.arrays import integers, rows_only
 from wayang_airflow.storage.files.parquet_columns import PLAIN_LOGICAL_TYPES, ParquetColumns
 from wayang_airflow.storage.files.parquet_types import range_index
 from wayang_airflow.storage.files.pruning import ColumnRange, may_match

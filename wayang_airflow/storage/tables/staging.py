@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit
 from wayang_airflow.plan.sinks import Writer
-from wayang_airflow.storage.files.arrays import text
+from wayang_airflow.storage.files.columns.arrays import text
 from wayang_airflow.storage.files.folders.names import portable
 from wayang_airflow.storage.files.writing.parquet import (
     ParquetEncoder,

@@ -30,7 +30,7 @@ class Layout:
     def of(
         cls, schema: pa.Schema, partition_by: tuple[str, ...], notes: dict[str, str], target: str
     ) -> Layout:
-        from wayang_airflow.storage.files import values  # reading needs no pyarrow.compute, which is slow
+        from wayang_airflow.storage.files.columns import values
 
         if not len(schema):
             return cls(schema)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.core.privacy import shape
 from wayang_airflow.plan.sources import ColumnStatistics
-from wayang_airflow.storage.files.arrays import texts
+from wayang_airflow.storage.files.columns.arrays import texts
 from wayang_airflow.storage.files.folders.listing import DataFile
 from wayang_airflow.storage.files.pruning import ColumnRange
 
@@ -113,7 +113,7 @@ def _typed(
     what: str,
 ) -> pa.Array:
     """`others` are the values of the folders that a glob passed over. They have their say in a guess."""
-    from wayang_airflow.storage.files import values  # it imports pyarrow.compute, which is slow
+    from wayang_airflow.storage.files.columns import values
 
     try:
         strings = texts(spelled)

@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from wayang_airflow.expressions.nodes import Col, Expr, walk
 from wayang_airflow.plan.sources import OpenSource
-from wayang_airflow.storage.files import values
-from wayang_airflow.storage.files.arrays import texts
+from wayang_airflow.storage.files.columns import values
+from wayang_airflow.storage.files.columns.arrays import texts
 from wayang_airflow.storage.files.folders import names
 from wayang_airflow.storage.files.folders.layout import Layout
 from wayang_airflow.storage.files.folders.listing import DataFile

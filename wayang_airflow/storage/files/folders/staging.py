@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.plan.sinks import Writer
-from wayang_airflow.storage.files import values
+from wayang_airflow.storage.files.columns import values
 from wayang_airflow.storage.files.folders import names
 from wayang_airflow.storage.files.folders.layout import Layout
 from wayang_airflow.storage.files.formats.base import Format, Output, escaped_by

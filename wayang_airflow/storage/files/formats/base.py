@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.plan.sources import OpenSource, Scan, Split
-from wayang_airflow.storage.files.lines import text_bytes
+from wayang_airflow.storage.files.text.lines import text_bytes
 from wayang_airflow.storage.stores.read_ahead import read_ahead
 
 if TYPE_CHECKING:

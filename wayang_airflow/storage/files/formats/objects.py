@@ -25,7 +25,7 @@ from wayang_airflow.storage.files.formats.base import (
     Output,
     encode_batches,
 )
-from wayang_airflow.storage.files.lines import HEAD_BYTES, Limits
+from wayang_airflow.storage.files.text.lines import HEAD_BYTES, Limits
 from wayang_airflow.storage.stores import File
 
 if TYPE_CHECKING:

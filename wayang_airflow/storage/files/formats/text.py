@@ -11,7 +11,6 @@ from typing import IO, TYPE_CHECKING
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.plan.sources import OpenSource, Split
-from wayang_airflow.storage.files import lines
 from wayang_airflow.storage.files.formats.base import (
     Encoded,
     EncodedOutput,
@@ -20,7 +19,8 @@ from wayang_airflow.storage.files.formats.base import (
     Output,
     encode_batches,
 )
-from wayang_airflow.storage.files.lines import TextFile
+from wayang_airflow.storage.files.text import lines
+from wayang_airflow.storage.files.text.lines import TextFile
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -64,7 +64,7 @@ class Text(Format):
 def _joined_lines(batch: pa.RecordBatch) -> pa.Buffer:
     import pyarrow.compute as pc
 
-    from wayang_airflow.storage.files.arrays import joined_bytes, text
+    from wayang_airflow.storage.files.columns.arrays import joined_bytes, text
 
     if batch.column(0).null_count:
         raise DataError("A line of text cannot be None. Make formatter_udf return text.")
@@ -88,7 +88,7 @@ class _Lines(Split):
     def read(self) -> Iterator[pa.RecordBatch]:
         import pyarrow as pa
 
-        from wayang_airflow.storage.files.arrays import split_lines
+        from wayang_airflow.storage.files.columns.arrays import split_lines
         from wayang_airflow.types.elements import Scalar
 
         text, offset, schema = self.text, 0, Scalar(pa.string()).schema

@@ -9,7 +9,7 @@ from contextlib import closing
 import pyarrow as pa
 
 from wayang_airflow.core.concurrency import map_ahead
-from wayang_airflow.storage.files.arrays import integer
+from wayang_airflow.storage.files.columns.arrays import integer
 from wayang_airflow.storage.files.writing.resources import WriteResources
 from wayang_airflow.storage.spool import Spool, Ticket
 from wayang_airflow.types.batches import bytes_of, concatenated, gathered

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wayang_airflow.core.errors import StorageError
-from wayang_airflow.storage.files.arrays import text
+from wayang_airflow.storage.files.columns.arrays import text
 from wayang_airflow.storage.stores import File
 from wayang_airflow.storage.tables import bitmaps
 from wayang_airflow.storage.tables.fields import Field, schema_of

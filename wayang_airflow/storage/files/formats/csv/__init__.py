@@ -11,7 +11,7 @@ from typing import IO, TYPE_CHECKING, Any
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.storage.files.formats.base import Encoded, Format, Output, check_flags
 from wayang_airflow.storage.files.formats.csv.conventions import DELIMITERS, FORMULAS_NOTE
-from wayang_airflow.storage.files.lines import checked_encoding
+from wayang_airflow.storage.files.text.lines import checked_encoding
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -79,7 +79,7 @@ class Csv(Format):
         return OpenCsv.of(self, source, files, env)
 
     def check_columns(self, schema: pa.Schema, target: str) -> None:
-        from wayang_airflow.storage.files.values import has_text
+        from wayang_airflow.storage.files.columns.values import has_text
 
         for field in schema:
             if not has_text(field.type):

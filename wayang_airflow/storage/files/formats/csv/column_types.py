@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.core.privacy import shape
+from wayang_airflow.storage.files.columns.values import PLAIN, Spelling
 from wayang_airflow.storage.files.formats.csv.columns import ColumnProfile, CsvColumns
 from wayang_airflow.storage.files.formats.csv.date_formats import is_ambiguous, option_for
 from wayang_airflow.storage.files.formats.csv.type_warnings import Hint
-from wayang_airflow.storage.files.values import PLAIN, Spelling
 
 if TYPE_CHECKING:
     from wayang_airflow.storage.files.formats.csv import Csv

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wayang_airflow.storage.files.arrays import joined_bytes, text, texts
-from wayang_airflow.storage.files.formats.csv.date_formats import guessed_formats
-from wayang_airflow.storage.files.formats.csv.type_warnings import Hint, near_miss
-from wayang_airflow.storage.files.type_inference import (
+from wayang_airflow.storage.files.columns.arrays import joined_bytes, text, texts
+from wayang_airflow.storage.files.columns.type_inference import (
     EMPTY,
     Profile,
     profile,
     profile_decimals,
     profile_plain,
 )
-from wayang_airflow.storage.files.values import Spelling
+from wayang_airflow.storage.files.columns.values import Spelling
+from wayang_airflow.storage.files.formats.csv.date_formats import guessed_formats
+from wayang_airflow.storage.files.formats.csv.type_warnings import Hint, near_miss
 
 if TYPE_CHECKING:
     from wayang_airflow.storage.files.formats.csv import Csv

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wayang_airflow.storage.files.arrays import text
+from wayang_airflow.storage.files.columns.arrays import text
 
 # Spreadsheets in East Asia take the full-width signs too.
 #: What a formula starts with.

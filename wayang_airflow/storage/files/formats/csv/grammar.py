@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wayang_airflow.storage.files.arrays import one_value
-from wayang_airflow.storage.files.byte_search import codes_of, places_of
-from wayang_airflow.storage.files.lines import LINE_END, last_line_end
+from wayang_airflow.storage.files.columns.arrays import one_value
+from wayang_airflow.storage.files.text.byte_search import codes_of, places_of
+from wayang_airflow.storage.files.text.lines import LINE_END, last_line_end
 
 
 @dataclass(frozen=True)

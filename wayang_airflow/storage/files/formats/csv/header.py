@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 from wayang_airflow.core.errors import DataError, LimitError
 from wayang_airflow.core.properties import storage
-from wayang_airflow.storage.files import lines
 from wayang_airflow.storage.files.compression import format_suffix
 from wayang_airflow.storage.files.formats.csv.conventions import DELIMITERS, NEEDS_QUOTES
 from wayang_airflow.storage.files.formats.csv.first_rows import looks_like_data, title_rows
 from wayang_airflow.storage.files.formats.csv.grammar import Grammar
-from wayang_airflow.storage.files.lines import TextFile
+from wayang_airflow.storage.files.text import lines
+from wayang_airflow.storage.files.text.lines import TextFile
 from wayang_airflow.types.record import positional_names
 
 if TYPE_CHECKING:

@@ -10,14 +10,14 @@ import pyarrow as pa
 
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.plan.sources import WrongGuess
-from wayang_airflow.storage.files.arrays import rows_only, stacked, unstacked
-from wayang_airflow.storage.files.blocks import Block
+from wayang_airflow.storage.files.columns.arrays import rows_only, stacked, unstacked
+from wayang_airflow.storage.files.columns.type_inference import parse_plain
 from wayang_airflow.storage.files.formats.csv import formulas
 from wayang_airflow.storage.files.formats.csv.column_types import ColumnTypes, Reading
 from wayang_airflow.storage.files.formats.csv.columns import CsvColumns
 from wayang_airflow.storage.files.formats.csv.reading import Cells, CsvFile
-from wayang_airflow.storage.files.text_scan import Parser
-from wayang_airflow.storage.files.type_inference import parse_plain
+from wayang_airflow.storage.files.text.blocks import Block
+from wayang_airflow.storage.files.text.splits import Parser
 
 
 @dataclass(frozen=True)

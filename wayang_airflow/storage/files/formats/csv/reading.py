@@ -11,10 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from wayang_airflow.storage.files import lines, values
-from wayang_airflow.storage.files.arrays import integer, texts, without_rows
-from wayang_airflow.storage.files.bad_lines import BadLine
-from wayang_airflow.storage.files.blocks import Block, Findings, RecordFile, Span, numbered, within
+from wayang_airflow.storage.files.columns import values
+from wayang_airflow.storage.files.columns.arrays import integer, texts, without_rows
+from wayang_airflow.storage.files.columns.values import Spelling
 from wayang_airflow.storage.files.formats.csv.column_types import Reading
 from wayang_airflow.storage.files.formats.csv.columns import (
     NULL_WORDS,
@@ -28,9 +27,11 @@ from wayang_airflow.storage.files.formats.csv.columns import (
 from wayang_airflow.storage.files.formats.csv.footer import without_footer
 from wayang_airflow.storage.files.formats.csv.header import COMMA_NUMBER, Header, read_header
 from wayang_airflow.storage.files.formats.csv.type_warnings import misfit
-from wayang_airflow.storage.files.lines import TextFile
 from wayang_airflow.storage.files.records import respelled
-from wayang_airflow.storage.files.values import Spelling
+from wayang_airflow.storage.files.text import lines
+from wayang_airflow.storage.files.text.bad_lines import BadLine
+from wayang_airflow.storage.files.text.blocks import Block, Findings, RecordFile, Span, numbered, within
+from wayang_airflow.storage.files.text.lines import TextFile
 from wayang_airflow.types.arrays import arrow_buffer
 
 if TYPE_CHECKING:

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from wayang_airflow.core.errors import DataError, PlanError
-from wayang_airflow.storage.files import values
-from wayang_airflow.storage.files.blocks import Findings
+from wayang_airflow.storage.files.columns import values
 from wayang_airflow.storage.files.formats.csv.column_types import (
     AS_TEXT,
     ColumnTypes,
@@ -24,7 +23,8 @@ from wayang_airflow.storage.files.formats.csv.conventions import FORMULAS_NOTE
 from wayang_airflow.storage.files.formats.csv.header import Header
 from wayang_airflow.storage.files.formats.csv.parser import CsvParser
 from wayang_airflow.storage.files.formats.csv.reading import CsvFile
-from wayang_airflow.storage.files.schema_inference import OpenInferred
+from wayang_airflow.storage.files.text.blocks import Findings
+from wayang_airflow.storage.files.text.schema_inference import OpenInferred
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment

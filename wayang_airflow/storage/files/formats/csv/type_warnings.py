@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wayang_airflow.core.privacy import shape
-from wayang_airflow.storage.files import values
+from wayang_airflow.storage.files.columns import values
+from wayang_airflow.storage.files.columns.type_inference import KINDS
+from wayang_airflow.storage.files.columns.values import Spelling
+from wayang_airflow.storage.files.columns.zones import timestamp_remedy
 from wayang_airflow.storage.files.formats.csv.date_formats import fits, fitting_option
-from wayang_airflow.storage.files.type_inference import KINDS
-from wayang_airflow.storage.files.values import Spelling
-from wayang_airflow.storage.files.zones import timestamp_remedy
 
 _VALUES_TRIED = 8192
 _DATES_TRIED = 400

@@ -11,14 +11,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wayang_airflow.storage.files import values
-from wayang_airflow.storage.files.arrays import (
+from wayang_airflow.storage.files.columns import values
+from wayang_airflow.storage.files.columns.arrays import (
     joined_bytes,
     stacked,
     text,
     texts,
     unstacked,
 )
+from wayang_airflow.storage.files.columns.signs import Signs
 from wayang_airflow.storage.files.formats.base import Encoded, EncodedOutput, Output, encode_batches
 from wayang_airflow.storage.files.formats.csv import formulas
 from wayang_airflow.storage.files.formats.csv.conventions import (
@@ -27,8 +28,7 @@ from wayang_airflow.storage.files.formats.csv.conventions import (
     QUOTED_SIGNS,
     QUOTED_STARTS,
 )
-from wayang_airflow.storage.files.lines import Encoder
-from wayang_airflow.storage.files.signs import Signs
+from wayang_airflow.storage.files.text.lines import Encoder
 
 if TYPE_CHECKING:
     from wayang_airflow.storage.files.formats.csv import Csv

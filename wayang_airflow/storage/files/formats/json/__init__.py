@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING
 
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.storage.files.formats.base import Encoded, EncodedOutput, Format, Output, encode_batches
-from wayang_airflow.storage.files.lines import checked_encoding
+from wayang_airflow.storage.files.text.lines import checked_encoding
 
 if TYPE_CHECKING:
     import pyarrow as pa

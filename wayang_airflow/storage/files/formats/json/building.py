@@ -10,8 +10,8 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import types
 
-from wayang_airflow.storage.files import values
-from wayang_airflow.storage.files.arrays import integers, texts
+from wayang_airflow.storage.files.columns import values
+from wayang_airflow.storage.files.columns.arrays import integers, texts
 from wayang_airflow.storage.files.formats.json.shapes import Number
 from wayang_airflow.types.arrays import array_of
 

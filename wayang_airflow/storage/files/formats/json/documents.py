@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 from wayang_airflow.core.errors import DataError, LimitError
 from wayang_airflow.core.properties import storage
-from wayang_airflow.storage.files import lines
-from wayang_airflow.storage.files.blocks import Block
-from wayang_airflow.storage.files.lines import TextFile
+from wayang_airflow.storage.files.text import lines
+from wayang_airflow.storage.files.text.blocks import Block
+from wayang_airflow.storage.files.text.lines import TextFile
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 # Numbers are only passed over here, however long they are.

@@ -10,10 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import json, types
 
-from wayang_airflow.storage.files import lines, values
-from wayang_airflow.storage.files.arrays import one_value, texts
-from wayang_airflow.storage.files.byte_search import codes_of, places_of, windows
-from wayang_airflow.storage.files.type_inference import floats_hold
+from wayang_airflow.storage.files.columns import values
+from wayang_airflow.storage.files.columns.arrays import one_value, texts
+from wayang_airflow.storage.files.columns.type_inference import floats_hold
+from wayang_airflow.storage.files.text import lines
+from wayang_airflow.storage.files.text.byte_search import codes_of, places_of, windows
 from wayang_airflow.types.arrays import arrow_buffer
 
 _OBJECT_A_LINE = r"\A(?:[ \t]*\{[^\r\n]*\}[ \t]*\r?(?:\n|\z))*\z"

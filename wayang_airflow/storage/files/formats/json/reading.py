@@ -16,16 +16,17 @@ from wayang_airflow.core import privacy
 from wayang_airflow.core.errors import DataError, LimitError
 from wayang_airflow.core.properties import storage
 from wayang_airflow.plan.sources import WrongGuess
-from wayang_airflow.storage.files import lines, values
-from wayang_airflow.storage.files.arrays import rows_only
-from wayang_airflow.storage.files.bad_lines import BadLine
-from wayang_airflow.storage.files.blocks import Block, Findings, RecordFile, Span, numbered, within
+from wayang_airflow.storage.files.columns import values
+from wayang_airflow.storage.files.columns.arrays import rows_only
+from wayang_airflow.storage.files.columns.zones import timestamp_remedy
 from wayang_airflow.storage.files.formats.json import building, documents, quick
 from wayang_airflow.storage.files.formats.json.paths import values_at
 from wayang_airflow.storage.files.formats.json.shapes import Conflict, Number, Shape, TooManyKeys
-from wayang_airflow.storage.files.lines import TextFile
-from wayang_airflow.storage.files.text_scan import Parser
-from wayang_airflow.storage.files.zones import timestamp_remedy
+from wayang_airflow.storage.files.text import lines
+from wayang_airflow.storage.files.text.bad_lines import BadLine
+from wayang_airflow.storage.files.text.blocks import Block, Findings, RecordFile, Span, numbered, within
+from wayang_airflow.storage.files.text.lines import TextFile
+from wayang_airflow.storage.files.text.splits import Parser
 
 _FIRST_LINES = 200
 _NO_BRACKET = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"?|[^\[\]{}"]+')

@@ -15,12 +15,12 @@ import pyarrow as pa
 from wayang_airflow.core.errors import DataError, PlanError
 from wayang_airflow.core.properties import storage
 from wayang_airflow.plan.sources import WrongGuess
-from wayang_airflow.storage.files.blocks import Block, Findings
+from wayang_airflow.storage.files.columns.values import ANY_DECIMAL
 from wayang_airflow.storage.files.formats.json import paths
 from wayang_airflow.storage.files.formats.json.reading import JsonFile, JsonParser
 from wayang_airflow.storage.files.formats.json.shapes import Conflict, Shape
-from wayang_airflow.storage.files.schema_inference import OpenInferred
-from wayang_airflow.storage.files.values import ANY_DECIMAL
+from wayang_airflow.storage.files.text.blocks import Block, Findings
+from wayang_airflow.storage.files.text.schema_inference import OpenInferred
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment

@@ -10,10 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wayang_airflow.core.errors import DataError
-from wayang_airflow.storage.files.arrays import texts
+from wayang_airflow.storage.files.columns.arrays import texts
+from wayang_airflow.storage.files.columns.type_inference import (
+    EMPTY,
+    SURE_DIGITS,
+    Profile,
+    profile,
+    profile_decimals,
+)
+from wayang_airflow.storage.files.columns.values import ANY_DECIMAL
 from wayang_airflow.storage.files.formats.json.paths import splits
-from wayang_airflow.storage.files.type_inference import EMPTY, SURE_DIGITS, Profile, profile, profile_decimals
-from wayang_airflow.storage.files.values import ANY_DECIMAL
 
 
 class Number(str):

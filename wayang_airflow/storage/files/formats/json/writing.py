@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from wayang_airflow.core.errors import PlanError
-from wayang_airflow.storage.files import values
-from wayang_airflow.storage.files.arrays import joined_bytes, text
-from wayang_airflow.storage.files.signs import Signs
+from wayang_airflow.storage.files.columns import values
+from wayang_airflow.storage.files.columns.arrays import joined_bytes, text
+from wayang_airflow.storage.files.columns.signs import Signs
 
 #: Text and columns of text, to be joined row by row.
 _Parts = list[str | pa.Array]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pyarrow as pa
 
-from wayang_airflow.storage.files.arrays import codes_and_offsets
+from wayang_airflow.storage.files.columns.arrays import codes_and_offsets
 
 
 class Signs:

@@ -63,7 +63,7 @@ def checked_encoding(name: str) -> str:
 
 def count_lines(data: bytes) -> int:
     """The line ends in `data`."""
-    from wayang_airflow.storage.files.byte_search import codes_of, count_of, places_of
+    from wayang_airflow.storage.files.text.byte_search import codes_of, count_of, places_of
 
     codes = codes_of(data)
     if b"\r" not in data:
@@ -217,7 +217,7 @@ def not_encoded(encoding: str) -> str:
 
 
 def invalid_utf8_at(data: bytes) -> int | None:
-    from wayang_airflow.storage.files.arrays import is_utf8
+    from wayang_airflow.storage.files.columns.arrays import is_utf8
 
     try:
         if not data.isascii() and not is_utf8(data):  # each is many times faster than the next

@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wayang_airflow.storage.files import values
-from wayang_airflow.storage.files.arrays import (
+from wayang_airflow.storage.files.columns import values
+from wayang_airflow.storage.files.columns.arrays import (
     codes_and_offsets,
     integer,
     integers,
@@ -22,7 +22,7 @@ from wayang_airflow.storage.files.arrays import (
     text,
     texts,
 )
-from wayang_airflow.storage.files.values import PLAIN, Spelling
+from wayang_airflow.storage.files.columns.values import PLAIN, Spelling
 
 # No plus sign and no leading zero: +4712345 and 00501 are labels.
 _WHOLE = r"(?:0|-?[1-9]\d*)"

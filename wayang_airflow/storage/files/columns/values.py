@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from wayang_airflow.storage.files.arrays import integer, joined_bytes, text, texts
+from wayang_airflow.storage.files.columns.arrays import integer, joined_bytes, text, texts
 
 _TRUE, _FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
 # Marks for thousands that look the same, so that nobody can say which a spreadsheet wrote.

@@ -23,13 +23,13 @@ from wayang_airflow.core.properties import storage
 from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.sources import Scan, WrongGuess
 from wayang_airflow.storage.empty_input import unsure_sources
-from wayang_airflow.storage.files import lines
-from wayang_airflow.storage.files.bad_lines import BadLines
-from wayang_airflow.storage.files.blocks import BlockPiece, BlockReader, Findings, RecordFile, Span
-from wayang_airflow.storage.files.lines import Limits, TextFile
+from wayang_airflow.storage.files.columns.zones import are_zoned
 from wayang_airflow.storage.files.records import OpenRecords, spread
-from wayang_airflow.storage.files.text_scan import CHECKED, CheckedPart, Parser, TextPart, merged
-from wayang_airflow.storage.files.zones import are_zoned
+from wayang_airflow.storage.files.text import lines
+from wayang_airflow.storage.files.text.bad_lines import BadLines
+from wayang_airflow.storage.files.text.blocks import BlockPiece, BlockReader, Findings, RecordFile, Span
+from wayang_airflow.storage.files.text.lines import Limits, TextFile
+from wayang_airflow.storage.files.text.splits import CHECKED, CheckedPart, Parser, TextPart, merged
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from wayang_airflow.core.concurrency import map_ahead
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.core.machine import job_memory, job_threads
-from wayang_airflow.storage.files import lines
-from wayang_airflow.storage.files.lines import TextFile
+from wayang_airflow.storage.files.text import lines
+from wayang_airflow.storage.files.text.lines import TextFile
 from wayang_airflow.storage.stores import fetch_ahead
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
-    from wayang_airflow.storage.files.bad_lines import BadLine
+    from wayang_airflow.storage.files.text.bad_lines import BadLine
 
 R = TypeVar("R")
 

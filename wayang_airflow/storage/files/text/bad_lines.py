@@ -12,7 +12,7 @@ from typing import IO, TYPE_CHECKING, Any
 import pyarrow as pa
 
 from wayang_airflow.core.errors import DataError, PlanError
-from wayang_airflow.storage.files.arrays import one_value
+from wayang_airflow.storage.files.columns.arrays import one_value
 from wayang_airflow.storage.files.compression import CHUNK_BYTES
 from wayang_airflow.storage.files.folders import names
 from wayang_airflow.storage.stores import Location, locate, parse_url

@@ -1,0 +1,1 @@
+"""Columns of text, and the typed values that they spell."""
