@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from tests.storage.write.targets import APPENDABLE, LAKE_TABLES, on
-from wayang_airflow import Configuration, PlanBuilder, StorageError, WayangContext, col
+from wayang_airflow import Configuration, PlanBuilder, StorageError, TableSource, WayangContext, col
 from wayang_airflow.storage.write.target import Target
 
 SCHEMA = pa.schema({"id": pa.int64(), "day": pa.int64()})
@@ -56,6 +56,42 @@ def by_anti_join(plan, target, source):
 def by_an_earlier_job(plan, target, source):
     [(newest,)] = target.read(plan).agg(newest=col("id").max()).collect()
     return source.filter(col("id") > newest)
+
+
+@on("delta", "sqlite")
+@pytest.mark.parametrize(
+    "above",
+    [
+        lambda plan, source, mark: source.filter(col("id") > mark),
+        lambda plan, source, mark: source.filter(lambda row: mark < row.id),
+        lambda plan, source, mark: plan.sql(f"select * from s where id >= cast({mark + 1} as int)", s=source),
+        lambda plan, source, mark: plan.sql("select * from s where id > $mark", {"mark": mark}, s=source),
+    ],
+)
+def test_a_watermark_that_the_plan_did_not_read_keeps_its_rows(attempt, target, above):
+    def load(mark, upto, **options):
+        plan = attempt("run")
+        target.write(above(plan, rows(plan, *range(1, upto + 1)), mark), **options)
+
+    load(0, 3)
+    load(1, 3)  # a corrected bound
+    assert target.column("id") == [2, 3]
+    with refused("lower bound"):
+        load(3, 4)
+    load(3, 4, on_rerun="keep")
+    assert target.column("id") == [2, 3, 4]
+
+
+@on("sqlite")
+def test_a_watermark_in_a_databases_own_query(attempt, append, target, tmp_path):
+    def load(mark):
+        [conn_id] = target.connections
+        source = TableSource(conn_id, query=f"SELECT id FROM {target.target} WHERE id > {mark}")
+        attempt("run").read_table(source).write_delta_table(tmp_path / "copy")
+
+    append(None, 1), load(0), append(None, 2)
+    with refused("lower bound"):
+        load(1)
 
 
 @on(*APPENDABLE)

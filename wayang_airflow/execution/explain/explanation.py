@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from typing import Any
 
 from wayang_airflow.core import secrets
@@ -53,18 +55,20 @@ def duration(milliseconds: float) -> str:
     return f"{milliseconds / 1000:.1f} s" if milliseconds < 120_000 else f"{milliseconds / 60_000:,.0f} min"
 
 
-def _copy(value: Any) -> Any:
+def _copy(fields: Mapping[str, Any]) -> dict[str, Any]:
     """A deep copy with no secret in it."""
-    if isinstance(value, Mapping):
-        return {
-            key: (list(inner) if isinstance(inner, list) else inner)
-            if key in _OUR_OWN_WORDS
-            else _copy(inner)
-            for key, inner in value.items()
-        }
-    if isinstance(value, list | tuple):
-        return [_copy(inner) for inner in value]
-    return secrets.redact(value) if isinstance(value, str) else value
+    redact = functools.cache(secrets.redact)  # every operator repeats the columns' names
+
+    def copy(value: Any) -> Any:
+        if isinstance(value, str):
+            return redact(value)
+        if isinstance(value, list | tuple):
+            return [copy(inner) for inner in value]
+        if isinstance(value, Mapping):
+            return {k: deepcopy(inner) if k in _OUR_OWN_WORDS else copy(inner) for k, inner in value.items()}
+        return value
+
+    return copy(fields)
 
 
 def _headline(job: Mapping[str, Any]) -> str:

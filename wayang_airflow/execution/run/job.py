@@ -29,6 +29,7 @@ from wayang_airflow.execution.run.runner import Runner
 from wayang_airflow.execution.run.scheduler import Outcome
 from wayang_airflow.execution.run.session import Session
 from wayang_airflow.execution.run.supervision import supervised
+from wayang_airflow.execution.run.watermarks import lower_bounds
 from wayang_airflow.optimizer.planner import Decision
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import Udf
@@ -38,7 +39,7 @@ from wayang_airflow.plan.sources import WrongGuess
 from wayang_airflow.platforms.base import Data, Executor
 from wayang_airflow.platforms.local.evaluation import evaluate
 from wayang_airflow.platforms.rows.calls import UserFunction
-from wayang_airflow.storage.write.riders import Overtaken
+from wayang_airflow.storage.write.riders import Overtaken, riders_of
 from wayang_airflow.types.elements import ElementType
 
 T = TypeVar("T")
@@ -191,6 +192,9 @@ class Job:
         if job.EXPLAIN_ONLY.read(self.env.configuration) and any(map(_has_effects, decision.roots)):
             self._supervised(partial(runner.outline, decision))
             return runner, decision, None
+        for root in decision.roots if self.env.run_key else ():
+            if isinstance(root, ops.Write):
+                riders_of(self.env, root.sink).lower_bounds = lower_bounds(root)
         return runner, decision, self._supervised(partial(runner.run, decision, self._end))
 
     def _end(self, op: Operator, data: Data, executor: Executor) -> Any:

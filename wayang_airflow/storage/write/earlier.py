@@ -97,6 +97,13 @@ class EarlierWrites:
         is_emptying = self.mode.allow_empty and not self.new.rows
         if self._activity.misses_any(entry.inputs) and not (is_emptying or self._brings_again(entry)):
             return self.refusal([entry], "from files that this attempt no longer finds. These rows differ.")
+        if (
+            self.new.rows
+            and self.new.lower_bounds not in (0, entry.lower_bounds)
+            and not self._overlaps(entry)
+        ):
+            why = "and these are all others, from above another lower bound, as after a watermark."
+            return self.refusal([entry], why)
         return None
 
     def _new_hashes(self) -> np.ndarray:
@@ -160,15 +167,20 @@ class EarlierWrites:
 
     def _brings_again(self, entry: Entry) -> bool:
         """Whether every row of that write is among the new ones."""
-        if self.is_same(entry):
-            return True
+        return self.is_same(entry) or ((search := self._among_new(entry)) is not None and not search.missing)
+
+    def _overlaps(self, entry: Entry) -> bool:
+        return self.is_same(entry) or ((search := self._among_new(entry)) is not None and search.found > 0)
+
+    def _among_new(self, entry: Entry) -> Search | None:
+        """That write's rows, looked for in the new ones. None if they are not known."""
         earlier = self.holdings.hashes_of(entry) if self.new.rows else None
         if earlier is None:
-            return False
+            return None
         search = Search(earlier)
         is_alike = {*entry.columns} == {*self.new.columns}
         search.take(self._new_hashes() if is_alike else hashes_in(self.target.staged_pieces(), entry.columns))
-        return not search.missing
+        return search
 
     def unknown(self, entry: Entry) -> Unsettled:
         why = "which can no longer be told from other rows. These rows differ."

@@ -52,6 +52,8 @@ class Entry:
     depends_on_output: bool = False
     #: As `Activity.input_sample` gives them.
     inputs: tuple[Sequence[int], ...] = ()
+    #: As in Riders.
+    lower_bounds: int = 0
     #: Those that it overwrote.
     partitions: tuple[str, ...] = ()
     #: How often the target had been found empty.

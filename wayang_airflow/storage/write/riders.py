@@ -24,6 +24,8 @@ class Riders:
     updates: list[Callable[[Target], None]] = field(default_factory=list)
     #: For the ledger: the mark of each `only_new` source's intake, by the part of its progress.
     taken: dict[str, Any] = field(default_factory=dict)
+    #: For the ledger: a checksum of the values from which the plan takes its rows, as in `id > 7`.
+    lower_bounds: int = 0
     #: The id of the earlier write whose inputs it takes again.
     retakes: str | None = None
     #: Whether the write is there only for `updates`, and leaves the rows alone.
