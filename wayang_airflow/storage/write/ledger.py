@@ -88,10 +88,13 @@ class Ledger:
         self._state, self._run_key = state, env.run_key
         self._identity, self.context = RunIdentity.of(env), env.task
         self._name = self.parts(env)[0]
-        stored = self._state.get(self._name) or ()
-        self._entries = {entry.id: entry for entry in map(Entry.decode, stored)}
-        # A day of frequent runs has hundreds of entries, and those of strangers are passed over.
-        self._untouched = {each["id"]: each for each in stored if not self.kinship(self._entries[each["id"]])}
+        self._stored = {each["id"]: each for each in self._state.get(self._name) or ()}
+        # A day of frequent runs has hundreds of entries, and those of strangers are not decoded.
+        self._entries = {
+            id: Entry.decode(each)
+            for id, each in self._stored.items()
+            if self._kinship(each["run"], TaskRun(**each["task"]) if "task" in each else None)
+        }
         self.era: int = self._state.get(_ERA) or 0
 
     @staticmethod
@@ -100,15 +103,18 @@ class Ledger:
         return f"runs.{kinship.shelf(env.run_key or '', env.task)}", _ERA, OWNERS
 
     def __iter__(self) -> Iterator[Entry]:
-        return iter(list(self._entries.values()))
+        return iter([self._entries.get(id) or Entry.decode(each) for id, each in self._stored.items()])
 
     def kinship(self, entry: Entry) -> Kinship | None:
-        if entry.task is None or self.context is None:
-            return Kinship.OWN if entry.run == self._identity.run else None
-        return kinship.kinship(entry.task, self.context)
+        return self._kinship(entry.run, entry.task)
+
+    def _kinship(self, run: str, task: TaskRun | None) -> Kinship | None:
+        if task is None or self.context is None:
+            return Kinship.OWN if run == self._identity.run else None
+        return kinship.kinship(task, self.context)
 
     def related(self, *kinds: Kinship) -> list[Entry]:
-        return [entry for entry in self if entry.id not in self._untouched and self.kinship(entry) in kinds]
+        return [entry for entry in self._entries.values() if self.kinship(entry) in kinds]
 
     def put(self, entry: Entry, hashes: np.ndarray | None = None) -> None:
         if hashes is not None and len(hashes):
@@ -116,12 +122,11 @@ class Ledger:
             if len(hashes) > _INLINE_HASHES:
                 self._state.attached[f"rows-{entry.id}"] = data
             entry = replace(entry, hashes=base64.b64encode(data).decode() * (len(hashes) <= _INLINE_HASHES))
-        self._entries[entry.id] = entry
-        self._untouched.pop(entry.id, None)
+        self._entries[entry.id], self._stored[entry.id] = entry, entry.encode()
 
     def drop(self, entry: Entry) -> None:
         self._entries.pop(entry.id, None)
-        self._untouched.pop(entry.id, None)
+        self._stored.pop(entry.id, None)
         if entry.run != self._identity.run:  # or its version 1 record would be taken up again
             self.put(Entry(entry.id, entry.run, entry.attempt, task=entry.task))
         if entry.hashes == "":
@@ -139,7 +144,7 @@ class Ledger:
         self._state.put(_ERA, self.era)
 
     def save(self) -> None:
-        self._state.put(self._name, [self._untouched.get(entry.id) or entry.encode() for entry in self])
+        self._state.put(self._name, list(self._stored.values()))
 
     def is_fed_back(self, sources: Iterable[PartReader]) -> bool:
         """Whether an earlier attempt, or a task after it, wrote one of these, as it would a watermark."""
@@ -172,7 +177,8 @@ class Ledger:
     def add_former(self, target: Target) -> None:
         """What a version 1 ledger, or the names of files, tell of a run that has no entry."""
         if not self.related(Kinship.OWN):
-            self._entries.update((entry.id, entry) for entry in list(self._former_entries(target)))
+            for entry in list(self._former_entries(target)):
+                self.put(entry)
 
     def _former_entries(self, target: Target) -> Iterator[Entry]:
         yield from self._former(target, self._run_key, self.context.run if self.context else None)
@@ -184,7 +190,7 @@ class Ledger:
 
     def _former(self, target: Target, run_key: str, task: TaskRun | None) -> list[Entry]:
         run = RunIdentity.of_key(run_key)
-        if any(entry.run == run.run for entry in self):
+        if any(each["run"] == run.run for each in self._stored.values()):
             return []
         return [
             # Files that are there were written since the target was last empty.
@@ -198,7 +204,7 @@ class Ledger:
                 era=self.era if f.files else 0,
             )
             for f in target.former_appends(run_key, run)
-            if f.id not in self._entries and not self._is_listed(target, f.id)
+            if f.id not in self._stored and not self._is_listed(target, f.id)
         ]
 
     def _is_listed(self, target: Target, former_id: str) -> bool:

@@ -1,1 +1,1 @@
-"""Delta Lake: the log and the files go through our stores; deltalake maps schemas and makes checkpoints."""
+"""Delta Lake: the log and the files go through our stores; deltalake makes checkpoints."""

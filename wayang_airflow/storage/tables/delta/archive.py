@@ -122,7 +122,7 @@ class DeltaArchive(Archive):
 
     def unnamed(self, files: Sequence[File]) -> list[File]:
         past = self._actions(-1, self._state.version, "add", "remove", "cdc")
-        locations = self._locations([*self._state.files.values(), *self._state.removed.values(), *past])
+        locations = self._locations([*self._state.files.values(), *self._log.tombstones(self._state), *past])
         named = set(map(name_of, locations))
         return [file for file in files if name_of(file.key) not in named]
 

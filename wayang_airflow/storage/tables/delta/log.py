@@ -6,6 +6,7 @@ must name it.
 
 from __future__ import annotations
 
+import itertools
 import json
 import re
 from collections import defaultdict
@@ -33,7 +34,8 @@ _CHECKPOINT = re.compile(
 _HINTED_VERSION = re.compile(rb'"version"\s*:\s*(\d{1,18})')
 # Versions before an asked one among which to look for a checkpoint: about one page of a listing.
 _CHECKPOINT_SEARCH = 400
-_KINDS = ("protocol", "metaData", "add", "remove", "txn", "domainMetadata", "sidecar")
+# A checkpoint's removes undo none of its adds, and may be most of it.
+_KINDS = ("protocol", "metaData", "add", "txn", "domainMetadata", "sidecar")
 
 
 @dataclass
@@ -44,8 +46,6 @@ class LogState:
     metadata: Action = field(default_factory=dict)
     #: The add actions of the live files.
     files: dict[tuple[Any, ...], Action] = field(default_factory=dict)
-    #: The remove actions that are still on record, by path.
-    removed: dict[str, Action] = field(default_factory=dict)
     #: The last version of each application.
     transactions: dict[str, int] = field(default_factory=dict)
     #: As the newest commit states it, in tables that record it.
@@ -68,7 +68,6 @@ class LogState:
             self.files[_identity(add)] = add
         elif remove := action.get("remove"):
             self.files.pop(_identity(remove), None)
-            self.removed[remove["path"]] = remove
         elif transaction := action.get("txn"):
             self.transactions[transaction["appId"]] = transaction["version"]
         elif domain := action.get("domainMetadata"):
@@ -83,6 +82,7 @@ class Log:
     def __init__(self, root: Location, target: str) -> None:
         self.folder, self._target = root / "_delta_log", target
         self._parsed: dict[File, list[Action]] = {}
+        self._last = LogState()
 
     def commit_file(self, version: int) -> Location:
         return self.folder / f"{version:020}.json"
@@ -115,6 +115,8 @@ class Log:
         parts = checkpoints.get(start, [])
         self._fetch([*parts, *tail])
         state = LogState(wanted, sources=[*parts, *self.sidecars_of(parts), *tail])
+        if state.sources == self._last.sources:
+            return self._last
         try:
             for action in self._actions(state.sources):
                 state.apply(action)
@@ -124,7 +126,15 @@ class Log:
             raise StorageError(
                 f"The log of {self._target} is damaged: {error!r}. Restore it from a copy."
             ) from error
+        self._last = state
         return state
+
+    def tombstones(self, state: LogState) -> list[Action]:
+        """The remove actions that are still on record."""
+        checkpoint = [file for file in state.sources if file.key.endswith(".parquet")]
+        older = self.folder.store.each(lambda file: _read(file, ["remove"]), checkpoint)
+        actions = itertools.chain(*older, self._actions(state.sources))
+        return [action["remove"] for action in actions if action.get("remove")]
 
     def commits(self, after: int, upto: int) -> dict[int, list[Action]]:
         """The actions of the commits in this span that the log still has."""
@@ -197,11 +207,9 @@ def _identity(action: Action) -> tuple[Any, ...]:
     )
 
 
-def _read(file: File) -> list[Action]:
+def _read(file: File, kinds: Sequence[str] = _KINDS) -> list[Action]:
     if file.key.endswith(".parquet"):
-        return [
-            action for batch in ParquetFile(file).batches(_KINDS) for action in _checkpoint_actions(batch)
-        ]
+        return [action for batch in ParquetFile(file).batches(kinds) for action in _checkpoint_actions(batch)]
     try:
         return [json.loads(line) for line in file.content().splitlines() if line.strip()]
     except ValueError as error:
@@ -210,11 +218,14 @@ def _read(file: File) -> list[Action]:
 
 def _checkpoint_actions(batch: pa.RecordBatch) -> Iterator[Action]:
     for kind, column in zip(batch.schema.names, batch.columns):
+        if column.null_count == len(column):
+            continue
         present = column.drop_null()
         members = {
             member.name: values_with_dicts(values)
             for member, values in zip(present.type, present.flatten())
-            if not member.name.endswith("_parsed")  # typed copies of other members
+            # Some members are typed copies of others.
+            if not member.name.endswith("_parsed") and values.null_count < len(values)
         }
         if kind == "add" and "stats_parsed" in present.type.names and not all(members.get("stats", [None])):
             members["stats_parsed"] = _as_in_json(present.field("stats_parsed")).to_pylist()

@@ -7,6 +7,7 @@ import time
 import uuid
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
@@ -17,6 +18,7 @@ from wayang_airflow.core.extras import require
 from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.storage.files.pruning import ColumnRange, may_match
 from wayang_airflow.storage.stores import Location
+from wayang_airflow.storage.tables.archive import name_of
 from wayang_airflow.storage.tables.delta import alterations, ledger, protocol, row_tracking, values
 from wayang_airflow.storage.tables.delta.checkpoints import write_checkpoint
 from wayang_airflow.storage.tables.delta.constraints import Constraints
@@ -35,7 +37,8 @@ from wayang_airflow.storage.write.state import FOLDER, FileState
 if TYPE_CHECKING:
     from wayang_airflow.storage.tables.delta.table import DeltaTable
 
-_CHECKPOINT_INTERVAL = 100
+# Each read fetches the commits since the last checkpoint.
+_CHECKPOINT_INTERVAL = 20
 _REMOVAL_MEMBERS = (
     "path",
     "partitionValues",
@@ -128,7 +131,8 @@ class DeltaVersion(TableVersion):
 
     @functools.cached_property
     def layout(self) -> TableLayout:
-        require("deltalake", "delta", "Writing a Delta table")
+        if not find_spec("deltalake"):  # only a checkpoint imports it
+            require("deltalake", "delta", "Writing a Delta table")
         protocol.check_writable(self._state, self._schema, self._target)
         check_supported(self.fields, self._target, "Write the table with the engine that made it.")
         for field in self._partitions:
@@ -196,7 +200,7 @@ class DeltaVersion(TableVersion):
         return ledger.run_record(self._state, run)
 
     def former_files(self, write_id: str) -> Sequence[DataFile]:
-        removed = (action for path, action in self._state.removed.items() if write_id in path)
+        removed = (gone for gone in self._table.log.tombstones(self._state) if write_id in gone["path"])
         return [self._data_file(gone) for gone in removed if {"size", "partitionValues"} <= gone.keys()]
 
     def check_change(self, change: Change) -> None:
@@ -307,4 +311,5 @@ class DeltaVersion(TableVersion):
         return (self._table.root,)
 
     def referenced_names(self) -> set[str]:
-        return {path.rpartition("/")[2] for path in (*self._adds, *self._state.removed)}
+        removed = (gone["path"] for gone in self._table.log.tombstones(self._state))
+        return set(map(name_of, (*self._adds, *removed)))

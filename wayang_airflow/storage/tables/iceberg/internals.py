@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import json
 import shutil
@@ -16,6 +17,7 @@ from pyiceberg.avro.decoder import new_decoder
 from pyiceberg.avro.file import AvroFile
 from pyiceberg.avro.reader import Reader
 from pyiceberg.avro.resolver import resolve_reader
+from pyiceberg.catalog import MetastoreCatalog
 from pyiceberg.io import FileIO, InputFile
 from pyiceberg.manifest import ManifestContent, ManifestEntry, ManifestEntryStatus, ManifestFile
 from pyiceberg.table import CreateTableTransaction, Table
@@ -79,7 +81,34 @@ def commit_once(
     table: Table, updates: tuple[TableUpdate, ...], requirements: tuple[TableRequirement, ...]
 ) -> None:
     """A transaction would retry by itself, without looking at what the winner of a race wrote."""
+    if isinstance(table.catalog, MetastoreCatalog):
+        table = copy.copy(table)
+        table.catalog = _sharing_snapshots(table.catalog)
     table._do_commit(updates, requirements)
+
+
+def _sharing_snapshots(catalog: Any) -> Any:
+    """PyIceberg ends an update with a deep copy of every snapshot, which is most of a commit's time."""
+    sharing = copy.copy(catalog)
+
+    def staged(current: Table | None, *others: Any) -> Table:
+        if current is not None:
+            lists = {name: _Shared(getattr(current.metadata, name)) for name in ("snapshots", "snapshot_log")}
+            current.metadata = current.metadata.model_copy(update=lists)
+        return catalog._update_and_stage_table(current, *others)
+
+    sharing._update_and_stage_table = staged
+    return sharing
+
+
+class _Shared(list[Any]):
+    """Of items that never change."""
+
+    def __add__(self, more: list[Any]) -> _Shared:
+        return _Shared([*self, *more])
+
+    def __deepcopy__(self, memo: object) -> list[Any]:
+        return list(self)
 
 
 def share_among_threads(catalog: Any) -> None:

@@ -46,7 +46,7 @@ from wayang_airflow.storage.tables.summaries import ColumnSummary
 
 ENGINE_NAME = "wayang-airflow"
 # Every read opens each manifest, so small ones are merged once there are many.
-_MANY_MANIFESTS = 100
+_MANY_MANIFESTS = 10
 _SMALL_MANIFEST_FILES = 100
 # PyIceberg's names for Iceberg's. Snappy would need another library, and every reader takes gzip.
 _CODECS = {"zstd": "zstd", "uncompressed": "null"}
