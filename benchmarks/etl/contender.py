@@ -13,14 +13,18 @@ import sys
 from pathlib import Path
 
 
+def peak_bytes() -> int:
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    assert peak is not None
+    return int(peak[1]) << 10
+
+
 def main(module: str, program: str, *arguments: str) -> None:
     programs = importlib.import_module(f"benchmarks.etl.{module}")
     rows = getattr(programs, program)(*arguments)
-    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    assert peak is not None
     report = {
         "rows": sorted([key, float(total)] for key, total in rows or ()),
-        "peak_bytes": int(peak[1]) << 10,
+        "peak_bytes": peak_bytes(),
         "cpu_seconds": sum(os.times()[:2]),
         **getattr(programs, "estimate", dict)(),
     }

@@ -9,7 +9,7 @@ from pyspark.sql import SparkSession, functions as f
 from benchmarks.etl.common import date_column
 
 
-def _session() -> SparkSession:
+def new_session() -> SparkSession:
     settings = {
         "spark.ui.enabled": "false",
         "spark.driver.memory": "6g",
@@ -19,12 +19,12 @@ def _session() -> SparkSession:
 
 
 def convert(source: str, target: str) -> None:
-    with _session() as session:
+    with new_session() as session:
         session.read.csv(source, header=True, inferSchema=True).write.parquet(target)
 
 
 def by_month(source: str, target: str) -> None:
-    with _session() as session:
+    with new_session() as session:
         day = date_column(source)
         rows = session.read.parquet(source).withColumn("month", f.year(day) * 100 + f.month(day))
         rows.repartition("month").write.partitionBy("month").parquet(target)

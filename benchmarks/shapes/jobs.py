@@ -1,10 +1,10 @@
-"""`python -m benchmarks.shapes.jobs LIBRARY JOB FOLDER` writes one result as Parquet, and prints its size.
+"""`python -m benchmarks.shapes.jobs LIBRARY JOB FOLDER TARGET` writes one result as Parquet.
 
 Our names are Polars', so most jobs are written once.
 """
 
+import functools
 import sys
-import tempfile
 from typing import Any
 
 MONTHS = list(range(12))
@@ -36,7 +36,7 @@ WINDOWS = {
     "rolling_mean": lambda col: col("amount").rolling_mean(7).over("shop", order_by="at"),
     "mean.over": lambda col: col("amount") - col("amount").mean().over("shop"),
 }
-JOBS = (*ALIKE, *WINDOWS, "row_number", "join_asof", "map_batches", "map_groups")
+JOBS = (*ALIKE, *WINDOWS, "row_number", "join_asof", "map_batches", "map_batches, undeclared", "map_groups")
 
 
 def timed(events: Any) -> Any:
@@ -52,15 +52,17 @@ def windows(col: Any, place: Any) -> dict[str, Any]:
     return {**added, "row_number": lambda events: timed(events).filter(place == 1)}
 
 
-def in_wayang(job: str, folder: str, target: str) -> None:
-    from wayang_airflow import PlanBuilder, WayangContext, col, row_number
+def in_wayang(job: str, folder: str, target: str, platform: str = "local") -> None:
+    from wayang_airflow import PlanBuilder, RecordType, WayangContext, col, row_number
 
-    plan = PlanBuilder(WayangContext({"wayang.core.platforms": "local"}))
+    plan = PlanBuilder(WayangContext({"wayang.core.platforms": platform}))
+    declared = RecordType(id=int, shop=int, month=int, amount=float, score=float)
     own = {
         "join_asof": lambda events: events.select("id", "shop", "at").join_asof(
             plan.read_parquet(f"{folder}/rates.parquet"), on="at", by="shop"
         ),
-        "map_batches": lambda events: flat(events).map_batches(scored, format="pandas"),
+        "map_batches": lambda events: flat(events).map_batches(scored, format="pandas", record_type=declared),
+        "map_batches, undeclared": lambda events: flat(events).map_batches(scored, format="pandas"),
         "map_groups": lambda events: flat(events).group_by("shop").map_groups(largest, format="polars"),
     }
     own |= windows(col, row_number().over("shop", order_by="at", descending=True))
@@ -88,15 +90,28 @@ def in_polars(job: str, folder: str, target: str) -> None:
         ),
         "map_groups": lambda events: flat(events).group_by("shop").map_groups(largest, schema=None),
     }
+    own["map_batches, undeclared"] = own["map_batches"]
     own |= windows(pl.col, pl.col("at").rank("ordinal", descending=True).over("shop"))
     (ALIKE | own)[job](pl.scan_parquet(f"{folder}/events.parquet")).sink_parquet(target, compression="snappy")
 
 
-if __name__ == "__main__":
-    import pyarrow.parquet as pq
+def in_pyspark(job: str, folder: str, target: str) -> None:
+    from benchmarks.etl.in_pyspark import new_session
 
-    library, *rest = sys.argv[1:]
-    with tempfile.TemporaryDirectory() as scratch:
-        {"Wayang": in_wayang, "Polars": in_polars}[library](*rest, f"{scratch}/result.parquet")
-        result = pq.read_metadata(f"{scratch}/result.parquet")
-        print([result.num_rows, result.num_columns])
+    assert job == "map_batches"
+    schema = "id long, shop long, month long, amount double, score double"
+    with new_session() as session:
+        events = flat(session.read.parquet(f"{folder}/events.parquet"))
+        events.mapInPandas(lambda frames: map(scored, frames), schema).write.parquet(target)
+
+
+LIBRARIES = {
+    "Wayang": in_wayang,
+    "Polars": in_polars,
+    "Wayang on Spark": functools.partial(in_wayang, platform="spark"),
+    "mapInPandas": in_pyspark,
+}
+
+if __name__ == "__main__":
+    LIBRARIES[sys.argv[1]](*sys.argv[2:])
+    print("null")

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from wayang_airflow import col, row_number
-from wayang_airflow.platforms.local.duckdb import executor, trailing
+from wayang_airflow.platforms.local.duckdb import trailing
 
 CALLS = {
     "nth": row_number(),
@@ -51,7 +51,7 @@ def events(keys):
 
 @pytest.mark.parametrize(("keys", "partition"), [(1, []), (2, ["key"]), (400, ["key", col("text") == "a"])])
 def test_it_agrees_with_sql(make_plan, monkeypatch, keys, partition):
-    monkeypatch.setattr(executor, "_RESULT_ROWS", 256)
+    monkeypatch.setattr(trailing, "_PIECE_BYTES", 10_000)
     columns = {name: call.over(*partition, order_by=col("time").desc()) for name, call in CALLS.items()}
     real, used = trailing.trailing_window, []
     monkeypatch.setattr(trailing, "trailing_window", lambda *args: used.append(real(*args)) or used[-1])

@@ -29,6 +29,10 @@ if TYPE_CHECKING:
 
 # The rest of the cap is for the batches on their way in and out, which DuckDB does not count.
 _MEMORY_SHARE = 0.7
+# What Python, its libraries and their allocators take comes off that share, as far as DuckDB can spare it.
+_PROCESS_BYTES, _LEAST_BYTES = 200_000_000, 100_000_000
+# With less, a thread may find no room for the blocks that it must hold while it spills.
+_BYTES_A_THREAD = 100_000_000
 # DuckDB binds a query twice, and with its cache parses each footer once. Many footers would crowd out data.
 _MOST_CACHED_FOOTERS = 32
 _ABOUT_A_VALUE = ("Conversion Error", "Out of Range Error", "Not implemented Error: Unknown TimeZone")
@@ -53,12 +57,14 @@ def _opened_ahead(env: JobEnvironment) -> list[Future[Any]]:
 
 
 def _settings(env: JobEnvironment) -> dict[str, Any]:
+    share = int(job_memory(env.configuration) * _MEMORY_SHARE)
+    memory = max(share - _PROCESS_BYTES, min(share, _LEAST_BYTES))
     return {
         **SETTINGS,
         # Threads that read ahead cost a tenth of a query on local files, and pay only on remote ones.
         "async_threads": 0,
-        "threads": job_threads(env.configuration),
-        "memory_limit": f"{int(job_memory(env.configuration) * _MEMORY_SHARE)}B",
+        "threads": max(1, min(job_threads(env.configuration), memory // _BYTES_A_THREAD)),
+        "memory_limit": f"{memory}B",
         "temp_directory": f"{env.scratch_directory()}/duckdb",
     }
 

@@ -44,7 +44,7 @@ _LARGE_ROW_BYTES = 128 << 10
 # Of one column's text.
 _MOST_ARROW_BYTES = 2 << 30
 # Of the job's memory, for one input that waits for its query.
-_SPOOL_SHARE = 0.08
+_SPOOL_SHARE = 0.05
 # NumPy's part of a window has one thread. With more than these, DuckDB's own windows catch up.
 _MOST_THREADS_FOR_NUMPY = 4
 

@@ -22,6 +22,7 @@ from wayang_airflow.sql.relation import Relation
 from wayang_airflow.storage.write.hashing import as_filter, flags, numbers
 from wayang_airflow.storage.write.keyed.arrays import as_array, taken
 from wayang_airflow.types.arrays import arrow_buffer
+from wayang_airflow.types.batches import gathered
 from wayang_airflow.types.elements import ElementType
 
 Transform = Callable[[Iterable[pa.RecordBatch]], Generator[pa.RecordBatch, None, None]]
@@ -30,6 +31,8 @@ _Call = Callable[[pa.Array, np.ndarray], pa.Array]
 
 # So many rows are worked on again with each batch.
 _FURTHEST_BACK = 4096
+# Enough to repay NumPy's calls, and little enough to stay in the processor's cache.
+_PIECE_BYTES = 1 << 20
 
 
 def trailing_window(
@@ -77,7 +80,9 @@ def _with_places(
     batches: Iterable[pa.RecordBatch], keys: Sequence[int]
 ) -> Iterator[tuple[pa.RecordBatch, np.ndarray]]:
     last, place = None, 0
-    for batch in filter(len, batches):
+    for batch in (
+        b for table in gathered(batches, _PIECE_BYTES) for b in table.combine_chunks().to_batches()
+    ):
         own = batch.select(keys)
         joined = pa.Table.from_batches([own[:1] if last is None else last, own])
         starts = key_changes(joined) - 1 if keys else np.empty(0, int)
