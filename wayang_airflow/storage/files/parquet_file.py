@@ -50,9 +50,12 @@ class ParquetFile:
         #: As Arrow reads it, with field ids and the file's key-value metadata.
         self.stored_schema = self.columns.stored_schema
         self._leaves = self.columns.leaves
-        index = range_index(self.stored_schema.metadata or {}, self.metadata.num_rows)
+        index = range_index(self.stored_schema.metadata or {})
+        self.has_named_range = index is not None
+        # A part of a frame carries the notes of the whole one.
+        is_own = index and len(index[1]) == self.metadata.num_rows and index[0] not in self._leaves
         #: A column that only the footer holds.
-        self._index = None if index is None or index[0] in self._leaves else index
+        self._index = index if is_own else None
 
     @property
     def schema(self) -> pa.Schema:

@@ -25,7 +25,7 @@ from wayang_airflow.storage.stores.read_ahead import kept_if_room
 F = TypeVar("F", bound=Hashable)
 
 _SPLIT_BYTES = 32 << 20
-_FOOTERS_SAMPLED = 16
+FOOTERS_SAMPLED = 16
 
 
 @dataclass(frozen=True)
@@ -86,11 +86,8 @@ class ParquetPlanner(ABC, Generic[F]):
 
     def plan(self, keys: list[F], columns: Sequence[str], conditions: Sequence[Expr]) -> ParquetPlan[F]:
         """The row groups of these files that may meet the conditions, in slices of a size for one worker."""
-        is_remote = any(self.file_of(key).store.remote for key in keys)
-        most = self.MOST_REMOTE_FOOTERS if is_remote else self.MOST_LOCAL_FOOTERS
-        unread = sum(key not in self.footers for key in keys)
-        self.read_footers(keys if unread <= most else spread(keys, _FOOTERS_SAMPLED))
         tested = sorted(columns_of(*conditions))
+        self.read_footers(self._worth_reading(keys, tested))
         groups = {
             key: self.footers[key].row_groups_matching(
                 conditions, self.known_ranges(key, tested), self.tested_names(key, tested)
@@ -105,6 +102,12 @@ class ParquetPlanner(ABC, Generic[F]):
             slices |= {key: [FileSlice(None, int(self.file_of(key).size * share))] for key in unseen}
             rows += self._unseen_rows(unseen, list(groups), rows.lower)
         return ParquetPlan({key: slices[key] for key in keys if slices[key]}, rows)
+
+    def _worth_reading(self, keys: list[F], tested: Sequence[str]) -> list[F]:
+        is_remote = any(self.file_of(key).store.remote for key in keys)
+        most = self.MOST_REMOTE_FOOTERS if is_remote else self.MOST_LOCAL_FOOTERS
+        unread = sum(key not in self.footers for key in keys)
+        return keys if unread <= most else spread(keys, FOOTERS_SAMPLED)
 
     def native(self, keys: Sequence[F], constants: Mapping[str, pa.Array]) -> NativeParquet | None:
         """For files that the source has found fit for an engine's own reader."""

@@ -72,16 +72,14 @@ def _of_leaf(field: pa.Field, plain: pa.DataType, leaf: Any, notes: Mapping[byte
     return None
 
 
-def range_index(notes: Mapping[bytes, bytes], rows: int) -> tuple[str, range] | None:
+def range_index(notes: Mapping[bytes, bytes]) -> tuple[str, range] | None:
     """pandas keeps evenly spaced ids that were set as the index in the footer alone."""
     if b'"range"' not in notes.get(b"pandas", b""):
         return None
     index = next(iter(json.loads(notes[b"pandas"]).get("index_columns", ())), None)
     if not isinstance(index, dict) or index.get("name") is None:
         return None
-    ids = range(index["start"], index["stop"], index["step"])
-    # A part of a frame carries the notes of the whole one.
-    return (str(index["name"]), ids) if len(ids) == rows else None
+    return str(index["name"]), range(index["start"], index["stop"], index["step"])
 
 
 def uuids_as_text(values: pa.Array) -> pa.Array:

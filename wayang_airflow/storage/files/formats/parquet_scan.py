@@ -15,14 +15,18 @@ from wayang_airflow.storage.files.folders.layout import METADATA_KEY, Layout
 from wayang_airflow.storage.files.folders.log import MovingFile
 from wayang_airflow.storage.files.folders.names import PartName
 from wayang_airflow.storage.files.parquet_file import ParquetFile
-from wayang_airflow.storage.files.parquet_planning import FileSlice, ParquetPlan, ParquetPlanner
+from wayang_airflow.storage.files.parquet_planning import FOOTERS_SAMPLED, FileSlice, ParquetPlan, ParquetPlanner
+from wayang_airflow.storage.files.parquet_footers import FooterPattern, raw_footer
 from wayang_airflow.storage.files.pruning import ColumnRange
 from wayang_airflow.storage.files.records import OpenRecords, respelled, spread
 from wayang_airflow.storage.stores import File
-from wayang_airflow.storage.stores.read_ahead import read_ahead
+from wayang_airflow.storage.stores.read_ahead import kept_if_room, read_ahead
 from wayang_airflow.types.widening import common_type
 
 _STATISTICS_GROUPS = 16
+# For fewer or larger files, parsing each footer takes no time worth saving.
+_MANY_FILES, _SMALL_BYTES = 64, 1 << 20
+_PATTERNS = 3
 
 
 @dataclass(frozen=True)
@@ -72,12 +76,45 @@ class _FolderPlanner(ParquetPlanner[int]):
     def __init__(self, records: OpenRecords) -> None:
         super().__init__(records.env.cancellation)
         self._records = records
+        #: For a file whose footer was only compared: the file whose footer it is like, and its own rows.
+        self.matched: dict[int, tuple[int, int]] = {}
+        self._compared: set[int] = set()
 
     def file_of(self, key: int) -> File:
         return self._records.files[key].file
 
     def known_ranges(self, key: int, columns: Iterable[str]) -> Mapping[str, ColumnRange]:
         return self._records.outside_ranges(key, columns)
+
+    def stated_rows(self, key: int) -> int | None:
+        return self.matched[key][1] if key in self.matched else None
+
+    def match_footers(self, keys: Iterable[int]) -> None:
+        """Of many small files, finds those whose footers are like that of the first, the middle or the last."""
+        new = [key for key in keys if key not in self._compared and key not in self.footers]
+        files = zip(new, kept_if_room([self.file_of(key) for key in new]))
+        small = {key: file for key, file in files if file.keep and file.size <= _SMALL_BYTES}
+        if len(small) < _MANY_FILES:
+            return
+        self._compared.update(small)
+        models = spread(list(small), _PATTERNS)
+        self.read_footers(models)
+        patterns = {pattern: key for key in models if (pattern := FooterPattern.of(self.footers[key]))}
+
+        def match(key: int) -> None:
+            footer = raw_footer(small[key])
+            for pattern, model in patterns.items():
+                if rows := pattern.rows_in(footer):
+                    self.matched[key] = model, rows
+
+        small[models[0]].store.each(match, small if patterns else (), self._cancellation)
+
+    def _worth_reading(self, keys: list[int], tested: Sequence[str]) -> list[int]:
+        """A matched footer is at hand, and has only statistics to add."""
+        matched = [key for key in keys if key in self.matched]
+        others = super()._worth_reading([key for key in keys if key not in self.matched], tested)
+        may_prune = len(matched) <= self.MOST_LOCAL_FOOTERS and set(tested) - self._records.partitions.outside
+        return [*others, *(matched if may_prune else spread(matched, FOOTERS_SAMPLED))]
 
 
 class OpenParquet(OpenRecords):
@@ -92,7 +129,9 @@ class OpenParquet(OpenRecords):
         ]
         own = set(stands_for.values())
         others = [number for number, alike in enumerate(self._alike) if alike not in own]
-        self._planner.read_footers([*own, *spread(others, storage.SCHEMA_FILES.read(self.env.configuration))])
+        sample = spread(others, storage.SCHEMA_FILES.read(self.env.configuration))
+        self._match_footers(sample)
+        self._planner.read_footers(dict.fromkeys([*own, *(self._alike[number] for number in sample)]))
         self._choose_int96_unit()
         for parquet in self._footers.values():
             noted = (parquet.stored_schema.metadata or {}).get(METADATA_KEY)
@@ -107,6 +146,11 @@ class OpenParquet(OpenRecords):
                 self._names.update(last.names)
             schemas[number] = last
         return [schemas.get(alike) for alike in self._alike]
+
+    def _match_footers(self, numbers: Iterable[int]) -> None:
+        self._planner.match_footers(numbers)
+        for number, (model, _) in self._planner.matched.items():
+            self._alike[number] = model
 
     def _has_no_rows(self, number: int) -> bool:
         return not self._footers[number].rows() if number in self._footers else super()._has_no_rows(number)
@@ -131,6 +175,7 @@ class OpenParquet(OpenRecords):
 
     def _scan_files(self, kept: list[int], schema: pa.Schema, conditions: Sequence[Expr]) -> Scan:
         columns = tuple(schema.names)
+        self._match_footers(number for number in kept if not self.files[number].file.store.remote)
         plan = self._planner.plan(kept, columns, conditions)
         parts = {
             n: [self._part(n, columns, conditions, each) for each in some] for n, some in plan.slices.items()
