@@ -20,6 +20,7 @@ BENCHMARKS = (
     "refresh.tpch",
     "merge",
     "commits",
+    "only_new",
     "choices",
     "scale",
     "faults",

@@ -1,11 +1,14 @@
+import json
 import math
 from datetime import date, datetime
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from wayang_airflow import DataError, ParquetSource, PlanError, Record, RecordType, WayangError, col
+from wayang_airflow.storage.files.parquet_file import ParquetFile
 
 
 @pytest.fixture
@@ -88,3 +91,62 @@ def test_what_is_not_parquet_is_named(local, put, write, tmp_path):
     write("t/a.parquet", {"x": [1]}), put("t/_delta_log/0.json", "{}")
     with pytest.raises(WayangError, match="read_delta_table"):
         local.read_parquet(tmp_path / "t").collect()
+
+
+@pytest.fixture
+def many_files(write, tmp_path):
+    for number in range(100):
+        write(f"d/{number:03}.parquet", {"id": [number] * (1 + number % 2), "x": [0.5] * (1 + number % 2)})
+    return tmp_path / "d"
+
+
+@pytest.fixture
+def parsed(monkeypatch):
+    """The names of the files whose footers Arrow has parsed."""
+    names, parse = set(), ParquetFile.__init__
+
+    def noting(self, file, *more, **options):
+        names.add(Path(file.key).stem)
+        parse(self, file, *more, **options)
+
+    monkeypatch.setattr(ParquetFile, "__init__", noting)
+    return names
+
+
+@pytest.mark.parametrize("sampled", [2000, 5])
+def test_of_many_like_files_few_footers_are_parsed(make_plan, many_files, parsed, sampled):
+    plan = make_plan("local", properties={"wayang.files.schema-files": sampled})
+    rows = plan.read_parquet(many_files)
+    assert rows.agg(total=col("id").sum(), x=col("x").sum()).collect() == [Record(total=7450, x=75.0)]
+    assert len(parsed) < 25
+    assert rows.filter(col("id") == 7).collect() == [Record(id=7, x=0.5)] * 2
+    assert '"files_skipped": 99' in json.dumps(plan.explanations[-1].to_dict())
+
+
+@pytest.mark.parametrize(
+    ("columns", "options"),
+    [
+        ({"id": [0.25], "x": [0.5]}, {}),
+        ({"id": [7], "x": [0.5], "note": ["n"]}, {}),
+        ({"x": [0.5], "id": [7]}, {}),
+        ({"id": pa.array([], pa.string()), "x": pa.array([], pa.float64())}, {}),
+        ({"id": [7], "x": [0.5]}, {"compression": "lz4"}),
+        ({"id": [7], "x": [0.5]}, {"compression": "brotli"}),
+        ({"id": [7], "x": [0.5]}, {"use_dictionary": False, "use_byte_stream_split": True}),
+        ({"id": [7], "x": [0.5]}, {"store_schema": False}),
+    ],
+)
+def test_one_odd_file_among_many_is_noticed(local, write, many_files, parsed, columns, options):
+    odd = pq.read_table(write("d/023.parquet", columns, **options)).to_pylist()
+    local.read_parquet(many_files).explain()
+    assert "023" in parsed
+    found = [row.as_dict() for row in local.read_parquet(many_files).collect()]
+    assert len(found) == 148 + len(odd)
+    assert all(row in found for row in odd)
+
+
+@pytest.mark.parametrize("content", [b"text", b"PAR1\xff\xff\xff\x7fPAR1", b"PAR1\0\0\0\0PAR1"])
+def test_one_damaged_file_among_many_is_named(local, put, many_files, content):
+    put("d/023.parquet", content)
+    with pytest.raises(DataError, match=r"023\.parquet is not a Parquet file"):
+        local.read_parquet(many_files).collect()

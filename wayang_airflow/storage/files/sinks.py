@@ -111,7 +111,7 @@ class FileSink(RefreshableSink):
             return TargetWrite(
                 self, FileTarget(self.target, location, format, schema, mode, env), mode, env, schema
             )
-        view = folders.look_into(location, self.target)
+        view, _ = self._as_planned(env)
         if self._keeps_rows or mode.name == "refresh":
             schema = folders.beside(schema, folders.stated_schema(view, location, format))
         format.check_columns(schema, self.target)

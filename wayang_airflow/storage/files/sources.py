@@ -8,15 +8,17 @@ import decimal
 import functools
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal, cast, get_args
 
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.plan.sources import OpenSource
 from wayang_airflow.storage.files.folders.listing import DataFile, find_files
+from wayang_airflow.storage.files.folders.names import PartName
 from wayang_airflow.storage.files.formats.base import Format, OpenWhole, check_flags, column_names
 from wayang_airflow.storage.files.formats.parquet import Parquet
-from wayang_airflow.storage.files.sinks import TextFileSink
 from wayang_airflow.storage.stores import Login, MissingFile, UrlLike, display_url, url_text
+from wayang_airflow.storage.stores.read_ahead import start_fetching
 from wayang_airflow.storage.write.progress import Intake, Progress, ResumableSource, only_new_option
 from wayang_airflow.types.record_type import RecordType, arrow_type_of, as_record_type
 
@@ -115,10 +117,6 @@ class FileSource(ResumableSource):
         spellings = (datetime.datetime, datetime.datetime | None, "datetime")
         return [name for name, type in declared.items() if any(each == type for each in spellings)]
 
-    def sink_for_lines(self, url: str, conn_id: str | None) -> TextFileSink:
-        """Where its bad lines are written."""
-        return TextFileSink(url, conn_id=conn_id)
-
     def find(self, env: JobEnvironment) -> Sequence[DataFile]:
         if self._given is not None:
             return self._given
@@ -177,11 +175,16 @@ class FileSource(ResumableSource):
 
     def _open(self, env: JobEnvironment) -> OpenSource:
         for _ in range(_OPEN_TRIES - 1):
-            try:
-                return self.open_files(self.find(env), env)
-            except MissingFile:  # a writer has just replaced what was listed
-                continue
-        return self.open_files(self.find(env), env)
+            with suppress(MissingFile):  # a writer has just replaced what was listed
+                return self._open_found(env)
+        return self._open_found(env)
+
+    def _open_found(self, env: JobEnvironment) -> OpenSource:
+        files = self.find(env)
+        # No filter passes over these without a look inside, so they can come while the job is planned.
+        sure = [each.file for each in files if not each.partition and not PartName.parse(each.file.key)]
+        start_fetching(sure if self.file_column is None else (), env)
+        return self.open_files(files, env)
 
     def open_files(self, files: Sequence[DataFile], env: JobEnvironment) -> OpenSource:
         """The source as if it had only these, of the files that `find` gives."""

@@ -101,6 +101,7 @@ class LocalStore(Store):
 
     @contextlib.contextmanager
     def open_output(self, key: str) -> Iterator[IO[bytes]]:
+        _refuse_link(key)
         draft = _draft_beside(key)
         stream = self._retry("write", key, lambda: _in_folder(draft, lambda: open(draft, "wb")))  # noqa: SIM115
         try:
@@ -117,11 +118,7 @@ class LocalStore(Store):
 
     def reserve_replacement(self, staged: str, key: str) -> None:
         """If there is a file at `key`, give its permissions to `staged` before that holds any data."""
-        if os.path.islink(key):
-            raise StorageError(
-                f"{key} is a symbolic link, and a write would replace the link and not what it leads to. "
-                f"Write to {os.path.realpath(key)}, or remove the link."
-            )
+        _refuse_link(key)
         if self.stat(key) is not None:
             self.put(staged, b"")
             self._retry("write", key, lambda: _copy_permissions(key, staged))
@@ -180,6 +177,14 @@ def _version(status: os.stat_result) -> str:
 def _check_version(file: int | str, version: str | None) -> None:
     if version is not None and _version(os.stat(file)) != version:
         raise FileNotFoundError
+
+
+def _refuse_link(key: str) -> None:
+    if os.path.islink(key):
+        raise StorageError(
+            f"{key} is a symbolic link, and a write would replace the link and not what it leads to. "
+            f"Write to {os.path.realpath(key)}, or remove the link."
+        )
 
 
 def _copy_permissions(original: str, new: str) -> None:

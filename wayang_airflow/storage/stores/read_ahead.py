@@ -17,6 +17,7 @@ from wayang_airflow.storage.stores.throttle import REQUESTS_AT_ONCE
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from wayang_airflow.core.environment import JobEnvironment
     from wayang_airflow.plan.sources import Split
 
 T = TypeVar("T")
@@ -34,7 +35,7 @@ _UNPACKING = 10
 
 def fetch_ahead(
     items: Sequence[T], file_of: Callable[[T], File], cancellation: Cancellation | None = None
-) -> Iterator[T]:
+) -> Generator[T, None, None]:
     """The items in order, each once its file, if small and remote, can be read with no request."""
 
     def fetch(item: T) -> T:
@@ -49,6 +50,13 @@ def fetch_ahead(
 
     threads = min(sum(file.store.is_small(file) for file in map(file_of, items)), REQUESTS_AT_ONCE)
     return map_ahead(fetch, items, threads, cancellation, weigh=weigh, budget=_AHEAD_BYTES)
+
+
+def start_fetching(files: Sequence[File], env: JobEnvironment) -> None:
+    """The first of the small remote ones come meanwhile, until the job ends. It waits for one."""
+    if small := [file for file in files if file.store.is_small(file)]:
+        fetching = fetch_ahead(small, lambda file: file, env.cancellation)
+        next(env.job_resources.get(fetching, lambda: fetching, lambda _: fetching.close()))
 
 
 def kept_if_room(files: Sequence[File]) -> Iterator[File]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
+import functools
 import itertools
 import math
 import re
@@ -34,13 +35,18 @@ class Glob:
         # "**.csv" is short for "**/*.csv".
         parts = [p for part in parts for p in (["**", part[1:]] if re.match(r"\*\*.", part) else [part])]
         self._parts = [None if part == "**" else _compile(part) for part in parts]
+        self._reached: dict[str, set[int]] = {}
 
     def matches(self, key: str) -> bool:
         relative = key[len(self.folder) :]
         if names.PRIVATE in relative or (names.is_hidden(relative) and not self._names_hidden):
             return False
-        path = relative.split("/")
-        return len(self._parts) in self._progress(path[:-1] if self._folders_only else path)
+        name = relative.rpartition("/")[2]
+        folder = relative.removesuffix(name)
+        if folder not in self._reached:
+            self._reached[folder] = self._progress(folder.split("/")[:-1])
+        reached = self._reached[folder]
+        return len(self._parts) in (reached if self._folders_only else self._after(reached, name))
 
     def may_hold_matches(self, folder: str) -> bool:
         relative = folder[len(self.folder) :]
@@ -48,12 +54,16 @@ class Glob:
 
     def _progress(self, path: list[str]) -> set[int]:
         """How many parts of the pattern `path` can use up."""
-        end, reached = len(self._parts), self._skipping({0})
-        for name in path:
-            stay = {i for i in reached if i == end or self._parts[i] is None}
-            step = {i + 1 for i in reached if i < end and (part := self._parts[i]) and part.match(name)}
-            reached = self._skipping(stay | step)
-        return reached
+        return functools.reduce(self._after, path, self._skipping({0}))
+
+    def _after(self, reached: set[int], name: str) -> set[int]:
+        after = set()
+        for index in reached:
+            if index == len(self._parts) or (part := self._parts[index]) is None:
+                after.add(index)
+            elif part.match(name):
+                after.add(index + 1)
+        return self._skipping(after)
 
     def _skipping(self, reached: set[int]) -> set[int]:
         for index, part in enumerate(self._parts):

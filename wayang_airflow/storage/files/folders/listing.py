@@ -70,6 +70,10 @@ def refuse_table(view: log.View, location: Location) -> None:
 def _files_at(location: Location) -> list[DataFile]:
     """A name is taken for a glob only when nothing has exactly that name."""
     store = location.store
+    if store.remote and "*" in location.key:  # hardly a name, and the glob's listing tells that too
+        matches, view = _matches(store, Glob(location.key))
+        if not any(f"{key}/".startswith(location.prefix) for key in view.files):
+            return matches
     file = store.stat(location.key)
     if file is not None and file.size:
         return [DataFile(file)]
@@ -84,10 +88,11 @@ def _files_at(location: Location) -> list[DataFile]:
         return [DataFile(file)]
     if view.files or not is_glob(location.key):
         return []
-    return _matches(store, Glob(location.key, store.nearest_folder(location.key)))
+    return _matches(store, Glob(location.key, store.nearest_folder(location.key)))[0]
 
 
-def _matches(store: Store, glob: Glob) -> list[DataFile]:
+def _matches(store: Store, glob: Glob) -> tuple[list[DataFile], log.View]:
+    """With the listing that they were found in."""
     folders: set[str] = set()
 
     def enter(folder: str) -> bool:
@@ -101,7 +106,7 @@ def _matches(store: Store, glob: Glob) -> list[DataFile]:
     found = counted_files(found, view.files.values(), glob.prefix if store.remote else None)
     files = [DataFile(each, names.partition_of(each.key[len(glob.folder) :])) for each in found]
     if not any(each.partition for each in files):
-        return files
+        return files, view
     # zip=1* may pass over zip=00501. Only for whole numbers is that worth listing the other partitions.
     column, _, start = glob.prefix[len(glob.folder) :].partition("=")
     is_narrowed = start and all(
@@ -110,4 +115,4 @@ def _matches(store: Store, glob: Glob) -> list[DataFile]:
     others = store.list_entering(f"{glob.folder}{column}=", enter) if is_narrowed else view.files.values()
     folders.update(file.key.rpartition("/")[0] for file in others)
     siblings = {pair for folder in folders for pair in names.partition_of(folder[len(glob.folder) :] + "/")}
-    return [replace(files[0], siblings=tuple(siblings)), *files[1:]]
+    return [replace(files[0], siblings=tuple(siblings)), *files[1:]], view

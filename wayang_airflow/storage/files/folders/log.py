@@ -83,6 +83,9 @@ class View:
     numbers: dict[str, int] = field(default_factory=dict)
     unfinished: dict[str, CommitRecord] = field(default_factory=dict)
 
+    def under(self, prefix: str) -> list[File]:
+        return [file for key, file in self.files.items() if key.startswith(prefix)]
+
 
 def look(store: Store, prefix: str, enter: Callable[[str], bool] = bool) -> View:
     """A listing takes time, and may catch half a commit. Two that agree did not."""
@@ -164,7 +167,7 @@ def _was_published(store: Store, folder: str, record: CommitRecord) -> bool:
     return witness is not None and store.stat(folder + witness) is not None
 
 
-def finish(store: Store, folder: str, number: int, record: CommitRecord) -> None:
+def finish(store: Store, view: View, folder: str, number: int, record: CommitRecord) -> None:
     """Carry out a committed record. Any number of writers may do so at once, or again."""
     key = _key(folder, number)
 
@@ -189,14 +192,14 @@ def finish(store: Store, folder: str, number: int, record: CommitRecord) -> None
         # Another writer may have emptied it first, and cleared away the draft with which we would have.
         if store.get(key):
             raise
-    store.delete(file.key for file in store.list(folder + names.LOG) if _is_spent(file.key, number))
+    store.delete(file.key for file in view.under(folder + names.LOG) if _is_spent(file.key, number))
     store.remove_empty_folders(gone, within=folder)
 
 
 def finish_all(store: Store, view: View) -> None:
     """Other engines miss the rows of a commit that a dead writer left, so even an idle write does this."""
     for folder, record in view.unfinished.items():
-        finish(store, folder, view.numbers[folder], record)
+        finish(store, view, folder, view.numbers[folder], record)
 
 
 def _key(folder: str, number: int) -> str:

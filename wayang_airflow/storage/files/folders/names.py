@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import re
 import uuid
@@ -26,6 +27,8 @@ APPENDED, WRITTEN, PLACEHOLDER = "a", "w", "e"
 #: Each partition column's name, and its value as text.
 Partition = tuple[tuple[str, str | None], ...]
 
+# Files are listed in order, so those of one folder come together.
+_FOLDERS_KEPT = 16
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _UNSAFE = re.compile(r"(?![A-Za-z0-9_.~-])[\x00-\x7f]")
 # Azure drops a name's final dot, and refuses control characters and Unicode's noncharacters.
@@ -51,7 +54,7 @@ class PartName:
 
     @classmethod
     def parse(cls, key: str) -> PartName | None:
-        match = _PART.match(key, key.rfind("/") + 1)
+        match = _PART.match(key, key.rfind("/") + 1) if "part-w1-" in key else None
         identity = match and RunIdentity.parse(key)
         return cls(identity, match[1], match[2], match[3] or "") if match and identity else None
 
@@ -62,11 +65,14 @@ class PartName:
 
 def is_hidden(relative: str) -> bool:
     """Whether a path within a folder is no data: `_SUCCESS` and `.x.crc`, but not `_id=1/a.csv`."""
-    *folders, name = relative.split("/")
-    return (
-        name.startswith(("_", "."))
-        or name.endswith("_$folder$")
-        or any(f.startswith(".") or (f.startswith("_") and "=" not in f) for f in folders)
+    folder, _, name = relative.rpartition("/")
+    return name.startswith(("_", ".")) or name.endswith("_$folder$") or _is_hidden_folder(folder)
+
+
+@functools.lru_cache(_FOLDERS_KEPT)
+def _is_hidden_folder(folder: str) -> bool:
+    return any(
+        name.startswith(".") or (name.startswith("_") and "=" not in name) for name in folder.split("/")
     )
 
 
@@ -78,7 +84,12 @@ def hidden_beside(key: str) -> str:
 
 
 def partition_of(relative: str) -> Partition:
-    pairs = (folder.partition("=") for folder in relative.split("/")[:-1])
+    return _partition_of_folder(relative.rpartition("/")[0])
+
+
+@functools.lru_cache(_FOLDERS_KEPT)
+def _partition_of_folder(folder: str) -> Partition:
+    pairs = (name.partition("=") for name in folder.split("/"))
     return tuple(
         (_unescape(name), None if value == _NULL else _unescape(value))
         for name, equals, value in pairs

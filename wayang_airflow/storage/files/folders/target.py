@@ -119,13 +119,8 @@ class FolderTarget(Target):
         env: JobEnvironment,
         by_suffix: bool,
     ) -> None:
-        self._folder, self._store, self._layout, self._mode, self._env = (
-            folder,
-            folder.store,
-            layout,
-            mode,
-            env,
-        )
+        self._folder, self._store = folder, folder.store
+        self._layout, self._mode, self._env = layout, mode, env
         self.name, self.key, self.write_id = name, folder.store.url(folder.prefix), uuid.uuid4().hex[:12]
         self._identity, self._by_suffix = RunIdentity.of(env), by_suffix
         origin = names.APPENDED if mode.name == "append" else names.WRITTEN
@@ -138,6 +133,7 @@ class FolderTarget(Target):
         self.local_files, self.cluster_by = not folder.store.remote, mode.partition_by
         self._pieces = FolderPieces(format, layout, env)
         self._existing_folder = self._store.nearest_folder(folder.prefix)
+        self._staging = folder.prefix + names.STAGED
         self._staged: list[Staged] = []
         self._record: log.CommitRecord | None = None
         self._may_be_committed = self._seals = False
@@ -270,15 +266,17 @@ class FolderTarget(Target):
                 self._may_be_committed = False
                 self.state.discard()
                 return None
-            log.finish(self._store, prefix, number, record)
-        self._remove_staged(earlier_attempts_too=self._record is not None)
+            log.finish(self._store, self._view, prefix, number, record)
+        moved = {self._folder.prefix + path for path in self._record.moves.values()} if self._record else ()
+        left = [file for file in self._view.under(self._staging) if file.key not in moved]
+        self._remove_staged(left, earlier_attempts_too=self._record is not None)
         escaped = report_escaped(sum(file.escaped for file in self._staged), self.name, self._env)
         return {"files": len(self._staged), **escaped}
 
     def abort(self) -> None:
         if not self._may_be_committed:
             self.state.discard()
-            self._remove_staged(earlier_attempts_too=False)
+            self._remove_staged(self._store.list(self._staging), earlier_attempts_too=False)
 
     def _with_state(self, record: log.CommitRecord, number: int) -> log.CommitRecord:
         """A folder cannot be rolled back, so only its newest state is kept."""
@@ -396,13 +394,12 @@ class FolderTarget(Target):
             pass
         return self._moves_of(staged, layout)
 
-    def _remove_staged(self, earlier_attempts_too: bool) -> None:
-        staging = self._folder.prefix + names.STAGED
+    def _remove_staged(self, files: Sequence[File], earlier_attempts_too: bool) -> None:
         self._store.delete(
             file.key
-            for file in self._store.list(staging)
+            for file in files
             if self.write_id in file.key
             or (earlier_attempts_too and self._identity.supersedes(RunIdentity.parse(file.key)))
         )
         within = min(self._existing_folder, self._folder.prefix, key=len)
-        self._store.remove_empty_folders([staging], within=within)
+        self._store.remove_empty_folders([self._staging], within=within)

@@ -15,8 +15,13 @@ from wayang_airflow.storage.files.folders.layout import METADATA_KEY, Layout
 from wayang_airflow.storage.files.folders.log import MovingFile
 from wayang_airflow.storage.files.folders.names import PartName
 from wayang_airflow.storage.files.parquet_file import ParquetFile
-from wayang_airflow.storage.files.parquet_planning import FOOTERS_SAMPLED, FileSlice, ParquetPlan, ParquetPlanner
 from wayang_airflow.storage.files.parquet_footers import FooterPattern, raw_footer
+from wayang_airflow.storage.files.parquet_planning import (
+    FOOTERS_SAMPLED,
+    FileSlice,
+    ParquetPlan,
+    ParquetPlanner,
+)
 from wayang_airflow.storage.files.pruning import ColumnRange
 from wayang_airflow.storage.files.records import OpenRecords, respelled, spread
 from wayang_airflow.storage.stores import File
@@ -90,7 +95,7 @@ class _FolderPlanner(ParquetPlanner[int]):
         return self.matched[key][1] if key in self.matched else None
 
     def match_footers(self, keys: Iterable[int]) -> None:
-        """Of many small files, finds those whose footers are like that of the first, the middle or the last."""
+        """Of many small files, finds those whose footers are like the first, middle or last one's."""
         new = [key for key in keys if key not in self._compared and key not in self.footers]
         files = zip(new, kept_if_room([self.file_of(key) for key in new]))
         small = {key: file for key, file in files if file.keep and file.size <= _SMALL_BYTES}
@@ -209,7 +214,7 @@ class OpenParquet(OpenRecords):
         return self.schemas[number]
 
     def _native(self, numbers: list[int], schema: pa.Schema) -> NativeParquet | None:
-        first = self._schema_of(numbers[0]) if numbers else None
+        first = self._schema_of(self._alike[numbers[0]]) if numbers else None
         if first is None or any(isinstance(self.files[number].file, MovingFile) for number in numbers):
             return None
         stored = [field for field in schema if first.get_field_index(field.name) >= 0]

@@ -9,18 +9,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import IO, TYPE_CHECKING, Any
 
-import pyarrow as pa
-
 from wayang_airflow.core.errors import DataError, PlanError
-from wayang_airflow.storage.files.columns.arrays import one_value
-from wayang_airflow.storage.files.compression import CHUNK_BYTES
+from wayang_airflow.storage.files.compression import CHUNK_BYTES, compressing
 from wayang_airflow.storage.files.folders import names
 from wayang_airflow.storage.stores import Location, locate, parse_url
-from wayang_airflow.types.elements import Scalar
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import Attempt, JobEnvironment
-    from wayang_airflow.plan.sinks import Sink
     from wayang_airflow.storage.files.folders.listing import DataFile
     from wayang_airflow.storage.files.sources import FileSource
 
@@ -63,9 +58,8 @@ class BadLines:
         location = locate(url, env, conn_id)
         _refuse_input(location, source, files, env)
         if url.endswith("/") or location.store.nearest_folder(location.prefix) == location.prefix:
-            url = f"{url.removesuffix('/')}/{_name_in_folder(env)}"
-        sink = source.sink_for_lines(url, conn_id if isinstance(conn_id, str) else None)
-        self._file = env.job_resources.get(("bad lines", location.url), lambda: _Pending(sink, location, env))
+            location /= _name_in_folder(env)
+        self._file = env.job_resources.get(("bad lines", location.url), lambda: _Pending(location, env))
 
     def add(self, lines: Sequence[BadLine]) -> None:
         self._file.add(lines)
@@ -87,7 +81,7 @@ class BadLines:
                 "To go on with no rows, allow as many with max_bad_lines."
             ).about(self._first.culprit)
         self._env.warn(
-            f"{self._count:,} bad line(s) of {target} are set aside in {self._file.sink.target}. "
+            f"{self._count:,} bad line(s) of {target} are set aside in {self._file.location.url}. "
             f"The first is {self._first}",
             self._first.culprit,
         )
@@ -141,8 +135,8 @@ _written: weakref.WeakKeyDictionary[Attempt, dict[str, _Spool]] = weakref.WeakKe
 class _Pending:
     """What one job adds to a file of bad lines. Its sources share it."""
 
-    def __init__(self, sink: Sink, location: Location, env: JobEnvironment) -> None:
-        self.sink, self._env = sink, env
+    def __init__(self, location: Location, env: JobEnvironment) -> None:
+        self.location = location
         self._own = _Spool(env.scratch_directory())
         self._earlier = _written.setdefault(env.attempt, {}).setdefault(
             location.url, _Spool(env.scratch_directory())
@@ -157,14 +151,7 @@ class _Pending:
 
     def _publish(self) -> None:
         self._earlier.extend(self._own)
-        batches = (
-            pa.RecordBatch.from_arrays([one_value(chunk[:-1], pa.string())], ["value"])
-            for chunk in self._earlier.chunks()
-        )
-        write = self.sink.begin(self._env, Scalar(pa.string()).schema)
-        try:
-            write.prepare([write.writer.write(batches)])
-            write.commit()
-        except BaseException:
-            write.abort()
-            raise
+        key, name = self.location.key, self.location.key.rpartition("/")[2]
+        with self.location.store.open_output(key) as stream, compressing(stream, name) as packed:
+            for chunk in self._earlier.chunks():
+                packed.write(chunk)
