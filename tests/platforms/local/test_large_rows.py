@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from wayang_airflow.platforms.local.executor import LocalExecutor
-from wayang_airflow.storage.files.parquet_file import ParquetFile
+from wayang_airflow.storage.files.parquet.file import ParquetFile
 from wayang_airflow.storage.stores.local import LocalStore
 from wayang_airflow.types.batches import BATCH_BYTES, batched, estimate_size, sliced
 

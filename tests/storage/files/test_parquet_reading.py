@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from wayang_airflow import DataError, ParquetSource, PlanError, Record, RecordType, WayangError, col
-from wayang_airflow.storage.files.parquet_file import ParquetFile
+from wayang_airflow.storage.files.parquet.file import ParquetFile
 
 
 @pytest.fixture
@@ -115,7 +115,9 @@ def parsed(monkeypatch):
 
 @pytest.mark.parametrize("sampled", [2000, 5])
 def test_of_many_like_files_few_footers_are_parsed(make_plan, many_files, parsed, sampled):
-    plan = make_plan("local", properties={"wayang.files.schema-files": sampled})
+    plan = make_plan(
+        "local", {}, {"wayang.files.schema-files": sampled, "wayang.core.channels": "local.arrow"}
+    )
     rows = plan.read_parquet(many_files)
     assert rows.agg(total=col("id").sum(), x=col("x").sum()).collect() == [Record(total=7450, x=75.0)]
     assert len(parsed) < 25

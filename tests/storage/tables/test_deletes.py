@@ -39,7 +39,7 @@ def test_equality_deletes_reach_older_rows_of_their_partition(local, iceberg_tab
 
 
 def test_position_deletes_count_over_row_groups_and_splits(local, iceberg_table, monkeypatch):
-    monkeypatch.setattr("wayang_airflow.storage.files.parquet_planning._SPLIT_BYTES", 1)
+    monkeypatch.setattr("wayang_airflow.storage.files.parquet.planning._SPLIT_BYTES", 1)
     iceberg_table.write(rows(local, n=pa.array(range(300_000))).sort("n"))
     [path] = data_paths(iceberg_table)
     deleted = with_ids(POSITION_IDS, file_path=[path, path, "other"], pos=[5, 299_998, 299_999])

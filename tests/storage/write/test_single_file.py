@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from wayang_airflow import StorageError
-from wayang_airflow.storage.files.single_file import FileTarget
+from wayang_airflow.storage.files.targets.single_file import FileTarget
 
 
 @pytest.fixture

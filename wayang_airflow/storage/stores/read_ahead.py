@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
@@ -55,8 +55,8 @@ def fetch_ahead(
 def start_fetching(files: Sequence[File], env: JobEnvironment) -> None:
     """The first of the small remote ones come meanwhile, until the job ends. It waits for one."""
     if small := [file for file in files if file.store.is_small(file)]:
-        fetching = fetch_ahead(small, lambda file: file, env.cancellation)
-        next(env.job_resources.get(fetching, lambda: fetching, lambda _: fetching.close()))
+        fetching = env.job_resources.get("fetching ahead", ExitStack, ExitStack.close)
+        next(fetching.enter_context(closing(fetch_ahead(small, lambda file: file, env.cancellation))))
 
 
 def kept_if_room(files: Sequence[File]) -> Iterator[File]:

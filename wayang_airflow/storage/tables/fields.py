@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from wayang_airflow.core.errors import StorageError
-from wayang_airflow.storage.files.parquet_types import uuids_as_text
+from wayang_airflow.storage.files.parquet.decoding import uuids_as_text
 from wayang_airflow.types.arrays import array_of
 
 _FIELD_ID = b"PARQUET:field_id"

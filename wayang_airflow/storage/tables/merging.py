@@ -22,7 +22,7 @@ from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import ColumnKey
 from wayang_airflow.plan.sinks import Writer
 from wayang_airflow.plan.sources import Scan, Split
-from wayang_airflow.storage.files.parquet_file import ParquetFile
+from wayang_airflow.storage.files.parquet.file import ParquetFile
 from wayang_airflow.storage.stores.read_ahead import read_ahead
 from wayang_airflow.storage.tables.fields import Field, schema_of
 from wayang_airflow.storage.tables.layout import TableLayout

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.plan.sources import Split
-from wayang_airflow.storage.files.parquet_file import ParquetFile
+from wayang_airflow.storage.files.parquet.file import ParquetFile
 from wayang_airflow.storage.stores import Store
 from wayang_airflow.storage.tables.fields import Field, constant, find_stored, reshape, schema_of
 from wayang_airflow.storage.tables.matching import KeyIndex

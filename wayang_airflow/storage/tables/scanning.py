@@ -11,7 +11,7 @@ from wayang_airflow.core.cancellation import Cancellation
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.plan.sources import ColumnStatistics, NativeParquet, OpenSource, Scan
-from wayang_airflow.storage.files.parquet_planning import ParquetPlanner
+from wayang_airflow.storage.files.parquet.planning import ParquetPlanner
 from wayang_airflow.storage.files.pruning import ColumnRange
 from wayang_airflow.storage.stores import File
 from wayang_airflow.storage.stores.read_ahead import read_ahead

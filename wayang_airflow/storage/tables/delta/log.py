@@ -18,7 +18,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from wayang_airflow.core.errors import StorageError
-from wayang_airflow.storage.files.parquet_file import ParquetFile
+from wayang_airflow.storage.files.parquet.file import ParquetFile
 from wayang_airflow.storage.stores import File, Location, MissingFile
 from wayang_airflow.storage.stores.failures import Forbidden
 from wayang_airflow.storage.tables.history import ExpiredVersion

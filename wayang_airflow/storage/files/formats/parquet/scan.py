@@ -14,9 +14,9 @@ from wayang_airflow.plan.sources import ColumnStatistics, NativeParquet, Scan, S
 from wayang_airflow.storage.files.folders.layout import METADATA_KEY, Layout
 from wayang_airflow.storage.files.folders.log import MovingFile
 from wayang_airflow.storage.files.folders.names import PartName
-from wayang_airflow.storage.files.parquet_file import ParquetFile
-from wayang_airflow.storage.files.parquet_footers import FooterPattern, raw_footer
-from wayang_airflow.storage.files.parquet_planning import (
+from wayang_airflow.storage.files.parquet.file import ParquetFile
+from wayang_airflow.storage.files.parquet.footers import FooterPattern, raw_footer
+from wayang_airflow.storage.files.parquet.planning import (
     FOOTERS_SAMPLED,
     FileSlice,
     ParquetPlan,
@@ -165,7 +165,7 @@ class OpenParquet(OpenRecords):
         first = next(iter(self._footers.values()), None)
         if first is None or not (columns := first.int96_columns(first.schema.names)):
             return
-        from wayang_airflow.storage.files.int96 import FinerThanMicroseconds
+        from wayang_airflow.storage.files.parquet.int96 import FinerThanMicroseconds
 
         units = {getattr(self.declared[name], "unit", None) for name in columns if name in self.declared}
         try:

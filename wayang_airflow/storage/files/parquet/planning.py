@@ -14,8 +14,8 @@ from wayang_airflow.core.cancellation import Cancellation
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.plan.sources import NativeParquet
-from wayang_airflow.storage.files.parquet_columns import ParquetColumns
-from wayang_airflow.storage.files.parquet_file import ParquetFile
+from wayang_airflow.storage.files.parquet.columns import ParquetColumns
+from wayang_airflow.storage.files.parquet.file import ParquetFile
 from wayang_airflow.storage.files.pruning import ColumnRange
 from wayang_airflow.storage.files.records import spread
 from wayang_airflow.storage.stores import File

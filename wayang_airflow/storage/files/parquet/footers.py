@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from wayang_airflow.storage.files.writing import thrift
 
 if TYPE_CHECKING:
-    from wayang_airflow.storage.files.parquet_file import ParquetFile
+    from wayang_airflow.storage.files.parquet.file import ParquetFile
     from wayang_airflow.storage.stores import File
 
 _TAIL_BYTES = 4 << 10

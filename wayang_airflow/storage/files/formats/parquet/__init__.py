@@ -41,7 +41,7 @@ class Parquet(Format):
             raise PlanError(f'Parquet has no compression "{wrong}". {suggest(wrong, _CODECS)}')
 
     def open(self, source: FileSource, files: Sequence[DataFile], env: JobEnvironment) -> OpenSource:
-        from wayang_airflow.storage.files.formats.parquet_scan import OpenParquet
+        from wayang_airflow.storage.files.formats.parquet.scan import OpenParquet
 
         return OpenParquet(source, files, env)
 
@@ -65,6 +65,6 @@ class Parquet(Format):
         )
 
     def stated_schema(self, file: File) -> pa.Schema | None:
-        from wayang_airflow.storage.files.parquet_file import ParquetFile
+        from wayang_airflow.storage.files.parquet.file import ParquetFile
 
         return ParquetFile(file).schema

@@ -9,7 +9,7 @@ from typing import ClassVar
 import pyarrow as pa
 from pyarrow import _parquet as pq
 
-from wayang_airflow.storage.files.parquet_types import Decoding, decodings
+from wayang_airflow.storage.files.parquet.decoding import Decoding, decodings
 from wayang_airflow.types.widening import normalize
 
 #: What both DuckDB and Spark read as Arrow does.

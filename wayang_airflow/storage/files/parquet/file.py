@@ -16,8 +16,8 @@ from pyarrow import _parquet as pq
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.storage.files.columns.arrays import integers, rows_only
-from wayang_airflow.storage.files.parquet_columns import PLAIN_LOGICAL_TYPES, ParquetColumns
-from wayang_airflow.storage.files.parquet_types import range_index
+from wayang_airflow.storage.files.parquet.columns import PLAIN_LOGICAL_TYPES, ParquetColumns
+from wayang_airflow.storage.files.parquet.decoding import range_index
 from wayang_airflow.storage.files.pruning import ColumnRange, may_match
 from wayang_airflow.storage.stores import File
 from wayang_airflow.storage.stores.ranged import SharedReader
@@ -200,7 +200,7 @@ class ParquetFile:
 
         batches = read(self._int96_unit, names)
         if int96 := self.int96_columns(names):
-            from wayang_airflow.storage.files.int96 import exact_timestamps
+            from wayang_airflow.storage.files.parquet.int96 import exact_timestamps
 
             readings = zip(batches, read("ns", int96), read("s", int96))
             batches = (exact_timestamps(*reading, self.file.url) for reading in readings)

@@ -76,7 +76,7 @@ class FolderPieces:
 
 def may_hold(files: Mapping[str, File], conditions: Sequence[Expr]) -> dict[str, File]:
     """Those of a folder's Parquet files that may have rows which meet the bound conditions."""
-    from wayang_airflow.storage.files.parquet_file import ParquetFile
+    from wayang_airflow.storage.files.parquet.file import ParquetFile
 
     types = {node.name: node.type for node in walk(*conditions) if isinstance(node, Col)}
 

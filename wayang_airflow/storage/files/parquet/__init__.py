@@ -1,0 +1,1 @@
+"""Reading Parquet files, for folders and for tables."""

@@ -1,0 +1,1 @@
+"""A folder and a single file as the targets of a write."""
