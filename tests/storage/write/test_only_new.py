@@ -1,6 +1,8 @@
 """Every input is taken exactly once."""
 
+import gzip
 import os
+import zipfile
 
 import pyarrow as pa
 import pytest
@@ -79,10 +81,58 @@ def test_a_rerun_takes_the_files_that_its_run_took(load, land, inbox, target):
 @pytest.mark.parametrize(("choice", "expected"), [("append", [1, 1, 2, 3]), ("ignore", [1, 3])])
 def test_a_file_that_comes_again_with_other_bytes(load, land, target, choice, expected):
     land("a", 1), load("day 1"), land("a", 1, 2), land("b", 3)
-    with pytest.raises(StorageError, match=r'a\.csv.*mode="refresh".*on_changed="append".*"ignore"'):
+    with pytest.raises(StorageError, match=r'a\.csv.*clear the run.*"refresh".*"append".*doubles.*"ignore"'):
         load("day 2")
     load("day 2", on_changed=choice), load("day 3"), load("day 1")
     assert target.column("id") == expected
+
+
+@on("delta")
+def test_a_file_that_is_packed_again_has_the_same_contents(load, inbox, target):
+    def pack(year, id):
+        (inbox / "a.csv.gz").write_bytes(gzip.compress(b"id,n\n%d,0\n" % id, year % 9, mtime=year))
+        with zipfile.ZipFile(inbox / "b.csv.zip", "w") as archive:
+            archive.writestr(zipfile.ZipInfo(f"{year}.csv", (year, 1, 1, 0, 0, 0)), "id,n\n2,0\n")
+        for file in inbox.iterdir():
+            os.utime(file, (year, year))
+
+    pack(2024, 1), load("day 1"), pack(2025, 1)
+    assert [load("day 2"), load("day 1"), target.column("id")] == [0, 2, [1, 2]]
+    pack(2026, 3)
+    with pytest.raises(StorageError, match=r"a\.csv\.gz was delivered again"):
+        load("day 3")
+
+
+@on("delta", "folder", "sqlite")
+@pytest.mark.parametrize("is_taken_meanwhile", [False, True])
+def test_a_rerun_replaces_a_file_of_another_name_if_it_is_told_to(
+    load, land, inbox, target, is_taken_meanwhile, caplog
+):
+    land("a", 1), load("day 1"), land("b", 2), os.utime(inbox / "a.csv", (0, 0)), load("day 2")
+    (inbox / "a.csv").unlink(), land("a, corrected", 10)
+    if is_taken_meanwhile:
+        load("day 3")
+    assert load("day 1") == 0
+    assert 'on_rerun="replace" removes those rows' in caplog.text
+    for on_rerun in ("replace", "replace", "auto"):
+        load("day 1", on_rerun=on_rerun)
+        assert target.column("id") == [2, 10]
+    land("a", 1)
+    assert (load("day 4"), target.column("id")) == (1, [1, 2, 10])
+
+
+@on("delta", "sqlite")
+def test_an_edited_url_takes_no_file_twice(attempt, land, inbox, target):
+    def load(run, glob, only_new=True):
+        return target.write(attempt(run).read_csv(f"{inbox}/{glob}", only_new=only_new))["rows"]
+
+    land("a", 1), load("day 1", "a*.csv"), land("b", 2), land("c", 3)
+    assert load("day 2", "b*.csv") == 1
+    for run in ("day 1", "day 3"):
+        with pytest.raises(StorageError, match=rf'a\.csv.*only_new="{inbox}/a\*\.csv" to go on'):
+            load(run, "[ac]*")
+    assert [load("day 3", "[ac]*", f"{inbox}/a*.csv"), load("day 4", "a*", "again")] == [1, 1]
+    assert target.column("id") == [1, 1, 2, 3]
 
 
 @on(*TABLES)

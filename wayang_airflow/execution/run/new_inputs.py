@@ -123,7 +123,9 @@ def _intakes(sink: StatefulSink, sources: dict[str, ResumableSource], env: JobEn
     from wayang_airflow.storage.write.ledger import Ledger
 
     state, riders = sink.stored_state(env), riders_of(env, sink)
-    progresses = {name: Progress(state, name, sink.target, sink.write_mode.is_keyed) for name in sources}
+    mode = sink.write_mode
+    replaces = mode.rerun_choice(env.configuration) == "replace"
+    progresses = {name: Progress(state, name, sink.target, mode.is_keyed, replaces) for name in sources}
     for name, source in sources.items():
         if source.only_new is True:
             progresses[name].check_is_own(env)
@@ -134,6 +136,9 @@ def _intakes(sink: StatefulSink, sources: dict[str, ResumableSource], env: JobEn
         intakes = {name: source.intake(env, progresses[name]) for name, source in sources.items()}
     else:
         intakes = _again(earlier, sink, sources, progresses, env)
+    for name, intake in intakes.items():
+        if sources[name].only_new is True and mode.name == "append":
+            progresses[name].check_takes_nothing_twice(intake)
     is_idle = all(intake.is_empty for intake in intakes.values())
     if is_idle and earlier is None:
         log.info("Nothing is new for %s.", sink.target)
@@ -162,12 +167,13 @@ def _again(
     for name, source in sources.items():
         progress = progresses[name]
         if progress.last_run not in (None, earlier.run) and sink.write_mode.depends_on_order:
-            why = "later runs have written it since, and their rows must not give way to older ones"
+            why = "later runs have written it since, and their rows must not give way to older ones."
         elif progress.part in marks and (again := source.intake_again(env, progress, marks[progress.part])):
             intakes[name] = again
             continue
         else:
-            why = f"what it took from {name} can no longer be read as it was"
-        env.warn(f"This rerun leaves its earlier rows in {sink.target} as they are: {why}.")
+            remedy = "" if progress.replaces else source.rerun_remedy
+            why = f"what it took from {name} can no longer be read as it was. {remedy}"
+        env.warn(f"This rerun leaves its earlier rows in {sink.target} as they are: {why.strip()}")
         return {}
     return intakes

@@ -8,11 +8,15 @@ from __future__ import annotations
 
 import bisect
 import functools
+import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.core.concurrency import map_ahead
-from wayang_airflow.core.errors import StorageError
+from wayang_airflow.core.errors import DataError, StorageError
+from wayang_airflow.core.properties import storage
+from wayang_airflow.storage.files.compression import codec_of, read_chunks
 from wayang_airflow.storage.files.folders import names
 from wayang_airflow.storage.files.folders.listing import DataFile
 from wayang_airflow.storage.stores import File
@@ -32,6 +36,8 @@ _NOTED = "="
 # A larger file on a store is not fetched a second time for its checksum, so any new version of it differs.
 _LARGEST_SUMMED = 64 << 20
 _SUMMED_AT_ONCE = 32
+# Their headers hold the time of packing.
+_DATED_CODECS = ("gzip", "zip")
 
 
 class Takes:
@@ -64,6 +70,15 @@ class Takes:
         self._starts[-1] = self.count = self.count + 1
 
     def amend(self, number: int, take: Take) -> None:
+        """A file that leaves it is new again, whatever was noted of it since."""
+        (_, former), *later = self.since(number)
+        void = {_NOTED + url for url in former.keys() - take.keys()}
+        for other, noted in later:
+            if not void.isdisjoint(noted):
+                self._put(other, {url: seen for url, seen in noted.items() if url not in void})
+        self._put(number, take)
+
+    def _put(self, number: int, take: Take) -> None:
         segment = bisect.bisect_right(self._starts, number) - 1
         takes = list(self._segment(segment))
         takes[number - self._starts[segment]] = take
@@ -89,10 +104,10 @@ class FileIntake(Intake):
         env: JobEnvironment,
         again: int | None = None,
     ) -> None:
-        """`noted` are files that are not read, but have a new version."""
+        """`noted` are files that are not read, but have a new version. `again` is the take it replaces."""
         self.files, self._noted, self._known, self._again, self._env = files, noted, takes.count, again, env
         self._urls = self.content = tuple(each.file.url for each in files)
-        self.is_empty = not files
+        self.is_empty = not files and (again is None or not takes.progress.replaces)
         self.mark, self.earlier_columns = again, takes.progress.columns
         # Sinks that take the same files read them once.
         self.columns: list[str] = env.job_resources.get(("columns taken", self.content), list)
@@ -101,6 +116,11 @@ class FileIntake(Intake):
     def _take(self) -> Take:
         files = [each.file for each in self.files]
         return dict(zip(self._urls, _described(files, self._env)))
+
+    def taken_by(self, other: Progress) -> str | None:
+        takes = Takes(other).since(0) if isinstance(other.position, list) else ()
+        urls = set(self._urls)
+        return next((url for _, take in takes for url in take if url in urls), None)
 
     def moved(self, progress: Progress) -> list[int]:
         takes = Takes(progress)
@@ -118,27 +138,32 @@ class FileIntake(Intake):
 
 
 def new_files(
-    files: Sequence[DataFile], progress: Progress, on_changed: str | None, env: JobEnvironment
+    files: Sequence[DataFile],
+    progress: Progress,
+    on_changed: str | None,
+    env: JobEnvironment,
+    again: int | None = None,
 ) -> FileIntake:
+    """The files of the take `again` count as new."""
     takes = Takes(progress)
-    taken = {url.removeprefix(_NOTED): seen for _, take in takes.since(0) for url, seen in take.items()}
+    every = dict(takes.since(0))
+    taken = {url.removeprefix(_NOTED): seen for take in every.values() for url, seen in take.items()}
+    for url in () if again is None else every[again]:
+        del taken[url]
     listed = {each.file.url: each for each in files}
     new = {url: each for url, each in listed.items() if url not in taken}
     touched = [
         each.file for url, each in listed.items() if url in taken and not is_as_it_was(each.file, taken[url])
     ]
     noted = dict(zip((file.url for file in touched), _described(touched, env)))
-    changed = [
-        url
-        for url, (size, _, checksum) in noted.items()
-        if checksum is None or [size, checksum] != taken[url][::2]
-    ]
+    changed = [url for url, seen in noted.items() if seen[2] is None or seen[2] != taken[url][2]]
     changed += _rewritten(list(new), [url for url in taken if url not in listed])
     if changed and not progress.is_keyed and on_changed is None:
         raise StorageError(
-            f"{changed[0]} was delivered again with other contents, and {progress.target} has its rows. "
-            'Nothing was changed. Use mode="refresh" to keep the target equal to its sources, or pass '
-            'on_changed="append" to add the file\'s rows again, or on_changed="ignore" to pass over it.'
+            f"{changed[0]} was delivered again with other contents, and {progress.target} has its earlier "
+            "rows. Nothing was changed. To replace them, clear the run that loaded the file, or use "
+            'mode="refresh". To keep them, pass on_changed="append", which doubles the rows that the file '
+            'repeats, or on_changed="ignore", which passes over it.'
         )
     for url in changed:
         if on_changed != "ignore":
@@ -146,11 +171,15 @@ def new_files(
             noted.pop(url, None)
         elif (passed := new.pop(url, None)) is not None:
             noted[url] = [passed.file.size, passed.file.version, None]
-    return FileIntake([each for url, each in listed.items() if url in new], noted, takes, env)
+    return FileIntake([each for url, each in listed.items() if url in new], noted, takes, env, again)
 
 
 def files_again(
-    files: Sequence[DataFile], progress: Progress, mark: int | None, env: JobEnvironment
+    files: Sequence[DataFile],
+    progress: Progress,
+    mark: int | None,
+    on_changed: str | None,
+    env: JobEnvironment,
 ) -> FileIntake | None:
     """As they are now, so a corrected file corrects its rows. None if one is gone, or met a later run."""
     takes = Takes(progress)
@@ -159,12 +188,19 @@ def files_again(
     (_, take), *later = takes.since(mark)
     listed = {each.file.url: each for each in files}
     since = {url: seen for _, other in later for url, seen in other.items()}
-    is_overtaken = any(
-        url in since or since.get(_NOTED + url, seen)[::2] != seen[::2] for url, seen in take.items()
-    )
-    if is_overtaken or not take.keys() <= listed.keys():
+    if any(
+        url in since or _content(since.get(_NOTED + url, seen)) != _content(seen)
+        for url, seen in take.items()
+    ):
         return None
-    return FileIntake([listed[url] for url in take], {}, takes, env, mark)
+    if take.keys() <= listed.keys():
+        return FileIntake([listed[url] for url in take], {}, takes, env, mark)
+    return new_files(files, progress, on_changed, env, mark) if progress.replaces else None
+
+
+def _content(seen: Sequence[Any]) -> tuple[int | None, int | None]:
+    size, _, checksum = seen
+    return size if checksum is None else None, checksum
 
 
 def is_as_it_was(file: File, seen: Sequence[Any]) -> bool:
@@ -192,7 +228,15 @@ def _described(files: Sequence[File], env: JobEnvironment) -> list[list[Any]]:
         is_summed = not names.PartName.parse(file.key) and (
             not file.store.remote or file.size <= _LARGEST_SUMMED
         )
-        return [file.size, file.version, file.checksum() if is_summed else None]
+        return [file.size, file.version, _checksum(file, env) if is_summed else None]
 
     threads = _SUMMED_AT_ONCE if any(file.store.remote for file in files[:1]) else 1
     return list(map_ahead(describe, files, threads, env.cancellation))
+
+
+def _checksum(file: File, env: JobEnvironment) -> int:
+    if codec_of(file.key) in _DATED_CODECS:
+        with suppress(DataError):  # not packed after all, as "a.parquet.gzip" is not
+            chunks = read_chunks(file, storage.DECOMPRESSION_RATIO.read(env.configuration))
+            return functools.reduce(lambda so_far, chunk: zlib.crc32(chunk, so_far), chunks, 0)
+    return file.checksum()

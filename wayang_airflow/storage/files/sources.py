@@ -38,6 +38,7 @@ class FileSource(ResumableSource):
     """Files of any format. A URL names a file, a folder or a glob."""
 
     kind = "read_files"
+    rerun_remedy = 'If files have gone for good, on_rerun="replace" removes those rows and takes what is new.'
     _intake: FileIntake | None = None
 
     def __init__(
@@ -138,7 +139,7 @@ class FileSource(ResumableSource):
     def intake_again(self, env: JobEnvironment, progress: Progress, mark: Any) -> Intake | None:
         from wayang_airflow.storage.files.only_new import files_again
 
-        return files_again(self._listed(env, progress), progress, mark, env)
+        return files_again(self._listed(env, progress), progress, mark, self._on_changed, env)
 
     def giving(self, intake: Intake) -> FileSource:
         taken = cast("FileIntake", intake)

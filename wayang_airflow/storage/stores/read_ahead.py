@@ -55,7 +55,7 @@ def fetch_ahead(
 def start_fetching(files: Sequence[File], env: JobEnvironment) -> None:
     """The first of the small remote ones come meanwhile, until the job ends. It waits for one."""
     if small := [file for file in files if file.store.is_small(file)]:
-        fetching = env.job_resources.get("fetching ahead", ExitStack, ExitStack.close)
+        fetching: ExitStack = env.job_resources.get("fetching ahead", ExitStack, ExitStack.close)
         next(fetching.enter_context(closing(fetch_ahead(small, lambda file: file, env.cancellation))))
 
 

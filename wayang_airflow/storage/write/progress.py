@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.core.errors import PlanError, StorageError
@@ -23,6 +23,8 @@ class ResumableSource(Source):
 
     #: False, True, or the name under which its progress is kept.
     only_new: bool | str = False
+    #: A sentence for a rerun that cannot have its inputs again.
+    rerun_remedy = ""
 
     @property
     @abstractmethod
@@ -61,6 +63,10 @@ class Intake(ABC):
     def moved(self, progress: Progress) -> Any:
         """The position after it, from the progress as it is at the commit. It may raise Overtaken."""
 
+    def taken_by(self, other: Progress) -> str | None:
+        """One of its inputs that another progress of the target has taken."""
+        return None
+
     @property
     def is_worth_noting(self) -> bool:
         """Whether the position should move even though there is nothing to write."""
@@ -84,6 +90,8 @@ def only_new_option(value: object) -> bool | str:
 
 
 _NO_NAMES = ("", "true", "false", "none")
+#: The part of the state that lists the name of each progress.
+_NAMES = "progress.names"
 
 
 @dataclass(frozen=True)
@@ -95,6 +103,8 @@ class Progress:
     target: str
     #: Whether the write takes a row again without doubling it.
     is_keyed: bool
+    #: Whether a rerun is to remove its earlier rows, even if it cannot have their inputs again.
+    replaces: bool = False
 
     @property
     def part(self) -> str:
@@ -126,6 +136,16 @@ class Progress:
                 f'own, or only_new="{self.name}" to take that progress over.'
             )
 
+    def check_takes_nothing_twice(self, intake: Intake) -> None:
+        """For progress that goes by a URL, which starts anew when the URL is edited."""
+        for name in [] if self._head() or intake.is_empty else self.state.get(_NAMES) or []:
+            if taken := intake.taken_by(replace(self, name=name)):
+                raise StorageError(
+                    f"{self.target} has the rows of {taken}, which it took under the progress {name}. "
+                    f"{self.name} starts a new one, and would add them again. Nothing was changed. Pass "
+                    f'only_new="{name}" to go on from there, or only_new="a name" to take the files again.'
+                )
+
     @property
     def last_run(self) -> str | None:
         """Of the write that last took something new, as in RunIdentity."""
@@ -135,6 +155,8 @@ class Progress:
         task = env.task and [env.task.run.dag, env.task.run.task]
         run = RunIdentity.of(env).run if is_new else self.last_run
         head = {"name": self.name, "task": task, "run": run, "position": intake.moved(self)}
+        if not self._head():
+            self.state.put(_NAMES, [*(self.state.get(_NAMES) or ()), self.name])
         columns = list(dict.fromkeys([*self.columns, *intake.columns]))
         self.state.put(self.part, head | ({"columns": columns} if columns else {}))
 
