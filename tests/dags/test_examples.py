@@ -3,6 +3,7 @@
 import csv
 import re
 from collections import Counter, defaultdict
+from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
 
@@ -26,9 +27,13 @@ def manual_lines():
 @pytest.fixture(scope="module")
 def started(airflow):
     """The examples that need nothing set up, all started at once."""
-    names = ("word_count", "k_means", "page_rank", "ab_run", "sql_report", "retrain_cost_model")
+    names = ("word_count", "k_means", "page_rank", "ab_run", "sql_report")
     airflow.unpause("incremental_upsert")
-    return {name: airflow.trigger(name) for name in names}
+    runs = {name: airflow.trigger(name) for name in names}
+    # Early on a Sunday the scheduler would start a second run, unless this one has that date.
+    today = datetime.now(UTC).date()
+    sunday = f"{today - timedelta(days=today.isoweekday() % 7)}T00:00:00Z"
+    return {**runs, "retrain_cost_model": airflow.trigger("retrain_cost_model", logical_date=sunday)}
 
 
 def test_every_example_has_a_test():

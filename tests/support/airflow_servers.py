@@ -148,19 +148,24 @@ class Airflow(LocalAirflow):
         page.locator("button[type=submit]").click()
         page.get_by_role("link", name="Dags").first.wait_for()
 
-    def unpause(self, dag_id):
+    def wait_for_dag(self, dag_id):
         def is_parsed():
             assert not self.query("SELECT filename, stacktrace FROM import_error")
             return self.query("SELECT 1 FROM serialized_dag WHERE dag_id = ?", dag_id)
 
         wait_until(is_parsed, f"the DAG {dag_id}")
+
+    def unpause(self, dag_id):
+        self.wait_for_dag(dag_id)
         self.call("PATCH", f"dags/{dag_id}", {"is_paused": False})
 
     def trigger(self, dag_id, conf=None, logical_date=None):
-        self.unpause(dag_id)
+        """Unpauses the DAG afterwards, so that the scheduler cannot take the logical date first."""
+        self.wait_for_dag(dag_id)
         run_id = f"test_{uuid.uuid4().hex[:8]}"
         body = {"dag_run_id": run_id, "conf": conf or {}, "logical_date": logical_date}
         self.call("POST", f"dags/{dag_id}/dagRuns", body)
+        self.unpause(dag_id)
         return Run(self, dag_id, run_id)
 
     def runs(self, dag_id, run_type):

@@ -101,7 +101,7 @@ def test_dots_name_nested_fields(local, put, small_blocks):
     usual = {"c": {"id": 1, "at": "2025-03-01T12:00Z", "n": 1}, "items": [{"price": 1.5}]}
     path = put("a.json", lines(*[usual] * 20, {"c": {"id": "x"}, "items": [{"price": "0.25"}]}))
     types = {"c.id": str, "c.at": datetime, "items.price": Decimal, "c.zone": int, "rare.x": int}
-    rows = local.read_json(path, column_types=types).collect()
+    rows = sorted(local.read_json(path, column_types=types).collect(), key=lambda row: row.c["id"])
     assert rows[0] == Record(
         c={"id": "1", "at": NOON_UTC, "n": 1, "zone": None}, items=[{"price": Decimal("1.50")}], rare=None
     )
