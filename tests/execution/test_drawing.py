@@ -106,11 +106,15 @@ def test_a_plan_is_read_by_keyboard(page, view):
 
 def test_stages_are_counted_from_one_and_a_write_shows_its_details(page):
     stages = [{"id": 1, "operators": [1, 2], "elapsed_ms": 5}, {"id": 3, "operators": [3], "elapsed_ms": 5}]
-    sink = {"target": "t", "rows": 3, "inserted": 2, "updated": 1, "deleted": 0, "refresh": "full"}
+    sink = {"target": "t", "rows": 3, "inserted": 2, "updated": 1, "deleted": 0}
+    sink |= {"refresh": "incremental", "refresh_method": "merge", "saved_ms": 2500}
+    sink |= {"files_read": 1, "files_total": 1200}
     show(page, {"operators": [operator(n, [n - 1]) for n in (1, 2, 3)], "stages": stages, "sinks": [sink]})
     titles = page.get_by_label("Time per stage").locator(".what").all_inner_texts()
     assert titles == ["Stage 1: op 2 and 1 before it", "Stage 2: op 3"]
-    assert "2 inserted · 1 updated · 0 deleted · Refresh: full" in page.get_by_label("Data").text_content()
+    assert "2 inserted · 1 updated · 0 deleted" in page.get_by_label("Data").text_content()
+    refresh = page.get_by_label("Refresh").locator(".what, .value, .note").all_text_contents()
+    assert refresh == ["incremental by merge", "about 2.5 s saved", "1 of 1,200 files read"]
 
 
 def test_a_chain_of_thousands_is_drawn(page):

@@ -1,25 +1,29 @@
 """A refresh under a real scheduler. Its DAG is in dags/refresh.py beside this file."""
 
+import re
+
 import deltalake
 import pyarrow as pa
 import pytest
+from playwright.sync_api import expect
 
 pytestmark = pytest.mark.servers
 
 
-def test_only_a_refresh_that_commits_emits_an_asset_event(airflow):
+def test_only_a_refresh_that_commits_emits_an_asset_event_and_the_tab_says_how_it_went(airflow, show):
     def sell(day):
         rows = pa.table({"day": [day], "amount": [5]})
         deltalake.write_deltalake(airflow.lake / "refresh_sales", rows, mode="append")
 
-    def run(conf=None):
-        result = airflow.trigger("refresh_mart", conf).succeeded().value("mart")
+    def run(shown, conf=None):
+        ended = airflow.trigger("refresh_mart", conf).succeeded()
+        expect(show(ended, "mart").get_by_label("Refresh")).to_contain_text(re.compile(shown))
         events = airflow.query("SELECT 1 FROM asset_event WHERE source_dag_id = 'refresh_mart'")
-        return result["refresh"], len(events)
+        return ended.value("mart")["refresh"], len(events)
 
     sell(1)
-    assert run() == ("full", 1)
-    assert run() == ("unchanged", 1)
+    assert run("full.*1 of 1 file read.*Because ") == ("full", 1)
+    assert run("unchanged.*0 of 1 file read") == ("unchanged", 1)
     sell(2)
-    assert run() == ("incremental", 2)
-    assert run({"wayang_full_refresh": True}) == ("full", 3)
+    assert run("incremental by .*1 of 2 files read") == ("incremental", 2)
+    assert run("full.*Because .*full.refresh", {"wayang_full_refresh": True}) == ("full", 3)

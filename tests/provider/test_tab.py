@@ -24,21 +24,6 @@ def run(airflow):
     (airflow.lake / "tab/kill").touch()
 
 
-@pytest.fixture
-def show(page, airflow):
-    """Opens a task's tab without Airflow's own pages around it, which cost a second each."""
-
-    def opened(run, task_id, user="admin"):
-        token = airflow.token(user)
-        page.context.add_cookies([{"name": "_token", "value": token, "url": f"{airflow.url}/"}])
-        page.goto(
-            f"{airflow.url}/wayang/tab?{urlencode({'dag': run.dag_id, 'run': run.run_id, 'task': task_id})}"
-        )
-        return page
-
-    return opened
-
-
 def mark(run, task_id, state):
     run.airflow.call("PATCH", f"{run.path}/taskInstances/{task_id}", {"new_state": state})
 

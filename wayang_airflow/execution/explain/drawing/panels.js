@@ -72,10 +72,6 @@ const SINK_DETAILS = {
   inserted: (rows) => `${whole(rows)} inserted`,
   updated: (rows) => `${whole(rows)} updated`,
   deleted: (rows) => `${whole(rows)} deleted`,
-  refresh: (kind, sink) => `Refresh: ${kind}${sink.refresh_method ? ` (${sink.refresh_method})` : ""}`,
-  files_total: (total, sink) => `${whole(sink.files_read)} of ${counted(total, "file")} read`,
-  saved_ms: (ms) => `about ${duration(ms)} saved`,
-  refresh_reason: (reason, sink) => `Full because ${reason}. ${sink.refresh_remedy ?? ""}`.trim(),
   versions_removed: (count) => `${counted(count, "version")} removed`,
   files_removed: (count) => `${counted(count, "file")} removed`,
   files_added: (count) => `${counted(count, "file")} added`,
@@ -86,7 +82,7 @@ const SINK_DETAILS = {
 function dataCard(job) {
   const target = (verb, entry) => [el("span", { class: "verb" }, verb), el("code", { title: entry.target }, shortTarget(entry.target))];
   const details = (sink) =>
-    Object.entries(SINK_DETAILS).filter(([field]) => sink[field] != null).map(([field, words]) => words(sink[field], sink)).join(" · ");
+    Object.entries(SINK_DETAILS).filter(([field]) => sink[field] != null).map(([field, words]) => words(sink[field])).join(" · ");
   const files = (reads) => {
     const [read, skipped] = ["files_read", "files_skipped"].map((field) => sum(reads.map((one) => one[field])));
     return [read > 0 && `${counted(read, "file")} read`, skipped > 0 && `${whole(skipped)} skipped`].filter(Boolean).join(", ");
@@ -96,6 +92,15 @@ function dataCard(job) {
       item(target("out", sink), sink.rows == null ? "not written" : counted(sink.rows, "row"), note(details(sink)))),
     ...groups(job.sources ?? [], (source) => source.target).map((reads) => item([target("in", reads[0]), times(reads.length)], files(reads))),
   ]);
+}
+
+function refreshCard(job) {
+  const refreshed = (job.sinks ?? []).filter((sink) => sink.refresh);
+  return card("Refresh", refreshed.map((sink) =>
+    item([el("b", {}, sink.refresh), sink.refresh_method && ` by ${sink.refresh_method}`], sink.saved_ms > 0 && `about ${duration(sink.saved_ms)} saved`,
+      refreshed.length > 1 && note(shortTarget(sink.target)),
+      note(`${whole(sink.files_read)} of ${counted(sink.files_total, "file")} read`),
+      note(sink.refresh_reason && `Because ${sink.refresh_reason}. ${sink.refresh_remedy ?? ""}`))));
 }
 
 // The end of a long path tells more than its start; the whole is in the tooltip.
@@ -120,4 +125,4 @@ function replansCard(job) {
 }
 
 const jobCards = (job, limit) =>
-  [checksCard(job), dataCard(job), choiceCard(job, limit), pythonCard(job), stagesCard(job), replansCard(job)];
+  [checksCard(job), refreshCard(job), dataCard(job), choiceCard(job, limit), pythonCard(job), stagesCard(job), replansCard(job)];
