@@ -3,7 +3,7 @@
 import pytest
 
 from wayang_airflow.core.errors import ConfigurationError
-from wayang_airflow.provider.sql_files import read_tables, write_target
+from wayang_airflow.provider.datasets import read_tables, write_target
 
 
 @pytest.mark.slow

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import argparse
-from typing import Any
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.core.configuration import Configuration
 from wayang_airflow.core.errors import ConfigurationError, PlatformError
@@ -11,7 +12,9 @@ from wayang_airflow.core.extras import require
 from wayang_airflow.core.home import home_path
 from wayang_airflow.core.properties import job, learning
 
-_PLATFORMS = ("local", "spark")
+if TYPE_CHECKING:
+    from wayang_airflow.core.environment import JobEnvironment
+
 _LARGEST_SCALE = 100
 
 
@@ -52,12 +55,12 @@ def run(arguments: argparse.Namespace) -> int:
     url = arguments.output or learning.CALIBRATION_URL.read(configuration) or home_path(FILE_NAME)
     env = JobEnvironment(configuration.set_property(learning.CALIBRATION_URL.key, None))
     target, before = locate(url, env), load_calibration(env)
-    with_spark = _wants_spark(arguments.platforms, env)
+    others = _other_platforms(arguments.platforms, calibrating.OTHER_PLATFORMS, env)
     with calibrating.bench(configuration, arguments.scale, parent=arguments.data) as bench:
         bench.time_local()
         bench.time_storage()
-        if with_spark:
-            bench.time_spark()
+        for name in others:
+            calibrating.OTHER_PLATFORMS[name](bench)
     fitted = calibrating.fit_calibration(bench.runs)
     target.store.put(target.key, fitted.to_json(calibrating.describe_machine(bench.runs)))
     old, new = (calibrating.error_of(bench.runs, calibration) for calibration in (before, fitted))
@@ -70,17 +73,22 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _wants_spark(option: str | None, env: Any) -> bool:
+def _other_platforms(option: str | None, measurable: Collection[str], env: JobEnvironment) -> list[str]:
+    """Those that are named or, with no names, those that can start here."""
+    from wayang_airflow.api.context import Local
     from wayang_airflow.execution.run.platform_choice import find_platform
 
-    names = job.PLATFORMS.parse(option) if option else job.PLATFORMS.read(env.configuration)
-    if option and (unknown := [name for name in names if name not in _PLATFORMS]):
-        raise ConfigurationError(f'wayang calibrate measures local and spark, not "{unknown[0]}".')
-    if names and "spark" not in names:
-        return False
-    problem = find_platform("spark", {}, "--platforms").describe(env).unavailable
-    if problem and names:
-        raise PlatformError(problem)
-    if problem:
-        print(f"Leaving out Spark. {problem}")
-    return not problem
+    named = job.PLATFORMS.parse(option) if option else job.PLATFORMS.read(env.configuration)
+    known = [Local.platform, *measurable]
+    if option and (unknown := [name for name in named if name not in known]):
+        raise ConfigurationError(f'wayang calibrate measures {" and ".join(known)}, not "{unknown[0]}".')
+    chosen = []
+    for name in (name for name in measurable if name in named or not named):
+        problem = find_platform(name, {}, "--platforms").describe(env).unavailable
+        if not problem:
+            chosen.append(name)
+        elif named:
+            raise PlatformError(problem)
+        else:
+            print(f"Leaving out {name}. {problem}")
+    return chosen

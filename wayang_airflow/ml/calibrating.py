@@ -143,6 +143,10 @@ class Bench:
             self.context.configuration.set_property(key, value)
 
 
+#: How to time each platform besides the worker's own, whose runs come first and teach the others.
+OTHER_PLATFORMS = {"spark": Bench.time_spark}
+
+
 @contextmanager
 def bench(
     configuration: Configuration,

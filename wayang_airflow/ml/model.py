@@ -6,6 +6,8 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from wayang_airflow.core.errors import ConfigurationError
 from wayang_airflow.core.extras import require
 from wayang_airflow.ml import trees, vectors
@@ -30,7 +32,6 @@ class Model:
     def __init__(self, content: bytes, name: str) -> None:
         self.name = name
         self._content = content
-        self._numpy = require("numpy", "ml", "An ONNX cost model")
         self._opened: tuple[int, Any] | None = None
         session = self._session()
         self._inputs, self._outputs = session.get_inputs(), [output.name for output in session.get_outputs()]
@@ -59,7 +60,7 @@ class Model:
     def milliseconds(self, form: str, plans: Sequence[Sequence[Node]]) -> list[float]:
         if form == TREE:
             return self.run(form, trees.tensors_of(plans))
-        return self.run(form, [self._numpy.array([vectors.vector_of(nodes) for nodes in plans])])
+        return self.run(form, [np.array([vectors.vector_of(nodes) for nodes in plans])])
 
     def run(self, form: str, tensors: Sequence[Any]) -> list[float]:
         """One number for each plan of the batch."""
@@ -74,7 +75,7 @@ class Model:
         }
         try:
             [output] = self._session().run([self._outputs[self.forms.index(form)]], feed)
-            found = self._numpy.asarray(output, "float64").reshape(-1)
+            found = np.asarray(output, "float64").reshape(-1)
         except Exception as error:  # onnxruntime's errors share no base of their own
             raise self.unfit(f"it failed to run ({_first_line(error)})") from error
         if len(found) != count:
@@ -127,10 +128,10 @@ class Model:
 
     def _with_other_form(self, form: str, tensors: Sequence[Any]) -> list[Any]:
         """The runtime wants every input, even those that the output asked for does not use."""
-        count, zeros = len(tensors[0]), self._numpy.zeros
+        count = len(tensors[0])
         if form == TREE:
-            return [zeros((count, len(vectors.FEATURES))), *tensors]
-        return [*tensors, zeros((count, 1, len(trees.FEATURES))), zeros((count, 1, 3))]
+            return [np.zeros((count, len(vectors.FEATURES))), *tensors]
+        return [*tensors, np.zeros((count, 1, len(trees.FEATURES))), np.zeros((count, 1, 3))]
 
 
 def _first_line(error: Exception) -> str:

@@ -8,10 +8,11 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from wayang_airflow.core.configuration import Configuration
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import ConfigurationError, PlanError, WayangError
-from wayang_airflow.core.extras import require
 from wayang_airflow.core.properties import learning
 from wayang_airflow.execution.history.experience import append_line
 from wayang_airflow.ml import vectors
@@ -82,10 +83,9 @@ class OrtMLModel:
 
 
 def _as_tensors(encoded: Any) -> tuple[str, list[Any]]:
-    numpy = require("numpy", "ml", "An ONNX cost model")
-    is_tree = isinstance(encoded, tuple | list) and len(encoded) == 2 and not numpy.isscalar(encoded[0])
+    is_tree = isinstance(encoded, tuple | list) and len(encoded) == 2 and not np.isscalar(encoded[0])
     try:
-        tensors = [numpy.asarray(tensor, "float64") for tensor in (encoded if is_tree else [encoded])]
+        tensors = [np.asarray(tensor, "float64") for tensor in (encoded if is_tree else [encoded])]
     except (TypeError, ValueError):
         tensors = []
     if is_tree and tensors and all(tensor.ndim == 3 and len(tensor) == 1 for tensor in tensors):

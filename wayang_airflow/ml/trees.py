@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from wayang_airflow.core.errors import DataError, PlanError
-from wayang_airflow.core.extras import require
 from wayang_airflow.ml.mappings import (
     CHANNELS,
     NODE_KINDS,
@@ -152,10 +153,9 @@ def links_of(nodes: Sequence[Node]) -> list[list[int]]:
 
 def tensors_of(trees: Sequence[Sequence[Node]]) -> TreeTensors:
     """Smaller trees are padded with empty nodes."""
-    numpy = require("numpy", "ml", "A tree's tensors")
     shape = len(trees), max(map(len, trees)) + 1
-    values = numpy.zeros((*shape, len(FEATURES)), numpy.float32)
-    indexes = numpy.zeros((*shape, 3), numpy.int64)
+    values = np.zeros((*shape, len(FEATURES)), np.float32)
+    indexes = np.zeros((*shape, 3), np.int64)
     for number, nodes in enumerate(trees):
         values[number, 1 : len(nodes) + 1] = [features_of(node) for node in nodes]
         indexes[number, 1 : len(nodes) + 1] = links_of(nodes)

@@ -59,16 +59,17 @@ class WayangHook(BaseHook):
 
     def test_connection(self) -> tuple[bool, str]:
         """Run a tiny job, set up as a task's would be, on local and on Spark where that is asked for."""
-        from wayang_airflow.api.context import session_of
+        from wayang_airflow.api.context import Local, session_of
         from wayang_airflow.api.plan_builder import PlanBuilder
         from wayang_airflow.core.properties import job, spark
+        from wayang_airflow.execution.run.platform_choice import DEFAULT_PLATFORMS
 
         try:
             with self._plain_context() as context:
                 configuration = session_of(context).configuration
-                named = job.PLATFORMS.read(configuration)
-                unnamed = ("local", "spark") if spark.CONNECTION.read(configuration) else ("local",)
-                tried = [name for name in named or unnamed if name in ("local", "spark")] or ["local"]
+                unnamed = DEFAULT_PLATFORMS if spark.CONNECTION.read(configuration) else ()
+                asked = job.PLATFORMS.read(configuration) or unnamed
+                tried = [name for name in asked if name in DEFAULT_PLATFORMS] or [Local.platform]
                 for name in tried:
                     numbers = PlanBuilder(context, "connection test").load_collection([1, 2, 3])
                     numbers.count().with_target_platforms(name).collect()

@@ -229,11 +229,11 @@ class WayangSqlOperator(BaseWayangOperator):
         self.partition_by = partition_by
 
     def run_plan(self, plan: PlanBuilder, context: Any) -> Any:
-        from wayang_airflow.provider import sql_files
+        from wayang_airflow.provider import datasets
 
-        tables = sql_files.read_tables(plan, self.tables)
+        tables = datasets.read_tables(plan, self.tables)
         options = {"mode": self.mode, "overwrite": self.overwrite, "partition_by": self.partition_by}
-        return sql_files.write_target(plan.sql(self.sql, self.parameters, **tables), self.target, options)
+        return datasets.write_target(plan.sql(self.sql, self.parameters, **tables), self.target, options)
 
 
 class WayangMaintainOperator(BaseWayangOperator):
@@ -288,10 +288,10 @@ class WayangMaintainOperator(BaseWayangOperator):
         self.orphans_older_than = orphans_older_than
 
     def run_plan(self, plan: PlanBuilder, context: Any) -> Any:
-        from wayang_airflow.provider import sql_files
+        from wayang_airflow.provider import datasets
 
         results, failures = [], []
-        for table in sql_files.table_handles(plan, self.tables):
+        for table in datasets.table_handles(plan, self.tables):
             try:
                 results.append(self._maintain(table))
             except StorageError as error:

@@ -13,6 +13,7 @@ from wayang_airflow.core.connections import Connections
 from wayang_airflow.core.errors import ConfigurationError, suggest
 from wayang_airflow.core.properties import base, job, spark
 from wayang_airflow.core.task_runs import TaskContext
+from wayang_airflow.execution.run.platform_choice import DEFAULT_PLATFORMS
 from wayang_airflow.provider import supervisor
 from wayang_airflow.provider.compat import conf
 from wayang_airflow.provider.named_model import use_named_model
@@ -22,8 +23,6 @@ from wayang_airflow.provider.run_keys import task_context
 log = logging.getLogger("wayang_airflow")
 
 DEFAULT_CONNECTION = "wayang_default"
-
-_UNLESS_NAMED = ("local", "spark")
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class PlatformLimits:
     def __init__(self) -> None:
         self.by: str | None = None
         self.names: tuple[str, ...] = ()
-        self.at_most: tuple[str, ...] = _UNLESS_NAMED
+        self.at_most: tuple[str, ...] = DEFAULT_PLATFORMS
 
     def note(self, configuration: Configuration, who: str) -> None:
         if (names := job.PLATFORMS.read(configuration)) != self.names:
@@ -72,7 +71,7 @@ def configuration_for(
     limits.note(configuration, f'the connection "{_given(options.wayang_conn_id) or DEFAULT_CONNECTION}"')
     _apply_options(configuration, options)
     limits.note(configuration, "the task's options")
-    limits.at_most = limits.names or _UNLESS_NAMED
+    limits.at_most = limits.names or DEFAULT_PLATFORMS
     use_named_model(configuration)
     if conn_id := spark.CONNECTION.read(configuration):
         connections.get(conn_id, needed_for="Spark")
@@ -188,7 +187,7 @@ def _apply_run(
 
 
 def _narrow(configuration: Configuration, asked: str, who: str) -> None:
-    allowed = job.PLATFORMS.read(configuration) or _UNLESS_NAMED
+    allowed = job.PLATFORMS.read(configuration) or DEFAULT_PLATFORMS
     left = [name for name in base.names(asked) if name in allowed]
     if not left:
         raise ConfigurationError(

@@ -70,7 +70,7 @@ class TaskTry:
         return self._reporter.jobs()
 
     def context_for_hook(self, options: TaskOptions) -> WayangContext:
-        """A context in any task. One that is not ours neither cancels its jobs nor records its try."""
+        """A context in any task. In one that is not ours, no operator cancels or reports the jobs."""
         if self._configuration is None and not self._sessions:
             self._stop_on_sigterm()
             self._reporter.pushes_every_job = True

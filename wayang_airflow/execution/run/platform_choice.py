@@ -17,7 +17,8 @@ _BUILT_IN = {
     "spark": ("wayang_airflow.platforms.spark.platform", "SparkPlatform"),
     "postgres": ("wayang_airflow.platforms.postgres.platform", "PostgresPlatform"),
 }
-_BY_DEFAULT = ("local", "spark")
+#: Those that a job may use when none is named. They can run any plan, whatever it reads.
+DEFAULT_PLATFORMS = ("local", "spark")
 
 
 def named_platforms(configuration: Configuration, plugged: Mapping[str, Platform]) -> tuple[str, ...]:
@@ -34,7 +35,7 @@ def allowed_platforms(
     for key, _ in configuration.items():
         if load := LOAD_KEY.fullmatch(key):
             find_platform(load[1], plugged, f'the property "{key}"')
-    names = named_platforms(configuration, plugged) or dict.fromkeys((*_BY_DEFAULT, *targets))
+    names = named_platforms(configuration, plugged) or dict.fromkeys((*DEFAULT_PLATFORMS, *targets))
     return [find_platform(name, plugged, job.PLATFORMS.key) for name in names]
 
 
