@@ -31,6 +31,9 @@ if TYPE_CHECKING:
     from wayang_airflow.storage.files.sources import FileSource
 
 
+_FILES_CHECKED = 16
+
+
 @dataclass(frozen=True)
 class Text(Format):
     name = "text"
@@ -48,6 +51,8 @@ class Text(Format):
         from wayang_airflow.types.elements import Scalar
 
         texts = [TextFile(each.file, self.encoding, lines.Limits.of(env.configuration)) for each in files]
+        if doubt := next(filter(None, map(TextFile.doubt_about_encoding, texts[:_FILES_CHECKED])), None):
+            env.warn(doubt)
         count, exact = lines.estimate_lines(texts)
         rows = Interval.of_exactly(count) if exact else Interval(count / 2, count * 2, 0.9)
         splits = [split for text in texts for split in _splits(text)]

@@ -6,7 +6,7 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from wayang_airflow.core.concurrency import map_ahead
@@ -26,6 +26,7 @@ R = TypeVar("R")
 _MEMORY_PER_THREAD = 64 << 20
 _REMOTE_FILES_AT_ONCE = 8
 _MOST_BYTES_AHEAD = 64 << 20
+_MOST_WARNINGS = 5
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Block:
     line: int
     #: Where it starts in the text, which does not count a BOM.
     offset: int
+    #: About the file, for whoever reads the block.
+    warning: str | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -120,6 +123,7 @@ class BlockReader:
         self._threads = max(1, min(job_threads(env.configuration), memory // _MEMORY_PER_THREAD))
         self._bytes_ahead = min(_MOST_BYTES_AHEAD, memory // self._threads // 16)
         self._cancellation, self._group_of = env.cancellation, group_of
+        self._env, self._warnings = env, set[str]()
 
     def map(
         self,
@@ -147,6 +151,11 @@ class BlockReader:
             closing(map_ahead(run, bundles, threads, self._cancellation)) as results,
         ):
             yield from itertools.chain.from_iterable(results)
+
+    def _warn(self, warning: str | None) -> None:
+        if warning and len(self._warnings) < _MOST_WARNINGS:
+            self._warnings.add(warning)
+            self._env.warn(warning)
 
     def _bundles(
         self,
@@ -180,8 +189,10 @@ class BlockReader:
         with closing(map_ahead(start, fetched, threads, self._cancellation)) as started:
             for (number, file), (blocks, layout) in zip(files, started):
                 on_start(number, file)
+                self._warn(file.text.doubt_about_encoding())
                 key = None if layout is None else (layout, self._group_of(number))
                 for block in blocks:
+                    self._warn(block.warning)
                     if bundle and (key != last or held >= (size or lines.BLOCK_BYTES)):
                         yield bundle
                         bundle, held = [], 0

@@ -103,6 +103,19 @@ class TextFile:
     def mark_bytes(self) -> int:
         return _encoding(self.file.read(0, 4), self.encoding)[1]
 
+    def doubt_about_encoding(self) -> str | None:
+        """Most older encodings take any bytes, but hardly a text in one of them is valid UTF-8 too."""
+        if self.encoding.startswith("utf"):
+            return None
+        head = next(read_chunks(self.file, self.limits.decompression_ratio, HEAD_BYTES), b"")
+        whole = head[: last_line_end(head)] if len(head) == HEAD_BYTES else head
+        if whole.isascii() or whole.startswith(codecs.BOM_UTF8) or invalid_utf8_at(whole) is not None:
+            return None
+        return (
+            f"{self.file.url} seems to be in UTF-8, so as {self.encoding} its letters beyond ASCII are "
+            "garbled. Read it without encoding=."
+        )
+
     def chunks(self, size: int | None = None) -> Iterator[bytes]:
         """Without the BOM, which wins over `encoding`. What was UTF-8 already is not checked here."""
         size = size or BLOCK_BYTES

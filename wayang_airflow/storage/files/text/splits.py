@@ -64,6 +64,8 @@ class TextPart(Split):
         with self.parser.guarding():
             self.parser.check_file(self.file)
             for block in self.file.blocks() if self.span is None else self.file.blocks_in(self.span):
+                if block.warning and self.parser.sample is not None:
+                    raise WrongGuess("Only the driver can warn.")
                 yield self.parser.parse(self.file, block)
 
 

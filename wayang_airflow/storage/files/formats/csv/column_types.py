@@ -35,6 +35,7 @@ class Reading:
 
 
 AS_TEXT = Reading(pa.string())
+_EITHER_ORDER = ("%d/%m", "%m/%d", "%d-%m", "%m-%d")
 
 
 def depends_on_others(column: ColumnProfile) -> bool:
@@ -62,6 +63,9 @@ class ColumnTypes:
     #: The columns that are declared as Decimal, and those declared with a whole type.
     decimals: Collection[str]
     declared: Collection[str]
+    #: Those of the files. Files that differ in theirs come from different programs.
+    delimiters: frozenset[str]
+    has_several_files: bool
 
     def readings(self, columns: CsvColumns) -> dict[str, Reading]:
         """Raises where a number such as 1.200 can be read in two ways, and nothing tells which."""
@@ -125,10 +129,15 @@ class ColumnTypes:
         spelling = next(iter(column.spellings))
         forms = [form for each in column.spellings if (form := each.date_format or each.timestamp_format)]
         if forms:
-            is_doubtful = is_ambiguous(forms[0], forms)
-            return (
-                Hint(f"To read dates, give {option_for(forms)}.", column.first) if is_doubtful else spelling
-            )
+            is_guess = not (self.options.date_format or self.options.timestamp_format)
+            if is_ambiguous(forms[0], forms):
+                return Hint(f"To read dates, give {option_for(forms)}.", column.first)
+            if is_guess and len(self.delimiters) > 1 and forms[0].startswith(_EITHER_ORDER):
+                remedy = f"Read them apart, or give {option_for(forms)}."
+                return Hint(
+                    f"The files differ in their delimiters, so may their dates. {remedy}", column.first
+                )
+            return spelling
         if self.options.thousands:
             return spelling
         if (marks := _decimal_marks(column)) and not self.options.decimal:
@@ -136,6 +145,7 @@ class ColumnTypes:
             if isinstance(chosen, Hint):
                 return chosen
             spelling = chosen
+            self._check_files_agree(name, column, spelling)
         found = column.spellings[spelling]
         is_amount = column.facts & {"short", "comma"} or {"semicolons", "point"} <= column.facts
         is_grouped = "grouped" in found.seen and "fraction" not in found.seen
@@ -144,6 +154,16 @@ class ColumnTypes:
             remedy = f'If these are numbers, pass thousands="{sign}"; if not, declare the column as str.'
             return Hint(remedy, column.marked)
         return spelling
+
+    def _check_files_agree(self, name: str, column: ColumnProfile, spelling: Spelling) -> None:
+        """No file changes the numbers of another, or settles those of one with another delimiter."""
+        is_overruled = self.has_several_files and spelling.decimal == "," and "1.200" in column.facts
+        if is_overruled or (len(self.delimiters) > 1 and "doubtful" in column.facts):
+            raise DataError(
+                f'In column "{name}" of {self.target}, a mark before three digits may stand for decimals in '
+                "one file and for thousands in another. If all the files spell numbers alike, say how with "
+                'decimal="." or decimal=","; if not, read them apart and use union.'
+            )
 
     def _by_marks(
         self, name: str, column: ColumnProfile, marks: dict[str, Spelling], shown: set[str]

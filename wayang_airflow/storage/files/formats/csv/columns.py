@@ -32,6 +32,7 @@ _GROUPINGS = {".": ", '", ",": ". '"}
 _COMMA_FRACTION = re.compile(r"[-+]?[\d.]+,(?:\d\d?|\d{4,})")
 # Words and dates have no decimal mark, and the point in 1.25 cannot stand between thousands.
 _NO_COMMAS = re.compile(r"[A-Za-z]{2}|\d-\d|^-?\d+\.\d\d?$")
+_LONE_MARK = r"^\D?[1-9]\d?\d?[{}]\d{{3}}\D?$"
 _SHORT = len("-999 999")
 
 
@@ -43,7 +44,8 @@ class ColumnProfile:
     spellings: Mapping[Spelling, Profile] | None = None
     #: "blank": a value is only spaces or quotes. "bare": one stood without quotes, or quotes mean nothing.
     #: "point", "comma": one has this mark. "short": one is too short for a phone number or an address.
-    #: "semicolons": the file has them between its fields.
+    #: "semicolons": the file has them between its fields. "1.200": one is like that, and alone would be 1.2.
+    #: "doubtful": one is like 1,200, or like 1.200 between semicolons, so only others tell what it is.
     facts: frozenset[str] = frozenset()
     null_words: int = 0
     #: The first value, and the first with a decimal mark or a sign between thousands.
@@ -106,7 +108,7 @@ class CsvColumns:
 def spelling_of(options: Csv) -> Spelling:
     """That of a column whose type is declared."""
     decimal = options.decimal or ("," if options.thousands == "." else ".")
-    return Spelling(decimal, options.thousands, options.date_format, options.timestamp_format)
+    return Spelling(decimal, options.thousands, options.date_format, options.timestamp_format, any_minus=True)
 
 
 def may_have_commas(options: Csv, delimiter: str) -> bool:
@@ -122,6 +124,16 @@ def blanks_as_null(strings: pa.Array, null_values: Sequence[str]) -> pa.Array:
 def _short(strings: pa.Array, so_far: ColumnProfile) -> set[str]:
     is_short = "short" in so_far.facts or pc.min(pc.utf8_length(strings)).as_py() <= _SHORT
     return {"short"} if is_short else set()
+
+
+def _lone_marks(strings: pa.Array, facts: set[str], marks: set[str]) -> set[str]:
+    """The facts about values whose only mark stands before three digits. `marks` are those that occur."""
+    point = "doubtful" if "semicolons" in facts else "1.200"
+    return {
+        fact
+        for name, mark, fact in (("point", ".", point), ("comma", ",", "doubtful"))
+        if name in marks and pc.match_substring_regex(strings, _LONE_MARK.format(mark)).true_count
+    }
 
 
 def _as_null(strings: pa.Array, words: Sequence[str]) -> pa.Array:
@@ -171,6 +183,8 @@ class Profiler:
             "point" not in so_far.facts or any(s.decimal != "." for s in left)
         ):
             return None
+        if plain[0].scale >= len("200") and "semicolons" in facts and "doubtful" not in so_far.facts:
+            facts = facts | _lone_marks(strings, facts, {"point"})
         found = ColumnProfile(
             dict.fromkeys(left, plain[0]), frozenset(facts | _short(strings, so_far)), words
         )
@@ -200,7 +214,7 @@ class Profiler:
         marked = None
         if not so_far.marked and (marks or any("grouped" in found.seen for found in spellings.values())):
             marked = present.filter(pc.match_substring_regex(present, r"[.,]|\d\D\d"))[0].as_py()
-        marks |= _short(present, so_far)
+        marks |= _short(present, so_far) | _lone_marks(present, facts, marks)
         return ColumnProfile(spellings, frozenset(facts | marks), words, first, marked), parsed
 
     def _is_list(self, strings: pa.Array, spelling: Spelling) -> bool:
@@ -213,10 +227,10 @@ class Profiler:
         """The formats come first. The others read numbers; the first of them, booleans and ISO 8601 too."""
         options, given = self.options, spelling_of(self.options)
         if options.thousands or (self.is_decimal and not may_have_commas(options, self.delimiter)):
-            numbers = [Spelling(given.decimal, given.thousands, any_minus=not self.is_decimal)]
+            numbers = [Spelling(given.decimal, given.thousands, any_minus=True)]
         else:
             marks = options.decimal or ("." if _NO_COMMAS.search(first) else ".,")
-            numbers = [Spelling(mark, _GROUPINGS.get(mark), any_minus=not self.is_decimal) for mark in marks]
+            numbers = [Spelling(mark, _GROUPINGS.get(mark), any_minus=True) for mark in marks]
         if self.is_decimal:
             return numbers
         forms = [Spelling(date_format=options.date_format)] if options.date_format else []

@@ -41,12 +41,12 @@ def title_rows(rows: Sequence[Sequence[bytes]], after_gaps: Container[int]) -> t
             return at, True
         # Years can head columns, but a row of values can hold a year too.
         is_wide = above == 1 and widths[at] > 2
-        return at, "year" not in map(_kind, row) and (is_wide or _has_values(rows[at + 1 :], widths[at]))
+        return at, "year" not in map(kind_of, row) and (is_wide or _has_values(rows[at + 1 :], widths[at]))
     return 0, False
 
 
 def _are_names(cells: Sequence[bytes]) -> bool:
-    return all(cells[1:]) and all(_kind(cell) in ("text", "year") for cell in cells)
+    return all(cells[1:]) and all(kind_of(cell) in ("text", "year") for cell in cells)
 
 
 def _has_values(rows: Sequence[Sequence[bytes]], width: int) -> bool:
@@ -63,7 +63,7 @@ def looks_like_data(grammar: Grammar, first: Sequence[bytes], below: Sequence[Se
         return False  # pandas numbers its columns
     is_alike = False
     for number, cell in enumerate(cells):
-        ours, theirs = _kind(cell), _usual_kind([grammar.value(row[number]).strip() for row in rows])
+        ours, theirs = kind_of(cell), _usual_kind([grammar.value(row[number]).strip() for row in rows])
         if grammar.is_quoted(first[number]) and ours == "number" and b"," not in cell:
             has_quotes = any(grammar.is_quoted(row[number]) for row in rows)
             ours = ours if has_quotes else "text"
@@ -78,13 +78,13 @@ def looks_like_data(grammar: Grammar, first: Sequence[bytes], below: Sequence[Se
     return is_alike
 
 
-def _kind(cell: bytes) -> str:
+def kind_of(cell: bytes) -> str:
     return next((kind for kind, pattern in _KINDS.items() if pattern.fullmatch(cell)), "text")
 
 
 def _usual_kind(column: Sequence[bytes]) -> str | None:
     """That of most values in a column. None if it has none."""
-    kinds = [_kind(cell) for cell in column if cell]
+    kinds = [kind_of(cell) for cell in column if cell]
     if "number" in kinds:
         kinds = ["number" if kind == "year" else kind for kind in kinds]
     return max(("text", *_KINDS), key=kinds.count) if kinds else None

@@ -76,6 +76,7 @@ class _Start:
         ends = [end.end() for end in itertools.islice(lines.LINE_END.finditer(data), options.skip_rows)]
         if options.skip_rows:
             self._at = ends[-1] if len(ends) == options.skip_rows else len(data)
+        self._skipped = [line for line in data[: self._at].splitlines() if line.strip(b" \t,;|")]
         if named := _SEP_LINE.match(data, self._at):
             self._delimiter, self._at = self._delimiter or named[1].decode(), named.end()
         self._has_header = options.header is not False
@@ -91,10 +92,22 @@ class _Start:
             count = next((len(fields) for _, _, fields in rows if fields), 0)
             names = tuple(given_names or positional_names(count))
             self._check_count(len(names))
-            return Header(grammar, names, self._at, self._line(self._at))
+            passed_over = ("lines that look like rows, as skip_rows says",) * self._skips_rows(grammar, rows)
+            return Header(grammar, names, self._at, self._line(self._at), passed_over=passed_over)
+        if not rows and len(self._skipped) > 1:
+            raise self._error(
+                0,
+                f"there is no header below the {self._options.skip_rows} lines that skip_rows skips. If this "
+                "file has fewer lines above its header, read it apart, or leave skip_rows out.",
+            )
         if not rows:
             return Header(grammar, (), len(self._data), self._line(len(self._data)))
         return self._named(grammar, rows, given_names)
+
+    def _skips_rows(self, grammar: Grammar, rows: list[Row]) -> bool:
+        last = next(grammar.records(self._skipped[-1]))[2] if self._skipped else None
+        below = [fields for _, _, fields in rows if fields]
+        return bool(last and len(last) == len((below or [last])[0]) and looks_like_data(grammar, last, below))
 
     def _named(self, grammar: Grammar, rows: list[Row], given_names: Sequence[str] | None) -> Header:
         title = 0 if given_names else self._title(grammar, rows)

@@ -43,6 +43,8 @@ class CsvParser(Parser):
             )
         if self.sample is not None and not self.known_names.issuperset(file.wanted_names()):
             raise WrongGuess("A file has a column that the first ones lack.")
+        if self.sample is not None and not file.delimiters <= self.types.delimiters:
+            raise WrongGuess("Only a survey compares files with different delimiters.")
         if self.sample is not None and not self.passed_over.issuperset(file.header.passed_over):
             raise WrongGuess("Only a survey says what it passed over.")
 
@@ -77,21 +79,20 @@ class CsvParser(Parser):
         return [pa.RecordBatch.from_arrays(arrays, names)], found
 
     @functools.cached_property
-    def _settled(self) -> dict[tuple[pa.DataType, bool], list[str]]:
-        """The columns that `is_settled`, by their type and whether they were seen between semicolons."""
+    def _settled(self) -> dict[pa.DataType, list[str]]:
+        """The columns that `is_settled`, by their type."""
         assert self.sample is not None
-        groups: dict[tuple[pa.DataType, bool], list[str]] = {}
+        groups: dict[pa.DataType, list[str]] = {}
         for name, reading in self.guessed.items():
-            if (column := self.sample.of(name)).is_settled:
-                groups.setdefault((reading.type, "semicolons" in column.facts), []).append(name)
+            if self.sample.of(name).is_settled:
+                groups.setdefault(reading.type, []).append(name)
         return groups
 
     def _plain_columns(self, file: CsvFile, cells: Cells) -> dict[str, pa.Array]:
         """The values of those columns in which this block shows nothing new, which need no profile."""
         found: dict[str, pa.Array] = {}
-        for (arrow, has_semicolons), settled in self._settled.items():
-            names = [name for name in settled if name in file.numbers]
-            if names and has_semicolons == file.may_have_commas:
+        for arrow, settled in self._settled.items():
+            if names := [name for name in settled if name in file.numbers]:
                 values = parse_plain(stacked(cells.batch.select(names).columns), arrow)
                 found.update({} if values is None else unstacked(values, names))
         return found

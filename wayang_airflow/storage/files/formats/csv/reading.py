@@ -24,7 +24,7 @@ from wayang_airflow.storage.files.formats.csv.columns import (
     may_have_commas,
     spelling_of,
 )
-from wayang_airflow.storage.files.formats.csv.footer import without_footer
+from wayang_airflow.storage.files.formats.csv.footer import doubt_about_end, without_footer
 from wayang_airflow.storage.files.formats.csv.header import COMMA_NUMBER, Header, read_header
 from wayang_airflow.storage.files.formats.csv.type_warnings import misfit
 from wayang_airflow.storage.files.records import respelled
@@ -103,6 +103,11 @@ class CsvFile(RecordFile):
         return {name: str(number) for number, name in enumerate(self.names)}
 
     @property
+    def delimiters(self) -> frozenset[str]:
+        """Its delimiter, unless it has too few columns to show one."""
+        return frozenset(self.header.grammar.delimiter if len(self.names) > 1 else "")
+
+    @property
     def may_have_commas(self) -> bool:
         return may_have_commas(self.options, self.header.grammar.delimiter)
 
@@ -113,15 +118,27 @@ class CsvFile(RecordFile):
         header = self.header
         if not header.names:
             return iter(())
-        if not self.options.skip_footer:
-            return self._cut(self.text, header.line, header.offset, size)
-        blocks = self.text.blocks(header.grammar.last_record_end, header.offset, size)
-        with_gap = not self.options.keep_empty_rows
-        blocks = without_footer(blocks, self.options.skip_footer, header.grammar, with_gap)
-        return numbered(blocks, header.line, header.offset)
+        footer: list[bytes] = []
+        if count := self.options.skip_footer:
+            whole = self.text.blocks(header.grammar.last_record_end, header.offset, size)
+            rows = without_footer(
+                whole, count, header.grammar, not self.options.keep_empty_rows, footer.append
+            )
+            return self._with_warning(numbered(rows, header.line, header.offset), footer)
+        return self._with_warning(self._cut(self.text, header.line, header.offset, size))
 
     def blocks_in(self, span: Span) -> Iterator[Block]:
-        return self._cut(within(self.text, span, self.header.offset), span.line or 1, 0, None)
+        blocks = self._cut(within(self.text, span, self.header.offset), span.line or 1, 0, None)
+        return self._with_warning(blocks) if span.end >= self.text.file.size else blocks
+
+    def _with_warning(self, blocks: Iterator[Block], footer: Sequence[bytes] = ()) -> Iterator[Block]:
+        """Adds an empty block to warn of a footer that is read, or of a row that is taken for one."""
+        last = Block(b"", self.header.line, self.header.offset)
+        for last in blocks:
+            yield last
+        if not self.noted and (doubt := doubt_about_end(last.data, b"".join(footer), self.header)):
+            end = last.offset + len(last.data)
+            yield Block(b"", last.line, end, warning=f"{self.text.file.url} {doubt}")
 
     def _cut(self, text: TextFile, line: int, offset: int, size: int | None) -> Iterator[Block]:
         """Finding where a block's last record ends mostly shows that it is well quoted, too."""
@@ -144,7 +161,7 @@ class CsvFile(RecordFile):
         return not self.options.skip_footer and self.text.is_plain()
 
     def layout_of(self, block: Block) -> Hashable | None:
-        if not self._is_well_quoted(block):  # another file's quote could close it
+        if block.warning or not self._is_well_quoted(block):  # another file's quote could close it
             return None
         return self.header, self.options.decimal, self.is_escaped, tuple(self.types.items())
 
@@ -230,7 +247,7 @@ class CsvFile(RecordFile):
             if parsed is None:
                 rows = values.unfit_rows(strings, arrow, spelling, len(strings) if self.is_lenient else 1)
                 wrong = {row: strings[row].as_py() for row in rows}
-                return {row: (misfit(name, value, arrow), value) for row, value in wrong.items()}
+                return {row: (misfit(name, value, arrow, spelling), value) for row, value in wrong.items()}
             cells.typed[name] = parsed
         return {}
 

@@ -139,11 +139,14 @@ class OpenCsv(OpenInferred):
         self._empty_rows[number] += findings.empty_rows
 
     def _can_guess(self) -> bool:
-        return not self._empty_rows.total() or self.options.keep_empty_rows is not None
+        has_no_doubt = not self._empty_rows.total() or self.options.keep_empty_rows is not None
+        return has_no_doubt and len(self._types.delimiters) < 2
 
-    @functools.cached_property
+    @property
     def _types(self) -> ColumnTypes:
-        return ColumnTypes(self.options, self.target, self.source.decimal_columns(), tuple(self.declared))
+        delimiters = frozenset().union(*(file.delimiters for file in self._seen.values()))
+        decimals, declared = self.source.decimal_columns(), tuple(self.declared)
+        return ColumnTypes(self.options, self.target, decimals, declared, delimiters, len(self.files) > 1)
 
     def _schemas(self, numbers: list[int]) -> dict[int, pa.Schema]:
         if new := {number: self._file(number) for number in numbers if number not in self._seen}:

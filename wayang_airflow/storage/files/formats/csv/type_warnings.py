@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from wayang_airflow.core.privacy import shape
 from wayang_airflow.storage.files.columns import values
+from wayang_airflow.storage.files.columns.arrays import texts
 from wayang_airflow.storage.files.columns.type_inference import KINDS
 from wayang_airflow.storage.files.columns.values import Spelling
 from wayang_airflow.storage.files.columns.zones import timestamp_remedy
@@ -26,6 +27,7 @@ _SPELLED_DATE = (
 )
 _SPELLED_NUMBER = r"^[-(\x{2212}]?[$€£]?\d{1,3}(?:[,'\x{a0}\x{202f}]?\d{3})*(?:[.,]\d+)?[-)%]?$"
 _GROUPED_WITH_POINTS = r"^[-+]?\d{1,3}(?:\.\d{3})+,\d+$"
+_THOUSANDS_POINTS = r"[-+]?\d{1,3}(\.\d{3})+"
 _MOMENTS = {"date": pa.date32(), "timestamp": pa.timestamp("us"), "instant": pa.timestamp("us", "UTC")}
 _LEAVING_OUT = "list it in null_values, or leave its line out with skip_footer (a totals row)"
 
@@ -75,10 +77,19 @@ def near_miss(strings: pa.Array, was: str | None, spellings: Sequence[Spelling])
     return Hint("To read numbers, see null_values, decimal and thousands.", odd)
 
 
-def misfit(column: str, value: str, arrow: pa.DataType) -> str:
+def misfit(column: str, value: str, arrow: pa.DataType, spelling: Spelling) -> str:
     """Why a value is not of its column's declared type."""
-    remedy = timestamp_remedy(value, arrow) or _remedy(value, arrow)
+    remedy = timestamp_remedy(value, arrow) or _digits_remedy(value, arrow, spelling) or _remedy(value, arrow)
     return f'column "{column}" holds {values.type_name(arrow)}, which {shape(value)} is not. {remedy}'
+
+
+def _digits_remedy(value: str, arrow: pa.DataType, spelling: Spelling) -> str | None:
+    """For a number as the options spell it. Unless they name the decimal mark, 1.200 may be misread."""
+    if not values.is_number(arrow) or values.try_parse(texts([value]), pa.float64(), spelling) is None:
+        return None
+    if spelling.decimal == "." and not spelling.thousands and re.fullmatch(_THOUSANDS_POINTS, value):
+        return None
+    return "It is a number, but has more digits or places than that type keeps. Declare a wider one."
 
 
 def _remedy(value: str, arrow: pa.DataType) -> str:
@@ -100,7 +111,7 @@ def _remedy(value: str, arrow: pa.DataType) -> str:
         return f"Say how numbers are spelled: {option}."
     if re.fullmatch(r"[-+]?\d[\d.' ]*,[\d.,]+", value):
         return 'Say what the comma is: decimal="," or thousands=",".'
-    if re.fullmatch(r"[-+]?\d{1,3}(\.\d{3})+", value):
+    if re.fullmatch(_THOUSANDS_POINTS, value):
         return 'If the point marks thousands, pass thousands="."; if not, declare another type.'
     return "Declare another type, list the word in null_values, or leave a totals row out with skip_footer."
 
