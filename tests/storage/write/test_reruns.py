@@ -45,6 +45,16 @@ def test_with_no_run_key_nothing_is_replaced(append, target):
     assert target.column("id") == [1, 1]
 
 
+@on("delta", "folder", "sqlite")
+def test_rows_that_were_erased_from_the_input_and_the_target(append, target):
+    append("run", 1, 2, 3)
+    target.delete_elsewhere("id", [2])
+    with refused("changed or deleted"):
+        append("run", 1, 2)
+    append("run", 1, 3)
+    assert target.column("id") == [1, 3]
+
+
 def by_maximum(plan, target, source):
     return plan.sql("select * from s where id > (select max(id) from t)", s=source, t=target.read(plan))
 

@@ -158,12 +158,16 @@ class EarlierWrites:
 
     def has_brought_all(self, entry: Entry) -> bool:
         """Whether every new row is among those of that write, and the target still holds those."""
-        earlier = self.holdings.hashes_of(entry) if {*entry.columns} == {*self.new.columns} else None
-        if earlier is None:
+        earlier = self.holdings.hashes_of(entry)
+        return self.adds_nothing_to(entry, earlier) and self.holdings.of([entry], to_remove=False)[0].is_whole
+
+    def adds_nothing_to(self, entry: Entry, hashes: np.ndarray | None) -> bool:
+        """Whether every new row is among these rows of that write."""
+        if hashes is None or {*entry.columns} != {*self.new.columns}:
             return False
         search = Search(self._new_hashes())
-        search.take(earlier)
-        return not search.missing and self.holdings.of([entry], to_remove=False)[0].is_whole
+        search.take(hashes)
+        return not search.missing
 
     def _brings_again(self, entry: Entry) -> bool:
         """Whether every row of that write is among the new ones."""

@@ -34,7 +34,12 @@ class Search:
 
     def __init__(self, hashes: np.ndarray) -> None:
         self._values, self._wanted = np.unique(hashes, return_counts=True)
+        self._given = self._wanted.copy()
         self.found, self.missing = 0, len(hashes)
+
+    @property
+    def found_hashes(self) -> np.ndarray:
+        return np.repeat(self._values, self._given - self._wanted)
 
     def take(self, hashes: np.ndarray, free: np.ndarray | bool = True) -> np.ndarray:
         """Flags the rows that are wanted, of those that are `free`, and wants them no longer."""

@@ -164,7 +164,8 @@ def _leave(writes: EarlierWrites, same: Entry, earlier: list[Entry], dropped: li
     """The rows are there, but for any that somebody has since erased or changed."""
     if not (writes.holdings.has_any(same) or (same.is_kept and any(map(writes.has_brought_all, earlier)))):
         why = "and these are the same, but the target holds none of them as they were."
-        raise writes.refusal([same], why, "adds them again", "does so too")
+        advice = "If they were erased on purpose, mark this task as successful."
+        raise writes.refusal([same], why, "adds them again", "does so too", advice)
     settlement = Settlement(adds=False, note="these rows are already there, so none was added")
     going = _checked(writes, dropped)
     rest = [entry for entry in earlier if entry.id != same.id]
@@ -218,6 +219,8 @@ def _checked(writes: EarlierWrites, entries: list[Entry]) -> list[Holding]:
             raise writes.unknown(entry)
         if not (holding.is_whole or entry.is_overwritten):
             assert holding.search is not None
+            if writes.new.rows and writes.adds_nothing_to(entry, holding.search.found_hashes):
+                continue  # the input has lost those rows too
             missing = holding.search.missing
             why = f"of which {missing:,} have since been changed or deleted. These rows differ."
             replacing = "removes those that are left and adds all of these, the erased ones too"
