@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from tests.storage.write.targets import APPENDABLE, KINDS, LAKE_TABLES, TABLES, on
-from wayang_airflow import DeltaSink, PlanError, StorageError, col
+from wayang_airflow import DeltaSink, PlanError, RecordType, StorageError, col
 from wayang_airflow.api.context import session_of
 from wayang_airflow.core.task_runs import TaskContext, TaskRun
 from wayang_airflow.storage.write.contract import TargetWrite
@@ -169,6 +169,43 @@ def test_a_json_key_that_no_new_file_has_is_null_as_among_the_earlier_files(atte
         rows = rows.with_columns(mail=col("mail").str.to_uppercase())
         target.write(rows, mode="upsert", keys="id", sequence_by="at")
     assert target.rows("id", "at", "mail") == [(1, 2, None), (2, 3, "B")]
+
+
+@on("delta")
+@pytest.mark.parametrize(
+    "options", [{}, {"column_types": {"n": int}}, {"record_type": RecordType(id=int, n=int)}]
+)
+def test_a_column_that_a_late_file_lacks_is_null(attempt, inbox, target, options):
+    for day, text in enumerate(["id,n\n1,5\n", "id\n2\n"]):
+        (inbox / f"{day}.csv").write_text(text)
+        rows = attempt(f"day {day}").read_csv(inbox, only_new=True, **options)
+        target.write(rows.with_columns(m=col("n").fill_null(0)))
+    assert target.rows("id", "n", "m") == [(1, 5, 5), (2, None, 0)]
+
+
+@on("delta")
+def test_an_upsert_keeps_the_column_that_a_late_file_lacks(load, land, inbox, target):
+    land("a", 1, n=5), load("day 1")
+    (inbox / "b.csv").write_text("id\n1\n2\n")
+    load("day 2", mode="upsert", keys="id")
+    assert target.rows("id", "n") == [(1, 5), (2, None)]
+
+
+@on("delta")
+@pytest.mark.parametrize("name", ["bad.txt", "bad.txt.gz", "bad/"])
+def test_the_bad_lines_of_loaded_files_stay(attempt, inbox, target, tmp_path, name):
+    def load(run):
+        target.write(attempt(run).read_csv(inbox, only_new=True, bad_lines=f"{tmp_path}/{name}"))
+        return sorted(attempt(None).read_text_file(tmp_path / name).collect())
+
+    (inbox / "1.csv").write_text("id,n\n1,1\nbroken\n")
+    assert load("day 1") == load("day 1") == ["broken"]
+    (inbox / "2.csv").write_text("id,n\n2,1\n")
+    assert load("day 2") == ["broken"]
+    (inbox / "3.csv").write_text("id,n\n3,1\nken\n")
+    assert load("day 3") == load("day 3") == ["broken", "ken"]
+    (inbox / "1.csv").unlink()
+    assert load("day 1") == ["broken", "ken"]
 
 
 @on(*APPENDABLE)

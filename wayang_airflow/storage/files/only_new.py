@@ -109,6 +109,7 @@ class FileIntake(Intake):
         self._urls = self.content = tuple(each.file.url for each in files)
         self.is_empty = not files and (again is None or not takes.progress.replaces)
         self.mark, self.earlier_columns = again, takes.progress.columns
+        self.is_keyed = takes.progress.is_keyed
         # Sinks that take the same files read them once.
         self.columns: list[str] = env.job_resources.get(("columns taken", self.content), list)
 

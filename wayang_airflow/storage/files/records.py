@@ -130,7 +130,9 @@ class OpenRecords(OpenSource):
             self.files, found, {**noted, **self.declared}, self.declared, self.target
         )
         found.update(self.partitions.types)
-        found.update((name, pa.null()) for name in source.earlier_columns if name not in found)
+        if earlier := source.earlier_columns:
+            present = {name.casefold() for name in found}
+            found.update((name, pa.null()) for name in earlier if name.casefold() not in present)
         order = dict.fromkeys([*(name for name in noted if name in found), *found])
         #: Every column, whether it is asked for or not.
         self.found = pa.schema(list(found.items()))

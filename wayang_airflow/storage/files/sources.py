@@ -144,13 +144,26 @@ class FileSource(ResumableSource):
     def giving(self, intake: Intake) -> FileSource:
         taken = cast("FileIntake", intake)
         source = self.over(taken.files)
-        source._intake = taken if self.format.omits_nulls else None
+        source._intake = taken
         return source
 
     @property
     def earlier_columns(self) -> Sequence[str]:
-        """Those of the files that `only_new` has taken before, where new ones may just not mention them."""
-        return self._intake.earlier_columns if self._intake else ()
+        """Those of the files that `only_new` has taken before, which are NULL in new ones that lack them.
+
+        A write with keys would erase stored values by such NULLs, so it gets only those that were declared.
+        """
+        if self._intake is None:
+            return ()
+        if self.format.omits_nulls or not self._intake.is_keyed:
+            return self._intake.earlier_columns
+        named = {*self.column_types, *self._named_columns()}
+        return [name for name in self._intake.earlier_columns if name in named]
+
+    @property
+    def is_read_once(self) -> bool:
+        """Whether the target will note these files as loaded, so that no later run reads them."""
+        return self._intake is not None
 
     def over(self, files: Sequence[DataFile]) -> FileSource:
         """The source as if it had only these, of the files that `find` gives."""

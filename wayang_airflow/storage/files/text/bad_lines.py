@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import hashlib
+import mmap
+import os
 import tempfile
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import IO, TYPE_CHECKING, Any
 
 from wayang_airflow.core.errors import DataError, PlanError
-from wayang_airflow.storage.files.compression import CHUNK_BYTES, compressing
+from wayang_airflow.core.properties import storage
+from wayang_airflow.storage.files.compression import CHUNK_BYTES, compressing, read_chunks
 from wayang_airflow.storage.files.folders import names
 from wayang_airflow.storage.stores import Location, locate, parse_url
 
@@ -60,6 +63,7 @@ class BadLines:
         if url.endswith("/") or location.store.nearest_folder(location.prefix) == location.prefix:
             location /= _name_in_folder(env)
         self._file = env.job_resources.get(("bad lines", location.url), lambda: _Pending(location, env))
+        self._file.keeps_old_lines |= source.is_read_once
 
     def add(self, lines: Sequence[BadLine]) -> None:
         self._file.add(lines)
@@ -109,9 +113,10 @@ def _name_in_folder(env: JobEnvironment) -> str:
 class _Spool:
     """Lines in a file with no name, each once however many jobs read it."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, content: Iterable[bytes] = ()) -> None:
         self._file: IO[bytes] = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
+        self._file.writelines(content)
         self.lines: set[int] = set()
 
     def add(self, identity: int, text: bytes) -> None:
@@ -121,6 +126,20 @@ class _Spool:
     def extend(self, other: _Spool) -> None:
         self.lines |= other.lines
         self._file.writelines(other.chunks())
+
+    def is_within(self, other: _Spool) -> bool:
+        """Whether its lines stand in the other, one after another."""
+        if not self._size() or not other._size():
+            return not self._size()
+        with mmap.mmap(self._file.fileno(), 0) as ours, mmap.mmap(other._file.fileno(), 0) as theirs:
+            at = theirs.find(ours)
+            while at > 0 and theirs[at - 1] != ord("\n"):
+                at = theirs.find(ours, at + 1)
+            return at >= 0
+
+    def _size(self) -> int:
+        self._file.flush()
+        return self._file.seek(0, os.SEEK_END)
 
     def chunks(self) -> Iterator[bytes]:
         self._file.seek(0)
@@ -136,11 +155,12 @@ class _Pending:
     """What one job adds to a file of bad lines. Its sources share it."""
 
     def __init__(self, location: Location, env: JobEnvironment) -> None:
-        self.location = location
+        self.location, self._env = location, env
+        #: With `only_new`, the lines that other runs have set aside are the only trace of those rows.
+        self.keeps_old_lines = False
         self._own = _Spool(env.scratch_directory())
-        self._earlier = _written.setdefault(env.attempt, {}).setdefault(
-            location.url, _Spool(env.scratch_directory())
-        )
+        self._of_attempt = _written.setdefault(env.attempt, {})
+        self._earlier = self._of_attempt.setdefault(location.url, _Spool(env.scratch_directory()))
         env.before_commits.append(self._publish)
 
     def add(self, lines: Sequence[BadLine]) -> None:
@@ -150,8 +170,15 @@ class _Pending:
                 self._own.add(identity, line.text)
 
     def _publish(self) -> None:
-        self._earlier.extend(self._own)
-        key, name = self.location.key, self.location.key.rpartition("/")[2]
-        with self.location.store.open_output(key) as stream, compressing(stream, name) as packed:
-            for chunk in self._earlier.chunks():
+        store, key, content = self.location.store, self.location.key, self._earlier
+        if self.keeps_old_lines and (old := store.stat(key)):
+            ratio = storage.DECOMPRESSION_RATIO.read(self._env.configuration)
+            content = _Spool(self._env.scratch_directory(), read_chunks(old, ratio))
+            content.lines = self._earlier.lines | self._own.lines
+            self._of_attempt[self.location.url] = content
+            if self._own.is_within(content):  # as in a rerun
+                return
+        content.extend(self._own)
+        with store.open_output(key) as stream, compressing(stream, key.rpartition("/")[2]) as packed:
+            for chunk in content.chunks():
                 packed.write(chunk)
