@@ -21,6 +21,10 @@ DAY, NOON = date(2024, 3, 4), datetime(2024, 3, 4, 12)
 #: The usual text and the odd one, and the values that they must then have.
 IN_CSV = [
     ("12", "007", "12", "007"),
+    ("12", "-007", "12", "-007"),
+    ("12", '"101,102,103"', "12", "101,102,103"),
+    ('"101,102,103"', '"1,102,103"', 101102103, 1102103),
+    ("12", str(2**62), 12, 2**62),
     ("12", "+5", "12", "+5"),
     ("12", "0x1F", "12", "0x1F"),
     ("12", "-0", 12.0, -0.0),
@@ -100,12 +104,14 @@ def test_one_odd_value_anywhere(make_plan, put, tmp_path, sample, threads):
         check_one_odd_value(plan, put, tmp_path, chance, case)
 
 
-def test_one_odd_value_on_every_platform(plan, put, tmp_path, monkeypatch):
-    from wayang_airflow.core.properties import storage
-
-    monkeypatch.setitem(vars(storage.SAMPLE_BYTES), "default", 300)
-    chance = random.Random(1)
-    for case in [("csv", "12", "13", 12, 13), ("json", "12", "13", 12, 13), *chance.sample(CASES, 2 * SEEDS)]:
+@pytest.mark.parametrize(("sample", "form"), [(1, "csv"), (300, "json"), (2000, "csv")])
+def test_one_odd_value_on_every_platform(make_plan, platform, put, tmp_path, sample, form):
+    plan, chance = (
+        make_plan(platform, properties={"wayang.files.sample-bytes": sample}),
+        random.Random(sample),
+    )
+    odd = chance.choices([case for case in CASES if case[0] == form], k=SEEDS)
+    for case in [(form, "12", "13", 12, 13), *odd]:
         check_one_odd_value(plan, put, tmp_path, chance, case)
 
 
