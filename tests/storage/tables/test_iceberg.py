@@ -283,10 +283,11 @@ def test_a_catalog_in_memory(make_plan, tmp_path):
     assert ids(plan.read_iceberg_table(catalog, "marts.t")) == [1, 2, 3]
 
 
-def test_many_small_manifests_are_merged(local, table, monkeypatch):
-    monkeypatch.setattr("wayang_airflow.storage.tables.iceberg.snapshots._MANY_MANIFESTS", 3)
+def test_many_small_manifests_are_merged(local, table):
+    few = {"commit.manifest.min-count-to-merge": 3}
     for n in range(5):
-        table.write(rows(local, x=[n / 10], id=[n]), partition_by="x")
+        table.write(rows(local, x=[n / 10], id=[n]), partition_by="x", properties=few)
+    assert [row.id for row in table.read(local).collect()] == [*range(5)]
     loaded = table.load()
     assert len(loaded.current_snapshot().manifests(loaded.io)) == 3
     assert table.collect(local) == table.rows() == [(n / 10, n) for n in range(5)]

@@ -132,6 +132,14 @@ def test_sort_by_orders_each_file(target, attempt, monkeypatch, held):
         target.write(new, sort_by="cty")
 
 
+@on("delta")
+def test_a_delta_tables_target_file_size_is_followed(target, plan):
+    for size, merged in (("1kb", 0), ("1048576", 4)):
+        for _ in range(2):
+            target.write(rows(plan, n=[*range(500)]), properties={"delta.targetFileSize": size})
+        assert plan.delta_table(target.sink().target).compact()["files_removed"] == merged
+
+
 @on("iceberg")
 def test_an_iceberg_tables_own_order_is_followed(target, plan):
     from pyiceberg.table.sorting import NullOrder

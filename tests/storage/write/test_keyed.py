@@ -184,7 +184,7 @@ def test_a_change_deep_in_a_value_is_an_update(target, write):
 
 @on(*LAKE_TABLES)
 def test_keys_that_span_many_batches(target, write, monkeypatch):
-    monkeypatch.setattr("wayang_airflow.storage.files.writing.resources._LARGEST_PIECE", 500)
+    monkeypatch.setattr("wayang_airflow.storage.files.writing.resources.ROW_GROUP_BYTES", 500)
     events = [(k, at) for at in range(40) for k in range(5)]
     for own in (events[::2], events[1::2]):
         write(

@@ -14,6 +14,11 @@ import pytest
 
 from tests.storage.write.targets import on
 from wayang_airflow import StorageError
+from wayang_airflow.core.connections import Connections
+from wayang_airflow.core.environment import JobEnvironment
+from wayang_airflow.storage.tables.changes import changes_since
+from wayang_airflow.storage.tables.history import Bookmark
+from wayang_airflow.storage.tables.seal import is_sealed
 
 SAMPLES = Path(__file__).parent / "samples" / "version-2"
 
@@ -31,16 +36,21 @@ def rows(plan, *ids):
 
 
 @pytest.fixture
-def sample(target, tmp_path, monkeypatch):
+def samples():
+    return SAMPLES
+
+
+@pytest.fixture
+def sample(target, samples, tmp_path, monkeypatch):
     if target.kind == "sqlite":
         target.database.execute((SAMPLES / "sqlite.sql").read_text(encoding="utf-8"))
     elif target.kind == "iceberg":
         monkeypatch.chdir(tmp_path)  # its paths are relative
-        [metadata] = shutil.copytree(SAMPLES / "iceberg", Path("iceberg")).glob("metadata/*.json")
+        [metadata] = shutil.copytree(samples / "iceberg", Path("iceberg")).glob("metadata/*.json")
         target.catalog.create_namespace("marts")
         target.catalog.register_table(target.name, str(metadata))
     else:
-        shutil.copytree(SAMPLES / target.kind, target.path.parent if target.kind == "file" else target.folder)
+        shutil.copytree(samples / target.kind, target.path.parent if target.kind == "file" else target.folder)
     return target
 
 
@@ -57,6 +67,28 @@ def test_a_receipt_lets_only_its_run_replace_the_file(attempt, sample):
         sample.write(rows(attempt("other"), 2), mode="error")
     sample.write(rows(attempt("sample"), 2), mode="error")
     assert sample.column("id") == [2]
+
+
+@pytest.mark.parametrize("samples", [SAMPLES.with_name("sealed")], ids=["sealed"])
+@on("iceberg", "delta")
+def test_the_seal_and_the_notes_of_a_commit_are_still_read(plan, sample):
+    """Two refreshes brought a row each. A task's run compacted them, and the earlier versions expired."""
+    table = sample.sink().table(JobEnvironment(connections=Connections(sample.connections)))
+    version, [commit] = table.load(), table.archive().commits()
+    assert is_sealed(version, version.state())
+    assert (commit["run_key"], commit["run_id"]) == ("default/dag/task/sample/-1", "sample")
+    compacted = Bookmark(version.table_id, {"iceberg": 849081911145969711, "delta": 1}[sample.kind])
+    assert changes_since(version, compacted, "it").inserted.file_count == 0
+    sample.write(plan.load_collection([{"id": 3}]))
+    assert not is_sealed(table.load(), table.load().state())
+
+
+@on("sqlite")
+def test_a_feed_still_has_its_columns(plan, target):
+    """Its one event was (k=1, at=1, extra="x")."""
+    target.database.execute((SAMPLES.parent / "feed-columns.sql").read_text(encoding="utf-8"))
+    target.write(plan.load_collection([{"k": 1, "at": 2}]), mode="upsert", keys="k", sequence_by="at")
+    assert target.rows() == [(1, 2, None)]
 
 
 def take_new(plan):

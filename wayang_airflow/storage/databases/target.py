@@ -252,12 +252,12 @@ class DatabaseTarget(Target, Writer):
     def _pieces(self, batch: pa.RecordBatch) -> Iterator[Piece]:
         """One for each partition, where the mode has those."""
         if not self._partition_by or not {*self._partition_by} <= {*batch.schema.names}:
-            yield _Rows(batch).piece(None)
+            yield _BatchHandle(batch).piece(None)
             return
         keys = batch.select(self._partition_by)
         for first, rows in group_rows(pa.Table.from_batches([batch]), keys.columns):
             name = partition_name(hashing.row_hashes(keys.slice(first, 1)).tolist())
-            yield from (_Rows(part).piece(name) for part in rows.to_batches())
+            yield from (_BatchHandle(part).piece(name) for part in rows.to_batches())
 
     def _where_names(self, where: Expr) -> list[str]:
         names = sorted(columns_of(where)) or list(self._table.columns)[:1]
@@ -287,7 +287,7 @@ class DatabaseTarget(Target, Writer):
         return " AND ".join(dict.fromkeys([*conditions.keeping([where]), selection]))
 
 
-class _Rows:
+class _BatchHandle:
     """A batch as a piece's handle, equal only to itself."""
 
     def __init__(self, batch: pa.RecordBatch) -> None:

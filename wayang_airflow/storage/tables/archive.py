@@ -93,11 +93,6 @@ def commit_entry(
     }
 
 
-def name_of(path: str) -> str:
-    """Files are known by this, as writers spell a folder in many ways."""
-    return path.rpartition("/")[2]
-
-
 def lies_in(file: Location, folder: Location) -> bool:
     return (
         file.store.root == folder.store.root and file.key.startswith(folder.prefix) and "/../" not in file.key

@@ -9,16 +9,16 @@ from typing import Any
 from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.storage.files.pruning import ColumnRange, may_match
 from wayang_airflow.storage.tables.history import Bookmark, BrokenHistory
-from wayang_airflow.storage.tables.model import DataFile, TableRows, TableVersion
+from wayang_airflow.storage.tables.model import TableFile, TableRows, TableVersion
 
 
-class ChangedRows(TableRows):
+class ListedRows(TableRows):
     """Some rows of past and present files, under the columns of `version`."""
 
-    def __init__(self, version: TableVersion, files: Sequence[DataFile]) -> None:
+    def __init__(self, version: TableVersion, files: Sequence[TableFile]) -> None:
         self.fields, self._version, self._files = version.fields, version, files
 
-    def files(self, conditions: Sequence[Expr] = ()) -> Sequence[DataFile]:
+    def files(self, conditions: Sequence[Expr] = ()) -> Sequence[TableFile]:
         columns = sorted(columns_of(*conditions))
         return [file for file in self._files if may_match(conditions, self.ranges(file, columns))]
 
@@ -26,7 +26,7 @@ class ChangedRows(TableRows):
     def file_count(self) -> int:
         return len(self._files)
 
-    def ranges(self, file: DataFile, columns: Sequence[str]) -> Mapping[str, ColumnRange]:
+    def ranges(self, file: TableFile, columns: Sequence[str]) -> Mapping[str, ColumnRange]:
         return self._version.ranges(file, columns)
 
     def details(self) -> dict[str, Any]:
@@ -40,8 +40,8 @@ class TableChanges:
     A row may be on both sides: a writer that rewrites a file to change one row carries over the others.
     """
 
-    inserted: ChangedRows
-    deleted: ChangedRows
+    inserted: ListedRows
+    deleted: ListedRows
 
 
 def changes_since(version: TableVersion, since: Bookmark, target: str) -> TableChanges:
@@ -52,12 +52,12 @@ def changes_since(version: TableVersion, since: Bookmark, target: str) -> TableC
     inserted, deleted = _net(came, went)
     if not version.has_files([*inserted, *deleted]):
         raise BrokenHistory.of(target, since.version, "expired")
-    return TableChanges(ChangedRows(version, inserted), ChangedRows(version, deleted))
+    return TableChanges(ListedRows(version, inserted), ListedRows(version, deleted))
 
 
-def _net(came: Iterable[DataFile], went: Iterable[DataFile]) -> tuple[list[DataFile], list[DataFile]]:
+def _net(came: Iterable[TableFile], went: Iterable[TableFile]) -> tuple[list[TableFile], list[TableFile]]:
     """A file on both sides has only changed its deletes, so only the rows in which they differ count."""
-    gone: dict[str, list[DataFile]] = {}
+    gone: dict[str, list[TableFile]] = {}
     for file in went:
         gone.setdefault(file.file.url, []).append(file)
     inserted, deleted, unmatched = [], [], []
@@ -77,6 +77,6 @@ def _net(came: Iterable[DataFile], went: Iterable[DataFile]) -> tuple[list[DataF
     return inserted, [*deleted, *(file for same in gone.values() for file in same)]
 
 
-def _live_only_in(file: DataFile, other: DataFile) -> list[DataFile]:
+def _live_only_in(file: TableFile, other: TableFile) -> list[TableFile]:
     more = tuple(deletes for deletes in other.deletes if deletes not in file.deletes)
     return [replace(file, only=more)] if more else []

@@ -146,8 +146,8 @@ def uuids_as_bytes(values: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Raises ArrowInvalid, as a cast does."""
     try:
         return pa.array([None if t is None else uuid.UUID(t).bytes for t in values.to_pylist()], pa.binary())
-    except ValueError as error:
-        raise pa.ArrowInvalid(str(error)) from error
+    except ValueError:  # its message may quote the text
+        raise pa.ArrowInvalid("a text is no UUID") from None
 
 
 def _relabel(values: pa.Array, type: pa.DataType) -> pa.Array:

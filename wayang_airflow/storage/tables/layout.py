@@ -39,7 +39,8 @@ class Partition:
             try:
                 values = uuids_as_bytes(values)
             except pa.ArrowInvalid as error:
-                raise DataError(f'Column "{".".join(self.source)}" takes only UUIDs: {error}.') from error
+                name = ".".join(self.source)
+                raise DataError(f'Column "{name}" takes only UUIDs, but {error}. Correct it.') from None
         if self.transform == "identity":
             return values
         from wayang_airflow.storage.tables.transforms import apply_transform

@@ -22,6 +22,11 @@ if TYPE_CHECKING:
     from wayang_airflow.storage.write.state import FileState
 
 
+def name_of(path: str) -> str:
+    """Files are known by this, as writers spell a folder in many ways."""
+    return path.rpartition("/")[2]
+
+
 class Deletes(ABC):
     """Rows of a data file that no longer count. It pickles."""
 
@@ -36,7 +41,7 @@ class Deletes(ABC):
 
 
 @dataclass(frozen=True)
-class DataFile:
+class TableFile:
     """A live Parquet file of a table. It pickles."""
 
     #: As the table's metadata spells it.
@@ -54,7 +59,7 @@ class DataFile:
 
     @property
     def name(self) -> str:
-        return self.path.rpartition("/")[2]
+        return name_of(self.path)
 
     @property
     def all_deletes(self) -> tuple[Deletes, ...]:
@@ -84,7 +89,7 @@ class Change:
     write_id: str
     mode: WriteMode
     added: Sequence[StagedFile]
-    removed: Sequence[DataFile]
+    removed: Sequence[TableFile]
     #: Saved with the commit, if it has changed.
     state: FileState
     #: Whether `added` holds rows of `removed` that stay as they were.
@@ -102,7 +107,7 @@ class TableRows(ABC):
     fields: tuple[Field, ...]
 
     @abstractmethod
-    def files(self, conditions: Sequence[Expr] = ()) -> Sequence[DataFile]:
+    def files(self, conditions: Sequence[Expr] = ()) -> Sequence[TableFile]:
         """The live files, less those that surely have no row which meets all the bound conditions."""
 
     @property
@@ -110,7 +115,7 @@ class TableRows(ABC):
     def file_count(self) -> int: ...
 
     @abstractmethod
-    def ranges(self, file: DataFile, columns: Sequence[str]) -> Mapping[str, ColumnRange]:
+    def ranges(self, file: TableFile, columns: Sequence[str]) -> Mapping[str, ColumnRange]:
         """What the metadata knows of the values in one of `files`."""
 
     @abstractmethod
@@ -140,7 +145,7 @@ class TableVersion(TableRows):
     def bookmark(self) -> Bookmark: ...
 
     @abstractmethod
-    def file_changes(self, since: int) -> tuple[Sequence[DataFile], Sequence[DataFile]]:
+    def file_changes(self, since: int) -> tuple[Sequence[TableFile], Sequence[TableFile]]:
         """The files that came and that went after a version, other than in compactions.
 
         A file whose deletes changed went with the old ones and came with the new. Raises BrokenHistory.
@@ -150,11 +155,11 @@ class TableVersion(TableRows):
     def commit_of(self, write_id: str, after: int | None) -> Bookmark | None:
         """Of a write that committed right after that version. None if it is no longer known."""
 
-    def files_named(self, text: str) -> Sequence[DataFile]:
+    def files_named(self, text: str) -> Sequence[TableFile]:
         """The live files whose paths hold these plain characters."""
         return [file for file in self.files() if text in file.path]
 
-    def has_files(self, files: Sequence[DataFile]) -> bool:
+    def has_files(self, files: Sequence[TableFile]) -> bool:
         """Whether these of `file_changes` can still be read."""
         return True
 
@@ -202,7 +207,7 @@ class TableVersion(TableRows):
         return False
 
     @abstractmethod
-    def former_files(self, write_id: str) -> Sequence[DataFile]:
+    def former_files(self, write_id: str) -> Sequence[TableFile]:
         """At least those files of a write that only earlier versions hold, as far as they are recorded."""
 
     def check_change(self, change: Change) -> None:

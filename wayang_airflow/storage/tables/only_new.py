@@ -15,10 +15,10 @@ from wayang_airflow.core.intervals import Interval
 from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.plan.sources import OpenSource, Scan, Split
 from wayang_airflow.storage.stores import MissingFile, fetch_ahead
-from wayang_airflow.storage.tables.changes import ChangedRows, TableChanges, changes_since
+from wayang_airflow.storage.tables.changes import ListedRows, TableChanges, changes_since
 from wayang_airflow.storage.tables.fields import Field, constant, schema_of
 from wayang_airflow.storage.tables.history import Bookmark, BrokenHistory, ExpiredVersion
-from wayang_airflow.storage.tables.model import DataFile, TableVersion
+from wayang_airflow.storage.tables.model import TableFile, TableVersion
 from wayang_airflow.storage.tables.reading import read_rows
 from wayang_airflow.storage.tables.scanning import OpenTable
 from wayang_airflow.storage.write import hashing
@@ -31,7 +31,7 @@ from wayang_airflow.types.elements import records_of
 _START_AGAIN = 'To start again, give it a new name, as only_new="2", and mode="overwrite" for one run.'
 
 #: The rows of each file that count: those that are flagged, or with None all of them.
-Selection = dict[DataFile, "np.ndarray | None"]
+Selection = dict[TableFile, "np.ndarray | None"]
 
 
 class TableIntake(Intake):
@@ -75,7 +75,7 @@ class TableIntake(Intake):
     def open_rows(self, selection: Selection) -> OpenSource:
         if any(rows is not None for rows in selection.values()):
             return _OpenChanges(self._name, self._version, selection, {}, with_changes=False)
-        return OpenTable(self._name, ChangedRows(self._version, list(selection)), self._cancellation)
+        return OpenTable(self._name, ListedRows(self._version, list(selection)), self._cancellation)
 
     def refuse_deletes(self) -> None:
         if self.deleted:
@@ -85,14 +85,14 @@ class TableIntake(Intake):
                 f'store or act on its column "{CHANGE}". {_START_AGAIN}'
             )
 
-    def _net(self, came: Sequence[DataFile], went: Sequence[DataFile]) -> tuple[Selection, Selection]:
+    def _net(self, came: Sequence[TableFile], went: Sequence[TableFile]) -> tuple[Selection, Selection]:
         """A rewritten file carries over the rows that did not change, and those are on both sides."""
         if not went:
             return dict.fromkeys(came), {}
         new, old = self._hashes(came), self._hashes(went)
         return _without(new, old), _without(old, new)
 
-    def _hashes(self, files: Sequence[DataFile]) -> dict[DataFile, np.ndarray]:
+    def _hashes(self, files: Sequence[TableFile]) -> dict[TableFile, np.ndarray]:
         fields = self._version.fields
         return {
             file: np.concatenate([np.empty(0, np.uint64), *map(hashing.row_hashes, read_rows(file, fields))])
@@ -142,7 +142,7 @@ def bookmark_of(progress: Progress) -> Bookmark | None:
     return None if position is None else Bookmark(**position)
 
 
-def _without(ours: dict[DataFile, np.ndarray], theirs: dict[DataFile, np.ndarray]) -> Selection:
+def _without(ours: dict[TableFile, np.ndarray], theirs: dict[TableFile, np.ndarray]) -> Selection:
     search = Search(np.concatenate([np.empty(0, np.uint64), *theirs.values()]))
     left = {file: ~search.take(hashes) for file, hashes in ours.items()}
     return {file: None if rows.all() else rows for file, rows in left.items() if rows.any()}
@@ -150,7 +150,7 @@ def _without(ours: dict[DataFile, np.ndarray], theirs: dict[DataFile, np.ndarray
 
 @dataclass(frozen=True)
 class _ChangeSplit(Split):
-    file: DataFile
+    file: TableFile
     fields: tuple[Field, ...]
     rows: np.ndarray | None
     schema: pa.Schema
@@ -188,7 +188,7 @@ class _OpenChanges(OpenSource):
         splits = [
             _ChangeSplit(file, fields or self._version.fields[:1], side[file], schema, change, file.file.size)
             for change, side in self._sides.items()
-            for file in ChangedRows(self._version, list(side)).files(of_rows)
+            for file in ListedRows(self._version, list(side)).files(of_rows)
         ]
         rows = sum(split.file.rows or 0 if split.rows is None else int(split.rows.sum()) for split in splits)
         scan = Scan(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from wayang_airflow.core.errors import StorageError
 from wayang_airflow.storage.tables.markers import Marker, marker_folder
-from wayang_airflow.storage.tables.model import DataFile, TableVersion
+from wayang_airflow.storage.tables.model import TableFile, TableVersion, name_of
 from wayang_airflow.storage.write.identity import RunIdentity
 
 
@@ -23,7 +23,7 @@ class OrphanFiles:
         if self._leaves_marker:
             self._marker.put()
 
-    def check_staged(self, files: Sequence[DataFile]) -> None:
+    def check_staged(self, files: Sequence[TableFile]) -> None:
         """Before the commit. Upkeep spares them only while the marker is renewed."""
         if self._marker.may_have_lapsed:
             for file in (each.file for each in files if not each.file.store.stat(each.file.key)):
@@ -55,7 +55,7 @@ class OrphanFiles:
 
     def _remove(self, write_ids: Sequence[str], referenced: set[str]) -> None:
         for folder in (folder for folder in self._folders if not folder.store.tidies_itself):
-            names = ((file.key, file.key.rpartition("/")[2]) for file in folder.store.list(folder.prefix))
+            names = ((file.key, name_of(file.key)) for file in folder.store.list(folder.prefix))
             keys = [
                 key
                 for key, name in names

@@ -16,14 +16,14 @@ from wayang_airflow.storage.files.parquet.file import ParquetFile
 from wayang_airflow.storage.stores import Store
 from wayang_airflow.storage.tables.fields import Field, constant, find_stored, reshape, schema_of
 from wayang_airflow.storage.tables.matching import KeyIndex
-from wayang_airflow.storage.tables.model import DataFile, Deletes
+from wayang_airflow.storage.tables.model import Deletes, TableFile
 from wayang_airflow.types.arrays import counting
 from wayang_airflow.types.widening import conform
 
 
 @dataclass(frozen=True)
 class TableSplit(Split):
-    file: DataFile
+    file: TableFile
     fields: tuple[Field, ...]
     #: None for the whole file.
     row_groups: tuple[int, ...] | None
@@ -34,7 +34,7 @@ class TableSplit(Split):
 
 
 def read_rows(
-    file: DataFile, fields: Sequence[Field], row_groups: Sequence[int] | None = None
+    file: TableFile, fields: Sequence[Field], row_groups: Sequence[int] | None = None
 ) -> Iterator[pa.RecordBatch]:
     """In the file's order, so that two reads of other columns give the same rows."""
     parquet = ParquetFile(file.file)
@@ -74,7 +74,7 @@ def stored_columns(parquet: ParquetFile, fields: Sequence[Field]) -> dict[Field,
 
 
 def _table_rows(
-    file: DataFile, parquet: ParquetFile, fields: Sequence[Field], group: int
+    file: TableFile, parquet: ParquetFile, fields: Sequence[Field], group: int
 ) -> Iterator[pa.RecordBatch]:
     stored = stored_columns(parquet, [field for field in fields if field.name not in file.constants])
     sources = [(field, stored.get(field)) for field in fields]

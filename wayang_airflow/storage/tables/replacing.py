@@ -11,7 +11,7 @@ from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.storage.stores.read_ahead import begun, map_reads
 from wayang_airflow.storage.tables.fields import Field, raw_values
 from wayang_airflow.storage.tables.layout import partition_key
-from wayang_airflow.storage.tables.model import DataFile, TableVersion
+from wayang_airflow.storage.tables.model import TableFile, TableVersion
 from wayang_airflow.storage.tables.reading import read_rows
 from wayang_airflow.storage.tables.rewriting import Rests, rewrite
 from wayang_airflow.storage.tables.staging import StagedFile, TableWriter
@@ -24,20 +24,20 @@ class Replacer:
 
     def __init__(self, staged: Sequence[StagedFile], writer: TableWriter, env: JobEnvironment) -> None:
         self.staged, self.writer, self.env = staged, writer, env
-        self._outcomes: dict[DataFile, Sequence[StagedFile] | None] = {}
+        self._outcomes: dict[TableFile, Sequence[StagedFile] | None] = {}
 
     def plan(self, version: TableVersion) -> tuple[Sequence[StagedFile], Rests]:
         """The files with the new rows, and the files of `version` that go."""
         return self.staged, {}
 
-    def read(self, file: DataFile, fields: Sequence[Field]) -> Iterator[pa.RecordBatch]:
+    def read(self, file: TableFile, fields: Sequence[Field]) -> Iterator[pa.RecordBatch]:
         for batch in read_rows(file, fields):
             self.env.cancellation.check()
             yield batch
 
     def read_each(
-        self, files: Sequence[DataFile], fields: Sequence[Field]
-    ) -> Iterator[tuple[DataFile, Iterator[pa.RecordBatch]]]:
+        self, files: Sequence[TableFile], fields: Sequence[Field]
+    ) -> Iterator[tuple[TableFile, Iterator[pa.RecordBatch]]]:
         """Each file with its batches. Remote files are begun ahead of their turn."""
         if self.writer.layout.folder.store.remote:
             reads = map_reads(lambda file: begun(self.read(file, fields)), files, lambda f: f.stored_bytes)
@@ -50,7 +50,7 @@ class Replacer:
         return [field for field in fields if field.name in names] or [fields[0]]
 
     def remove(
-        self, files: Sequence[DataFile], choose: Callable[[Sequence[DataFile]], Iterable[pa.ChunkedArray]]
+        self, files: Sequence[TableFile], choose: Callable[[Sequence[TableFile]], Iterable[pa.ChunkedArray]]
     ) -> Rests:
         """`choose` says for each live row of each file whether it goes."""
         unknown = [file for file in files if file not in self._outcomes]
@@ -82,7 +82,7 @@ class ReplaceWhere(Replacer):
         whole = dict.fromkeys((file for file, goes in decided.items() if goes), ())
         return self.staged, {**whole, **self.remove([f for f in files if f not in decided], self._choose)}
 
-    def _by_partition(self, files: Sequence[DataFile]) -> dict[DataFile, bool]:
+    def _by_partition(self, files: Sequence[TableFile]) -> dict[TableFile, bool]:
         """Whether each file goes, for those whose partition values are all that the condition reads."""
         known = [file for file in files if all(field.name in file.constants for field in self._fields)]
         if not known:
@@ -90,7 +90,7 @@ class ReplaceWhere(Replacer):
         columns = {f.name: array_of([file.constants[f.name] for file in known], f.type) for f in self._fields}
         return dict(zip(known, self._meets(pa.record_batch(columns)).to_pylist()))
 
-    def _choose(self, files: Sequence[DataFile]) -> Iterator[pa.ChunkedArray]:
+    def _choose(self, files: Sequence[TableFile]) -> Iterator[pa.ChunkedArray]:
         for _, batches in self.read_each(files, self._fields):
             yield pa.chunked_array([*map(self._meets, batches)], pa.bool_())
 
@@ -109,7 +109,7 @@ class ReplacePartitions(Replacer):
         partitioned_otherwise = [file for file in files if file.partition is None]
         return self.staged, {**dict.fromkeys(whole, ()), **self.remove(partitioned_otherwise, self._choose)}
 
-    def _choose(self, files: Sequence[DataFile]) -> Iterator[pa.ChunkedArray]:
+    def _choose(self, files: Sequence[TableFile]) -> Iterator[pa.ChunkedArray]:
         partitions = self.writer.layout.partitions
         for _, batches in self.read_each(files, self.fields({part.source[0] for part in partitions})):
             keys = (zip(*(raw_values(part.values(batch)) for part in partitions)) for batch in batches)

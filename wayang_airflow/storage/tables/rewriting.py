@@ -15,7 +15,7 @@ from wayang_airflow.plan.operators import Write
 from wayang_airflow.plan.sinks import Writer
 from wayang_airflow.plan.sources import Split
 from wayang_airflow.storage.stores.read_ahead import map_reads
-from wayang_airflow.storage.tables.model import DataFile
+from wayang_airflow.storage.tables.model import TableFile
 from wayang_airflow.storage.tables.reading import read_rows
 from wayang_airflow.storage.tables.staging import StagedFile, TableWriter
 from wayang_airflow.storage.tables.steps import Steps
@@ -26,10 +26,10 @@ _REWRITES_AT_ONCE = 4
 NUMBERS = pa.schema([("file", pa.int64())])
 
 #: Each file that goes, with the new files that hold the rows of it which stay.
-Rests = dict[DataFile, Sequence[StagedFile]]
+Rests = dict[TableFile, Sequence[StagedFile]]
 
 
-def rewrite(steps: Steps, chosen: Mapping[DataFile, pa.BooleanArray | None]) -> Rests:
+def rewrite(steps: Steps, chosen: Mapping[TableFile, pa.BooleanArray | None]) -> Rests:
     """Takes the flagged rows out of each file, or with None all of them."""
     rests: Rests = dict.fromkeys(chosen, ())
     parts = [(file, rows) for file, rows in chosen.items() if rows is not None and rows.false_count]
@@ -37,7 +37,7 @@ def rewrite(steps: Steps, chosen: Mapping[DataFile, pa.BooleanArray | None]) -> 
         return rests
     # These rows are other writes', so their files must not pass for this one's own.
     table = replace(steps.table, write_id=f"{steps.table.write_id}0", appending=False)
-    writer = _Rewriter(table, parts, steps.env.cancellation)
+    writer = _FileRewriter(table, parts, steps.env.cancellation)
     if steps.env.run_write is None:
         reports = [writer.write(batch for n in range(len(parts)) for batch in FileNumber(n).read())]
     else:
@@ -49,7 +49,7 @@ def rewrite(steps: Steps, chosen: Mapping[DataFile, pa.BooleanArray | None]) -> 
     return rests
 
 
-def rewrite_plan(steps: Steps, files: Sequence[DataFile], rows: Interval, writer: Writer) -> Write:
+def rewrite_plan(steps: Steps, files: Sequence[TableFile], rows: Interval, writer: Writer) -> Write:
     """Only the files' numbers pass through an engine, but the plan is priced by the `rows` that they hold."""
     splits = [FileNumber(number, file.file.size) for number, file in enumerate(files)]
     return steps.write(
@@ -69,14 +69,14 @@ class FileNumber(Split):
 
 
 @dataclass(frozen=True)
-class _Rewriter(Writer):
+class _FileRewriter(Writer):
     table: TableWriter
-    parts: Sequence[tuple[DataFile, pa.BooleanArray]]
+    parts: Sequence[tuple[TableFile, pa.BooleanArray]]
     #: Spark stops its own tasks.
     cancellation: Cancellation | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _Rewriter, (self.table, self.parts)
+        return _FileRewriter, (self.table, self.parts)
 
     def write(self, batches: Iterable[pa.RecordBatch]) -> dict[int, list[StagedFile]]:
         files = {number: self.parts[number][0] for batch in batches for number in batch[0].to_pylist()}
@@ -91,7 +91,7 @@ class _Rewriter(Writer):
         file, going = self.parts[number]
         return self.table.write(self._staying(file, pc.invert(going)))
 
-    def _staying(self, file: DataFile, stays: pa.BooleanArray) -> Iterator[pa.RecordBatch]:
+    def _staying(self, file: TableFile, stays: pa.BooleanArray) -> Iterator[pa.RecordBatch]:
         first = 0
         for batch in read_rows(file, self.table.layout.fields):
             if self.cancellation is not None:

@@ -16,7 +16,7 @@ from wayang_airflow.storage.files.pruning import ColumnRange
 from wayang_airflow.storage.stores import File
 from wayang_airflow.storage.stores.read_ahead import read_ahead
 from wayang_airflow.storage.tables.fields import Field, check_supported, python_value, schema_of
-from wayang_airflow.storage.tables.model import DataFile, TableRows
+from wayang_airflow.storage.tables.model import TableFile, TableRows
 from wayang_airflow.storage.tables.reading import TableSplit, stored_columns
 from wayang_airflow.types.arrays import array_of
 from wayang_airflow.types.elements import records_of
@@ -24,7 +24,7 @@ from wayang_airflow.types.elements import records_of
 _FILES_SAMPLED = 64
 
 
-class _TablePlanner(ParquetPlanner[DataFile]):
+class _TablePlanner(ParquetPlanner[TableFile]):
     # Only a file's own footer tells that no column was renamed or widened since, so more are worth reading.
     MOST_REMOTE_FOOTERS = 2000
 
@@ -34,24 +34,24 @@ class _TablePlanner(ParquetPlanner[DataFile]):
         self.fields = {field.name: field for field in version.fields}
         self._stored_names: dict[Hashable, Mapping[str, str]] = {}
 
-    def file_of(self, key: DataFile) -> File:
+    def file_of(self, key: TableFile) -> File:
         return key.file
 
-    def known_ranges(self, key: DataFile, columns: Iterable[str]) -> Mapping[str, ColumnRange]:
+    def known_ranges(self, key: TableFile, columns: Iterable[str]) -> Mapping[str, ColumnRange]:
         return self._version.ranges(key, list(columns))
 
-    def stored_names(self, key: DataFile, columns: Iterable[str]) -> Mapping[str, str]:
+    def stored_names(self, key: TableFile, columns: Iterable[str]) -> Mapping[str, str]:
         footer, names = self.footers[key], tuple(columns)
         if (footer.columns, names) not in self._stored_names:
             stored = stored_columns(footer, [self.fields[name] for name in names])
             self._stored_names[footer.columns, names] = {f.name: column.name for f, column in stored.items()}
         return self._stored_names[footer.columns, names]
 
-    def tested_names(self, key: DataFile, columns: Iterable[str]) -> Mapping[str, str]:
+    def tested_names(self, key: TableFile, columns: Iterable[str]) -> Mapping[str, str]:
         own = (name for name in columns if name not in key.constants and not self.fields[name].is_uuid)
         return self.stored_names(key, own)
 
-    def stated_rows(self, key: DataFile) -> int | None:
+    def stated_rows(self, key: TableFile) -> int | None:
         return key.rows
 
 
@@ -93,7 +93,7 @@ class OpenTable(OpenSource):
             read_all=(lambda: read_ahead(splits, _stored_bytes)) if remote else None,
         )
 
-    def _statistics(self, files: Sequence[DataFile], columns: set[str]) -> dict[str, ColumnStatistics]:
+    def _statistics(self, files: Sequence[TableFile], columns: set[str]) -> dict[str, ColumnStatistics]:
         sample = [*files[:: len(files) // _FILES_SAMPLED + 1], *files[-1:]]
         known = [self._version.ranges(file, sorted(columns)) for file in sample]
         statistics = {}
@@ -111,7 +111,7 @@ class OpenTable(OpenSource):
             )
         return statistics
 
-    def _native(self, files: Sequence[DataFile], fields: Sequence[Field]) -> NativeParquet | None:
+    def _native(self, files: Sequence[TableFile], fields: Sequence[Field]) -> NativeParquet | None:
         footers = [self._planner.footers[file] for file in files if file in self._planner.footers]
         if not files or len(footers) < len(files) or any(file.all_deletes for file in files):
             return None

@@ -36,7 +36,7 @@ class LakeSink(RefreshableSink):
         return SinkWork("Parquet", None, "table", bool(self.write_mode.partition_by), is_remote)
 
     def begin(self, env: JobEnvironment, schema: pa.Schema) -> PendingWrite:
-        from wayang_airflow.storage.tables.target import begin_write
+        from wayang_airflow.storage.tables.writes import begin_write
 
         return begin_write(self, self.table(env), self.mode_in(env), env, schema)
 
@@ -45,7 +45,7 @@ class LakeSink(RefreshableSink):
         version = self._as_planned(env) if mode.is_keyed else None
         if version is None or not {*mode.keys} <= {field.name for field in version.fields}:
             return ()
-        from wayang_airflow.storage.tables.merging import outline
+        from wayang_airflow.storage.tables.merging.plans import outline
 
         return outline(version, mode, self.target, env, rows)
 

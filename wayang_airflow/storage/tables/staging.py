@@ -15,6 +15,7 @@ from urllib.parse import quote
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wayang_airflow.core import privacy
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit
 from wayang_airflow.plan.sinks import Writer
@@ -32,7 +33,7 @@ from wayang_airflow.storage.files.writing.resources import WriteResources
 from wayang_airflow.storage.tables.columns import fit_batch
 from wayang_airflow.storage.tables.fields import Field, python_value, raw_values, stored_field, to_stored
 from wayang_airflow.storage.tables.layout import Partition, SortField, TableLayout, partition_key
-from wayang_airflow.storage.tables.model import DataFile
+from wayang_airflow.storage.tables.model import TableFile
 from wayang_airflow.storage.tables.sorting import sorted_rows
 from wayang_airflow.storage.tables.summaries import ColumnSummary, merged, summarize
 from wayang_airflow.storage.write.identity import RunIdentity
@@ -43,19 +44,19 @@ _PERIOD_LABELS = {"hour": "%Y-%m-%d-%H", "day": "%Y-%m-%d"}
 
 
 @dataclass(frozen=True)
-class StagedFile(DataFile):
+class StagedFile(TableFile):
     #: For each column that the file holds and the table keeps metrics of, unless it is nested.
     columns: Mapping[str, ColumnSummary] = field(default_factory=dict, compare=False)
     #: Of its rows.
     order: tuple[SortField, ...] = field(default=(), compare=False)
 
 
-def appender_of(file: DataFile) -> RunIdentity | None:
+def appender_of(file: TableFile) -> RunIdentity | None:
     """Who appended the file, if it came from an append of ours."""
     return RunIdentity.parse(file.path) if _APPENDED.search(file.path) else None
 
 
-def rows_in(files: Iterable[DataFile]) -> int:
+def rows_in(files: Iterable[TableFile]) -> int:
     return sum(file.rows or 0 for file in files)
 
 
@@ -203,13 +204,18 @@ class _Encoder:
     def __call__(self, table: pa.Table) -> _Piece:
         schema = self.parquet.schema
         columns = [self._stored(table[f.name], f, stored.type) for f, stored in zip(self._fields, schema)]
+        group = self.parquet(pa.Table.from_arrays(columns, schema=schema))
+        texts = group.text_ends()
         summaries = {
-            # The values of a column that is stored as another type sort in another order there.
-            f.name: summarize(table[f.name], self._metrics[f.name] if f.stored_type is None else 0)
+            f.name: summarize(table[f.name], self._longest_bound(f), texts.get(f.stored_name or f.name))
             for f in self._fields
             if f.name in self._metrics and not f.children
         }
-        return self.parquet(pa.Table.from_arrays(columns, schema=schema)), summaries
+        return group, summaries
+
+    def _longest_bound(self, column: Field) -> int:
+        """The values of a column that is stored as another type sort in another order there."""
+        return self._metrics[column.name] if column.stored_type is None else 0
 
     def _stored(self, values: pa.ChunkedArray, column: Field, stored: pa.DataType) -> pa.ChunkedArray:
         try:
@@ -217,8 +223,8 @@ class _Encoder:
         except pa.ArrowInvalid as error:
             raise DataError(
                 f'Column "{column.name}" of {self._target} is stored as {stored}, which a new value does not '
-                f"fit: {error}. Convert the values."
-            ) from error
+                f"fit: {privacy.without_values(str(error))}. Convert the values."
+            ).about(str(error)) from None
 
 
 def _random_folders() -> list[str]:

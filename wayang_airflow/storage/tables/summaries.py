@@ -25,11 +25,15 @@ class ColumnSummary:
     unbounded: bool = False
 
 
-def summarize(values: pa.ChunkedArray, longest_bound: int) -> ColumnSummary:
-    """With a `longest_bound` of 0, only the counts."""
+def summarize(
+    values: pa.ChunkedArray, longest_bound: int, text_ends: tuple[str, str] | None = None
+) -> ColumnSummary:
+    """With a `longest_bound` of 0, only the counts. `text_ends` spare it the search for them."""
     nans = pc.sum(pc.is_nan(values), min_count=0).as_py() if pa.types.is_floating(values.type) else None
     low = high = None
-    if longest_bound and values.null_count + (nans or 0) < len(values):
+    if longest_bound and text_ends:
+        low, high = text_ends
+    elif longest_bound and values.null_count + (nans or 0) < len(values):
         ends = pc.min_max(values)
         low, high = (raw_values(pa.repeat(ends[end], 1))[0] for end in ("min", "max"))
     if isinstance(low, str | bytes):

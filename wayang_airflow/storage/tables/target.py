@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,28 +15,22 @@ from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import StorageError
 from wayang_airflow.expressions.binder import bind_condition
 from wayang_airflow.expressions.nodes import Expr
-from wayang_airflow.plan.sinks import PendingWrite, Sink, Writer
 from wayang_airflow.storage.empty_input import skips_creating
 from wayang_airflow.storage.files.writing.resources import WriteResources
 from wayang_airflow.storage.tables import columns as table_columns, seal
-from wayang_airflow.storage.tables.alterations import adapted, check_partitioned, layout_for
+from wayang_airflow.storage.tables.alterations import adapted, layout_for
 from wayang_airflow.storage.tables.fields import Field, schema_of
 from wayang_airflow.storage.tables.layout import partition_key
-from wayang_airflow.storage.tables.merging import EventWriter, TableMerge, layout_for_events
-from wayang_airflow.storage.tables.model import Change, DataFile, Table, TableVersion
+from wayang_airflow.storage.tables.model import Change, Table, TableFile, TableVersion
 from wayang_airflow.storage.tables.orphans import OrphanFiles
 from wayang_airflow.storage.tables.reading import read_rows
 from wayang_airflow.storage.tables.replacing import ReplaceAll, ReplacePartitions, Replacer, ReplaceWhere
-from wayang_airflow.storage.tables.rewriting import rewrite
+from wayang_airflow.storage.tables.rewriting import Rests, rewrite
 from wayang_airflow.storage.tables.staging import StagedFile, TableWriter, appender_of, bounds_of, rows_in
 from wayang_airflow.storage.tables.steps import Steps
 from wayang_airflow.storage.write import hashing
-from wayang_airflow.storage.write.contract import TargetWrite
 from wayang_airflow.storage.write.identity import RunIdentity
-from wayang_airflow.storage.write.keyed.events import ORIGIN, Merge
-from wayang_airflow.storage.write.keyed.hidden import HiddenEvents
 from wayang_airflow.storage.write.modes import WriteMode
-from wayang_airflow.storage.write.sinks import is_refreshed
 from wayang_airflow.storage.write.state import FileState
 from wayang_airflow.storage.write.target import (
     SEAL,
@@ -54,25 +48,6 @@ from wayang_airflow.types.elements import records_of
 _REFRESHED_FILE_BYTES = 32 << 20
 
 
-def begin_write(
-    sink: Sink, table: Table, mode: WriteMode, env: JobEnvironment, columns: pa.Schema
-) -> PendingWrite:
-    version = table.load()
-    stored = [field.name for field in version.fields] if version else []
-    merge = Merge.of(mode, columns, stored, table.target) if mode.is_keyed and columns.names else None
-    columns = merge.schema if merge else columns
-    if version is None:
-        if mode.name == "delete":
-            return _NoTable(table.target, env, "there is no such table to delete from", [])
-        if not columns.names or not all(map(table_columns.has_type, columns.types)):
-            untyped = [c.name for c in columns if not table_columns.has_type(c.type)]
-            return _NoTable(table.target, env, "there were no rows to take its columns' types from", untyped)
-        check_partitioned(mode, bool(mode.partition_by), table.target)
-        version = table.draft(columns, mode.partition_by)
-    target = LakeTarget(table, version, mode, env, columns, merge, is_refreshed(sink))
-    return TargetWrite(sink, target, mode, env, columns)
-
-
 class LakeTarget(Target):
     state: FileState
 
@@ -83,10 +58,9 @@ class LakeTarget(Target):
         mode: WriteMode,
         env: JobEnvironment,
         columns: pa.Schema,
-        merge: Merge | None = None,
         is_refresh: bool = False,
     ) -> None:
-        self._table, self._mode, self._env, self._columns, self._merge = table, mode, env, columns, merge
+        self._table, self._mode, self._env, self._columns = table, mode, env, columns
         self.name, self.key, self.write_id = table.target, version.key, uuid.uuid4().hex[:12]
         self._move_to(version)
         layout, run, appending = self._layout, RunIdentity.of(env), mode.name == "append"
@@ -94,8 +68,7 @@ class LakeTarget(Target):
             layout = replace(layout, file_bytes=_REFRESHED_FILE_BYTES)
         #: These write the table's files, and the new rows. For a merge, those are staged apart.
         self._files = TableWriter(self.name, layout, run, self.write_id, appending, WriteResources.of(env))
-        self._staging = self._writer_for_staging()
-        self.writer = EventWriter(merge, self._staging) if merge else self._staging
+        self.writer = self._staging = self._writer_for_staging()
         self.fit = partial(table_columns.fit_batch, fields=self._fields(columns.names), target=self.name)
         self.local_files, self.counts = not layout.folder.store.remote, Counts()
         given = [part for part in self._staging.layout.partitions if part.source[0] in columns.names]
@@ -103,7 +76,6 @@ class LakeTarget(Target):
         self.cluster_keys = tuple(partial(self._files.cluster_key, p) for p in given if p.is_numbered)
         self._staged: list[StagedFile] = []
         self._replacer: Replacer | None = None
-        self._merging: TableMerge | None = None
         self._change: Change | None = None
         self._may_have_committed = False
         self._orphans = OrphanFiles(run, self.write_id, self._altered)
@@ -126,9 +98,10 @@ class LakeTarget(Target):
                 f"{self.name} was dropped while the job ran. Run it again to create the table."
             )
         if self._layout != self._files.layout:
-            given = [f for f in self._staging.layout.fields if f.name in (*self._columns.names, ORIGIN.name)]
+            filled_in = {field.name for field in self._files.layout.fields} - {*self._columns.names}
+            given = [field for field in self._staging.layout.fields if field.name not in filled_in]
             self._files = replace(self._files, layout=self._layout)
-            self._staging, self._replacer, self._merging = self._writer_for_staging(), None, None
+            self._staging, self._replacer = self._writer_for_staging(), None
             self._staged = self._staging.write(
                 batch for file in self._staged for batch in read_rows(file, given)
             )
@@ -178,7 +151,7 @@ class LakeTarget(Target):
         record = self._version.run_record(run.run)
         if record is None and self._version.remembers_every_run(self.state):
             return []
-        live: dict[str, list[DataFile]] = {}
+        live: dict[str, list[TableFile]] = {}
         for file in self._version.files_named(run.run):
             if (appender := appender_of(file)) is not None and appender.run == run.run:
                 live.setdefault(appender.order, []).append(file)
@@ -214,16 +187,7 @@ class LakeTarget(Target):
     def prepare(self, adds: bool, removals: Removals) -> None:
         version, mode = self._version, self._mode
         steps = Steps(self._files, self._env)
-        chosen = {p.handle: None if rows is None else hashing.as_filter(rows) for p, rows in removals.items()}
-        if adds and self._merge and self._staged:
-            self._merging = self._merging or TableMerge(self._merge, self._staged, self._staging, steps)
-            hidden = HiddenEvents(self.state, mode, self._merge, schema_of(version.fields).names)
-            new, rests, self.counts = self._merging.plan(version, hidden, self.staged_pieces())
-        else:
-            new, rests = self._replacement().plan(version) if adds else ((), {})
-            rests = {**rewrite(steps, chosen), **rests}
-            deleted = sum(self._live_rows(file) - rows_in(rest) for file, rest in rests.items())
-            self.counts = Counts(inserted=rows_in(new), deleted=deleted)
+        new, rests, self.counts = self._changed_files(adds, removals, steps)
         if self._altered.outdates_files:
             staying = (file for file in version.files() if file not in rests)
             rests |= rewrite(
@@ -260,12 +224,19 @@ class LakeTarget(Target):
         self._layout = layout_for(self._altered, self._mode, self.name)
 
     def _writer_for_staging(self) -> TableWriter:
-        """The rows of a table's first plain upsert will most likely be its files as they are."""
-        if self._merge is None or (self._mode.is_plain_upsert and self.is_empty()):
-            return self._files
-        return replace(self._files, layout=layout_for_events(self._files.layout, self._merge))
+        return self._files
 
-    def _live_rows(self, file: DataFile) -> int:
+    def _changed_files(
+        self, adds: bool, removals: Removals, steps: Steps
+    ) -> tuple[Sequence[StagedFile], Rests, Counts]:
+        """The files with the new rows, and those that go."""
+        chosen = {p.handle: None if rows is None else hashing.as_filter(rows) for p, rows in removals.items()}
+        new, rests = self._replacement().plan(self._version) if adds else ((), {})
+        rests = {**rewrite(steps, chosen), **rests}
+        deleted = sum(self._live_rows(file) - rows_in(rest) for file, rest in rests.items())
+        return new, rests, Counts(inserted=rows_in(new), deleted=deleted)
+
+    def _live_rows(self, file: TableFile) -> int:
         if file.rows is not None and not file.deletes:
             return file.rows
         return sum(map(len, read_rows(file, self._version.fields[:1])))
@@ -273,8 +244,8 @@ class LakeTarget(Target):
     def _fields(self, names: Sequence[str]) -> list[Field]:
         return [field for field in self._version.fields if field.name in names]
 
-    def _pieces(self, files: Iterable[DataFile]) -> list[Piece]:
-        def read(file: DataFile, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    def _pieces(self, files: Iterable[TableFile]) -> list[Piece]:
+        def read(file: TableFile, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
             return read_rows(file, self._fields(columns) or self._version.fields[:1])
 
         return [
@@ -311,35 +282,6 @@ class LakeTarget(Target):
             self._env.warn(f"{self.name} was written, but unused files may be left in it: {error}")
 
 
-def _is_of(write_id: str, file: DataFile) -> bool:
+def _is_of(write_id: str, file: TableFile) -> bool:
     """A version 1 ledger knows an append by the start of its files' names."""
     return f"-{write_id}-" in file.name or (file.name.startswith(write_id) and bool(appender_of(file)))
-
-
-class _NoTable(PendingWrite):
-    """To a table that does not exist, and that this write cannot create."""
-
-    def __init__(self, target: str, env: JobEnvironment, reason: str, untyped: Sequence[str]) -> None:
-        self._target, self._env, self._reason, self._rows = target, env, reason, 0
-        self.writer = _RowCounter(target, untyped)
-
-    def prepare(self, reports: Sequence[int]) -> None:
-        self._rows = sum(reports)
-        self._env.warn(f"{self._target} was not created: {self._reason}.")
-
-    def commit(self) -> dict[str, Any]:
-        return {"target": self._target, "rows": self._rows, **asdict(Counts())}
-
-    def abort(self) -> None:
-        """Nothing was staged."""
-
-
-class _RowCounter(Writer):
-    def __init__(self, target: str, untyped: Sequence[str]) -> None:
-        self._target, self._untyped = target, untyped
-
-    def write(self, batches: Iterable[pa.RecordBatch]) -> int:
-        rows = sum(map(len, batches))
-        if rows and self._untyped:
-            raise table_columns.untyped_column(self._untyped[0], self._target)
-        return rows

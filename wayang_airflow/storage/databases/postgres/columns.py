@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 from pyarrow import types
 
+from wayang_airflow.core import privacy
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.storage.databases.postgres.literals import raising, type_name
 
@@ -105,9 +106,10 @@ def received(batch: pa.RecordBatch, schema: pa.Schema, place: str, for_python: b
             columns.append(_typed(values, field.type, for_python))
         except pa.ArrowInvalid as error:
             raise DataError(
-                f'The column "{field.name}" of {place} holds a value that {field.type} cannot: {error}. '
+                f'The column "{field.name}" of {place} holds a value that {field.type} cannot: '
+                f"{privacy.without_values(str(error))}. "
                 "Filter it out, or replace it with TableSource(query=...), as in NULLIF(x, 'infinity')."
-            ) from error
+            ).about(str(error)) from None
     return pa.RecordBatch.from_arrays(columns, schema=schema)
 
 

@@ -62,7 +62,8 @@ def to_python(values: pa.Array, column: SqliteColumn, table: str) -> list[Any]:
     if types.is_string(arrow) and column.affinity not in ("TEXT", "BLOB"):
         numbers = values.filter(pc.match_substring_regex(values, _NUMBER))
         if len(numbers):
-            _refuse(column, table, f'the text "{numbers[0]}", which SQLite would store as a number')
+            text = numbers[0].as_py()
+            _refuse(column, table, f"{privacy.shape(text)}, which SQLite would store as a number", text)
     if declaration(arrow) is None:
         _refuse(column, table, f"{arrow}, for which SQLite has no type")
     if types.is_decimal(arrow):

@@ -40,6 +40,17 @@ class RowGroup(NamedTuple):
     #: That of a file which holds only this row group.
     footer: bytes
 
+    def text_ends(self) -> dict[str, tuple[str, str]]:
+        """The least and greatest value of top-level columns of text, where the footer has them."""
+        metadata = pq.read_metadata(pa.BufferReader(_ended(self.footer)))
+        chunks, ends = metadata.row_group(0), {}
+        for number, leaf in enumerate(metadata.schema):
+            if leaf.logical_type.type == "STRING" and leaf.name == leaf.path:
+                found = chunks.column(number).statistics
+                if found is not None and found.has_min_max and found.max:  # a long one is left out
+                    ends[leaf.name] = found.min, found.max
+        return ends
+
 
 @dataclass(frozen=True)
 class ParquetEncoder:
@@ -150,8 +161,11 @@ def parquet_output(stream: IO[bytes], encoder: ParquetEncoder) -> Iterator[Parqu
     """A file of the row groups that `encoder` makes."""
     output = ParquetOutput(stream)
     yield output
-    footer = output.footer() or encoder(None).footer
-    stream.write(footer + len(footer).to_bytes(_LENGTH_BYTES, "little") + _MAGIC)
+    stream.write(_ended(output.footer() or encoder(None).footer))
+
+
+def _ended(footer: bytes) -> bytes:
+    return footer + len(footer).to_bytes(_LENGTH_BYTES, "little") + _MAGIC
 
 
 def _seldom_repeats(column: pa.ChunkedArray) -> bool:

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.core.errors import StorageError
 from wayang_airflow.storage.stores import File, Location
-from wayang_airflow.storage.tables.archive import Archive, Expired, Retention, commit_entry, lies_in, name_of
+from wayang_airflow.storage.tables.archive import Archive, Expired, Retention, commit_entry, lies_in
 from wayang_airflow.storage.tables.delta import ledger, protocol
 from wayang_airflow.storage.tables.delta.checkpoints import write_checkpoint
 from wayang_airflow.storage.tables.delta.deletion_vectors import DeletionVector
 from wayang_airflow.storage.tables.delta.log import Action, LogState
 from wayang_airflow.storage.tables.delta.version import DeltaVersion
+from wayang_airflow.storage.tables.model import name_of
 
 if TYPE_CHECKING:
     from wayang_airflow.storage.tables.delta.table import DeltaTable

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 
 from wayang_airflow.storage.tables.delta import protocol
 from wayang_airflow.storage.tables.delta.log import Action, LogState
-from wayang_airflow.storage.tables.model import DataFile
+from wayang_airflow.storage.tables.model import TableFile
 
 _DOMAIN, _HIGHEST = "delta.rowTracking", "rowIdHighWaterMark"
 
 
-def assign(state: LogState, files: Sequence[DataFile]) -> tuple[list[Action], list[Action]]:
+def assign(state: LogState, files: Sequence[TableFile]) -> tuple[list[Action], list[Action]]:
     """For the commit after `state`: more members for the `add` of each file, and further actions."""
     is_suspended = state.settings.get("delta.rowTrackingSuspended", "").lower() == "true"
     if is_suspended or not (files and protocol.has_feature(state.protocol, "rowTracking")):

@@ -13,8 +13,8 @@ import pyarrow as pa
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import NotFoundError, StorageError
 from wayang_airflow.storage.stores import Location, display_url, locate, locate_with_properties, parse_url
+from wayang_airflow.storage.tables.archive import Archive
 from wayang_airflow.storage.tables.delta import protocol
-from wayang_airflow.storage.tables.delta.archive import DeltaArchive
 from wayang_airflow.storage.tables.delta.log import Log, LogState
 from wayang_airflow.storage.tables.delta.version import DeltaVersion
 from wayang_airflow.storage.tables.model import Table, TableVersion
@@ -36,7 +36,9 @@ class DeltaTable(Table):
     def load_at(self, version: int | None) -> TableVersion:
         return DeltaVersion(self, self._state_at(version))
 
-    def archive(self) -> DeltaArchive:
+    def archive(self) -> Archive:
+        from wayang_airflow.storage.tables.delta.archive import DeltaArchive
+
         return DeltaArchive(self, self._state_at(None))
 
     def _state_at(self, version: int | None) -> LogState:

@@ -50,6 +50,12 @@ def spell(raw: Any, type: pa.DataType) -> str | None:
     return _NOT_FINITE.get(text, text) if types.is_floating(type) else text
 
 
+def byte_count(setting: str | None) -> int | None:
+    """Of one such as "104857600" or "100mb"."""
+    size = re.fullmatch(r"(\d+)\s*([kmgt]?)b?", (setting or "").strip().lower())
+    return int(size[1]) << 10 * " kmgt".index(size[2] or " ") if size else None
+
+
 def to_json(value: Any) -> str:
     """Letters stay as they are, since deltalake misreads some escaped surrogate pairs."""
     return json.dumps(value, separators=(",", ":"), ensure_ascii=False)

@@ -18,7 +18,6 @@ from wayang_airflow.core.extras import require
 from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.storage.files.pruning import ColumnRange, may_match
 from wayang_airflow.storage.stores import Location
-from wayang_airflow.storage.tables.archive import name_of
 from wayang_airflow.storage.tables.delta import alterations, ledger, protocol, row_tracking, values
 from wayang_airflow.storage.tables.delta.checkpoints import write_checkpoint
 from wayang_airflow.storage.tables.delta.constraints import Constraints
@@ -30,7 +29,7 @@ from wayang_airflow.storage.tables.delta.schemas import fields_of, grown_map
 from wayang_airflow.storage.tables.fields import check_supported, schema_of
 from wayang_airflow.storage.tables.history import Bookmark, run_notes
 from wayang_airflow.storage.tables.layout import Partition, TableLayout, check_partitions
-from wayang_airflow.storage.tables.model import Change, DataFile, RunRecord, TableVersion
+from wayang_airflow.storage.tables.model import Change, RunRecord, TableFile, TableVersion, name_of
 from wayang_airflow.storage.tables.scanning import range_of_value
 from wayang_airflow.storage.write.state import FOLDER, FileState
 
@@ -67,24 +66,24 @@ class DeltaVersion(TableVersion):
         #: The action with the statistics of each file, past ones included.
         self._described = ChainMap({}, self._adds)
 
-    def files(self, conditions: Sequence[Expr] = ()) -> Sequence[DataFile]:
+    def files(self, conditions: Sequence[Expr] = ()) -> Sequence[TableFile]:
         columns = sorted(columns_of(*conditions))
         return [file for file in self._files if may_match(conditions, self.ranges(file, columns))]
 
-    def files_named(self, text: str) -> Sequence[DataFile]:
+    def files_named(self, text: str) -> Sequence[TableFile]:
         return [self._data_file(add) for path, add in self._adds.items() if text in path]
 
     @functools.cached_property
-    def _files(self) -> list[DataFile]:
+    def _files(self) -> list[TableFile]:
         return [self._data_file(add) for add in self._adds.values()]
 
-    def _data_file(self, add: Action) -> DataFile:
+    def _data_file(self, add: Action) -> TableFile:
         location, spelled = self._table.resolve(add["path"]), add.get("partitionValues") or {}
         try:
             constants = {f.name: values.parse(spelled.get(f.stored_name), f.type) for f in self._partitions}
         except pa.ArrowException as error:
             raise StorageError(f"The log has a bad partition value for {location.url}: {error}.") from error
-        return DataFile(
+        return TableFile(
             add["path"],
             location.store.file(location.key, add["size"]),
             values.statistics_of(add).get("numRecords"),
@@ -97,7 +96,7 @@ class DeltaVersion(TableVersion):
     def file_count(self) -> int:
         return len(self._adds)
 
-    def ranges(self, file: DataFile, columns: Sequence[str]) -> Mapping[str, ColumnRange]:
+    def ranges(self, file: TableFile, columns: Sequence[str]) -> Mapping[str, ColumnRange]:
         needed = any(name not in file.constants for name in columns)
         statistics = values.statistics_of(self._described[file.path]) if needed else {}
         return {
@@ -117,14 +116,14 @@ class DeltaVersion(TableVersion):
     def commit_of(self, write_id: str, after: int | None) -> Bookmark | None:
         return Bookmark(self.table_id, 0 if after is None else after + 1)
 
-    def file_changes(self, since: int) -> tuple[Sequence[DataFile], Sequence[DataFile]]:
+    def file_changes(self, since: int) -> tuple[Sequence[TableFile], Sequence[TableFile]]:
         adds, removes = data_changes(self._table.log, since, self._state, self._target)
         for action in (*removes, *adds):
             # Statistics beside a deletion vector may leave out the deleted rows.
             self._described[action["path"]] = {} if action.get("deletionVector") else action
         return [*map(self._data_file, adds)], [*map(self._data_file, removes)]
 
-    def has_files(self, files: Sequence[DataFile]) -> bool:
+    def has_files(self, files: Sequence[TableFile]) -> bool:
         """VACUUM deletes past files, and leaves their commits."""
         past = [file.file for file in files if file.path not in self._adds]
         return all(self._table.root.store.each(lambda file: file.store.stat(file.key), past))
@@ -144,15 +143,16 @@ class DeltaVersion(TableVersion):
             raise PlanError(f"{self._target} needs a column that it is not partitioned by. Add or keep one.")
         partitions = tuple(Partition(field.name, (field.name,)) for field in self._partitions)
         stored = [field for field in self.fields if field not in self._partitions]
-        metrics = metrics_of(stored, self._settings)
+        file_bytes = values.byte_count(self._settings.get("delta.targetFileSize"))
         return TableLayout(
             self.fields,
             partitions,
             "",
             self._table.root,
             partitions_in_files=False,
-            metrics=metrics,
+            metrics=metrics_of(stored, self._settings),
             compression="snappy",
+            file_bytes=file_bytes or TableLayout.file_bytes,
             checked=Constraints.of(self._settings, list(self._by_name), self._target),
         )
 
@@ -199,7 +199,7 @@ class DeltaVersion(TableVersion):
     def run_record(self, run: str) -> RunRecord | None:
         return ledger.run_record(self._state, run)
 
-    def former_files(self, write_id: str) -> Sequence[DataFile]:
+    def former_files(self, write_id: str) -> Sequence[TableFile]:
         removed = (gone for gone in self._table.log.tombstones(self._state) if write_id in gone["path"])
         return [self._data_file(gone) for gone in removed if {"size", "partitionValues"} <= gone.keys()]
 

@@ -19,12 +19,13 @@ from pyiceberg.utils.properties import property_as_bool, property_as_int
 
 from wayang_airflow.core.errors import StorageError
 from wayang_airflow.storage.stores import File, Location, MissingFile
-from wayang_airflow.storage.tables.archive import Archive, Expired, Retention, commit_entry, lies_in, name_of
+from wayang_airflow.storage.tables.archive import Archive, Expired, Retention, commit_entry, lies_in
 from wayang_airflow.storage.tables.iceberg import internals, ledger, retries
 from wayang_airflow.storage.tables.iceberg.catalogs import catalog_errors
 from wayang_airflow.storage.tables.iceberg.file_io import StoreFileIO
 from wayang_airflow.storage.tables.iceberg.metadata_files import read_metadata
 from wayang_airflow.storage.tables.iceberg.version import IcebergVersion
+from wayang_airflow.storage.tables.model import name_of
 from wayang_airflow.storage.write.state import read_root
 
 _METADATA_FILE = re.compile(r"v?(\d*).*\.metadata\.json(\.gz)?")

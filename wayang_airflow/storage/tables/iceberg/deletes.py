@@ -17,7 +17,7 @@ from wayang_airflow.storage.tables import bitmaps
 from wayang_airflow.storage.tables.fields import Field, schema_of
 from wayang_airflow.storage.tables.iceberg.internals import reference_of
 from wayang_airflow.storage.tables.layout import partition_key
-from wayang_airflow.storage.tables.model import DataFile, Deletes
+from wayang_airflow.storage.tables.model import Deletes, TableFile
 from wayang_airflow.storage.tables.reading import load_once, read_rows
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ _POSITION_FIELDS = (
 
 @dataclass(frozen=True)
 class PositionDeletes(Deletes):
-    source: DataFile
+    source: TableFile
     size: int
     data_path: str
 
@@ -54,7 +54,7 @@ class PositionDeletes(Deletes):
 
 @dataclass(frozen=True)
 class PuffinVector(Deletes):
-    source: DataFile
+    source: TableFile
     data_path: str
     #: Where it lies in `source`, which may hold the vectors of thousands of files.
     offset: int
@@ -69,7 +69,7 @@ class PuffinVector(Deletes):
 
 @dataclass(frozen=True)
 class EqualityDeletes(Deletes):
-    source: DataFile
+    source: TableFile
     size: int
     fields: tuple[Field, ...] = field(default=(), compare=False)
 
@@ -110,7 +110,7 @@ class DeleteIndex:
 
     def _deletes(self, entry: ManifestEntry, data_path: str) -> Deletes:
         deletes = entry.data_file
-        source = DataFile(
+        source = TableFile(
             deletes.file_path, self._find_file(deletes.file_path, deletes.file_size_in_bytes), None
         )
         if deletes.file_format.name == "PUFFIN":

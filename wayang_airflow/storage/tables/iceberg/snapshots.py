@@ -36,7 +36,7 @@ from pyiceberg.table.snapshots import (
     update_snapshot_summaries,
 )
 from pyiceberg.typedef import Record
-from pyiceberg.utils.properties import property_as_bool
+from pyiceberg.utils.properties import property_as_bool, property_as_int
 
 from wayang_airflow.storage.tables.iceberg.history import COMPACTED, WRITE
 from wayang_airflow.storage.tables.layout import SortField
@@ -134,7 +134,7 @@ class SnapshotWriter:
                 m for m, entries in holding if any(e.data_file.file_path in gone for e in entries)
             )
         by_spec = defaultdict(list)
-        for entries in self._entries_of([m for m in data if m in changing]):
+        for entries in self._entries_of([m for m in reversed(data) if m in changing]):
             for entry in entries:
                 by_spec[entry.data_file.spec_id].append(entry)
         rewritten = [self._rewrite(spec_id, entries, gone, change) for spec_id, entries in by_spec.items()]
@@ -149,7 +149,8 @@ class SnapshotWriter:
             < _SMALL_MANIFEST_FILES
         ]
         allowed = property_as_bool(self._metadata.properties, "commit.manifest-merge.enabled", True)
-        return small if allowed and len(small) >= _MANY_MANIFESTS else []
+        many = property_as_int(self._metadata.properties, "commit.manifest.min-count-to-merge")
+        return small if allowed and len(small) >= max(many or _MANY_MANIFESTS, 2) else []
 
     def _rewrite(
         self, spec_id: int, entries: Sequence[ManifestEntry], gone: set[str], change: Change

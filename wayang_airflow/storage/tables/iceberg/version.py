@@ -46,7 +46,7 @@ from wayang_airflow.storage.tables.iceberg.ranges import Ranges, raw_partition
 from wayang_airflow.storage.tables.iceberg.schemas import fields_of, find_field, path_to
 from wayang_airflow.storage.tables.iceberg.snapshots import ENGINE_NAME, SnapshotWriter
 from wayang_airflow.storage.tables.layout import Partition, SortField, TableLayout, check_partitions
-from wayang_airflow.storage.tables.model import Change, DataFile, RunRecord, TableVersion
+from wayang_airflow.storage.tables.model import Change, RunRecord, TableFile, TableVersion, name_of
 from wayang_airflow.storage.write.state import FOLDER, FileState
 
 _LISTS_AT_ONCE = 16
@@ -87,7 +87,7 @@ class IcebergVersion(TableVersion):
         self._ranges = Ranges(self._schema, self.fields, self._metadata.specs())
         self._entries: dict[str, ManifestEntry] = {}
 
-    def files(self, conditions: Sequence[Expr] = ()) -> Sequence[DataFile]:
+    def files(self, conditions: Sequence[Expr] = ()) -> Sequence[TableFile]:
         pruner = self._ranges.pruner(conditions)
         manifests = [m for m in self._data_manifests if pruner.keeps_manifest(m)]
         # Together with those of the deletes, which the first file will need.
@@ -102,7 +102,7 @@ class IcebergVersion(TableVersion):
             return sum(map(len, self._entries_of(self._data_manifests)))
         return sum(count or 0 for pair in counts for count in pair)
 
-    def ranges(self, file: DataFile, columns: Sequence[str]) -> Mapping[str, ColumnRange]:
+    def ranges(self, file: TableFile, columns: Sequence[str]) -> Mapping[str, ColumnRange]:
         return self._ranges.of_file(self._entries[file.path].data_file, columns)
 
     def details(self) -> dict[str, Any]:
@@ -116,10 +116,10 @@ class IcebergVersion(TableVersion):
         found = history.snapshot_of(write_id, self._base, self._snapshot)
         return Bookmark(self.table_id, found.snapshot_id) if found else None
 
-    def file_changes(self, since: int) -> tuple[Sequence[DataFile], Sequence[DataFile]]:
+    def file_changes(self, since: int) -> tuple[Sequence[TableFile], Sequence[TableFile]]:
         chain = history.lineage(self._base, since, self._snapshot, self._target)
         came = [] if chain[0].snapshot_id == since else self._appended_by(chain[0])
-        went: list[DataFile] = []
+        went: list[TableFile] = []
         for ends in history.spans_between_compactions(chain):
             old, new = self._io.locate(ends[0].manifest_list).store.each(self._manifests_of, ends)
             # While the deletes are the same, a manifest of both snapshots tells of no change.
@@ -134,13 +134,13 @@ class IcebergVersion(TableVersion):
             came += self._files_in(new)
         return came, went
 
-    def _appended_by(self, snapshot: Snapshot) -> list[DataFile]:
+    def _appended_by(self, snapshot: Snapshot) -> list[TableFile]:
         if history.is_compaction(snapshot):
             return []
         own = [m for m in self._manifests_of(snapshot) if m.added_snapshot_id == snapshot.snapshot_id]
         return [f for f in self._files_in(own) if self._entries[f.path].snapshot_id == snapshot.snapshot_id]
 
-    def _files_in(self, manifests: Sequence[ManifestFile]) -> list[DataFile]:
+    def _files_in(self, manifests: Sequence[ManifestFile]) -> list[TableFile]:
         deletes = self._delete_index([m for m in manifests if m.content != ManifestContent.DATA])
         data = self._entries_of([m for m in reversed(manifests) if m.content == ManifestContent.DATA])
         return [self._data_file(entry, deletes) for entries in data for entry in entries]
@@ -186,11 +186,11 @@ class IcebergVersion(TableVersion):
             itertools.chain.from_iterable(entries), unpartitioned, self._find_file, self._equality_field
         )
 
-    def _data_file(self, entry: ManifestEntry, deletes: DeleteIndex) -> DataFile:
+    def _data_file(self, entry: ManifestEntry, deletes: DeleteIndex) -> TableFile:
         check_format(entry)
         file = entry.data_file
         self._entries[file.file_path] = entry
-        return DataFile(
+        return TableFile(
             file.file_path,
             self._find_file(file.file_path, file.file_size_in_bytes),
             file.record_count,
@@ -324,7 +324,7 @@ class IcebergVersion(TableVersion):
         is_recorded = bool(self._runs) or ledger.STATE in self._base.properties
         return is_recorded and len(self._runs) < ledger.RUNS_KEPT and not state.has_gaps
 
-    def former_files(self, write_id: str) -> Sequence[DataFile]:
+    def former_files(self, write_id: str) -> Sequence[TableFile]:
         ours = [s for s in self._base.snapshots if s.summary and s.summary["engine-name"] == ENGINE_NAME]
         # Only a version 1 ledger knows a write by something that its manifest list's name lacks.
         named = ours if "-" in write_id else [s for s in ours if write_id in s.manifest_list]
@@ -447,7 +447,7 @@ class IcebergVersion(TableVersion):
         snapshots = self._base.snapshots
         if len(snapshots) == 1 and len(recent_writes.listed(self._base.properties)) > 1:
             return None
-        return {path.rpartition("/")[2] for path in self.paths_of(snapshots)}
+        return set(map(name_of, self.paths_of(snapshots)))
 
     def paths_of(self, snapshots: Sequence[Snapshot]) -> set[str]:
         """Every file that these need: manifest lists, manifests, data and deletes."""

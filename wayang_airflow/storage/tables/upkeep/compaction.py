@@ -21,7 +21,7 @@ from wayang_airflow.storage.stores.read_ahead import read_ahead
 from wayang_airflow.storage.tables.archive import Archive
 from wayang_airflow.storage.tables.fields import schema_of
 from wayang_airflow.storage.tables.layout import partition_key
-from wayang_airflow.storage.tables.model import Change, DataFile, Table, TableVersion
+from wayang_airflow.storage.tables.model import Change, Table, TableFile, TableVersion
 from wayang_airflow.storage.tables.orphans import OrphanFiles
 from wayang_airflow.storage.tables.reading import TableSplit
 from wayang_airflow.storage.tables.rewriting import NUMBERS, FileNumber
@@ -34,7 +34,7 @@ from wayang_airflow.storage.write.target import SEAL
 from wayang_airflow.types.elements import records_of
 
 #: Files of one partition that become one.
-Group = Sequence[DataFile]
+Group = Sequence[TableFile]
 
 
 class FileGroups(OpenSource):
@@ -65,10 +65,10 @@ class FileGroups(OpenSource):
         )
 
 
-def _groups(files: Sequence[DataFile], file_bytes: int) -> Iterator[Group]:
+def _groups(files: Sequence[TableFile], file_bytes: int) -> Iterator[Group]:
     """In the order of writing, which keeps the files' ranges apart."""
     copies = Counter(file.path for file in files)
-    by_partition: dict[Any, list[DataFile]] = {}
+    by_partition: dict[Any, list[TableFile]] = {}
     for file in files:
         # A commit would remove every copy of a file that was added twice.
         if copies[file.path] == 1 and (file.deletes or file.file.size < file_bytes // 2):
@@ -78,8 +78,8 @@ def _groups(files: Sequence[DataFile], file_bytes: int) -> Iterator[Group]:
         yield from (group for group in _packed(candidates, file_bytes) if len(group) > 1 or group[0].deletes)
 
 
-def _packed(files: Sequence[DataFile], file_bytes: int) -> Iterator[Group]:
-    group: list[DataFile] = []
+def _packed(files: Sequence[TableFile], file_bytes: int) -> Iterator[Group]:
+    group: list[TableFile] = []
     size = 0
     for file in files:
         if group and size + file.file.size > file_bytes:

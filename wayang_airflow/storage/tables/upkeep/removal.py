@@ -16,9 +16,9 @@ from typing import Any
 
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.storage.stores import File, Location
-from wayang_airflow.storage.tables.archive import Archive, Expired, Retention, lies_in, name_of
+from wayang_airflow.storage.tables.archive import Archive, Expired, Retention, lies_in
 from wayang_airflow.storage.tables.markers import marked_writes
-from wayang_airflow.storage.tables.model import Table
+from wayang_airflow.storage.tables.model import Table, name_of
 from wayang_airflow.storage.tables.upkeep.compaction import Compaction, is_rolled_back
 from wayang_airflow.storage.write.identity import RunIdentity
 from wayang_airflow.storage.write.races import until_won
