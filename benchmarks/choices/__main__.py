@@ -1,4 +1,4 @@
-"""Times every forced platform beside the optimizer's choice, for about 15 minutes."""
+"""Times every forced platform beside the optimizer's choice, for about 10 minutes."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ import tempfile
 from contextlib import ExitStack
 
 from benchmarks.choices import measuring, overheads, scoring
-from benchmarks.choices.cases import CASES, fill_database
+from benchmarks.choices.cases import CASES
+from benchmarks.choices.reads import fill_database
 from benchmarks.harness import DATA, arguments, publish
 from tests.support.postgres import running_postgres
 from wayang_airflow import PlanBuilder
@@ -37,11 +38,12 @@ def start_site(stack: ExitStack, with_database: bool) -> measuring.Site:
 
 
 def main() -> None:
-    parser = arguments(__doc__, repeats=5)
+    parser = arguments(__doc__, repeats=3)
     parser.add_argument("--resume", action="store_true", help="keep the cases that the last run finished")
     parser.add_argument(
         "--only", nargs="+", metavar="TEXT", help='cases with this in their name, or "overheads"'
     )
+    parser.add_argument("--smallest", action="store_true", help="try the jobs at sizes that take no time")
     options = parser.parse_args()
     saved = json.loads(_SAVED.read_text()) if options.resume and _SAVED.exists() else {}
 
@@ -51,22 +53,25 @@ def main() -> None:
     def save(name: str, measured: object) -> None:
         saved[name] = measured
         print(name, json.dumps(measured), file=sys.stderr, flush=True)
-        _SAVED.with_suffix(".new").write_text(json.dumps(saved))
-        _SAVED.with_suffix(".new").replace(_SAVED)
+        if not options.smallest:
+            _SAVED.with_suffix(".new").write_text(json.dumps(saved))
+            _SAVED.with_suffix(".new").replace(_SAVED)
 
     DATA.mkdir(exist_ok=True)
     due = [case for case in CASES if is_due(case.name)]
     with ExitStack() as stack:
         site = start_site(stack, any(case.uses_database for case in due))
         for job in dict.fromkeys(case.job for case in due):
-            measuring.warm_up(next(case for case in CASES if case.job is job), site)
+            measuring.warm_up(next(case for case in due if case.job is job), site)
             for case in (case for case in due if case.job is job):
-                case.job(PlanBuilder(), case.size)  # generates its files
-                save(case.name, measuring.measure(case, site, options.repeats))
+                save(
+                    case.name,
+                    measuring.measure(case.smallest if options.smallest else case, site, options.repeats),
+                )
         if is_due("overheads"):
             save("overheads", overheads.measure(site, options.repeats))
     if cases := {case.name: saved[case.name] for case in CASES if case.name in saved}:
-        is_whole = len(cases) == len(CASES) and "overheads" in saved
+        is_whole = len(cases) == len(CASES) and "overheads" in saved and not options.smallest
         publish("choices", scoring.report(cases, saved.get("overheads")), options.write and is_whole)
 
 

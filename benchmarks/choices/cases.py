@@ -1,163 +1,68 @@
-"""The cases: twelve jobs at several sizes. None is among those that calibration and training run."""
+"""The cases: jobs at several sizes. None is among those that calibration and training run."""
 
 from __future__ import annotations
 
-import datetime
-import difflib
-import hashlib
-import json
-import random
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
-import pyarrow.parquet as pq
-
-from benchmarks.harness import dataset
-from benchmarks.tpch.data import tables
-from wayang_airflow import DataQuanta, PlanBuilder, TableSource, col, count
-
-CONNECTION = "shop"
-SCALES = (0.01, 0.1, 1)
-ORDERS_IN_DATABASE = (15_000, 400_000, 800_000, 1_500_000)
-
-
-def tpch(plan, scale, name):
-    return plan.read_parquet(tables(scale) / f"{name}.parquet")
-
-
-def first_rows(name: str, rows: int) -> Path:
-    def generate(folder):
-        pq.write_table(pq.read_table(tables(1) / f"{name}.parquet").slice(0, rows), folder / "rows.parquet")
-
-    return dataset(f"choices-{name}-{rows}", generate) / "rows.parquet"
-
-
-def pricing_summary(plan, scale):
-    lines = tpch(plan, scale, "lineitem").filter(col("l_shipdate") <= datetime.date(1998, 9, 2))
-    return lines.group_by("l_returnflag", "l_linestatus").agg(n=count(), price=col("l_extendedprice").sum())
-
-
-def segment_volume(plan, scale):
-    orders = tpch(plan, scale, "orders").filter(col("o_orderdate") < datetime.date(1995, 3, 15))
-    bought = orders.join_records(tpch(plan, scale, "customer"), left_on="o_custkey", right_on="c_custkey")
-    lines = tpch(plan, scale, "lineitem").join_records(bought, left_on="l_orderkey", right_on="o_orderkey")
-    return lines.group_by("c_mktsegment").agg(quantity=col("l_quantity").sum())
-
-
-def late_lines(plan, scale):
-    return (
-        tpch(plan, scale, "lineitem")
-        .filter(lambda line: line.l_receiptdate > line.l_commitdate and line.l_linenumber < 3)
-        .map(lambda line: (line.l_shipmode, 1))
-        .reduce_by_key(lambda pair: pair[0], lambda a, b: (a[0], a[1] + b[1]))
-    )
-
-
-def word_count(plan, scale):
-    return (
-        tpch(plan, scale, "customer")
-        .flat_map(lambda customer: customer.c_comment.split())
-        .map(lambda word: (word, 1))
-        .reduce_by_key(lambda pair: pair[0], lambda a, b: (a[0], a[1] + b[1]))
-    )
-
-
-def latest_orders(plan, scale):
-    orders = tpch(plan, scale, "orders").select("o_custkey", "o_orderkey", "o_orderpriority")
-    return (
-        orders.drop_duplicates("o_custkey", keep_max="o_orderkey").group_by("o_orderpriority").agg(n=count())
-    )
-
-
-def as_json(plan, rows):
-    def size(order):
-        return len(json.dumps({"key": order.o_orderkey, "clerk": order.o_clerk}))
-
-    return plan.read_parquet(first_rows("orders", rows)).map(size).reduce(lambda a, b: a + b)
-
-
-def pseudonym(customer):
-    return hashlib.pbkdf2_hmac("sha256", customer.c_phone.encode(), b"pepper", 4000).hex()
-
-
-def pseudonyms(plan, rows):
-    return plan.read_parquet(first_rows("customer", rows)).map(pseudonym)
-
-
-def fuzzy_search(plan, rows):
-    def is_near(part):
-        return difflib.SequenceMatcher(None, part.p_name, "forest green metallic lavender").ratio() > 0.55
-
-    return plan.read_parquet(first_rows("part", rows)).filter(is_near).select("p_partkey")
-
-
-def supplier_risk(plan, draws):
-    def shortfall(supplier):
-        chance = random.Random(supplier.l_suppkey)
-        return supplier.l_suppkey, sum(chance.gauss(supplier.lines, 40) > 650 for _ in range(draws))
-
-    return tpch(plan, 1, "lineitem").group_by("l_suppkey").agg(lines=count()).map(shortfall)
-
-
-def stored_orders(plan, rows):
-    return plan.read_table(TableSource(CONNECTION, f"orders_{rows}"))
-
-
-def order_status(plan, rows):
-    return (
-        stored_orders(plan, rows)
-        .group_by("o_orderstatus", "o_orderpriority")
-        .agg(n=count(), first=col("o_orderdate").min(), revenue=col("o_totalprice").sum())
-    )
-
-
-def national_revenue(plan, rows):
-    customers = plan.read_table(TableSource(CONNECTION, "customer"))
-    orders = stored_orders(plan, rows).join_records(customers, left_on="o_custkey", right_on="c_custkey")
-    return orders.group_by("c_nationkey").agg(revenue=col("o_totalprice").sum())
-
-
-def clerk_report(plan, rows):
-    def signed(clerk):
-        return hashlib.sha256(json.dumps(clerk.as_dict(), default=str).encode()).hexdigest()
-
-    by_clerk = stored_orders(plan, rows).group_by("o_clerk")
-    return by_clerk.agg(n=count(), last=col("o_orderdate").max(), revenue=col("o_totalprice").sum()).map(
-        signed
-    )
+from benchmarks.choices import reads, writes
 
 
 @dataclass(frozen=True)
 class Case:
-    job: Callable[[PlanBuilder, float], DataQuanta]
+    job: Callable[..., Any]
     size: float
-    unit: str
+    unit: str = "rows"
+    #: What it writes: a "folder" of Parquet, a "delta" table or a "table" of the database. Else it collects.
+    target: str | None = None
+    #: Makes the target as the job is to find it. It takes what the job does.
+    before: Callable[..., Any] | None = None
 
     @property
     def name(self) -> str:
-        return f"{self.job.__name__.replace('_', ' ')}, {self.size:,} {self.unit}".strip()
+        return f"{self.job.__name__.replace('_', ' ')}, {self.size:,} {self.unit}"
+
+    @property
+    def smallest(self) -> Case:
+        """The same job at a size that takes no time."""
+        rows = reads.ORDERS_IN_DATABASE[0] if self.uses_database else 100
+        return replace(self, size={"rows": rows, "SF": 0.01, "draws": 10}[self.unit])
 
     @property
     def uses_database(self) -> bool:
-        return self.job in _IN_DATABASE
+        return self.job in _IN_DATABASE or self.target == "table"
 
 
-_IN_DATABASE = (order_status, national_revenue, clerk_report)
-_SIZES = {
-    **dict.fromkeys((pricing_summary, segment_volume, late_lines, word_count, latest_orders), (SCALES, "SF")),
-    as_json: ((5_000, 50_000, 200_000), "rows"),
-    pseudonyms: ((100, 1_800, 2_300, 2_800), "rows"),
-    fuzzy_search: ((1_000, 32_000, 40_000, 48_000), "rows"),
-    supplier_risk: ((10, 300, 380, 460), "draws"),
-    **dict.fromkeys(_IN_DATABASE, (ORDERS_IN_DATABASE, "rows")),
-}
-CASES = [Case(job, size, unit) for job, (sizes, unit) in _SIZES.items() for size in sizes]
+def _sized(job: Callable[..., Any], *sizes: float, **rest: Any) -> list[Case]:
+    return [Case(job, size, **rest) for size in sizes]
 
 
-def fill_database(plan: PlanBuilder) -> None:
-    tpch(plan, 1, "customer").select("c_custkey", "c_nationkey").write_table(CONNECTION, "customer")
-    for rows in ORDERS_IN_DATABASE:
-        plan.read_parquet(first_rows("orders", rows)).drop("o_comment").write_table(
-            CONNECTION, f"orders_{rows}"
-        )
+def _refreshed(job: Callable[..., Any], size: int) -> Case:
+    return Case(job, size, target="delta", before=partial(job, version=0))
+
+
+_ON_FILES = (
+    reads.pricing_summary,
+    reads.segment_volume,
+    reads.late_lines,
+    reads.word_count,
+    reads.latest_orders,
+)
+_IN_DATABASE = (reads.order_status, reads.national_revenue, reads.clerk_report)
+CASES = [
+    *(case for job in _ON_FILES for case in _sized(job, 0.01, 0.1, 1, unit="SF")),
+    *_sized(reads.as_json, 5_000, 50_000, 200_000),
+    *_sized(reads.pseudonyms, 100, 1_800, 2_300, 2_800),
+    *_sized(reads.fuzzy_search, 1_000, 32_000, 40_000, 48_000),
+    *_sized(reads.supplier_risk, 10, 300, 380, 460, unit="draws"),
+    *(case for job in _IN_DATABASE for case in _sized(job, *reads.ORDERS_IN_DATABASE)),
+    *_sized(writes.orders_by_year, 15_000, 1_000_000, target="folder"),
+    *_sized(writes.pseudonyms_to_delta, 100, 2_000, target="delta"),
+    Case(writes.daily_revenue_to_database, 800_000, target="table"),
+    *_sized(writes.merge_of_orders, 15_000, 1_000_000, target="delta", before=writes.load_orders),
+    Case(writes.merge_of_pseudonyms, 2_000, target="delta", before=writes.load_phones),
+    _refreshed(writes.refresh_of_totals, 1_500_000),
+    _refreshed(writes.refresh_of_pseudonyms, 2_000),
+]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import statistics
 import tempfile
 
-from benchmarks.choices.cases import first_rows, pseudonym, tpch
 from benchmarks.choices.measuring import Site, timed
+from benchmarks.choices.reads import first_rows, pseudonym, tpch
 from wayang_airflow import PlanBuilder, col
 
 _QUICK_REPEATS = 15
@@ -18,7 +18,9 @@ def wrong_hint(site: Site, repeats: int) -> dict[str, float]:
     def build(plan):
         customers = plan.read_parquet(first_rows("customer", 4000))
         kept = customers.filter(col("c_acctbal") > 0, selectivity=0.0009)
-        return kept.map(pseudonym, udf_load={"in": 1, "out": 1, "p": 0.9, "cpu": "${3000000 * in0}"})
+        return kept.map(
+            pseudonym, udf_load={"in": 1, "out": 1, "p": 0.9, "cpu": "${3000000 * in0}"}
+        ).collect()
 
     found = {}
     for name, replan in (("with", True), ("without", False)):
@@ -56,7 +58,10 @@ def history_ms(site: Site) -> float:
     """What a job of 30 operators takes longer with history on the local disk than with none."""
     with tempfile.TemporaryDirectory() as folder:
         pairs = [
-            [timed(site.context("local", url), lambda plan: long_plan(plan, 30))[0] for url in (folder, None)]
+            [
+                timed(site.context("local", url), lambda plan: long_plan(plan, 30).collect())[0]
+                for url in (folder, None)
+            ]
             for _ in range(_QUICK_REPEATS)
         ]
     return statistics.median(with_it - without for with_it, without in pairs) * 1000

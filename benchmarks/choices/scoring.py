@@ -13,20 +13,20 @@ Measured = Mapping[str, Any]
 _METHOD = """\
 A small worker beside a larger cluster: `wayang.local.threads` is 1, and a 2-core Spark and a PostgreSQL
 are already running on the same machine. Contenders take turns in one process. Times are medians, from
-building the plan to its collected result; a forced plan more than twice as slow as the optimizer's runs
-once. A run is right when its own time is within 10% or 0.3 s of the best in its row, so chance can make a
-miss of the very plan that was best. No job has a hint, and none is used in calibration or training.
-The three cost models rank the same candidates from the same row counts and function times;
-their error is the geometric mean of the factor between estimated and measured time, over every forced
-plan."""
+building the plan to its collected result or its commit. A forced plan more than a quarter slower than the
+best one runs once, and a quick case up to seven times. A run is right when its own time is within 10% or
+0.3 s of the best in its row, so chance can make a miss of the very plan that was best, above all without
+the 0.3 s. No job has a hint, and none is used in calibration or training. The three cost models rank the
+same candidates from the same row counts and function times; their error is the geometric mean of the
+factor between estimated and measured time, over every forced plan."""
 
 
 def best(case: Measured) -> float:
     return min(*case["forced"].values(), case["first"][0], case["second"][0])
 
 
-def is_right(seconds: float, case: Measured) -> bool:
-    return seconds <= max(best(case) * 1.1, best(case) + 0.3)
+def is_right(seconds: float, case: Measured, allowance: float = 0.3) -> bool:
+    return seconds <= max(best(case) * 1.1, best(case) + allowance)
 
 
 def winner(case: Measured) -> str:
@@ -77,7 +77,8 @@ def _score_rows(cases: Mapping[str, Measured]) -> list[list[str]]:
     return [
         ["Won by Spark, PostgreSQL or a mixed plan", share(lambda c: winner(c) != "local"), "a third"],
         ["Right by always staying local", share(lambda c: is_right(c["forced"]["local"], c)), ""],
-        ["Right on the first run", share(lambda c: is_right(c["first"][0], c)), "85%"],
+        ["Right on the first run", share(lambda c: is_right(c["first"][0], c)), "95%"],
+        ["Right on the first run, without the 0.3 s", share(lambda c: is_right(c["first"][0], c, 0)), ""],
         ["Right on the second run", share(lambda c: is_right(c["second"][0], c)), "95%"],
         ["The worst second run, against the best", f"{worst:.2f}×", "1.5×"],
         *map(model_row, next(iter(cases.values()))["estimates"]),

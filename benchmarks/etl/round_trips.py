@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import deltalake
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -54,7 +55,7 @@ def text_files(s3: SlowS3, count: int = 200) -> Read:
 
 def nested_files(s3: SlowS3, count: int = 40) -> Read:
     """Too large to be fetched whole, and not for an engine's own reader."""
-    numbers = pa.arange(0, 200_000)
+    numbers = np.arange(200_000)
     rows = pa.table({"s": pa.StructArray.from_arrays([numbers], ["n"])})
     _files(s3, count, lambda _: rows)
     total = count * sum(range(len(numbers)))

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -29,14 +30,14 @@ def generate(job: str, size: int, folder: Path) -> None:
     if job == "rows":
         for start in range(0, size, _ROWS_A_FILE):
             pq.write_table(
-                pa.table({"n": pa.arange(start, start + _ROWS_A_FILE)}), folder / f"{start}.parquet"
+                pa.table({"n": np.arange(start, start + _ROWS_A_FILE)}), folder / f"{start}.parquet"
             )
     elif job == "files":
         for number in range(size):
             pq.write_table(pa.table({"n": [number] * 100}), folder / f"{number}.parquet")
     elif job == "columns":
         pq.write_table(
-            pa.table({f"c{n}": pa.arange(n, n + 10_000) for n in range(size)}), folder / "wide.parquet"
+            pa.table({f"c{n}": np.arange(n, n + 10_000) for n in range(size)}), folder / "wide.parquet"
         )
 
 
