@@ -31,6 +31,8 @@ class SinkWork:
     commit: Literal["file", "folder", "table"] | None = None
     is_partitioned: bool = False
     is_remote: bool = False
+    #: Of each row that it writes, where it reads those that it is not given from the files which it replaces.
+    columns: int = 0
 
 
 class Sink(ABC):

@@ -72,9 +72,13 @@ class Report:
                     self._sinks[root.id]["column_lineage"] = column_lineage(root)
 
     def added(self, plan: PlanImplementation, planner: Planner) -> None:
-        """The job will run a further plan."""
+        """The job will run a further plan. After the main one, that adds to every way's estimate."""
         with self._lock:
             self._platforms = planner.platforms
+            more = explanation_json.estimate(plan, planner) or 0
+            for entry in (self._head, *self._tail["alternatives"]):
+                if entry["estimated_ms"] is not None:
+                    entry["estimated_ms"] += more
             self._note(plan, is_whole=False)
 
     def replanned(self, operator_id: int, reason: str, decision: Decision, planner: Planner) -> None:

@@ -78,7 +78,7 @@ class _StepSink(Sink, PendingWrite):
 
     @property
     def work(self) -> SinkWork:
-        return SinkWork("Parquet", is_remote=not self.local_files)
+        return SinkWork("Parquet", is_remote=not self.local_files, columns=len(self._table.layout.fields))
 
     def begin(self, env: JobEnvironment, schema: pa.Schema) -> PendingWrite:
         return self

@@ -19,14 +19,17 @@ from wayang_airflow.sql.steps import with_keys
 _FEWEST_OTHER_COLUMNS = 4
 
 
+def is_wide(op: ops.DropDuplicates) -> bool:
+    return len(op.source.type.leaves) - len(op.keys) - bool(op.keep_max) >= _FEWEST_OTHER_COLUMNS
+
+
 def drop_duplicates(op: ops.DropDuplicates, source: Relation) -> Relation:
     keys = [bind(expr, op.source.type, op.place) for expr in op.keys]
     merits = [bind(expr, op.source.type, op.place) for expr in op.keep_max[:1]]
     keyed, columns = with_keys(source, [*keys, *merits], op, DUCKDB)
-    is_wide = len(source.columns) - len(columns) >= _FEWEST_OTHER_COLUMNS
     # DuckDB cannot spill the greatest text of each key.
     is_flat = all(pa.types.is_primitive(m.type) or pa.types.is_decimal(m.type) for m in merits)
-    if not (is_wide and is_flat and all(_is_repeatable(step, op) for step in keyed.steps())):
+    if not (is_wide(op) and is_flat and all(_is_repeatable(step, op) for step in keyed.steps())):
         return lower(op, [source], DUCKDB)
 
     # A query of its own each time: a step that is named twice would be stored, with all its columns.

@@ -8,6 +8,7 @@ from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.graph import is_rereadable
 from wayang_airflow.plan.operators import Holds, Role
 from wayang_airflow.platforms.base import LOCAL_ARROW, Cost, Engine
+from wayang_airflow.platforms.local.duckdb.duplicates import is_wide
 from wayang_airflow.platforms.local.row_engine import pool_cores
 from wayang_airflow.sql import lowering
 from wayang_airflow.sql.dialects.duckdb import DUCKDB
@@ -15,6 +16,7 @@ from wayang_airflow.sql.dialects.duckdb import DUCKDB
 _HASHING = Cost(0.5, ns_per_input_row=15, ns_per_output_row=60, ns_per_value=3)
 _KEEPING = Cost(2, ns_per_value=15)
 _REREADING = Cost(5, ns_per_input_row=20)
+_KEYS_FIRST = Cost(5, ns_per_input_row=50, ns_per_value=1)
 _USUAL_COSTS = {
     Holds.NOTHING: Cost(0.1, ns_per_input_row=2, ns_per_value=1),
     Holds.INPUT: Cost(1, ns_per_input_row=90, ns_per_value=12),
@@ -67,6 +69,8 @@ class ColumnEngine(Engine):
             return _REREADING
         if op.is_narrow and op.is_opaque:
             return _NARROW_CALLS
+        if isinstance(op, ops.DropDuplicates) and is_rereadable(op.source) and is_wide(op):
+            return _KEYS_FIRST
         if op.traits.role is Role.CONTROL:
             return _KEEPING
         return _COSTS.get(type(op), _USUAL_COSTS[op.traits.holds])
