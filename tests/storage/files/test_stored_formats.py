@@ -1,4 +1,4 @@
-"""The samples were written by version 0.1.0. Every later version must open them; never write them again."""
+"""Each sample was written by the first version with its format. Never write them again."""
 
 import shutil
 from datetime import date
@@ -58,3 +58,22 @@ def test_a_receipt_lets_its_run_replace_the_file(make_plan, tmp_path):
     path = shutil.copytree(SAMPLES / "v1-file", tmp_path / "d") / "a.csv"
     make_plan(properties={"wayang.core.run-key": "first"}).load_collection([Record(n=2)]).write_csv(path)
     assert path.read_text() == "n\n2\n"
+
+
+def test_a_claim_holds_against_all_but_its_own_run(make_plan, tmp_path):
+    """The run "first" was killed just after it claimed the file."""
+    folder = shutil.copytree(SAMPLES / "v1-claim", tmp_path / "d")
+
+    def write(run):
+        rows = make_plan(properties={"wayang.core.run-key": run}).load_collection([Record(n=2)])
+        rows.write_csv(folder / "a.csv")
+
+    with pytest.raises(StorageError, match="Another run is creating"):
+        write("second")
+    write("first")
+    assert (folder / "a.csv").read_text() == "n\n2\n"
+    assert sorted(path.suffix for path in folder.iterdir()) == [".csv", ".receipt"]
+
+
+def test_a_csv_folder_notes_that_its_formulas_are_escaped(local):
+    assert [row.text for row in local.read_csv(SAMPLES / "v1-formulas").collect()] == ["=1+1", "'=2", "-3"]

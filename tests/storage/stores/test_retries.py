@@ -198,6 +198,13 @@ def test_only_the_range_of_a_large_file_is_fetched(remote_bucket, proxy, store):
     assert [request.answered for request in proxy.requests] == [50]
 
 
+def test_the_end_of_a_large_file_is_fetched_once(remote_bucket, proxy, store):
+    remote_bucket.put("a", DATA * 21)
+    file = store.file("a", len(DATA) * 21)
+    assert (file.read(file.size - 8, 100), file.read(file.size - 900, 10)) == (DATA[-8:], DATA[-900:-890])
+    assert len(proxy.requests) == 1
+
+
 def test_a_small_file_is_fetched_once(remote_bucket, proxy, store):
     remote_bucket.put("a", DATA)
     file = store.file("a", len(DATA))

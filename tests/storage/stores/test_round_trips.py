@@ -83,6 +83,14 @@ def test_only_data_files_count_and_nothing_is_an_error(remote_bucket, platform, 
         assert f"{remote_bucket.name}/{path}" in str(error.value)
 
 
+def test_a_name_with_a_star_is_no_glob(remote_bucket, make_plan):
+    for key in ("a*.txt", "ab.txt", "d*/one.txt", "de/two.txt"):
+        remote_bucket.put(key, key.encode())
+    plan = make_plan("local", remote_bucket.connections)
+    found = [plan.read_text_file(f"{remote_bucket.url}/{key}").collect() for key in ("a*.txt", "d*", "a*")]
+    assert found == [["a*.txt"], ["d*/one.txt"], ["a*.txt", "ab.txt"]]
+
+
 def test_reruns_and_overwrites(remote_bucket, make_plan):
     url = f"{remote_bucket.url}/t"
 

@@ -77,6 +77,7 @@ print(on_a_worker("s3://raw", **{aws_connection(any_store.url)}).get("a"), "boto
         ("raw", "eu-west-1", "https://raw.s3.eu-west-1.amazonaws.com"),
         ("raw", None, "https://raw.s3.amazonaws.com"),
         ("raw.data", "us-east-2", "https://s3.us-east-2.amazonaws.com/raw.data"),
+        ("Old_Name", None, "https://s3.amazonaws.com/Old_Name"),
     ],
 )
 def test_addresses(bucket, region, url):
@@ -92,7 +93,6 @@ def test_addresses(bucket, region, url):
         ({"region": "us-gov-west-1"}, "raw", {}),
         ({"endpoint": "https://s3.eu-west-1.amazonaws.com"}, "raw", {}),
         ({}, "raw--use1-az4--x-s3", {}),
-        ({}, "Old_Name", {}),
         ({}, "raw", {"AWS_USE_DUALSTACK_ENDPOINT": "true"}),
         ({}, "raw", {"AWS_CONFIG_FILE": __file__}),
         ({}, "raw", {"https_proxy": "http://127.0.0.1:1", "no_proxy": "other", "NO_PROXY": "other"}),

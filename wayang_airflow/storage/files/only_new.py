@@ -9,7 +9,7 @@ from __future__ import annotations
 import bisect
 import functools
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -152,13 +152,12 @@ def new_files(
     for url in () if again is None else every[again]:
         del taken[url]
     listed = {each.file.url: each for each in files}
-    new = {url: each for url, each in listed.items() if url not in taken}
-    touched = [
-        each.file for url, each in listed.items() if url in taken and not is_as_it_was(each.file, taken[url])
-    ]
+    new = listed.keys() - taken.keys()
+    known = ((each.file, seen) for url, each in listed.items() if (seen := taken.get(url)))
+    touched = [file for file, seen in known if not is_as_it_was(file, seen)]
     noted = dict(zip((file.url for file in touched), _described(touched, env)))
     changed = [url for url, seen in noted.items() if seen[2] is None or seen[2] != taken[url][2]]
-    changed += _rewritten(list(new), [url for url in taken if url not in listed])
+    changed += _rewritten(sorted(new), taken.keys() - listed.keys())
     if changed and not progress.is_keyed and on_changed is None:
         raise StorageError(
             f"{changed[0]} was delivered again with other contents, and {progress.target} has its earlier "
@@ -168,11 +167,12 @@ def new_files(
         )
     for url in changed:
         if on_changed != "ignore":
-            new[url] = listed[url]
+            new.add(url)
             noted.pop(url, None)
-        elif (passed := new.pop(url, None)) is not None:
-            noted[url] = [passed.file.size, passed.file.version, None]
-    return FileIntake([each for url, each in listed.items() if url in new], noted, takes, env, again)
+        elif url in new:
+            new.remove(url)
+            noted[url] = [listed[url].file.size, listed[url].file.version, None]
+    return FileIntake([listed[url] for url in listed if url in new], noted, takes, env, again)
 
 
 def files_again(
@@ -209,7 +209,7 @@ def is_as_it_was(file: File, seen: Sequence[Any]) -> bool:
     return file.size == seen[0] and (file.version == seen[1] or names.PartName.parse(file.key) is not None)
 
 
-def _rewritten(new: Sequence[str], gone: Sequence[str]) -> list[str]:
+def _rewritten(new: Sequence[str], gone: Collection[str]) -> list[str]:
     """New files of ours that took the place of taken ones: by a rerun, an overwrite or a compaction."""
     former = [(url, part) for url in gone if (part := names.PartName.parse(url))] if new else []
     runs = {part.identity.run for _, part in former if part.identity.has_key}

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from wayang_airflow.storage.stores.base import Store
 
 _CHECKSUM_BYTES = 8 << 20
+_FOOTER_BYTES = 64 << 10
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class File:
     key: str
     size: int
     version: str | None = None
-    #: Whether, if it is small and remote, the first read fetches all of it for the later ones.
+    #: Whether, if it is remote, its end is kept for later reads once fetched; all of it, if it is small.
     keep: bool = field(default=True, compare=False, kw_only=True)
     #: When it was written, in seconds since 1970 by the store's clock. Only a listing tells.
     modified: float | None = field(default=None, compare=False, kw_only=True)
@@ -34,11 +35,12 @@ class File:
 
     def read(self, start: int, length: int) -> bytes:
         """Up to `length` bytes; fewer only at the end of the file."""
-        if length > 0 and self.store.is_small(self):
-            whole = functools.partial(self.store.read, self.key, 0, self.size, self.version)
-            return self.store.cache.get((self.key, self.size, self.version), whole, len)[
-                start : start + length
-            ]
+        # A footer is read when the job is planned, and again with the rows.
+        kept = 0 if self.store.is_small(self) else max(self.size - _FOOTER_BYTES, 0)
+        if length > 0 and self.store.remote and self.keep and kept <= start < self.size:
+            fetch = functools.partial(self.store.read, self.key, kept, self.size - kept, self.version)
+            data = self.store.cache.get((self.key, self.size, self.version), fetch, len)
+            return data[start - kept : start - kept + length]
         return self.store.read(self.key, start, min(length, self.size - start), self.version)
 
     def checksum(self) -> int:

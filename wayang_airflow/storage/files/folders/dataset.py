@@ -21,7 +21,7 @@ _ENGINES_PART = re.compile(r"part-(?:[mr]-)?\d{5}|\d{6}_\d+$")
 
 def is_part(key: str) -> bool:
     """Whether an engine wrote it, under a name that it chose."""
-    return bool(names.PartName.parse(key) or _ENGINES_PART.match(key.rpartition("/")[2]))
+    return bool(_ENGINES_PART.match(key, key.rfind("/") + 1) or names.PartName.parse(key))
 
 
 def check_replaceable(files: Mapping[str, File], folder: Location, format: Format, by_suffix: bool) -> None:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from wayang_airflow.core.errors import NotFoundError, StorageError
 from wayang_airflow.storage.files.folders import log, names
@@ -17,8 +16,7 @@ if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
 
 
-@dataclass(frozen=True)
-class DataFile:
+class DataFile(NamedTuple):
     file: File
     #: From the `key=value` folders below the URL.
     partition: names.Partition = ()
@@ -45,14 +43,13 @@ def find_files(
 
 def data_files(view: log.View, prefix: str) -> dict[str, File]:
     """By their paths within the folder."""
-    within = {key[len(prefix) :]: file for key, file in view.files.items() if key.startswith(prefix)}
-    parents = {path.rpartition("/")[0] + "/" for path in within}
-    folders = {parent[:end] for parent in parents for end, letter in enumerate(parent) if letter == "/"}
-    return {
-        path: file
-        for path, file in sorted(within.items())
-        if not names.is_hidden(path) and (file.size or path not in folders)  # some tools mark folders so
-    }
+    start, keys = len(prefix), sorted(key for key in view.files if key.startswith(prefix))
+    files = {path: view.files[key] for key in keys if not names.is_hidden(path := key[start:])}
+    for folder in {key[start : key.rfind("/") + 1] for key in keys}:
+        for above in (folder[:end] for end, letter in enumerate(folder) if letter == "/"):
+            if above in files and not files[above].size:  # some tools mark folders so
+                del files[above]
+    return files
 
 
 def refuse_table(view: log.View, location: Location) -> None:
@@ -80,9 +77,8 @@ def _files_at(location: Location) -> list[DataFile]:
     view = log.look(store, location.prefix)
     if files := data_files(view, location.prefix):
         counted = counted_files(list(files.values()), view.files.values(), location.prefix)
-        return [
-            DataFile(each, names.partition_of(each.key[len(location.prefix) :]), True) for each in counted
-        ]
+        start = len(location.prefix)
+        return [DataFile(each, names.partition_of(each.key[start:]), True) for each in counted]
     refuse_table(view, location)
     if file is not None:
         return [DataFile(file)]
@@ -115,4 +111,4 @@ def _matches(store: Store, glob: Glob) -> tuple[list[DataFile], log.View]:
     others = store.list_entering(f"{glob.folder}{column}=", enter) if is_narrowed else view.files.values()
     folders.update(file.key.rpartition("/")[0] for file in others)
     siblings = {pair for folder in folders for pair in names.partition_of(folder[len(glob.folder) :] + "/")}
-    return [replace(files[0], siblings=tuple(siblings)), *files[1:]], view
+    return [files[0]._replace(siblings=tuple(siblings)), *files[1:]], view

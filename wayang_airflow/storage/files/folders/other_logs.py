@@ -21,7 +21,7 @@ _TABLES = {
 }
 _OF_A_TABLE = (".parquet", ".orc", ".avro")
 _BATCH = re.compile(r"(\d+)(\.compact)?")
-_TRANSACTION = re.compile(r"_(started|committed)_(\d+)")
+_TRANSACTION = re.compile(r"/_(started|committed)_(\d+)\Z")
 
 
 def counted_files(files: Sequence[File], listed: Collection[File], whole: str | None) -> list[File]:
@@ -32,10 +32,9 @@ def counted_files(files: Sequence[File], listed: Collection[File], whole: str | 
     if not files:
         return []
     store, folders = files[0].store, {_folder_of(file.key) for file in files}
-    is_columnar = any(file.key.endswith(_OF_A_TABLE) for file in files)
-    found = _with_logs(store, {log for f in folders for log in _logs_of(f, is_columnar)}, listed, whole)
     of_tables = [file.key for file in files if file.key.endswith(_OF_A_TABLE)]
-    for root, kind, log, remedy in _tables(found):
+    found = _with_logs(store, {log for f in folders for log in _logs_of(f, bool(of_tables))}, listed, whole)
+    for root, kind, log, remedy in _tables(found) if of_tables else ():
         if any(key.startswith(root) and not key.startswith(root + log) for key in of_tables):
             raise StorageError(
                 f"{store.url(root)} is {kind}, so its files also hold rows that were deleted. {remedy}"
@@ -120,7 +119,7 @@ def _streamed(store: Store, log: str, entries: Iterable[str]) -> set[str]:
 
 def _committed(files: list[File], listed: Iterable[File]) -> list[File]:
     """Databricks marks each write in each folder, and leaves replaced and unfinished files for a vacuum."""
-    marks = [(file, mark) for file in listed if (mark := _TRANSACTION.fullmatch(_name_of(file.key)))]
+    marks = [(file, mark) for file in listed if (mark := _TRANSACTION.search(f"/{file.key}"))]
     if not (marks and files):
         return files
     commits = [file.key for file, mark in marks if mark[1] == "committed"]

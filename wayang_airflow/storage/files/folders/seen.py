@@ -36,7 +36,8 @@ class Listed:
 
 def note_listed(env: JobEnvironment, location: Location, files: Sequence[File], is_chosen: bool) -> None:
     """`is_chosen` is for a URL that may itself have come from a look into its folder."""
-    store, is_named = location.store, [file.key for file in files] == [location.key]
+    store, by_key = location.store, {file.key: file for file in files}
+    is_named = by_key.keys() == {location.key}
     is_literal = is_named or any(file.key.startswith(location.prefix) for file in files[:1])
     glob = (
         None
@@ -44,10 +45,11 @@ def note_listed(env: JobEnvironment, location: Location, files: Sequence[File], 
         else Glob(location.key, store.nearest_folder(location.key))
     )
     place = store.url(glob.folder if glob else location.prefix)
-    reads.note_read(env, {place, *(file.url.rpartition("/")[0] + "/" for file in files if not is_named)})
-    reads.note_seen(env, place, Listed(location, glob, {file.key: file for file in files}))
+    folders = () if is_named else {key[: key.rfind("/") + 1] for key in by_key}
+    reads.note_read(env, {place, *map(store.url, folders)})
+    reads.note_seen(env, place, Listed(location, glob, by_key))
     # An engine names its files anew whenever it writes them again, so their going says nothing.
-    urls = [file.url for file in files if not is_part(file.key)]
+    urls = [store.url(key) for key in by_key if not is_part(key)]
     parent = location.key[: location.key.rfind("/") + 1]
     if not is_named:
         reads.note_inputs(env, place, urls)

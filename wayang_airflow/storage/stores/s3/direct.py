@@ -29,7 +29,7 @@ from wayang_airflow.storage.stores.s3.signing import Keys, authorization
 
 DEFAULT_REGION = "us-east-1"
 # Two dashes mark directory buckets, access points and other kinds with addresses of their own.
-_ORDINARY_BUCKET = re.compile(r"(?!.*--)[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]")
+_ORDINARY_BUCKET = re.compile(r"(?!.*--)\w[\w.-]*", re.ASCII)
 _ORDINARY_REGION = re.compile(r"(us|eu|ap|sa|ca|me|af|il|mx)-[a-z]+-\d+")
 _ORDINARY_ENDPOINT = re.compile(r"https?://(?!.*amazonaws)[a-z0-9.-]+(:\d+)?(/[\w.-]+)*/?", re.ASCII)
 _SDK_VARIABLE = re.compile(r"AWS_(AUTH|CREDENTIAL|IGNORE|S3|SECURITY|USE)_")
@@ -60,7 +60,8 @@ def address(bucket: str, endpoint: str | None, region: str | None) -> str:
         return f"{endpoint.rstrip('/')}/{bucket}"
     host = f"s3.{region}.amazonaws.com" if region else "s3.amazonaws.com"
     # Amazon's certificate covers one name before its own, with no dot.
-    return f"https://{host}/{bucket}" if "." in bucket else f"https://{bucket}.{host}"
+    is_host_name = re.fullmatch(r"[a-z0-9][a-z0-9-]{1,61}[a-z0-9]", bucket)
+    return f"https://{bucket}.{host}" if is_host_name else f"https://{host}/{bucket}"
 
 
 def _has_proxy(url: str) -> bool:
