@@ -83,6 +83,20 @@ def test_an_oversize_group_is_refused_by_name(make_plan):
     assert caught.value.value == {"city": "Bergen"}
 
 
+@pytest.mark.parametrize("type", [pa.float32(), pa.float64()])
+def test_pandas_takes_nan_and_null_for_missing_and_gives_each_back(plan, type):
+    def summed(frame):
+        km = frame.km
+        return frame.assign(
+            mean=km.mean(), total=km.fillna(0).sum(), n=len(frame.dropna()), twice=km * 2, new=km.shift(9)
+        )
+
+    rows = plan.load_collection(pa.table({"van": [1] * 4, "km": pa.array([1, 3, float("nan"), None], type)}))
+    found = rows.group_by("van").map_groups(summed, "pandas").sort("km").to_arrow().to_pydict()
+    assert repr([found[name] for name in ("km", "twice")]) == "[[1.0, 3.0, nan, None], [2.0, 6.0, nan, None]]"
+    assert [set(found[name]) for name in ("mean", "total", "n", "new")] == [{2}, {4}, {2}, {None}]
+
+
 def test_a_failure_names_the_function(plan):
     with pytest.raises(FunctionError, match=r"map_batches at .*KeyError"):
         plan.load_collection([Record(n=1)]).map_batches(lambda frame: frame["m"], "pandas").collect()

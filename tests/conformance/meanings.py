@@ -236,6 +236,16 @@ TIME = [
     (in_oslo.dt.offset_by("1d"), dt.datetime(2024, 4, 1, 0, 30, tzinfo=OSLO)),
     (in_oslo.dt.replace_time_zone(None), dt.datetime(2024, 3, 31, 0, 30)),
     (v(dt.datetime(2021, 10, 31, 2, 30)).dt.replace_time_zone("Europe/Oslo").dt.epoch("s"), 1635643800),
+    *(
+        (v(dt.datetime(2021, *clock)).dt.replace_time_zone("Europe/Oslo", **options).dt.epoch("s"), seconds)
+        for clock, options, seconds in [
+            ((10, 31, 2, 30), {"ambiguous": "earliest"}, 1635640200),
+            ((10, 31, 2, 30), {"ambiguous": "null"}, None),
+            ((10, 31, 3), {"ambiguous": "null", "non_existent": "null"}, 1635645600),
+            ((3, 28, 2, 30), {"ambiguous": "null"}, 1616895000),
+            ((3, 28, 2, 30), {"non_existent": "null"}, None),
+        ]
+    ),
     (spring.dt.truncate("12h"), dt.datetime(2024, 3, 10, tzinfo=NEW_YORK)),
     (spring.dt.truncate("6h"), dt.datetime(2024, 3, 10, 6, tzinfo=NEW_YORK)),
     ((spring - dt.timedelta(hours=6)).dt.round("12h"), dt.datetime(2024, 3, 10, tzinfo=NEW_YORK)),

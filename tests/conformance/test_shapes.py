@@ -117,6 +117,13 @@ def test_join_asof_is_that_of_polars(engine_plan, tables, options):
         assert_same(ours, pl.from_arrow(left).sort(on).join_asof(offers, **options))
 
 
+def test_join_asof_on_columns_of_two_names(engine_plan):
+    left, right = pa.table({"at": [0, 5, 9]}), pa.table({"since": [1, 9], "rate": [1.5, 2.0]})
+    names = {"left_on": "at", "right_on": "since"}
+    ours = engine_plan.load_collection(left).join_asof(engine_plan.load_collection(right), **names)
+    assert_same(ours, pl.from_arrow(left).join_asof(pl.from_arrow(right), **names))
+
+
 @pytest.mark.parametrize("format", ["arrow", "pandas", "polars"])
 def test_a_batch_comes_back_unchanged(plan, format):
     table = random_table(0)

@@ -113,8 +113,10 @@ class ShapeOperators(QuantaBase[T]):
     def join_asof(
         self,
         that: QuantaBase,
-        on: str,
+        on: str | None = None,
         *,
+        left_on: str | None = None,
+        right_on: str | None = None,
         by: Names | None = None,
         strategy: AsOfStrategy = "backward",
         tolerance: Distance | None = None,
@@ -123,25 +125,28 @@ class ShapeOperators(QuantaBase[T]):
         """Each row, with the columns of the row of `that` with the same `by` whose `on` is nearest, or NULLs.
 
         `backward` takes the last at or before it, and `forward` the first at or after. Neither side need be
-        sorted. Rows of `that` that tie are settled as in `drop_duplicates`.
+        sorted. Rows of `that` that tie are settled as in `drop_duplicates`. Where the two columns' names
+        differ, give `left_on` and `right_on`; the result then has both.
 
         >>> rates = plan.load_collection([Record(id=0, rate=1.5), Record(id=3, rate=2.0)])
         >>> orders.limit(1).join_asof(rates, on="id").collect()
         [Record(id=1, city='Oslo', amount=5, rate=1.5)]
         """
-        on = arguments.name(on, "join_asof", "on")
+        if (left_on, right_on).count(None) != (0 if on is None else 2):
+            raise arguments.refuse("join_asof", "takes either `on`, or both `left_on` and `right_on`.")
+        on, theirs = (arguments.name(name or on, "join_asof", "on") for name in (left_on, right_on))
         keys = tuple(map(Col, arguments.names([by or ()], "join_asof")))
         way = arguments.one_of(strategy, get_args(AsOfStrategy), "join_asof", "strategy")
         if not isinstance(tolerance, int | Distance | None):
             raise arguments.refuse("join_asof", "takes a number or a datetime.timedelta as its tolerance.")
         said = hints("join_asof")
-        right = ops.DropDuplicates(self._other(that, "join_asof"), (*keys, Col(on)), hints=said)
+        right = ops.DropDuplicates(self._other(that, "join_asof"), (*keys, Col(theirs)), hints=said)
         directions: tuple[Direction, ...] = ("backward", "forward") if way == "nearest" else (way,)
         found = tuple((f"_asof_{direction}", direction) for direction in directions)
-        searched = ops.Neighbours(self._op, right, keys, Col(on), Col(on), found, hints=said)
+        searched = ops.Neighbours(self._op, right, keys, Col(on), Col(theirs), found, hints=said)
         match = ((_MATCH, _nearest(col(on), found, tolerance).expr),)
         left = ops.EditColumns(searched, match, drop=tuple(dict(found)), hints=said)
-        offers = ops.EditColumns(right, rename={on: _MATCH}, hints=said)
+        offers = ops.EditColumns(right, ((_MATCH, Col(theirs)),), drop=(on,) * (on == theirs), hints=said)
         pair = (*keys, Col(_MATCH))
         joined = ops.JoinRecords(left, offers, pair, pair, "left", suffix, hints=said)
         return self._next(ops.EditColumns(joined, drop=(_MATCH,), hints=said))

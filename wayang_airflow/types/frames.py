@@ -13,6 +13,9 @@ from wayang_airflow.core.errors import ConfigurationError, DataError
 if TYPE_CHECKING:
     import pyarrow as pa
 
+# pandas' floats have NaN for NULL. A NaN of the data gets these bits, as a float32, so that it comes back as NaN.
+_STORED_NAN = 0x7FC0A5A5
+
 
 class ArrowTables:
     """How a library's tables are made, cut and put together."""
@@ -69,7 +72,7 @@ class PandasFrames(ArrowTables):
     module, classes = "pandas", ("DataFrame",)
 
     def of(self, table: pa.Table) -> Any:
-        """A column's dtype holds NULL and all of its values, and does not depend on which it has."""
+        """A column's dtype holds all of its values, and does not depend on which it has."""
         columns = dict(zip(table.schema.names, map(self._column, table.columns)))
         return self._library.DataFrame(columns, copy=False)
 
@@ -77,9 +80,16 @@ class PandasFrames(ArrowTables):
         import pyarrow as pa
 
         # A named index is data; an unnamed one only numbers the rows.
-        return pa.Table.from_pandas(
-            frame.reset_index() if any(frame.index.names) else frame, preserve_index=False
-        )
+        frame = frame.reset_index() if any(frame.index.names) else frame
+        table = pa.Table.from_pandas(frame, preserve_index=False)
+        for index, field in enumerate(table.schema):
+            if pa.types.is_floating(field.type) and table[index].null_count:
+                values = frame.iloc[:, index].to_numpy()
+                if values.dtype.kind == "f" and (stored := _is_stored_nan(values)).any():
+                    table = table.set_column(
+                        index, field, pa.array(values, mask=(values != values) & ~stored)
+                    )
+        return table
 
     def part(self, frame: Any, start: int, stop: int) -> Any:
         return frame.iloc[start:stop].reset_index(drop=True)
@@ -97,20 +107,26 @@ class PandasFrames(ArrowTables):
         arrow, arrays = values.type, self._library.arrays
         if types.is_string(arrow) or types.is_timestamp(arrow) or types.is_duration(arrow):
             return values.to_pandas()
-        if types.is_boolean(arrow):
-            masked = arrays.BooleanArray
-        elif types.is_integer(arrow) or types.is_floating(arrow):
-            masked = arrays.IntegerArray if types.is_integer(arrow) else arrays.FloatingArray
-        else:
+        if not (types.is_floating(arrow) or types.is_integer(arrow) or types.is_boolean(arrow)):
             return arrays.ArrowExtensionArray(values)
-        # By hand, since pandas' own conversion takes NaN for NULL.
-        mask = np.zeros(len(values), bool)
+        is_null = values.is_null().to_numpy() if values.null_count else np.zeros(len(values), bool)
         if values.null_count:
-            mask |= values.is_null().to_numpy()
             values = values.fill_null(False if types.is_boolean(arrow) else 0)
         # One copy, since a function may write to it.
         chunks = values.chunks or [values.combine_chunks()]
-        return masked(np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in chunks]), mask)
+        numbers = np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in chunks])
+        if not types.is_floating(arrow):
+            return (arrays.BooleanArray if types.is_boolean(arrow) else arrays.IntegerArray)(numbers, is_null)
+        numbers[np.isnan(numbers)] = np.uint32(_STORED_NAN).view(np.float32)
+        numbers[is_null] = np.nan
+        return numbers
+
+
+def _is_stored_nan(numbers: Any) -> Any:
+    import numpy as np
+
+    with np.errstate(all="ignore"):
+        return np.abs(numbers.astype(np.float32)).view(np.uint32) == _STORED_NAN
 
 
 LIBRARIES = {"arrow": ArrowTables(), "pandas": PandasFrames(), "polars": PolarsFrames()}

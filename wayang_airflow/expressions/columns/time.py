@@ -121,9 +121,18 @@ class TimeMethods:
         """The same instant in another zone: `col("t").dt.convert_time_zone("Europe/Paris")`."""
         return self._call("convert_time_zone", self._moment, time_zone)
 
-    def replace_time_zone(self, time_zone: str | None) -> Column:
-        """The same clock time in another zone, or in none: `col("t").dt.replace_time_zone("UTC")`."""
-        return self._call("replace_time_zone", self._moment, time_zone)
+    def replace_time_zone(
+        self,
+        time_zone: str | None,
+        *,
+        ambiguous: Literal["latest", "earliest", "null"] = "latest",
+        non_existent: Literal["shift", "null"] = "shift",
+    ) -> Column:
+        """The same clock time in another zone, or in none: `col("t").dt.replace_time_zone("UTC")`.
+
+        `ambiguous` is for a time that the clocks show twice, and `non_existent` for one that they skip.
+        """
+        return self._call("replace_time_zone", self._moment, time_zone, ambiguous, non_existent)
 
     def total_days(self) -> Column:
         """A duration's whole days: `(col("end") - col("start")).dt.total_days()`."""

@@ -229,9 +229,40 @@ def _convert_time_zone(expr: Expr, zone: Expr) -> Expr:
     return cast(expr, pa.timestamp(getattr(type_of(moment(expr)), "unit", "us"), time_zone(zone)))
 
 
-def _replace_time_zone(expr: Expr, zone: Expr) -> Expr:
+def _replace_time_zone(
+    expr: Expr, zone: Expr, ambiguous: Expr | None = None, non_existent: Expr | None = None
+) -> Expr:
     expr, name = moment(expr), None if kind(zone) == "null" else time_zone(zone)
-    return cast(expr, _us_type(expr)) if name == _zone(expr) else in_zone(local_time(expr), name)
+    twice = _choice(ambiguous, "ambiguous", ("latest", "earliest", "null"))
+    skipped = _choice(non_existent, "non_existent", ("shift", "null"))
+    if name == _zone(expr):
+        return cast(expr, _us_type(expr))
+    clock = local_time(expr)
+    later = in_zone(clock, name)
+    null, branches = Lit(None, later.type), list[Expr]()
+    if skipped == "null":
+        branches += make("ne", BOOLEAN, local_time(later), clock), null
+    if twice != "latest":
+        # The other reading has the offset that the zone had a day before.
+        eve = cast(shifted(cast(later, TIMESTAMP), literal(-_DAY_US)), later.type)
+        gain = make("sub", INT64, *(make("epoch_us", INT64, each) for each in (clock, local_time(eve))))
+        earlier = cast(shifted(cast(eve, TIMESTAMP), gain), later.type)
+        is_twice = make(
+            "and",
+            BOOLEAN,
+            make("lt", BOOLEAN, earlier, later),
+            make("eq", BOOLEAN, local_time(earlier), clock),
+        )
+        branches += is_twice, null if twice == "null" else earlier
+    return make("case", later.type, *branches, later) if branches else later
+
+
+def _choice(given: Expr | None, what: str, choices: tuple[str, ...]) -> str:
+    """The first is the default."""
+    choice: str = choices[0] if given is None else option(given, str, what)
+    if choice not in choices:
+        raise Mismatch(f'{what} cannot be "{choice}"', suggest(choice, choices))
+    return choice
 
 
 def _parsed_in_zone(parsed: Expr, text: Expr, zone: Expr) -> Expr:
