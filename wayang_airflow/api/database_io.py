@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.api.io import Readers, Writers
 from wayang_airflow.core.errors import PlanError, explains_misuse
+from wayang_airflow.core.forwarding import passed_on
 from wayang_airflow.storage.databases.sink import TableSink
 from wayang_airflow.storage.databases.source import TableSource
 from wayang_airflow.storage.write.modes import DatabaseMode, OnRerun
@@ -66,18 +67,4 @@ class DatabaseWriters(Writers):
 
         For example, `orders.write_table("shop", "sales.orders", mode="upsert", keys=["id"])`.
         """
-        return self._write(
-            TableSink(
-                conn_id,
-                table,
-                mode,
-                partition_by,
-                keys,
-                where,
-                allow_empty,
-                on_rerun=on_rerun,
-                sequence_by=sequence_by,
-                delete_when=delete_when,
-                track=track,
-            )
-        )
+        return self._write(TableSink(**passed_on(locals())))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from wayang_airflow.api import arguments
 from wayang_airflow.api.io import Readers, Writers
 from wayang_airflow.core.errors import explains_misuse
+from wayang_airflow.core.forwarding import passed_on
 from wayang_airflow.storage.files.formats.csv import Csv
 from wayang_airflow.storage.files.formats.json import Json
 from wayang_airflow.storage.files.formats.objects import Objects
@@ -60,16 +61,7 @@ class FileReaders(Readers):
 
         plan.read_text_file("s3://lake@raw/logs/*.gz").filter(lambda line: "ERROR" in line)
         """
-        return self._read(
-            TextFileSource(
-                url,
-                Text(encoding),
-                missing_ok=missing_ok,
-                conn_id=conn_id,
-                only_new=only_new,
-                on_changed=on_changed,
-            )
-        )
+        return self._read(TextFileSource(format=Text(encoding), **passed_on(locals(), "encoding")))
 
     def read_object_file(
         self,
@@ -84,16 +76,7 @@ class FileReaders(Readers):
 
         plan.read_object_file("centroids.objects").collect()
         """
-        return self._read(
-            ObjectFileSource(
-                url,
-                Objects(),
-                missing_ok=missing_ok,
-                conn_id=conn_id,
-                only_new=only_new,
-                on_changed=on_changed,
-            )
-        )
+        return self._read(ObjectFileSource(format=Objects(), **passed_on(locals())))
 
     def read_parquet(
         self,
@@ -229,18 +212,9 @@ class FileReaders(Readers):
 
             plan.read_json("events.jsonl.gz", column_types={"at": datetime}, bad_lines="rejected.txt")
         """
+        record_type = arguments.optional_record_type(record_type, "read_json")
         source = JsonSource(
-            url,
-            Json(encoding or "utf-8", records),
-            record_type=arguments.optional_record_type(record_type, "read_json"),
-            column_types=column_types,
-            bad_lines=bad_lines,
-            max_bad_lines=max_bad_lines,
-            missing_ok=missing_ok,
-            conn_id=conn_id,
-            file_column=file_column,
-            only_new=only_new,
-            on_changed=on_changed,
+            format=Json(encoding or "utf-8", records), **passed_on(locals(), "encoding", "records")
         )
         return self._read(source)
 
@@ -294,9 +268,7 @@ class FileWriters(Writers):
 
         counts.write_text_file("counts.txt", lambda pair: f"{pair[0]}: {pair[1]}")
         """
-        return self._write(
-            TextFileSink(url, formatter_udf, encoding=encoding, conn_id=conn_id, allow_empty=allow_empty)
-        )
+        return self._write(TextFileSink(**passed_on(locals())))
 
     def write_object_file(
         self, url: UrlLike, *, conn_id: str | None = None, allow_empty: bool = False
@@ -305,7 +277,7 @@ class FileWriters(Writers):
 
         centroids.write_object_file("centroids.objects")
         """
-        return self._write(ObjectFileSink(url, conn_id=conn_id, allow_empty=allow_empty))
+        return self._write(ObjectFileSink(**passed_on(locals())))
 
     def write_parquet(
         self,
@@ -327,19 +299,7 @@ class FileWriters(Writers):
 
             flights.write_parquet("s3://lake@raw/flights/", partition_by="day", mode="overwrite_partitions")
         """
-        sink = ParquetSink(
-            url,
-            overwrite,
-            prefer_dataset,
-            partition_by,
-            mode,
-            compression=compression,
-            conn_id=conn_id,
-            allow_empty=allow_empty,
-            on_rerun=on_rerun,
-            require_incremental=require_incremental,
-        )
-        return self._write(sink)
+        return self._write(ParquetSink(**passed_on(locals())))
 
     def write_csv(
         self,
@@ -362,22 +322,7 @@ class FileWriters(Writers):
 
         report.write_csv("report.csv", overwrite=True, encoding="utf-8-sig")
         """
-        sink = CsvSink(
-            url,
-            overwrite,
-            delimiter=delimiter,
-            header=header,
-            null_value=null_value,
-            encoding=encoding,
-            escape_formulas=escape_formulas,
-            decimal=decimal,
-            partition_by=partition_by,
-            mode=mode,
-            conn_id=conn_id,
-            allow_empty=allow_empty,
-            on_rerun=on_rerun,
-        )
-        return self._write(sink)
+        return self._write(CsvSink(**passed_on(locals())))
 
     def write_json(
         self,
@@ -394,14 +339,4 @@ class FileWriters(Writers):
 
         events.write_json("s3://lake@raw/events/", mode="append")
         """
-        return self._write(
-            JsonSink(
-                url,
-                overwrite,
-                partition_by=partition_by,
-                mode=mode,
-                conn_id=conn_id,
-                allow_empty=allow_empty,
-                on_rerun=on_rerun,
-            )
-        )
+        return self._write(JsonSink(**passed_on(locals())))

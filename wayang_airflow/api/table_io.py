@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.api.io import Readers, Writers
 from wayang_airflow.core.errors import explains_misuse
+from wayang_airflow.core.forwarding import passed_on
 from wayang_airflow.storage.tables.iceberg.filters import all_of
 from wayang_airflow.storage.tables.sinks import DeltaSink, IcebergSink
 from wayang_airflow.storage.tables.sources import DeltaSource, IcebergSource, Moment
@@ -124,27 +125,7 @@ class TableWriters(Writers):
 
             delays.write_iceberg_table("warehouse", "marts.delays", mode="overwrite", where=col("day") == ds)
         """
-        return self._write(
-            IcebergSink(
-                catalog,
-                table_identifier,
-                mode,
-                partition_by,
-                keys,
-                where,
-                allow_empty,
-                add_columns,
-                on_rerun=on_rerun,
-                sequence_by=sequence_by,
-                delete_when=delete_when,
-                track=track,
-                require_incremental=require_incremental,
-                replace_schema=replace_schema,
-                widen_types=widen_types,
-                properties=properties,
-                sort_by=sort_by,
-            )
-        )
+        return self._write(IcebergSink(**passed_on(locals())))
 
     def write_delta_table(
         self,
@@ -173,27 +154,7 @@ class TableWriters(Writers):
 
             customers.write_delta_table("s3://lake@marts/customers", mode="upsert", keys=["id"])
         """
-        return self._write(
-            DeltaSink(
-                url,
-                mode,
-                partition_by,
-                keys,
-                where,
-                allow_empty,
-                add_columns,
-                conn_id,
-                on_rerun=on_rerun,
-                sequence_by=sequence_by,
-                delete_when=delete_when,
-                track=track,
-                require_incremental=require_incremental,
-                replace_schema=replace_schema,
-                widen_types=widen_types,
-                properties=properties,
-                sort_by=sort_by,
-            )
-        )
+        return self._write(DeltaSink(**passed_on(locals())))
 
 
 def _projected(rows: DataQuanta, columns: tuple[str, ...]) -> DataQuanta:

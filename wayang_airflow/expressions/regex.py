@@ -57,8 +57,8 @@ def rewrite(pattern: str, flavour: str, flags: int = 0) -> Regex:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # they were shown when it was compiled
         tree = parser.parse(pattern, flags)
-    writer = _Rewriter(flavour)
-    writer.regex.source = writer.sequence(tree, _Context(tree.state.flags))
+    writer = _Respeller(flavour)
+    writer.regex.source = writer.sequence(tree, _Surroundings(tree.state.flags))
     writer.regex.can_be_empty = tree.getwidth()[0] == 0
     return writer.regex
 
@@ -74,22 +74,22 @@ def exactly(pattern: str, flavour: str, repeated: bool = False) -> str:
 
 
 @dataclass(frozen=True)
-class _Context:
+class _Surroundings:
     flags: int
     is_optional: bool = False
     #: How often the part may come, with an endless repeat counted as two.
     repeats: int = 1
 
 
-class _Rewriter:
+class _Respeller:
     def __init__(self, flavour: str) -> None:
         self._flavour = flavour
         self.regex = Regex()
 
-    def sequence(self, items: Any, at: _Context) -> str:
+    def sequence(self, items: Any, at: _Surroundings) -> str:
         return "".join(self._item(str(code), value, at) for code, value in items)
 
-    def _item(self, code: str, value: Any, at: _Context) -> str:
+    def _item(self, code: str, value: Any, at: _Surroundings) -> str:
         match code:
             case "LITERAL" if not at.flags & re.IGNORECASE:
                 return self._character(value)
@@ -111,7 +111,7 @@ class _Rewriter:
                 return self._anchor(str(value), at.flags)
         raise Unsupported("a pattern with look-around, a back-reference or a possessive part")
 
-    def _group(self, value: Any, at: _Context) -> str:
+    def _group(self, value: Any, at: _Surroundings) -> str:
         group, added, removed, body = value
         removed |= re.ASCII if added & re.UNICODE else 0
         if group and at.repeats > 1:
@@ -121,7 +121,7 @@ class _Rewriter:
         inner = self.sequence(body, replace(at, flags=(at.flags | added) & ~removed))
         return f"({inner})" if group else inner
 
-    def _repeat(self, value: Any, at: _Context) -> str:
+    def _repeat(self, value: Any, at: _Surroundings) -> str:
         least, most, body = value
         is_endless, is_single = most == parser.MAXREPEAT, _is_one_character(body)
         repeats = at.repeats * (max(least, 2) if is_endless else most)
@@ -129,7 +129,7 @@ class _Rewriter:
             raise Unsupported("a pattern that repeats an empty part, or repeats very often")
         if self._flavour == "java" and not is_single and (is_endless or repeats > _MOST_TURNS_IN_JAVA):
             raise Unsupported("a pattern that repeats a group without bound, which takes stack for each turn")
-        inner = self.sequence(body, _Context(at.flags, at.is_optional or least == 0, repeats))
+        inner = self.sequence(body, _Surroundings(at.flags, at.is_optional or least == 0, repeats))
         inner = inner if is_single else f"(?:{inner})"
         if not is_endless:
             return inner + ("?" if (least, most) == (0, 1) else f"{{{least},{most}}}")

@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 _OPTIONS = ("wayang_conn_id", "spark_conn_id", "platforms", "config", "run_key", "explain_only")
 
 
+def _options_in(scope: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: scope[name] for name in _OPTIONS}
+
+
 class BaseWayangOperator(BaseOperator):
     """Gives `run_plan` a PlanBuilder, and sees to XCom, the log, assets, lineage and stopping."""
 
@@ -140,15 +144,7 @@ class WayangOperator(BaseWayangOperator):
         explain_only: bool | str | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(
-            wayang_conn_id=wayang_conn_id,
-            spark_conn_id=spark_conn_id,
-            platforms=platforms,
-            config=config,
-            run_key=run_key,
-            explain_only=explain_only,
-            **kwargs,
-        )
+        super().__init__(**_options_in(locals()), **kwargs)
         if not callable(python_callable):
             raise ConfigurationError(
                 f"python_callable of task {self.task_id} must be a function that takes `plan`, "
@@ -211,15 +207,7 @@ class WayangSqlOperator(BaseWayangOperator):
         explain_only: bool | str | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(
-            wayang_conn_id=wayang_conn_id,
-            spark_conn_id=spark_conn_id,
-            platforms=platforms,
-            config=config,
-            run_key=run_key,
-            explain_only=explain_only,
-            **kwargs,
-        )
+        super().__init__(**_options_in(locals()), **kwargs)
         self.sql = sql
         self.tables = tables
         self.target = target
@@ -272,15 +260,7 @@ class WayangMaintainOperator(BaseWayangOperator):
         explain_only: bool | str | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(
-            wayang_conn_id=wayang_conn_id,
-            spark_conn_id=spark_conn_id,
-            platforms=platforms,
-            config=config,
-            run_key=run_key,
-            explain_only=explain_only,
-            **kwargs,
-        )
+        super().__init__(**_options_in(locals()), **kwargs)
         self.tables = tables
         self.compact = compact
         self.expire_older_than = expire_older_than

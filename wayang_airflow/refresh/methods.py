@@ -34,7 +34,7 @@ _MOST_OPERATORS = 250
 _OURS = Hints(origin="the refresh")
 
 
-class Engine(Protocol):
+class SideRunner(Protocol):
     def typed(self, plan: Operator) -> Operator: ...
 
     def table(self, plan: Operator, name: str) -> pa.Table:
@@ -101,7 +101,7 @@ def _first_totals(order: Sequence[Operator], typed: Callable[[Operator], Operato
 class Increment:
     """Brings one plan up to date."""
 
-    def __init__(self, engine: Engine, delta: Delta, check_cheaper: Callable[[Operator], None]) -> None:
+    def __init__(self, engine: SideRunner, delta: Delta, check_cheaper: Callable[[Operator], None]) -> None:
         """`check_cheaper` is shown each plan that computes totals again."""
         self._engine, self._delta, self._check_cheaper = engine, delta, check_cheaper
         self._methods: tuple[str, ...] = ()

@@ -39,7 +39,7 @@ from wayang_airflow.types.elements import records_of
 _WRITE_COST = 3
 
 
-class Engine(methods.Engine, Protocol):
+class SidePlanner(methods.SideRunner, Protocol):
     def settled(self, plan: Operator) -> Operator:
         """Typed, and with what depends on the whole plan decided: the columns that order a window's ties."""
 
@@ -84,7 +84,7 @@ class Refresh:
         """Where it last read each source, if it is the same plan."""
         return dict(zip(self._feeds, self._old.sources)) if self._old else {}
 
-    def plan(self, source: Operator, engine: Engine) -> Plan:
+    def plan(self, source: Operator, engine: SidePlanner) -> Plan:
         """`source` is the input of the write, with its sources open."""
         typed = engine.settled(source)
         order = topological([typed])
@@ -230,7 +230,9 @@ class Refresh:
         [rows] = replaced([typed], {op: each.finished(each.partial) for op, each in kept.items()})
         return Plan(rows, [each.partial for each in kept.values()])
 
-    def _incremental(self, typed: Operator, kept: Mapping[Operator, totals.Totals], engine: Engine) -> Plan:
+    def _incremental(
+        self, typed: Operator, kept: Mapping[Operator, totals.Totals], engine: SidePlanner
+    ) -> Plan:
         assert self._old is not None
         self._check_cheaper(engine)
         numbers = {op: number for number, op in enumerate(kept)}
@@ -251,7 +253,7 @@ class Refresh:
         return sum(feed.size for feed in self._feeds)
 
     def _check_cheaper(
-        self, engine: Engine, plan: Operator | None = None, region: Sequence[Expr] = ()
+        self, engine: SidePlanner, plan: Operator | None = None, region: Sequence[Expr] = ()
     ) -> None:
         """In bytes: of the changed files, of those that `plan` reads, and of the target's in the region."""
         if self._sink.write_mode.require_incremental:

@@ -13,7 +13,7 @@ from wayang_airflow.core.errors import ConfigurationError, DataError
 if TYPE_CHECKING:
     import pyarrow as pa
 
-# pandas' floats have NaN for NULL. A NaN of the data gets these bits, as a float32, so that it comes back as NaN.
+# pandas' floats have NaN for NULL. A NaN of the data gets the bits of this float32, to be known again.
 _STORED_NAN = 0x7FC0A5A5
 
 

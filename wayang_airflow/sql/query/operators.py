@@ -33,7 +33,7 @@ def rewritten(analysis: Analysis, inputs: Sequence[Relation], op: Query, dialect
     if analysis.statement.picks_any_row:
         raise Unsupported("first depends on the order in which DuckDB reads rows")
     try:
-        rows = _Rewriter(analysis, inputs, op, dialect).rows(analysis.plan)
+        rows = _PlanRewriter(analysis, inputs, op, dialect).rows(analysis.plan)
         rows = rows if analysis.statement.is_ordered else rows.unordered()
         results = [cast(value, type) for value, type in zip(rows.values, op.type.schema.types)]
         return steps.project(rows.relation, results, op.type, op, rows.dialect)
@@ -43,7 +43,7 @@ def rewritten(analysis: Analysis, inputs: Sequence[Relation], op: Query, dialect
         raise Unsupported("the query is nested too deeply") from None
 
 
-class _Rewriter:
+class _PlanRewriter:
     def __init__(self, analysis: Analysis, inputs: Sequence[Relation], op: Query, dialect: Dialect) -> None:
         self._tables, self._inputs = analysis.tables, inputs
         self._one_row = Rows(

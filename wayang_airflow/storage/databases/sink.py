@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.core.errors import ConfigurationError, PlanError
+from wayang_airflow.core.forwarding import passed_on
 from wayang_airflow.plan.sinks import PendingWrite
 from wayang_airflow.storage.databases import dataset_names
 from wayang_airflow.storage.databases.names import check_text, split_table_name
@@ -50,19 +51,7 @@ class TableSink(StatefulSink):
         self.conn_id = check_text(conn_id, "conn_id")
         self.table = check_text(table, "table")
         split_table_name(table)
-        self.write_mode = WriteMode.of(
-            table,
-            mode,
-            partition_by,
-            keys,
-            where,
-            allow_empty,
-            on_rerun=on_rerun,
-            sequence_by=sequence_by,
-            delete_when=delete_when,
-            track=track,
-            modes=DATABASE_MODES,
-        )
+        self.write_mode = WriteMode.of(table, modes=DATABASE_MODES, **passed_on(locals(), "conn_id", "table"))
         self.replaces_rows = mode != "append"
         if mode == "overwrite_partitions" and not self.write_mode.partition_by:
             raise PlanError(

@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from wayang_airflow.core.errors import PlanError, StorageError
+from wayang_airflow.core.forwarding import passed_on
 from wayang_airflow.plan.sinks import PendingWrite, SinkWork
 from wayang_airflow.storage.files.compression import codec_of, format_suffix
 from wayang_airflow.storage.files.formats.base import Format
@@ -189,17 +190,7 @@ class ParquetSink(FileSink):
         on_rerun: OnRerun = "auto",
         require_incremental: bool = False,
     ) -> None:
-        super().__init__(
-            url,
-            Parquet(compression),
-            overwrite,
-            partition_by=partition_by,
-            mode=mode,
-            conn_id=conn_id,
-            allow_empty=allow_empty,
-            on_rerun=on_rerun,
-            require_incremental=require_incremental,
-        )
+        super().__init__(format=Parquet(compression), **passed_on(locals(), "compression", "prefer_dataset"))
         if codec_of(self.url):
             raise PlanError(f'Parquet compresses within the file. End {self.target} in ".parquet".')
         self.prefer_dataset = prefer_dataset
@@ -273,16 +264,7 @@ class JsonSink(FileSink):
         allow_empty: bool = False,
         on_rerun: OnRerun = "auto",
     ) -> None:
-        super().__init__(
-            url,
-            Json(),
-            overwrite,
-            partition_by=partition_by,
-            mode=mode,
-            conn_id=conn_id,
-            allow_empty=allow_empty,
-            on_rerun=on_rerun,
-        )
+        super().__init__(format=Json(), **passed_on(locals()))
 
 
 class _ReplacingSink(FileSink):

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.core.errors import PlanError
+from wayang_airflow.core.forwarding import passed_on
 from wayang_airflow.plan.sinks import PendingWrite, SinkWork
 from wayang_airflow.storage.stores import UrlLike, display_url, url_text
 from wayang_airflow.storage.tables import dataset_names
@@ -108,24 +109,7 @@ class IcebergSink(LakeSink):
                 "Writing an Iceberg table needs a catalog: a connection id, or a PyIceberg catalog."
             )
         self._catalog, self._identifier = usable_in_jobs(catalog), identifier_of(table_identifier)
-        self.write_mode = WriteMode.of(
-            self.target,
-            mode,
-            partition_by,
-            keys,
-            where,
-            allow_empty,
-            add_columns,
-            on_rerun=on_rerun,
-            sequence_by=sequence_by,
-            delete_when=delete_when,
-            track=track,
-            require_incremental=require_incremental,
-            replace_schema=replace_schema,
-            widen_types=widen_types,
-            properties=properties,
-            sort_by=sort_by,
-        )
+        self.write_mode = WriteMode.of(self.target, **passed_on(locals(), "catalog", "table_identifier"))
 
     @property
     def target(self) -> str:
@@ -171,24 +155,7 @@ class DeltaSink(LakeSink):
         sort_by: str | Sequence[str] | None = None,
     ) -> None:
         self._url, self._conn_id = url_text(url), conn_id
-        self.write_mode = WriteMode.of(
-            self.target,
-            mode,
-            partition_by,
-            keys,
-            where,
-            allow_empty,
-            add_columns,
-            on_rerun=on_rerun,
-            sequence_by=sequence_by,
-            delete_when=delete_when,
-            track=track,
-            require_incremental=require_incremental,
-            replace_schema=replace_schema,
-            widen_types=widen_types,
-            properties=properties,
-            sort_by=sort_by,
-        )
+        self.write_mode = WriteMode.of(self.target, **passed_on(locals(), "url", "conn_id"))
 
     @property
     def target(self) -> str:

@@ -18,7 +18,7 @@ from wayang_airflow.core.machine import job_memory, job_threads
 from wayang_airflow.core.properties import local
 from wayang_airflow.plan.operators import Read
 from wayang_airflow.plan.sources import NativeParquet
-from wayang_airflow.platforms.local.duckdb.feeds import Feed
+from wayang_airflow.platforms.local.duckdb.feeds import BatchFeed
 from wayang_airflow.sql.dialects.duckdb import SETTINGS, macros
 from wayang_airflow.sql.failures import explain_failure
 from wayang_airflow.sql.relation import Relation
@@ -113,7 +113,7 @@ class Database:
             cursor.execute(f"DROP TABLE IF EXISTS {table}")
 
     @contextmanager
-    def cursor_for(self, sql: str, relation: Relation, feeds: Sequence[Feed]) -> Iterator[Any]:
+    def cursor_for(self, sql: str, relation: Relation, feeds: Sequence[BatchFeed]) -> Iterator[Any]:
         """A cursor of its own, so that several queries can stream at once, with all that `sql` needs."""
         with ExitStack() as stack:
             for feed in feeds:

@@ -21,7 +21,7 @@ from wayang_airflow.platforms.local.duckdb.duplicates import drop_duplicates
 from wayang_airflow.platforms.local.duckdb.feeds import (
     BATCH_ROWS,
     BatchBuffer,
-    Feed,
+    BatchFeed,
     SortedFeed,
     SpooledFeed,
     with_schema,
@@ -53,7 +53,7 @@ class ColumnExecutor(Executor):
     def __init__(self, env: JobEnvironment, measured: Measurements) -> None:
         self._env, self._measured = env, measured
         #: These three go by the name of a relation, and hold what lasts until a query has read it.
-        self._feeds: dict[str, Feed] = {}
+        self._feeds: dict[str, BatchFeed] = {}
         self._makers: dict[str, int] = {}
         self._passing: set[str] = set()
         #: Those that are kept, each with its copy in a table once a query has needed one.
@@ -70,7 +70,9 @@ class ColumnExecutor(Executor):
         if isinstance(op, ops.Read):
             relation = self._read(op, result)
         elif isinstance(op, ops.Collection):
-            relation = self._over(Feed(functools.partial(_collection_batches, op), result, self._env), result)
+            relation = self._over(
+                BatchFeed(functools.partial(_collection_batches, op), result, self._env), result
+            )
         else:
             relation = self._lowered(op, [self._input(op, data) for data in inputs])
         self._makers[relation.name] = op.id
@@ -134,7 +136,7 @@ class ColumnExecutor(Executor):
 
     def _relation(self, data: Data) -> Relation:
         if isinstance(data.handle, BatchBuffer):
-            return self._over(Feed(data.handle.batches, data, self._env), data)
+            return self._over(BatchFeed(data.handle.batches, data, self._env), data)
         return data.handle
 
     def _lowered(self, op: ops.Operator, sources: Sequence[Relation]) -> Relation:
@@ -154,7 +156,9 @@ class ColumnExecutor(Executor):
         like = Data(LOCAL_ARROW, type, None)
         return self._over(SortedFeed(batches, like, self._env), like)
 
-    def _results(self, relation: Relation, feeds: dict[str, Feed]) -> Generator[pa.RecordBatch, None, None]:
+    def _results(
+        self, relation: Relation, feeds: dict[str, BatchFeed]
+    ) -> Generator[pa.RecordBatch, None, None]:
         sql = relation.select()
         batch_rows = _result_rows(relation.type.schema, job_memory(self._env.configuration))
         with self._database.cursor_for(sql, relation, list(feeds.values())) as cursor:
@@ -168,7 +172,7 @@ class ColumnExecutor(Executor):
         scan = op.scan
         assert scan is not None
         if (select := native_select(scan)) is None:
-            feed = Feed(scan.batches, like, self._env)
+            feed = BatchFeed(scan.batches, like, self._env)
             return self._over(feed, like)
         assert scan.native is not None
         self._database.prepare_for(scan.native)
@@ -176,7 +180,7 @@ class ColumnExecutor(Executor):
             self._measured.rows[op.id] = int(scan.rows.lower)
         return replace(from_select(select, op.type), op=op)
 
-    def _over(self, feed: Feed, like: Data) -> Relation:
+    def _over(self, feed: BatchFeed, like: Data) -> Relation:
         number = ", row_number() OVER () AS o0" if like.ordered else ""
         relation = from_select(f"SELECT *{number} FROM {feed.name}", like.type, (False,) * like.ordered)
         self._feeds[relation.name] = feed
@@ -205,12 +209,12 @@ class ColumnExecutor(Executor):
         self._finish(relation, feeds, rows)
         return table(name, relation.type, relation.order), rows
 
-    def _take_feeds(self, relation: Relation) -> dict[str, Feed]:
+    def _take_feeds(self, relation: Relation) -> dict[str, BatchFeed]:
         return {
             step.name: self._feeds.pop(step.name) for step in relation.steps() if step.name in self._feeds
         }
 
-    def _finish(self, relation: Relation, feeds: dict[str, Feed], rows: int) -> None:
+    def _finish(self, relation: Relation, feeds: dict[str, BatchFeed], rows: int) -> None:
         counts = {**{name: feed.rows for name, feed in feeds.items()}, relation.name: rows}
         for step in relation.steps():
             maker, count = self._makers.pop(step.name, None), counts.get(step.name)

@@ -23,7 +23,7 @@ from wayang_airflow.types.widening import cast_exactly
 BATCH_ROWS = 122_880
 
 
-class Feed:
+class BatchFeed:
     """Batches that one query scans once, as the view `name`.
 
     DuckDB pulls them from its own threads. It keeps only the text of an error; `error` is the real one.
@@ -75,7 +75,7 @@ class Feed:
         self.rows = rows
 
 
-class SortedFeed(Feed):
+class SortedFeed(BatchFeed):
     """From a query that ends in a sort. With its first batch, all but the last merge of that is over."""
 
     def __init__(
@@ -125,7 +125,7 @@ class BatchBuffer:
         self._spool.close()
 
 
-class SpooledFeed(Feed):
+class SpooledFeed(BatchFeed):
     """Read to its end before the query starts: opaque functions and other queries never run inside one."""
 
     def __init__(
