@@ -22,8 +22,8 @@ def test_only_a_refresh_that_commits_emits_an_asset_event_and_the_tab_says_how_i
         return ended.value("mart")["refresh"], len(events)
 
     sell(1)
-    assert run("full.*1 of 1 file read.*Because ") == ("full", 1)
+    assert run("full.*because .*1 of 1 file read") == ("full", 1)
     assert run("unchanged.*0 of 1 file read") == ("unchanged", 1)
     sell(2)
     assert run("incremental by .*1 of 2 files read") == ("incremental", 2)
-    assert run("full.*Because .*full.refresh", {"wayang_full_refresh": True}) == ("full", 3)
+    assert run("full.*because .*full.refresh", {"wayang_full_refresh": True}) == ("full", 3)

@@ -99,8 +99,8 @@ function refreshCard(job) {
   return card("Refresh", refreshed.map((sink) =>
     item([el("b", {}, sink.refresh), sink.refresh_method && ` by ${sink.refresh_method}`], sink.saved_ms > 0 && `about ${duration(sink.saved_ms)} saved`,
       refreshed.length > 1 && note(shortTarget(sink.target)),
-      note(`${whole(sink.files_read)} of ${counted(sink.files_total, "file")} read`),
-      note(sink.refresh_reason && `Because ${sink.refresh_reason}. ${sink.refresh_remedy ?? ""}`))));
+      note(sink.refresh_reason && `because ${sink.refresh_reason}. ${sink.refresh_remedy ?? ""}`),
+      note(`${whole(sink.files_read)} of ${counted(sink.files_total, "file")} read`))));
 }
 
 // The end of a long path tells more than its start; the whole is in the tooltip.
