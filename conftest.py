@@ -90,3 +90,9 @@ def _docstring_names(request, doctest_namespace):
         doctest_namespace.update(
             plan=plan, numbers=plan.load_collection([1, 2, 3]), orders=plan.load_collection(orders)
         )
+
+
+@pytest.fixture
+def parquet_in_duckdb(monkeypatch):
+    """DuckDB then reads all the Parquet that it can, though no query needs the rows."""
+    monkeypatch.setattr("wayang_airflow.platforms.local.duckdb.executor.is_quick_in_arrow", lambda _: False)

@@ -12,6 +12,8 @@ import pytest
 
 from wayang_airflow import DataError, Record, StorageError, col
 
+pytestmark = pytest.mark.usefixtures("parquet_in_duckdb")
+
 ID = "7b1e5c1a-0000-4000-8000-00000000002a"
 
 

@@ -10,6 +10,8 @@ import pytest
 from wayang_airflow import DataError, ParquetSource, PlanError, Record, RecordType, WayangError, col
 from wayang_airflow.storage.files.parquet.file import ParquetFile
 
+pytestmark = pytest.mark.usefixtures("parquet_in_duckdb")
+
 
 @pytest.fixture
 def write(tmp_path):

@@ -9,6 +9,8 @@ import pytest
 
 from wayang_airflow import RecordType, WayangError
 
+pytestmark = pytest.mark.usefixtures("parquet_in_duckdb")
+
 # Arrow reads these wrongly; the values are those that the file's publishers give.
 INT96 = [1704141296123456, 1704070800000000, 253402225200000000, 1735599600000000, None, 9089380393200000000]
 

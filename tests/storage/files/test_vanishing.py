@@ -5,6 +5,8 @@ import pytest
 from wayang_airflow import Configuration, EstimatableCost, PlanBuilder, WayangContext
 from wayang_airflow.storage.stores import MissingFile
 
+pytestmark = pytest.mark.usefixtures("parquet_in_duckdb")
+
 
 @pytest.mark.parametrize("engine", ["local.arrow", "local.rows"])
 def test_a_file_that_goes_after_planning_is_reported_as_missing(tmp_path, engine):

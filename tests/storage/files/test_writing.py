@@ -16,7 +16,7 @@ import pyarrow.json
 import pyarrow.parquet as pq
 import pytest
 
-from wayang_airflow.platforms.local.duckdb.database import Database
+from wayang_airflow.platforms.local.duckdb import database
 from wayang_airflow.storage.files.formats.csv import Csv
 from wayang_airflow.storage.files.formats.csv.conventions import NEEDS_QUOTES
 from wayang_airflow.storage.files.formats.csv.writing import csv_lines
@@ -154,9 +154,23 @@ def test_gzip_from_many_threads_is_one_member(parts):
     assert member.eof and not member.unused_data
 
 
-def test_text_that_is_only_converted_passes_by_duckdb(make_plan, monkeypatch, tmp_path):
-    monkeypatch.delattr(Database, "cursor_for")
+def test_files_that_are_only_converted_need_no_duckdb(make_plan, monkeypatch, tmp_path):
+    monkeypatch.delattr(database, "_settings")
     (tmp_path / "a.csv").write_text("n,day\n1,2025-01-31\n")
     plan = make_plan(properties={"wayang.core.channels": "local.arrow"})
     assert plan.read_csv(tmp_path / "a.csv").write_parquet(tmp_path / "a.parquet")["rows"] == 1
     assert pq.read_table(tmp_path / "a.parquet").to_pylist() == [{"n": 1, "day": date(2025, 1, 31)}]
+    assert plan.read_parquet(tmp_path / "a.parquet").write_csv(tmp_path / "b.csv")["rows"] == 1
+    assert (tmp_path / "b.csv").read_text() == (tmp_path / "a.csv").read_text()
+
+
+@pytest.mark.parametrize("nulls", [False, True])
+def test_only_numbers_that_repeat_get_a_dictionary(nulls):
+    n = pa.array([None if nulls and not number else number for number in range(5000)])
+    nested = pa.StructArray.from_arrays([pc.bit_wise_and(n, 7)], ["b"])
+    table = pa.table({"id": n, "price": n.cast(pa.decimal128(22, 2)), "few": nested.field(0), "a": nested})
+    with parquet_output(stream := io.BytesIO(), encoder := ParquetEncoder(table.schema)) as output:
+        output.write(encoder(table))
+    chunks = list(map(pq.read_metadata(stream).row_group(0).column, range(4)))
+    assert [chunk.has_dictionary_page for chunk in chunks] == [nulls, nulls, True, True]
+    assert all(chunk.is_stats_set for chunk in chunks) and pq.read_table(stream).equals(table)

@@ -14,7 +14,7 @@ import pytest
 from tests.support.catalogs import DeltaTable, sorted_rows
 from wayang_airflow import col, lit
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("parquet_in_duckdb")]
 
 LINEITEM = "iceberg/data/iceberg/generated_spec2_0_001"
 PERSISTENT = "iceberg/data/persistent"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.properties import job
-from wayang_airflow.plan.operators import Operator, Query, Read
+from wayang_airflow.plan.operators import Operator, Query, Read, Role
 from wayang_airflow.platforms.base import (
     LOCAL_ARROW,
     LOCAL_ROWS,
@@ -36,10 +36,11 @@ class LocalPlatform(Platform):
         return Description(self.name, engines, (_ROWS_TO_ARROW, _ARROW_TO_ROWS), is_in_process=True)
 
     def get_ready(self, env: JobEnvironment, operators: Sequence[Operator]) -> None:
-        """Nearly every job with a source uses DuckDB, which can open on another core while we plan."""
-        if LOCAL_ROWS not in job.CHANNELS.read(env.configuration) and any(
-            type(op) is Read for op in operators
-        ):
+        """A job that does more with a source than copy it uses DuckDB, which can open while we plan."""
+        has_query = any(type(op) is Read for op in operators) and any(
+            type(op) is not Read and op.traits.role is not Role.END for op in operators
+        )
+        if has_query and LOCAL_ROWS not in job.CHANNELS.read(env.configuration):
             from wayang_airflow.platforms.local.duckdb.database import open_ahead
 
             if any(type(op) is Query for op in operators):

@@ -97,7 +97,7 @@ class Database:
 
         return CallbackServer()
 
-    def prepare_for(self, files: NativeParquet) -> None:
+    def _prepare_for(self, files: NativeParquet) -> None:
         self._paths.update(files.paths)
         filesystem = files.filesystem
         if filesystem is not None or len(self._paths) > _MOST_CACHED_FOOTERS:
@@ -119,6 +119,9 @@ class Database:
             for feed in feeds:
                 stack.callback(feed.close)
                 feed.prepare()
+            for op in (step.op for step in relation.steps()):
+                if isinstance(op, Read) and op.scan and op.scan.native:
+                    self._prepare_for(op.scan.native)
             if calls := [call for step in relation.steps() if step.op for call in step.op.python_calls]:
                 self._callbacks.provide(calls, self._connection)
             if callbacks := [step.callback for step in relation.steps() if step.callback]:

@@ -26,7 +26,7 @@ from wayang_airflow.platforms.local.duckdb.feeds import (
     SpooledFeed,
     with_schema,
 )
-from wayang_airflow.platforms.local.duckdb.parquet import native_select
+from wayang_airflow.platforms.local.duckdb.parquet import is_quick_in_arrow, native_select
 from wayang_airflow.sql.dialects.duckdb import DUCKDB
 from wayang_airflow.sql.lowering import lower
 from wayang_airflow.sql.relation import Relation, from_select, new_name, table
@@ -106,7 +106,9 @@ class ColumnExecutor(Executor):
     def batches(self, data: Data) -> Iterator[pa.RecordBatch]:
         relation = self._relation(data)
         feeds, rows = self._take_feeds(relation), 0
-        feed = feeds.get(relation.name)
+        feed, op = feeds.get(relation.name), relation.op
+        if isinstance(op, ops.Read) and op.scan and is_quick_in_arrow(op.scan):
+            feed = BatchFeed(op.scan.batches, data, self._env)
         with closing(self._results(relation, feeds) if feed is None else feed.pass_by()) as batches:
             for batch in batches:
                 rows += batch.num_rows
@@ -174,8 +176,6 @@ class ColumnExecutor(Executor):
         if (select := native_select(scan)) is None:
             feed = BatchFeed(scan.batches, like, self._env)
             return self._over(feed, like)
-        assert scan.native is not None
-        self._database.prepare_for(scan.native)
         if scan.rows.lower == scan.rows.upper:
             self._measured.rows[op.id] = int(scan.rows.lower)
         return replace(from_select(select, op.type), op=op)

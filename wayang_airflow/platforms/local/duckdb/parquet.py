@@ -10,6 +10,12 @@ from wayang_airflow.sql.dialects.duckdb import DUCKDB, held_as, quoted
 # DuckDB takes every path for a glob, and has no way to escape all of these.
 _GLOB_SIGNS = frozenset("*?[\\")
 _OPTIONS = "can_have_nan = true, hive_partitioning = false"
+_FEW_FILES, _LARGE_FILE_BYTES = 32, 1 << 20
+
+
+def is_quick_in_arrow(scan: Scan) -> bool:
+    """Whether rows that no query needs are better read by the splits, which cost more only for each file."""
+    return not scan.remote and scan.files_read <= max(_FEW_FILES, scan.size // _LARGE_FILE_BYTES)
 
 
 def native_select(scan: Scan) -> str | None:
