@@ -174,8 +174,8 @@ def _cast_struct(values: pa.StructArray, target: pa.StructType, what: str) -> pa
     columns = [
         cast_exactly(children.pop(field.name, pa.nulls(len(values))), field.type, what) for field in target
     ]
-    if children:
-        raise pa.ArrowInvalid(f'there is no place for the field "{next(iter(children))}"')
+    for name in (name for name, child in children.items() if not types.is_null(child.type)):
+        raise pa.ArrowInvalid(f'there is no place for the field "{name}"')
     return pa.StructArray.from_arrays(columns, fields=list(target), mask=values.is_null())
 
 

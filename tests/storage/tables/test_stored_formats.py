@@ -1,6 +1,7 @@
 """Tables that an earlier release wrote. The run "sample" appended 1 and 2 to each, and "other" appended 9."""
 
 import shutil
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -42,3 +43,18 @@ def test_a_ledger_that_cannot_be_read_stops_the_write(make_plan, iceberg_table):
     plan = make_plan("local", iceberg_table.connections, {"wayang.core.run-key": "run"})
     with pytest.raises(WayangError, match="damaged"):
         iceberg_table.write(plan.load_collection([{"n": 1}]))
+
+
+def test_upkeep_spares_what_a_stored_marker_speaks_for(make_plan, tmp_path):
+    """A write on another machine began on version 0."""
+    plan, folder = make_plan("local"), tmp_path / "t"
+    for n in range(3):
+        plan.load_collection([{"n": n}]).write_delta_table(folder)
+    [marker] = (SAMPLES / "marker").iterdir()
+    (folder / "_wayang").mkdir(exist_ok=True)
+    shutil.copyfile(marker, folder / "_wayang" / marker.name)
+    run, _, write = marker.name.rpartition("-")
+    (folder / f"{run}-a-{write}-0.parquet").write_bytes(b"staged")
+    table = plan.delta_table(folder)
+    assert table.expire(timedelta())["versions_removed"] == 0
+    assert table.remove_orphans(timedelta())["files_removed"] == 0

@@ -188,7 +188,7 @@ def test_a_large_file_is_split_and_pruned_by_row_group(attempt, lake_table, monk
 
 def test_a_table_with_too_many_files_for_the_driver_to_open(attempt, lake_table, monkeypatch):
     monkeypatch.setattr("wayang_airflow.storage.tables.scanning._TablePlanner.MOST_LOCAL_FOOTERS", 1)
-    monkeypatch.setattr("wayang_airflow.storage.files.parquet.planning._FOOTERS_SAMPLED", 1)
+    monkeypatch.setattr("wayang_airflow.storage.files.parquet.planning.FOOTERS_SAMPLED", 1)
     lake_table.write(attempt().load_collection(pa.table({"p": [1, 2], "v": [3, 4]})), partition_by="p")
     assert lake_table.collect(attempt()) == [(1, 3), (2, 4)]
 

@@ -132,6 +132,16 @@ def test_sort_by_orders_each_file(target, attempt, monkeypatch, held):
         target.write(new, sort_by="cty")
 
 
+@pytest.mark.parametrize("options", [{}, {"mode": "upsert", "keys": "k", "sequence_by": "at"}])
+@on("iceberg", "delta")
+def test_a_new_column_with_no_type_is_added_once_it_has_one(target, attempt, options):
+    for k, value in enumerate([None, None, "0042"]):
+        new = rows(attempt(f"day {k}"), k=[k], at=[1], code=[value], parts=[[{"n": k, "code": value}]])
+        target.write(new, add_columns=True, **options)
+    found = sorted((r["k"], r["code"], r["parts"][0]["code"]) for r in target.records())
+    assert found == [(0, None, None), (1, None, None), (2, "0042", "0042")]
+
+
 @on("delta")
 def test_a_delta_tables_target_file_size_is_followed(target, plan):
     for size, merged in (("1kb", 0), ("1048576", 4)):

@@ -178,6 +178,9 @@ class DatabaseTarget(Target, Writer):
         for batch in self._db.read(self._table, self._with_partitions(columns), with_ids=to_remove):
             yield from (p for p in self._pieces(batch) if partitions is None or p.partition in partitions)
 
+    def pieces(self, conditions: Sequence[Expr]) -> list[Piece]:
+        return [Piece(self._table.sql, partial(self._db.read, self._table))]
+
     def former_appends(self, run_key: str, run: RunIdentity) -> list[FormerAppend]:
         return self.state.former_appends(run_key)
 

@@ -61,6 +61,22 @@ def has_type(arrow: pa.DataType) -> bool:
     return not types.is_null(arrow) and all(has_type(arrow.field(i).type) for i in range(arrow.num_fields))
 
 
+def without_untyped(columns: Iterable[pa.Field], present: Iterable[pa.Field]) -> list[pa.Field]:
+    """Without the columns and struct members that hold only NULL so far, unless they are `present`."""
+    old = {field.name: field.type for field in present}
+
+    def typed(given: pa.DataType, stored: pa.DataType | None) -> pa.DataType:
+        alike = stored if stored is not None and stored.id == given.id else None
+        if types.is_struct(given) and (members := without_untyped(given, alike or ())):
+            return pa.struct(members)
+        return (
+            pa.list_(typed(given.value_type, alike and alike.value_type)) if types.is_list(given) else given
+        )
+
+    kept = (column for column in columns if column.name in old or not types.is_null(column.type))
+    return [column.with_type(typed(column.type, old.get(column.name))) for column in kept]
+
+
 def untyped_column(column: str, target: str) -> PlanError:
     return PlanError(
         f'Column "{column}" has no type, since it holds only NULLs or empty lists (writing {target}). '

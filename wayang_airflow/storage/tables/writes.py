@@ -11,7 +11,8 @@ import pyarrow as pa
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.plan.sinks import PendingWrite, Sink, Writer
 from wayang_airflow.storage.tables.alterations import check_partitioned
-from wayang_airflow.storage.tables.columns import has_type, untyped_column
+from wayang_airflow.storage.tables.columns import has_type, untyped_column, without_untyped
+from wayang_airflow.storage.tables.fields import schema_of
 from wayang_airflow.storage.tables.model import Table
 from wayang_airflow.storage.tables.target import LakeTarget
 from wayang_airflow.storage.write.contract import TargetWrite
@@ -25,8 +26,11 @@ def begin_write(
     sink: Sink, table: Table, mode: WriteMode, env: JobEnvironment, columns: pa.Schema
 ) -> PendingWrite:
     version = table.load()
-    stored = [field.name for field in version.fields] if version else []
-    merge = Merge.of(mode, columns, stored, table.target) if mode.is_keyed and columns.names else None
+    stored = schema_of(version.fields if version else ())
+    if mode.add_columns:  # so a later write can add those that have no type yet
+        named = (column for column in columns if column.name in mode.named_columns)
+        columns = pa.schema(without_untyped(columns, [*named, *stored]) or columns)
+    merge = Merge.of(mode, columns, stored.names, table.target) if mode.is_keyed and columns.names else None
     columns = merge.schema if merge else columns
     if version is None:
         if mode.name == "delete":

@@ -18,7 +18,6 @@ from wayang_airflow.storage.write import checks, conflicts, reads, refusals, rer
 from wayang_airflow.storage.write.digests import Tally, TallyingWriter
 from wayang_airflow.storage.write.earlier import EarlierWrites, Settlement
 from wayang_airflow.storage.write.identity import RunIdentity
-from wayang_airflow.storage.write.keyed import hidden
 from wayang_airflow.storage.write.ledger import OWNERS, Entry, Ledger
 from wayang_airflow.storage.write.modes import WriteMode
 from wayang_airflow.storage.write.races import MOST_RACES, until_won
@@ -106,9 +105,11 @@ class TargetWrite(PendingWrite):
         if self._settlement.adds and mode.name != "error" and (self._rows or mode.name == "overwrite"):
             conflicts.check_unchanged(target, mode, self._where, self._columns.names, env)
         self._note_owners()
-        if mode.replaces_everything and target.counts is not None:
-            hidden.forget(target.state)
         adds, chosen = self._settlement.adds, self._riders.removals
+        if adds and mode.name in ("overwrite", "delete") and target.counts is not None:
+            from wayang_airflow.storage.write.keyed.erasure import erase
+
+            erase(target, mode, self._where, env)
         target.prepare(adds, chosen(target) if chosen and adds else self._settlement.removals)
 
     def _settle(self) -> Settlement:

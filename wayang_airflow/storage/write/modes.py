@@ -176,6 +176,12 @@ class WriteMode:
         return self.name not in ("append", "error") and (self.takes_changes or not self.sequence_by)
 
     @property
+    def named_columns(self) -> set[str]:
+        conditions = filter(None, (self.where, self.delete_when))
+        named = (*self.keys, *self.sequence_by, *(self.track or ()), *self.partition_by, *self.sort_by)
+        return {*named, *columns_of(*conditions)}
+
+    @property
     def takes_changes(self) -> bool:
         """Whether its rows are a table's changes, in which a delete is the old row itself."""
         return self.delete_when is not None and CHANGE in columns_of(self.delete_when)

@@ -180,7 +180,7 @@ class Target(ABC):
         """For a run that the state does not know."""
 
     def pieces(self, conditions: Sequence[Expr]) -> Sequence[Piece]:
-        """All that may hold rows which meet these bound conditions. Only a refresh asks."""
+        """All that may hold rows which meet these bound conditions."""
         raise NotImplementedError
 
     def read_each(

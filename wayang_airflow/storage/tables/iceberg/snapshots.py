@@ -158,7 +158,7 @@ class SnapshotWriter:
         with self._new_manifest(spec_id, change) as manifest:
             for entry in entries:
                 if entry.data_file.file_path in gone:
-                    manifest.delete(entry)
+                    manifest.delete(_without_statistics(entry))
                     self._count_removed(entry.data_file)
                 else:
                     manifest.existing(entry)
@@ -183,6 +183,16 @@ class SnapshotWriter:
         unique = uuid.UUID(uuid.uuid4().hex[: -len(change.write_id)] + change.write_id)
         self.written.append(f"{self._folder}/{pattern.format(unique)}")
         return self._io.new_output(self.written[-1])
+
+
+def _without_statistics(entry: ManifestEntry) -> ManifestEntry:
+    """The bounds of a removed file are values of its rows, and would outlast their erasure."""
+    kept = ("content", "file_path", "file_format", "partition", "record_count", "file_size_in_bytes")
+    return ManifestEntry.from_args(
+        sequence_number=entry.sequence_number,
+        file_sequence_number=entry.file_sequence_number,
+        data_file=DataFile.from_args(**{name: getattr(entry.data_file, name) for name in kept}),
+    )
 
 
 def _data_file(staged: StagedFile, schema: Schema, order_id: int | None) -> DataFile:

@@ -1,6 +1,6 @@
 """The events that no row of a table shows: deletes, and repeats of a version. They lie in its state.
 
-They are only ever added, as Parquet attachments that one part lists. A repeat keeps none of the tracked
+They are Parquet attachments that one part lists. A repeat keeps none of the tracked
 columns, which its version has. An event matters only to one that is no later than itself, so a write whose
 events are all newer reads no attachment.
 
@@ -28,7 +28,7 @@ from wayang_airflow.storage.write.target import Piece, batches_in
 if TYPE_CHECKING:
     import pyarrow.parquet as pq
 
-_EVENTS, _COLUMNS = "hidden events", "feed columns"
+EVENTS, COLUMNS = "hidden events", "feed columns"
 _UNPACKED_BYTES = 16 << 20
 _SMALL_BYTES, _MANY_SMALL = 256 << 10, 16
 _START_AGAIN = 'with mode="overwrite", which forgets the events so far'
@@ -64,32 +64,35 @@ class Packer:
     def flush(self) -> list[Packed]:
         """Gives all segments so far."""
         if self._waiting:
-            self._segments.append(_packed(pa.Table.from_batches(self._waiting), self._merge))
+            self._segments.append(packed(pa.Table.from_batches(self._waiting), self._merge.sequence[0]))
         self._waiting, self._waiting_bytes = [], 0
         return self._segments
 
 
-def _packed(events: pa.Table, merge: Merge) -> Packed:
+def packed(events: pa.Table, first: str) -> Packed:
+    """`first` is the first column of the sequence."""
     import pyarrow.parquet as pq
 
-    sink, moments = pa.BufferOutputStream(), events[merge.sequence[0]]
+    sink, moments = pa.BufferOutputStream(), events[first]
     pq.write_table(events, sink, compression="zstd", write_statistics=False)
     data, name = sink.getvalue().to_pybytes(), f"events-{secrets.token_hex(8)}"
     return Segment(attachment=name, size=len(data), type=_kind(moments), newest=_end(moments, "max")), data
 
 
-def forget(state: State) -> None:
-    """For a table that starts anew."""
-    for part in (_EVENTS, _COLUMNS):
-        try:
-            known = state.get(part)
-        except MissingState:
-            state.forget_missing(part)
-            known = None
-        if known or (known is None and state.has_gaps):
-            segments = known.get("segments", ()) if known and part == _EVENTS else ()
-            state.attached |= dict.fromkeys(segment["attachment"] for segment in segments)
-            state.put(part, {})
+def opened(state: State, segment: Segment, target: str) -> pq.ParquetFile:
+    import pyarrow.parquet as pq
+
+    data = state.attachment(name := segment["attachment"])
+    if data is None or len(data) != segment["size"]:
+        raise _lost(f"{name}, in which wayang-airflow keeps events, is gone or damaged.", target)
+    return pq.ParquetFile(pa.BufferReader(data))
+
+
+def _lost(cause: str, target: str) -> MissingState:
+    return MissingState(
+        f"{cause} So it is not known which keys of {target} were deleted, or which events it has had. "
+        f"Nothing was changed. Restore that from a copy, or write the table {_START_AGAIN}."
+    )
 
 
 class HiddenEvents:
@@ -101,7 +104,7 @@ class HiddenEvents:
         self.merge = merge
         self._known: dict[str, Any] = {}
         if merge.sequence:
-            self._known = self._load(_EVENTS, is_needed=mode.hides_events)
+            self._known = self._load(EVENTS, is_needed=mode.hides_events)
             self._complete(stored)
         self.segments: list[Segment] = self._known.get("segments", [])
         self._rule = {"mode": merge.mode, "keys": list(merge.keys), "sequence_by": list(merge.sequence)}
@@ -117,7 +120,7 @@ class HiddenEvents:
         segments = [s for s in self.segments if not all(_is_before(s, *each) for each in oldest)]
         keys = KeyFilter(self.merge.keys, batches_in(new, self.merge.keys) if segments else ())
         for segment in segments:
-            for batch in self._open(segment).iter_batches():
+            for batch in opened(self._state, segment, self.merge.target).iter_batches():
                 if (matches := keys.matches(batch)).any():
                     yield batch.filter(hashing.as_filter(matches))
 
@@ -131,15 +134,15 @@ class HiddenEvents:
         self._state.attached |= {segment["attachment"]: None for segment in gone}
         self._state.attached |= {segment["attachment"]: data for segment, data in added}
         segments = [*(s for s in self.segments if s not in gone), *(segment for segment, _ in added)]
-        self._state.put(_EVENTS, {**self._rule, "tracked": list(self.merge.tracked), "segments": segments})
+        self._state.put(EVENTS, {**self._rule, "tracked": list(self.merge.tracked), "segments": segments})
 
     def _load(self, part: str, is_needed: bool = False) -> dict[str, Any]:
         try:
             known = self._state.get(part)
         except MissingState as missing:
-            raise self._lost(str(missing)) from None
+            raise _lost(str(missing), self.merge.target) from None
         if known is None and self._state.has_gaps and is_needed:
-            raise self._lost(f"Some of what wayang-airflow kept with {self.merge.target} has been lost.")
+            raise _lost("Some of what wayang-airflow keeps with the table has been lost.", self.merge.target)
         return known or {}
 
     def _complete(self, stored: Collection[str]) -> None:
@@ -147,10 +150,10 @@ class HiddenEvents:
 
         If it kept the stored value, the row would depend on which of them had come before it.
         """
-        feeds, feed, given = self._load(_COLUMNS), ", ".join(self.merge.sequence), self.merge.schema.names
+        feeds, feed, given = self._load(COLUMNS), ", ".join(self.merge.sequence), self.merge.schema.names
         known = feeds.get(feed, [])
         if new := [name for name in given if name not in known]:
-            self._state.put(_COLUMNS, {**feeds, feed: [*known, *new]})
+            self._state.put(COLUMNS, {**feeds, feed: [*known, *new]})
         absent = [name for name in known if name in stored and name not in given]
         self.merge = self.merge.with_nulls(absent, self._mode.name == "scd2" and self._mode.track is None)
 
@@ -168,25 +171,9 @@ class HiddenEvents:
 
     def _united(self, segments: Iterable[Segment]) -> list[Packed]:
         alike: dict[pa.Schema, list[pa.Table]] = {}
-        for table in (self._open(segment).read() for segment in segments):
+        for table in (opened(self._state, segment, self.merge.target).read() for segment in segments):
             alike.setdefault(table.schema, []).append(table)
-        return [_packed(pa.concat_tables(tables), self.merge) for tables in alike.values()]
-
-    def _open(self, segment: Segment) -> pq.ParquetFile:
-        import pyarrow.parquet as pq
-
-        data = self._state.attachment(segment["attachment"])
-        if data is None or len(data) != segment["size"]:
-            raise self._lost(
-                f"{segment['attachment']}, in which wayang-airflow keeps events, is gone or damaged."
-            )
-        return pq.ParquetFile(pa.BufferReader(data))
-
-    def _lost(self, cause: str) -> MissingState:
-        return MissingState(
-            f"{cause} So it is not known which keys of {self.merge.target} were deleted, or which events it "
-            f"has had. Nothing was changed. Restore that from a copy, or write the table {_START_AGAIN}."
-        )
+        return [packed(pa.concat_tables(tables), self.merge.sequence[0]) for tables in alike.values()]
 
 
 def _kind(values: pa.Array | pa.ChunkedArray) -> str:
