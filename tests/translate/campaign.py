@@ -46,17 +46,17 @@ class Tally:
     differences: dict = field(default_factory=dict)
 
 
-def compare(functions, rows, load, dialect, tally):
-    """`load()` gives a plan, and the rows as its DataQuanta."""
-    translated = [(f, translation) for f in functions if (translation := _translation(f, dialect))]
+def compare(functions, rows, load, dialect, tally, documents=generator.DOCUMENTS[:1]):
+    """`load()` gives a plan, and the rows as its DataQuanta. `documents` stand for the first rows' JSON."""
+    translated = [(f, translation) for f in functions if (translation := _translation(f, dialect, documents))]
     tally.refused += len(functions) - len(translated)
     for start in range(0, len(translated), _FUNCTIONS_A_JOB):
         _compare(translated[start : start + _FUNCTIONS_A_JOB], elements_of(rows), load, tally)
 
 
-def _translation(function, dialect):
+def _translation(function, dialect, documents):
     try:
-        found = operators.translate_map(Udf(function, sample=lambda _: generator.DOCUMENTS[:1]), ROW_TYPE)
+        found = operators.translate_map(Udf(function, sample=lambda _: documents), ROW_TYPE)
         Renderer(table("t", ROW_TYPE), [*found.values, found.guard or terms.FALSE], Count(None), dialect)
     except (Raises, Refusal, Unsupported, RecursionError):
         return None

@@ -55,16 +55,18 @@ FORMS = {
         "<function>(<int>)", "<@function>(<int>)", "next(<@iterator>)", "next(<iterator>, -1)", "<@dict>['a']", "<@dict>.get(<str>[:1], 0)", "<@dict>.setdefault('b', <int>)",
         "<@box>.count", "<@box>.bump(<int>)", "<@box>.size", "<point>.a", "<@point>.b", "<point>.weight()", "(<=int> := <int>)", "push(<@ints>, <int>)", "push(<@list>, <str>)",
         "first_long(<words>, <int>)", "<@list>.count(<str>)", "<time>.hour", "int(math.log(abs(<int>) + 1, 2))", "math.ceil(math.log2(abs(<int>) + 1))",
-        "<json>['n']", "<json>.get('n', <int>)", "<json>['o']['n']", "sum(<json>['l'])", "sum(each.get('n', 0) for each in <json>['m'])",
+        "<json>['n']", "<json>.get('n', <int>)", "<json>['o']['n']", "sum(<json>['l'])", "sum(i * len(each['s']) for i, each in enumerate(<json>['m']))", "sum(each.get('n', 0) for each in <json>['m'])",
+        "int(Decimal(<str>) * <int>)", "len(Counter(<words>))", "int.from_bytes(<str>[:3].encode(), 'big')", "int(np.clip(<int>, 0, 5))", "(<time> + relativedelta(months=<int> % 30)).day",
         "zlib.crc32(<str>.encode())", "ord(<str>)", "(2 ** (<int> % 70))", "len(<url>.path)", "len(parse_qs(<str>).get('a', <list>))", "int(<str>, 36)", "datetime.strptime(<str>, '%y').year",
     ],
     "str": ["(<str> + <str>)", "<str>.upper()", "<str>[:2]", "str(<int>)", "(<str> if <bool> else <str>)", "'-'.join(<words>)", "(<@list>[-1] if <@list> else '')", "next(iter(<words>), '')", "(<=str> := <str>)",
         "<json>['s']", "str(<json>.get('x'))", "<json>.get('o', {}).get('s', '')", "'/'.join(each['s'] for each in <json>['m'])",
-        "<url>.netloc", "<str>[::2]", "'/'.join(<list>[::2])", "str(<time> - <time>)", "<url>[2]", "<str>.center(5)", "f'{<int>:x}'", "json.dumps([<int>, <@dict>])", "b64encode(<str>.encode()).decode()", "''.join(re.match(r'(.)([^,]*)(,)?', <str>).groups()[:2])",
+        "str((<decimal> / <int>).quantize(Decimal('0.01')))", "str(round(Decimal(str(<float>)), 1))", "f'{<str>!r}'", "next(csv.reader([<str>]))[-1]", "max(<list>, key=len)", "Counter(<str>).most_common(1)[0][0]",
+        "<url>.netloc", "<url>.scheme", "<url>.path", "<url>.fragment", "str(<url>.hostname)", "<json>['m'][<int>]['s']", "<str>[::2]", "'/'.join(<list>[::2])", "str(<time> - <time>)", "<url>[2]", "<str>.center(5)", "f'{<int>:x}'", "json.dumps([<int>, <@dict>])", "b64encode(<str>.encode()).decode()", "''.join(re.match(r'(.)([^,]*)(,)?', <str>).groups()[:2])",
         r"'|'.join(re.search(r'(a*)(\(*)((\w)([^,]*))(,*)(\d*)', <str>).groups())",
     ],
     "json": ["json.loads(TEXTS[<int> % len(TEXTS)])"],
-    "url": ["urlparse(<str>)", "urlparse('//' + <str>)", "(<url> if <bool> else <url>)"],
+    "url": ["urlparse(<str>)", "urlparse('//' + <str>)", "urlsplit(<str>)", "urlsplit(<str> + ':' + <str>)", "(<url> if <bool> else <url>)"],
     "float": ["(<float> + <float>)", "(<float> * <int>)", "sum([<float>, <float>, <float>])", "sum((<float> for i in <numbers> if <bool i:int>), 0.0)", "(<float> if <bool> else <float>)"],
     "bool": [
         "(<int> < <int>)", "(<int> == <int>)", "(<str> == <str>)", "(<float> < <float>)", "(<bool> and <bool>)", "(<bool> or <bool>)", "(not <bool>)", "bool(<@list>)", "(not <@ints>)",
@@ -72,7 +74,7 @@ FORMS = {
         "any(<bool word:str> for word in <words>)", "all(<bool i:int> for i in <numbers>)", "(<point> == <point>)", "(<@point> in [<point>, <point>])", "isinstance(<point>, Labelled)",
         "(Labelled(1, 2, <int>) == Labelled(1, 2, <int>))", "(Cached(1, 2).noting(<int>) == Cached(1, 2).noting(<int>))", "(<time> < <time>)",
         "('n' in <json>)", "bool(<json>.get('o'))", "(<json>['b'] is True)",
-        "pd.isna(<float>)", "pd.notnull(<str>)", "(not np.isnan(<float>))", "bool(np.isfinite(<float>))", "bool(<url>.hostname)",
+        "pd.isna(<float>)", "pd.notnull(<str>)", "(not np.isnan(<float>))", "bool(np.isfinite(<float>))", "bool(<url>.hostname)", "(Decimal(<str>) > <int>)", "(<decimal> / 3 == <decimal>)",
     ],
     "list": [
         "[<str>, <str>]", "list(<words>)", "[<str word:str> for word in <words>]", "[word for word in <words> if <bool word:str>]", "(<list> + <list>)", "<@list>[:]", "<@list>.copy()",
@@ -128,17 +130,20 @@ GROUP_FORMS = [
 
 #: What the forms call.
 HEADER = """\
+import csv
 import zlib
 from base64 import b64encode
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial, reduce
 from itertools import chain
 from typing import NamedTuple
-from urllib.parse import parse_qs, urlparse
+from urllib.parse import parse_qs, urlparse, urlsplit
 
 import numpy as np
 import pandas as pd
+from dateutil.relativedelta import relativedelta
 
 def same(value):
     return value

@@ -200,3 +200,16 @@ def test_other_changes_translate(duckdb_plan):
 def test_a_copy_of_a_dict_keeps_its_class(duckdb_plan, function):
     [found] = duckdb_plan.load_collection([1]).map(function).collect()
     assert type(found) is type(function(1))
+
+
+def test_a_map_may_change_the_dict_that_it_is_given(engine_plan):
+    def cleaned(row):
+        row["name"] = row["name"].strip()
+        row["n"] = row.pop("count") * 2
+        return row
+
+    rows = [{"name": " a ", "count": 1}, {"name": "b", "count": 2**62}]
+    assert as_bag(engine_plan.load_collection(rows).map(cleaned).collect()) == as_bag(
+        map(cleaned, map(dict, rows))
+    )
+    assert rows[0] == {"name": " a ", "count": 1}

@@ -15,7 +15,7 @@ from tests.translate.comparing import (
     ran_in_engine,
 )
 
-STAY_PYTHON = {"unit_share": "`/` on Decimals"}
+STAY_PYTHON = {"unit_share": "a Decimal whose digits differ"}
 # The last bits of a sine or a logarithm may differ.
 DIGITS = {"haversine": 13, "log_fare": 13}
 
@@ -53,7 +53,7 @@ def test_everyday_functions_give_pythons_answers_and_most_translate(duckdb_plan)
         assert as_bag(found) == as_bag(expected), function.__code__.co_firstlineno
         [entry] = entries_with_functions(duckdb_plan)
         shares["Python" if entry["runs_python"] else "in part" if entry["note"] else "whole"] += 1
-    assert shares == {"whole": 66, "in part": 20, "Python": 14}
+    assert shares == {"whole": 69, "in part": 21, "Python": 10}
 
 
 def test_real_functions_give_the_types_that_their_translations_promise(make_plan):

@@ -152,3 +152,14 @@ def test_no_generated_function_of_a_group_differs_from_python(duckdb_plan, tmp_p
             assert as_bag(results.collect()) == wanted, function.source
             in_engine += ran_in_engine(duckdb_plan)
     assert in_engine > 25
+
+
+@pytest.mark.parametrize("zero", [-0.0, [1.5, -0.0]])
+def test_the_best_row_keeps_the_sign_of_a_zero(sql_plan, zero):
+    rows = [Record(k=n % 2, n=n, x=zero) for n in range(4)]
+    groups = sql_plan.load_collection(rows).group_by_key(by_k)
+    assert as_bag(groups.map(lambda g: max(g, key=lambda r: (r.k, r.n))).collect()) == as_bag(rows[2:])
+    reduced = sql_plan.load_collection(rows).reduce_by_key(
+        by_k, lambda a, b: max(a, b, key=lambda r: (r.k, r.n))
+    )
+    assert as_bag(reduced.collect()) == as_bag(rows[2:])

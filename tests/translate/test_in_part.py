@@ -1,21 +1,25 @@
 """A library call that has no translation is made from within the query, and the rest stays in the engine."""
 
 import base64
+import csv
 import hashlib
 import html
 import ipaddress
 import json
+import random
 import re
 import statistics
 import unicodedata
 import uuid
 import zlib
 from datetime import datetime
-from urllib.parse import parse_qs, urlparse
+from decimal import Decimal
+from urllib.parse import parse_qs, urlparse, urlsplit
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pytest
+from dateutil.relativedelta import relativedelta
 
 from tests.translate.comparing import as_bag, entries_with_functions, in_plan, in_python, ran_in_engine
 from wayang_airflow import FunctionError, Record
@@ -72,6 +76,11 @@ CASES = {
     "a look-behind": ("map", lambda r: re.sub(r"(?<=a)\s", "_", r.text)),
     "a median": ("map", lambda r: statistics.median([r.n / 2, 3.5, 9.0])),
     "operators": ("map", lambda r: (3 ** (r.n % 9), r.text[::2], str(r.at - datetime(2024, 1, 1)))),
+    "Decimals": ("map", lambda r: (Decimal(str(r.n / 8)) / 3).quantize(Decimal("0.01"))),
+    "a comparison": ("filter", lambda r: Decimal(r.n) / 7 > 2),
+    "a month on": ("map", lambda r: r.at + relativedelta(months=r.n)),
+    "a line of CSV": ("flat_map", lambda r: next(csv.reader([r.url], delimiter="/"))),
+    "a key function": ("map", lambda r: max(r.url.split("/"), key=len)),
     "a network": ("filter", lambda r: ipaddress.ip_address(r.n) in ipaddress.ip_network("0.0.0.0/28")),
     "a filter": ("filter", lambda r: zlib.adler32(html.escape(r.text).encode()) % 2 == r.n % 2),
     "a list": ("flat_map", lambda r: r.text.splitlines()),
@@ -114,6 +123,20 @@ def test_the_call_gets_only_its_columns_and_only_the_rows_that_reach_it(duckdb_p
     assert hashed.filter(lambda r: r.h > 0).map(lambda r: r.n).reduce(max).collect() == [39]
     assert ran_in_engine(duckdb_plan)
     assert sorted(given) == sorted((r.url,) for r in ROWS if r.n > 10 and r.n % 2)
+
+
+def test_the_parts_of_a_url_are_translated_whole(sql_plan):
+    def parts(url):
+        try:
+            found = urlsplit(url)
+            return found.scheme, found.netloc, found.hostname, found.path, found.query, urlparse(url).path
+        except ValueError:
+            return ("",) * 6
+
+    chance, pieces = random.Random(1), [*"//:?#@;.[%é 1aA", "//", "://", "http", "\n"]
+    urls = ["".join(chance.choices(pieces, k=chance.randint(0, 7))) for _ in range(3000)]
+    assert as_bag(sql_plan.load_collection(urls).map(parts).collect()) == as_bag(map(parts, urls))
+    assert not translate_map(Udf(parts), Scalar(pa.string())).python_calls
 
 
 def test_a_result_of_another_type_than_the_guess_is_kept(duckdb_plan):

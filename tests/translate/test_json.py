@@ -21,18 +21,49 @@ LOOK_UPS = [
     *(f"d.get('{key}')" for key in "nxsbz"),
     *("d['o']['n']", "d.get('o', {}).get('s', '')", "bool(d.get('o'))", "'n' in d", "bool(d)", "len(d['l'])"),
     *("[each['s'] for each in d['m']]", "sum(each.get('n', 0) for each in d.get('m', []))", "1"),
+    *(
+        "d['m'][-1]['s']",
+        "[f\"{i}{each.get('n')}\" for i, each in enumerate(d['m'])]",
+        "d['l'][0]",
+        "d.get('s', '-')",
+    ),
+    *(
+        "(d.get('n'), d.get('s'), d.get('x'))",
+        "str(d['n'])",
+        "(d.get('o') or {}).get('n')",
+        "str(d.get('x', 0))",
+    ),
 ]
+#: The first rows, by which the other rows are read.
+SAMPLES = {
+    "one": generator.DOCUMENTS[:1],
+    "with keys missing": [generator.DOCUMENTS[0], '{"o": {}, "m": [{}]}', "{}"],
+    "with nulls": [
+        generator.DOCUMENTS[0],
+        '{"n": null, "x": null, "s": null, "b": null, "o": null, "l": [null], "m": [null]}',
+    ],
+    "of mixed types": [generator.DOCUMENTS[0], '{"n": "1", "x": 1, "s": true, "b": 1.5, "l": [1.5]}'],
+    "in other orders": [
+        generator.DOCUMENTS[0],
+        '{"z": 1, "s": "a", "y": [], "x": 1.0, "n": 1}',
+        '{"n": null}',
+    ],
+}
 
 
-def test_no_hostile_document_is_read_otherwise_than_by_python(duckdb_plan, tmp_path):
+@pytest.mark.parametrize("samples", SAMPLES.values(), ids=SAMPLES)
+def test_no_hostile_document_is_read_otherwise_than_by_python(duckdb_plan, tmp_path, samples):
     sources = [
         f"def f{number}(r):\n    d = json.loads(TEXTS[r.n])\n    return {look_up}\n"
         for number, look_up in enumerate(LOOK_UPS)
     ]
     rows, tally = generator.rows(1, len(generator.DOCUMENTS)), campaign.Tally()
     functions = generator.load(sources, tmp_path)
-    campaign.compare(functions, rows, lambda: (duckdb_plan, duckdb_plan.load_collection(rows)), DUCKDB, tally)
-    assert (list(tally.differences.values()), tally.refused) == ([], 0)
+    campaign.compare(
+        functions, rows, lambda: (duckdb_plan, duckdb_plan.load_collection(rows)), DUCKDB, tally, samples
+    )
+    assert list(tally.differences.values()) == []
+    assert tally.refused == (12 if samples is SAMPLES["of mixed types"] else 0)
     assert tally.answered > 200
 
 

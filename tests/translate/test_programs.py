@@ -345,10 +345,10 @@ def test_no_generated_program_differs_from_python(sql_plan, sql_engine, tmp_path
 
 @pytest.mark.slow
 def test_a_fault_in_the_interpreter_is_found_and_shrunk(duckdb_plan, tmp_path, monkeypatch):
-    monkeypatch.setattr(Interpreter, "on_Break", Interpreter.on_Continue)
+    monkeypatch.setattr(Interpreter, "on_AugAssign", Interpreter.on_Pass)
     trial = program_campaign.Trial(duckdb_plan, "local.arrow", 1, tmp_path)
-    drawn = [program for program in programs.draw(1, 1500) if "break" in str(program)]
+    drawn = [program for program in programs.draw(1, 300) if "+=" in str(program)]
     [(program, difference), *_] = trial.differences(drawn, campaign.Tally())
     shrunk = trial.shrunk(program, difference)
-    assert "break" in shrunk
+    assert "+=" in shrunk
     assert len(shrunk.splitlines()) < min(len(difference.splitlines()), 14)

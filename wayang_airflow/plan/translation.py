@@ -10,13 +10,18 @@ from typing import Any, Literal
 import pyarrow as pa
 
 from wayang_airflow.core.errors import PlatformError, WayangError
-from wayang_airflow.expressions.nodes import Expr, Lit, postorder
+from wayang_airflow.expressions.nodes import Call, Expr, Lit, postorder
 from wayang_airflow.types.arrays import array_of
 from wayang_airflow.types.codec import exact_type, item_columns, python_values
 from wayang_airflow.types.elements import Composite, ElementType, Scalar
 
 #: A bound expression whose calls are all `in_domain`, so that it never fails. `translate.terms` makes them.
 Term = Expr
+
+
+def term_of(function: str, type: pa.DataType, *args: Term) -> Term:
+    """For those who write a translation as SQL, and need nothing simplified."""
+    return Call(function, args, type, in_domain=True)
 
 
 @dataclass(frozen=True, eq=False)

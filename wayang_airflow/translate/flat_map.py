@@ -21,7 +21,7 @@ _ITEM = "\x1fitem"
 
 def translate_flat_map(udf: Udf, type: ElementType) -> Translation:
     t = Interpreter(may_call_python=True)
-    entry = _as_one(t, sequences.in_any_order(t, t.apply(udf, elements.symbolic(type))))
+    entry = _as_one(t, sequences.in_any_order(t, t.apply(udf, elements.symbolic(type), owns_dicts=True)))
     loop = entry.loop
     assert loop is not None
     with t.looping(loop):

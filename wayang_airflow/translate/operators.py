@@ -25,7 +25,7 @@ from wayang_airflow.translate.flat_map import translate_flat_map
 from wayang_airflow.translate.group_map import translate_group_map
 from wayang_airflow.translate.interpreter import elements
 from wayang_airflow.translate.interpreter.calls import Interpreter
-from wayang_airflow.translate.library import comparisons, json_values
+from wayang_airflow.translate.library import comparisons
 from wayang_airflow.translate.reducers import null_aware, recognition
 from wayang_airflow.translate.refusal import JsonResult, Raises, Refusal
 from wayang_airflow.translate.values import kind_of
@@ -68,8 +68,7 @@ def _translated(op: Operator, name: str, udf: Udf) -> Udf:
         if type.has_objects:
             raise Refusal("its input is Python objects, not columns")
         sample = functools.partial(sampling.first_texts, source)
-        translation = _placed(translator, replace(udf, sample=sample), type)
-        return replace(udf, translation=_parsing_once(translation))
+        return replace(udf, translation=_placed(translator, replace(udf, sample=sample), type))
     except Refusal as refusal:
         note, udf = refusal.note, replace(udf, gives_json=isinstance(refusal, JsonResult))
     except RecursionError:
@@ -78,17 +77,6 @@ def _translated(op: Operator, name: str, udf: Udf) -> Udf:
         _log.debug("Translating the function of %s failed.", op.place, exc_info=True)
         note = f"a fault in the translator ({error.__class__.__name__})"
     return replace(udf, note=note)
-
-
-def _parsing_once(translation: Translation) -> Translation:
-    if translation.guard is None:  # any text may fail to parse
-        return translation
-    explosion = translation.explosion
-    more = [explosion.items, explosion.keep] if explosion else []
-    guard, *values = json_values.parsed_once([translation.guard, *translation.values, *more])
-    if explosion is not None:
-        explosion = replace(explosion, keep=values.pop(), items=values.pop())
-    return replace(translation, guard=guard, values=tuple(values), explosion=explosion)
 
 
 def _placed(translator: Translator, udf: Udf, type: ElementType) -> Translation:
@@ -128,13 +116,13 @@ def _translator(op: Operator, name: str) -> Translator:
     raise Refusal("it takes a whole partition")
 
 
-def _read(udf: Udf, type: ElementType) -> tuple[Interpreter, Any]:
+def _read(udf: Udf, type: ElementType, owns_dicts: bool = False) -> tuple[Interpreter, Any]:
     t = Interpreter(may_call_python=True)
-    return t, t.apply(udf, elements.symbolic(type))
+    return t, t.apply(udf, elements.symbolic(type), owns_dicts=owns_dicts)
 
 
 def translate_map(udf: Udf, type: ElementType) -> Translation:
-    t, result = _read(udf, type)
+    t, result = _read(udf, type, owns_dicts=True)
     result_type, values = elements.columns(t, result, "result")
     return Translation(result_type, tuple(values), t.final_guard, copied=_copied(t, result_type, values))
 

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
+from wayang_airflow.translate.json_layout import JsonLayout
 from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.translate.terms import FALSE, TRUE, both, either, negate, parts
 from wayang_airflow.translate.values import (
@@ -61,6 +62,8 @@ class Trace(ABC):
         self.may_call_python = False
         #: Gives some of the input's texts, for the names of the columns that a text is made from.
         self.sample: Callable[[Collection[str]], Sequence[str]] = lambda names: ()
+        #: For each text that `json.loads` gets, by those same names.
+        self.json_layouts: dict[frozenset[str], JsonLayout] = {}
         self._steps = 0
         self._variables = 0
         self._repeats: list[_Repeat] = []
@@ -194,9 +197,12 @@ class Trace(ABC):
                 raise Refusal("a loop over a list of unknown length that reads the list which it fills")
         finally:
             self._repeats.pop()
-            odd = either(*(both(*(p for p in guard if p not in self.path)) for guard in self.guards[count:]))
+            found = [both(*(p for p in guard if p not in self.path)) for guard in self.guards[count:]]
             del self.guards[count:]
-            if odd is not FALSE:
+            # What is the same in every turn is tested once.
+            alike = either(*(each for each in found if loop.item.value not in each.variables))
+            self.guard(both(alike, terms.test("exists", loop.items, loop.item, TRUE)))
+            if (odd := either(*(each for each in found if loop.item.value in each.variables))) is not FALSE:
                 self.guard(terms.test("exists", loop.items, loop.item, odd))
 
     def lazily(self, make: Callable[[], Items], sources: Sequence[Any], looks_inside: bool = True) -> Items:

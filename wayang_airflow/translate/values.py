@@ -10,7 +10,7 @@ import itertools
 import re
 import types as python_types
 import zoneinfo
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -21,6 +21,7 @@ from pyarrow import types
 from wayang_airflow.plan.python_calls import PythonCall
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
+from wayang_airflow.translate.json_layout import JsonLayout
 from wayang_airflow.translate.refusal import Refusal
 from wayang_airflow.translate.terms import FALSE, TRUE, both, choose, either, negate
 from wayang_airflow.types.equality import is_generated
@@ -140,6 +141,14 @@ class Items(Symbolic):
         self._entries += [entry.where(condition, loop) for entry in new]
 
 
+class JsonList(Items):
+    """`read` gives the value that an item of the list `column` stands for."""
+
+    def __init__(self, entry: ConditionalItem, column: Term, read: Callable[[Term], Any]) -> None:
+        super().__init__([entry])
+        self.column, self.read = column, read
+
+
 @dataclass(eq=False)
 class Mixed(Symbolic):
     """Values that share no column type. Exactly one of the conditions holds."""
@@ -169,6 +178,8 @@ class PythonValue(Symbolic):
     #: Where it was made, and the rows on which that failed.
     path: tuple[Term, ...]
     failure: Term
+    #: Those that the engine can compute by itself.
+    attributes: Mapping[str, Term] = dataclasses.field(default_factory=dict)
 
     @property
     def kind(self) -> str:  # type: ignore[override]
@@ -176,23 +187,20 @@ class PythonValue(Symbolic):
 
 
 @dataclass(eq=False)
-class Testable(Symbolic):
+class NumpyBool(Symbolic):
     """No column holds it, but an engine can tell whether it is true."""
 
     holds: Term
-
-
-class NumpyBool(Testable):
     kind = "NumPy value"
 
 
 @dataclass(eq=False)
-class JsonObject(Testable):
-    """A dict from `json.loads`: what is at `path` in a text. `samples` are such dicts from the first rows."""
+class JsonObject(Symbolic):
+    """A dict from `json.loads`. The struct `value` has the keys that the function looks up."""
 
-    document: Term
-    path: str
-    samples: list[Any]
+    value: Term
+    layout: JsonLayout
+    may_be_empty: Term
     kind = "JSON value"
 
 

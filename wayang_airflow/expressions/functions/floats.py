@@ -102,4 +102,6 @@ FUNCTIONS = [
         sql=_compared_with("(abs({0}) < {1})", math.inf),
     ),
     Function("is_negative_zero"),
+    # Of a list, a struct or a map.
+    Function("may_hold_negative_zero"),
 ]

@@ -1,15 +1,14 @@
-"""JSON as translated functions read it. A path is a literal in JSONPath, and a value is JSON text."""
+"""JSON as translated functions read it."""
 
 from __future__ import annotations
 
 from wayang_airflow.expressions.functions.entry import Function
 
 FUNCTIONS = [
-    # (text, list of paths): the value at each, or NULL where there is none. NULL for a text that is not JSON.
-    Function("json_values"),
-    # (text, path of an object, key): whether the object has the key more than once.
-    Function("json_repeats"),
-    # The items of a list, and the text that a string stands for.
-    Function("json_items"),
+    # (text, pattern in RE2's syntax): whether the whole text matches.
+    Function("json_fits"),
+    # (text, structure as DuckDB's from_json takes it): a struct, or NULL for a text that is not JSON.
+    Function("json_parsed"),
+    # The text that a string in JSON stands for.
     Function("json_text"),
 ]

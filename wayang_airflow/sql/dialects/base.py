@@ -56,6 +56,8 @@ class Dialect:
     hashed: ClassVar[str | None] = None
     #: An executor should keep a relation whose `depth` is past this, and go on from the result.
     deepest: ClassVar[int] = 60
+    #: Whether `min_by` and `max_by` are much quicker on one struct than on each of its fields.
+    picks_rows_as_structs: ClassVar[bool] = False
     #: Whether a running query can hand a row to a function in this process.
     calls_python: ClassVar[bool] = False
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -199,7 +200,7 @@ def _join(site: Site) -> str:
 
 def python_function(arrow: pa.DataType) -> str:
     """The function that a connection must have for the Python calls of this type."""
-    return "wayang_call_" + DUCKDB.type_name(arrow.field("value").type).replace("[]", "_list")
+    return "wayang_call_" + re.sub(r"\W", "_", DUCKDB.type_name(arrow.field("value").type))
 
 
 def _captures(site: Site) -> str:
@@ -237,20 +238,6 @@ def _json_members(site: Site) -> str:
     return _from_json(site, f"[{pointers}]", "[{]") if pointers else _from_json(site, "'$[*]'", r"\[")
 
 
-def _parsing(site: Site, call: str) -> str:
-    """NULL for a text that is not JSON. An item of a list has been parsed already."""
-    return site.fill(call if site.call.variables else f"TRY({call})")
-
-
-def _json_repeats(site: Site) -> str:
-    """Searching the text first spares most documents a second parse."""
-    key = site.dialect.text(f'"{site.value(2)}"')
-    is_twice = f"strlen({{0}}) - strlen(replace({{0}}, {key}, '')) > strlen({key}) OR contains({{0}}, '\\u')"
-    keys = _parsing(site, "json_keys({0}, {1})")
-    found = f"len(list_filter({keys}, lambda key: key = {site.args[2]}))"
-    return f"CASE WHEN {site.fill(is_twice)} THEN coalesce({found} > 1, FALSE) ELSE FALSE END"
-
-
 def _case(macro: str, in_domain: str) -> Callable[[Site], str]:
     return lambda site: site.fill(in_domain if site.call.in_domain else f"{macro}({{0}})")
 
@@ -260,6 +247,7 @@ class DuckDbDialect(Dialect):
     types = TYPES
     patterns = "re2"
     calls_python = True
+    picks_rows_as_structs = True
     failure_is_pinned = True
     stores_steps = True
     joins: ClassVar[Mapping[str, str]] = {
@@ -272,11 +260,9 @@ class DuckDbDialect(Dialect):
     functions: ClassVar[Mapping[str, Rule | None]] = {
         "in_list": _in_list,
         "python_call": lambda site: site.fill(python_function(site.call.type) + "({args})"),
-        "json_values": lambda site: f"CAST({_parsing(site, 'json_extract({0}, {1})')} AS VARCHAR[])",
-        "json_repeats": _json_repeats,
-        "json_items": "CAST(json_extract({0}, '$[*]') AS VARCHAR[])",
-        "json_text": r"CASE WHEN contains({0}, '\') THEN json_extract_string({0}, '$') "
-        "ELSE substring({0}, 2, greatest(length({0}) - 2, 0)) END",
+        "json_fits": "regexp_full_match({0}, {1})",
+        "json_parsed": "CAST(TRY(from_json({0}, {1})) AS {type})",
+        "json_text": "json_extract_string({0}, '$')",
         "regex_captures": _captures,
         "hex_int": "CAST('0x' || {0} AS BIGINT)",
         "grouped_text": "format('{{:,}}', {0})",
@@ -296,6 +282,7 @@ class DuckDbDialect(Dialect):
         "is_nan": "isnan({0})",
         "is_finite": "isfinite({0})",
         "is_negative_zero": "(abs({0}) = 0 AND signbit({0}))",
+        "may_hold_negative_zero": r"regexp_matches(CAST({0} AS VARCHAR), '-0\.0\b')",
         "median": "median({0})",
         "last_not_null": "last_value({0} IGNORE NULLS){over}",
         "min_by": best_by("arg_min_null", "row"),

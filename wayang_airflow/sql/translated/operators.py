@@ -10,16 +10,17 @@ from dataclasses import replace
 import pyarrow as pa
 
 from wayang_airflow.expressions.binder import bind
-from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit, conjuncts, postorder, walk, with_args
+from wayang_airflow.expressions.nodes import Col, Expr, Lit, conjuncts, postorder, walk, with_args
 from wayang_airflow.expressions.values import BOOLEAN, INT64, Unsupported, type_of
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import ColumnKey, Key, Udf
-from wayang_airflow.plan.translation import GuardTripped, Term, Translation, TranslationFailed
+from wayang_airflow.plan.translation import GuardTripped, Term, Translation, TranslationFailed, term_of
 from wayang_airflow.sql import steps
 from wayang_airflow.sql.dialects.base import Dialect
 from wayang_airflow.sql.python_callback import TICKETS, PythonCallback
 from wayang_airflow.sql.relation import Relation, new_name
-from wayang_airflow.sql.rendering import LARGEST_INLINED
+from wayang_airflow.sql.rendering import LARGEST_INLINED, Renderer
+from wayang_airflow.sql.translated import best_rows
 from wayang_airflow.sql.translated.guards import GuardedSteps, translation_of
 from wayang_airflow.types.elements import Composite, ElementType, records_of
 from wayang_airflow.types.record import Record
@@ -78,9 +79,9 @@ class _Lowering(GuardedSteps):
     def filter(
         self, source: Relation, translation: Translation, callback: PythonCallback | None = None
     ) -> Relation:
-        [holds], guard = translation.values, self._needed(translation.guard)
-        renderer = self._renderer(source, [holds], guard)
-        verdict, derived, rows = renderer[holds].text, renderer[holds].derived, renderer.source()
+        [condition], guard = translation.values, self._needed(translation.guard)
+        renderer = self._renderer(source, [condition], guard)
+        verdict, derived, rows = renderer[condition].text, renderer[condition].derived, renderer.source()
         if guard is not None:
             rows, verdict = self._with_verdict(rows, renderer[guard].text, verdict, callback)
         elif derived.fallible or derived.size > LARGEST_INLINED or self.op.calls_python is False:
@@ -111,8 +112,8 @@ class _Lowering(GuardedSteps):
             # A row has items or tickets, never both, and the two lists are exploded side by side.
             items.append(Col("\x1fticket", INT64))
             lists.append(Lit(None, TICKETS))
-            has_ticket = _term("not", BOOLEAN, _term("is_null", BOOLEAN, items[-1]))
-            keep = keep if keep == _TRUE else _term("or", BOOLEAN, has_ticket, keep)
+            has_ticket = term_of("not", BOOLEAN, term_of("is_null", BOOLEAN, items[-1]))
+            keep = keep if keep == _TRUE else term_of("or", BOOLEAN, has_ticket, keep)
         values, trusted = [*carried, *lists], [callback is not None] * len(carried)
         rows = self._project(source, values, _row(values), translation.guard, trusted, callback)
         rows = self._exploded(rows, list(carried.values()), items)
@@ -127,7 +128,7 @@ class _Lowering(GuardedSteps):
         """The columns after the carried ones are lists of these items."""
         count = len(carried)
         lists = [
-            _term("explode", item.type, each) for each, item in zip(steps.leaves(rows.type)[count:], items)
+            term_of("explode", item.type, each) for each, item in zip(steps.leaves(rows.type)[count:], items)
         ]
         renderer = self._renderer(rows, lists)
         exploded = [f"{renderer[each].text} AS {name}" for each, name in zip(lists, rows.columns[count:])]
@@ -183,7 +184,7 @@ class _Lowering(GuardedSteps):
         results = [
             column[each.args[0]]
             if each.function == "first" and each.args[0] in keys
-            else _term(each.function, each.type, *(column[arg] for arg in each.args))
+            else term_of(each.function, each.type, *(column[arg] for arg in each.args))
             for each in totals
         ]
         grouped = self._grouped(rows, len(keys), results, steps.row_type(totals, "a"))
@@ -195,7 +196,7 @@ class _Lowering(GuardedSteps):
             # Equal floats may differ in sign, and a group keeps neither.
             column[value]
             if value in keys and fold != "sum" and not pa.types.is_floating(value.type)
-            else _term(
+            else term_of(
                 _FOLDS.get(fold, fold),
                 field.type,
                 column[value],
@@ -209,9 +210,16 @@ class _Lowering(GuardedSteps):
         groups = [
             self.dialect.key(name, field.type) for name, field in zip(rows.columns[:count], rows.type.schema)
         ]
-        by_name, items, renderer = dict(zip(rows.columns, groups)), [], self._renderer(rows, results)
+        doubts: dict[Term, Term] = {}
+        if self.dialect.picks_rows_as_structs:
+            results, doubts = best_rows.as_structs(results)
+        by_name, items = dict(zip(rows.columns, groups)), []
+        renderer = Renderer(rows, [*results, *doubts.values()], self.op, self.dialect, adds_steps=False)
         for index, result in enumerate(results):
             text = renderer[result].text
+            if result in doubts:
+                doubt = renderer[doubts[result]].text
+                text = f"CASE WHEN {doubt} THEN {self._trip(result.type)} ELSE {text} END"
             if result.function == "try_sum" and not pa.types.is_floating(result.type):
                 text = f"coalesce({text}, {self._trip(result.type)})"
                 # Spark computes the one group of no rows before HAVING drops it.
@@ -262,11 +270,7 @@ def _is_for_a_reader(condition: Expr) -> bool:
 
 
 def _either(ours: Term | None, theirs: Term | None) -> Term | None:
-    return _term("or", BOOLEAN, ours, theirs) if ours and theirs else ours or theirs
-
-
-def _term(function: str, type: pa.DataType, *args: Term) -> Term:
-    return Call(function, args, type, in_domain=True)
+    return term_of("or", BOOLEAN, ours, theirs) if ours and theirs else ours or theirs
 
 
 def _row(values: Iterable[Term]) -> Composite:

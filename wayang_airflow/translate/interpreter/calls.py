@@ -63,9 +63,25 @@ class Interpreter(Statements):
         self._depth = 0
         self.frame = self.scope = None  # type: ignore[assignment]
 
-    def apply(self, udf: Udf, *args: Any) -> Any:
-        """What the function gives for these arguments."""
+    def apply(self, udf: Udf, *args: Any, owns_dicts: bool = False) -> Any:
+        """What the function gives for these arguments. With `owns_dicts` it may change a dict among them."""
         self.sample = udf.sample or self.sample
+        while True:
+            # A JSON text is parsed once for all look-ups in it, and only a reading tells which those are.
+            guards, known = list(self.guards), self._json_size
+            result = self._applied(udf, list(map(self._own_copy, args)) if owns_dicts else args)
+            if self._json_size == known:
+                return result
+            self.guards, self._variables, self.opened_at = guards, 0, 0
+
+    def _own_copy(self, value: Any) -> Any:
+        return Struct(dict, dict(value.fields), self.birth()) if kind_of(value) == "dict" else value
+
+    @property
+    def _json_size(self) -> int:
+        return sum(layout.size for layout in self.json_layouts.values())
+
+    def _applied(self, udf: Udf, args: Sequence[Any]) -> Any:
         if isinstance(udf.function, Composed):
             forbid_changes(parsed := self.call(udf.function.first, args))  # the next reader makes its own
             return self.call(udf.function.then, (parsed,))

@@ -87,6 +87,8 @@ def columns(t: Trace, value: Any, use: Use = None) -> tuple[ElementType, list[Te
     if any(isinstance(option, JsonObject) for _, option in options_of(value)):
         raise JsonResult("a result that is a whole JSON object")
     kinds = sorted({kind_of(option) for _, option in options_of(value)})
+    if "Decimal value" in kinds:
+        raise Refusal("a result that is a Decimal whose digits differ from row to row, unless it is rounded")
     if kinds == ["list"] and not isinstance(value, Term):
         value = lists.as_term(sequences.entries(t, value))
     elif isinstance(value, Mixed):

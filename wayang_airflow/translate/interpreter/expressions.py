@@ -30,6 +30,7 @@ from wayang_airflow.translate.values import (
     UNBOUND,
     ConditionalItem,
     Items,
+    PythonValue,
     Struct,
     Symbolic,
     Unusable,
@@ -56,6 +57,12 @@ OPERATORS = {
     ast.BitXor: "xor",
 }
 _SIGNS = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
+_ORDERS: dict[type, Callable[[Any, Any], Any]] = {
+    sign: getattr(operator, name)
+    for sign, name in zip(
+        (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE), ("eq", "ne", "lt", "le", "gt", "ge")
+    )
+}
 _COMPARISONS: dict[type, Callable[[Trace, Any, Any], Term]] = {
     ast.Eq: comparisons.equals,
     ast.NotEq: lambda t, a, b: negate(comparisons.equals(t, a, b)),
@@ -151,7 +158,9 @@ class Expressions(Trace):
     def on_BinOp(self, node: ast.BinOp) -> Any:
         if type(node.op) not in OPERATORS:
             raise Refusal("`@`")
-        name, operands = OPERATORS[type(node.op)], (self.evaluate(node.left), self.evaluate(node.right))
+        return self.binary(OPERATORS[type(node.op)], self.evaluate(node.left), self.evaluate(node.right))
+
+    def binary(self, name: str, *operands: Any) -> Any:
         translate = functools.partial(arithmetic.binary, self, name)
         return python_calls.operation(self, getattr(operator, name), translate, *operands)
 
@@ -184,7 +193,14 @@ class Expressions(Trace):
 
     def _chain(self, left: Any, links: list[tuple[ast.cmpop, ast.expr]]) -> Term:
         right = self.evaluate(links[0][1])
-        holds = _COMPARISONS[type(links[0][0])](self, left, right)
+        sign = type(links[0][0])
+        if sign in _ORDERS and any(isinstance(side, PythonValue) for side in (left, right)):
+            compare = functools.partial(
+                python_calls.call, self, f"operator.{_ORDERS[sign].__name__}", _ORDERS[sign]
+            )
+            holds = comparisons.truth(self, self.each(lambda *sides: compare(sides, {}), left, right))
+        else:
+            holds = _COMPARISONS[sign](self, left, right)
         rest = self.under(holds, self._chain, right, links[1:]) if links[1:] else TRUE
         return FALSE if rest is NO_ROWS else both(holds, rest)
 
@@ -192,10 +208,9 @@ class Expressions(Trace):
         return terms.concat(*map(self.evaluate, node.values))
 
     def on_FormattedValue(self, node: ast.FormattedValue) -> Any:
-        if node.conversion not in (-1, ord("s")):
-            raise Refusal("`!r` or `!a` in an f-string")
         value = self.evaluate(node.value)
-        value = value if node.conversion == -1 else self.call(str, (value,))
+        if node.conversion != -1:
+            value = self.call({"s": str, "r": repr, "a": ascii}[chr(node.conversion)], (value,))
         return self.call(format, (value, self.evaluate(node.format_spec) if node.format_spec else ""))
 
     def _display(self, nodes: Sequence[ast.expr]) -> Items:

@@ -12,7 +12,7 @@ from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate.interpreter import list_loops, matching
 from wayang_airflow.translate.interpreter.expressions import OPERATORS, Expressions
 from wayang_airflow.translate.interpreter.scopes import Return, State
-from wayang_airflow.translate.library import arithmetic, builtins, lookups, objects, registry, sequences, text
+from wayang_airflow.translate.library import builtins, lookups, objects, registry, sequences, text
 from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.translate.terms import FALSE, TRUE, both, either, negate, parts
 from wayang_airflow.translate.values import (
@@ -235,9 +235,9 @@ class Statements(Expressions):
         if kinds == {"list"} and isinstance(node.op, ast.Add):
             builtins.extend(self, old, operand)
             return old
-        if any(kind in ("list", "dict", "set") or kind.endswith(" object") for kind in kinds):
+        if any(kind in ("list", "dict", "set") or kind.endswith((" object", " value")) for kind in kinds):
             raise Refusal("an augmented assignment that changes an object")
-        return arithmetic.binary(self, OPERATORS[type(node.op)], old, operand)
+        return self.binary(OPERATORS[type(node.op)], old, operand)
 
     def on_Delete(self, node: ast.Delete) -> None:
         for target in node.targets:

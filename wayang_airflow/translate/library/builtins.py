@@ -44,6 +44,7 @@ from wayang_airflow.translate.values import (
     CLASSES,
     ConditionalItem,
     Items,
+    JsonList,
     JsonObject,
     ListLoop,
     Struct,
@@ -190,14 +191,15 @@ def _enumerate(t: Trace, /, iterable: Any, start: Any = 0) -> Items:
     found = entries(t, iterable)
     if is_fixed(found):
         return _iterator([tuple_of([binary(t, "add", start, i), e.value]) for i, e in enumerate(found)])
-    column = lists.as_term(found)
-    positions = _range(t, terms.size(column)).entries
-    pairs = visit(
-        t,
-        positions,
-        lambda i: [ConditionalItem(tuple_of([binary(t, "add", start, i), lists.item(column, i)]))],
-    )
-    return Items(pairs, "iterator")
+    is_json = isinstance(iterable, JsonList)
+    column = iterable.column if is_json else lists.as_term(found)
+
+    def pair(position: Term) -> list[ConditionalItem]:
+        item = lists.item(column, position)
+        number = binary(t, "add", start, position)
+        return [ConditionalItem(tuple_of([number, iterable.read(item) if is_json else item]))]
+
+    return Items(visit(t, _range(t, terms.size(column)).entries, pair), "iterator")
 
 
 def _zip(t: Trace, /, *iterables: Any, strict: Any = False) -> Items:

@@ -20,12 +20,13 @@ from wayang_airflow.translate.values import (
     MOMENTS,
     NUMBERS,
     Items,
+    JsonObject,
     Method,
     NotConstant,
+    NumpyBool,
     PythonValue,
     Struct,
     Symbolic,
-    Testable,
     constant,
     is_data,
     is_fixed,
@@ -43,6 +44,7 @@ _FALSY = {"int": 0, "float": 0.0, "str": "", "timedelta": datetime.timedelta(0)}
 
 
 def truth(t: Trace, value: Any) -> Term:
+    t.guard(where(value, lambda one: one.may_be_empty if isinstance(one, JsonObject) else FALSE))
     return where(t.each(lambda one: t.call(bool, (one,)), value) if _needs_python(value) else value, _truth)
 
 
@@ -57,7 +59,7 @@ def _truth(value: Any) -> Term:
         return lit(bool(value.fields) or not issubclass(value.cls, tuple | dict))
     if isinstance(value, Items) and value.kind != "iterator":
         return either(*map(lists.is_there, value.entries))
-    if isinstance(value, Testable):
+    if isinstance(value, NumpyBool):
         return value.holds
     if isinstance(value, Symbolic):
         return lit(value.kind != "bytes") if value.kind != "bytes" else _truth(value.text)  # type: ignore[attr-defined]

@@ -6,12 +6,14 @@ type a call gives is guessed by trying it. A row on which it gives another, or r
 
 from __future__ import annotations
 
+import csv
 import datetime
 import functools
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
@@ -20,10 +22,12 @@ from wayang_airflow.expressions.nodes import postorder
 from wayang_airflow.plan.python_calls import PythonCall
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
-from wayang_airflow.translate.library import floats, lists, text, times
+from wayang_airflow.translate.library import decimals, floats, lists, text, times
 from wayang_airflow.translate.refusal import Refusal
 from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import (
+    MOMENTS,
+    ConditionalItem,
     Items,
     Method,
     PythonValue,
@@ -41,6 +45,11 @@ _FUNCTIONS = {
     "base64": "b32decode b32encode b64decode b64encode urlsafe_b64decode urlsafe_b64encode",
     "binascii": "crc32 hexlify unhexlify",
     "builtins": "ascii bin hex oct",
+    "codecs": "decode encode",
+    "collections": "Counter",
+    "dateutil.parser": "isoparse",
+    "dateutil.relativedelta": "relativedelta",
+    "difflib": "SequenceMatcher get_close_matches",
     "email.utils": "parseaddr parsedate_to_datetime",
     "fnmatch": "fnmatch fnmatchcase",
     "hashlib": "blake2b blake2s sha224 sha384 sha3_256 sha3_512 sha512",
@@ -48,13 +57,15 @@ _FUNCTIONS = {
     "html": "escape unescape",
     "ipaddress": "IPv4Address IPv6Address ip_address ip_network",
     "json": "dumps",
+    "numpy": "abs ceil clip exp floor log log10 log1p log2 mean median round sign sqrt std",
     "pathlib": "Path PurePath PurePosixPath",
     "posixpath": "join normpath",
-    "statistics": "fmean mean median pstdev stdev",
+    "shlex": "quote split",
+    "statistics": "fmean mean median mode pstdev pvariance stdev variance",
     "textwrap": "dedent fill shorten wrap",
-    "unicodedata": "category normalize",
-    "urllib.parse": "parse_qs quote_plus unquote unquote_plus urlencode urljoin urlparse urlsplit",
-    "uuid": "uuid3 uuid5",
+    "unicodedata": "category combining name normalize",
+    "urllib.parse": "parse_qs parse_qsl quote_plus unquote unquote_plus urlencode urljoin urlunparse",
+    "uuid": "UUID uuid3 uuid5",
     "zlib": "adler32 crc32",
     "zoneinfo": "ZoneInfo",
 }
@@ -62,6 +73,8 @@ _FUNCTIONS = {
 _IMMUTABLE = {
     "builtins": "bytes tuple",
     "datetime": "datetime time timedelta",
+    "dateutil.relativedelta": "relativedelta",
+    "decimal": "Decimal",
     "ipaddress": "IPv4Address IPv4Network IPv6Address IPv6Network",
     "pathlib": "PurePosixPath",
     "urllib.parse": "ParseResult SplitResult",
@@ -69,15 +82,20 @@ _IMMUTABLE = {
     "zoneinfo": "ZoneInfo",
 }
 #: Of any other object, only these methods are called.
-_READING_METHODS = ("count", "digest", "get", "hexdigest", "index")
+_READING_METHODS = ("count", "digest", "get", "hexdigest", "index", "most_common", "ratio")
 _MUTABLE = {
     "builtins": "dict list",
+    "collections": "Counter",
+    "difflib": "SequenceMatcher",
+    "numpy": "float64 int64",
     "pathlib": "PosixPath",
     "hmac": "HMAC",
     "_hashlib": "HASH",
     "_blake2": "blake2b blake2s",
 }
 _CLOCKS = ("now", "today", "utcnow")
+#: What a call may be given as its `key`.
+_KEYS = (len, abs, int, float, str.lower, str.casefold)
 
 _MOMENT = datetime.datetime(2024, 1, 2, 3, 4, 5)
 _SAMPLES: dict[pa.DataType, Sequence[Any]] = {
@@ -95,12 +113,13 @@ _SAMPLES: dict[pa.DataType, Sequence[Any]] = {
 
 
 def _listed(table: Mapping[str, str], found: Any) -> str | None:
-    """Its full name, if it is in the table and is still the standard library's own."""
+    """Its full name, if it is in the table and is still that library's own."""
     for module, names in table.items():
         for name in names.split():
             if getattr(sys.modules.get(module), name, table) is found:
-                is_standard = str(found.__module__).partition(".")[0] in sys.stdlib_module_names
-                return f"{module}.{name}" if is_standard else None
+                home = str(getattr(found, "__module__", module)).partition(".")[0]
+                is_own = home in sys.stdlib_module_names or home == module.partition(".")[0]
+                return f"{module}.{name}" if is_own else None
     return None
 
 
@@ -122,6 +141,9 @@ def call(t: Trace, name: str, function: Any, args: Sequence[Any], named: Mapping
     if len(set(map(type, results))) != 1:
         raise refusal
     cls, arrow = type(results[0]), _column_type(results)
+    if cls is Decimal:
+        decimals.require_default_context()
+        arrow = _decimal_type(results) if name in ("quantize", "round") else None
     if not made.inputs and ((arrow and cls is not list) or _listed(_IMMUTABLE, cls)):
         return results[0]
     if t.is_looping or not (arrow or _listed(_IMMUTABLE, cls) or _listed(_MUTABLE, cls)):
@@ -167,16 +189,31 @@ def method(receiver: Any, name: str) -> Callable[..., Any] | None:
     if isinstance(receiver, PythonValue):
         is_pure = name in _READING_METHODS or _listed(_IMMUTABLE, receiver.call.gives) is not None
     else:
-        is_pure = kind_of(receiver) in ("str", "int", "float", "date", "datetime", "instant", "pattern")
+        is_pure = kind_of(receiver) in ("str", "int", "float", "decimal", *MOMENTS, "pattern")
     if not is_pure or name in _CLOCKS or name.startswith("_"):
         return None
     return lambda owner, /, *args, **named: getattr(owner, name)(*args, **named)
 
 
 def attribute(t: Trace, owner: PythonValue, name: str) -> Any:
+    if name in owner.attributes:
+        return owner.attributes[name]
     if callable(getattr(owner.call.gives, name, None)):
         return Method(owner, name)
     return call(t, "getattr", getattr, (owner, name), {})
+
+
+def read_csv(t: Trace, lines: Any, /, **options: Any) -> Items:
+    """`csv.reader([line])`"""
+    if not (isinstance(lines, Items) and is_fixed(lines.entries) and len(lines.entries) == 1):
+        raise Refusal("a call to csv.reader() with other than one line")
+    fields = call(t, "csv.reader", _csv_fields, (lines.entries[0].value,), options)
+    return t.lazily(lambda: Items([ConditionalItem(fields)], "iterator"), [lines])
+
+
+def _csv_fields(line: str, **options: Any) -> list[str]:
+    [fields] = csv.reader([line], **options)
+    return fields
 
 
 def _asked(t: Trace, made: PythonCall, arrow: pa.DataType) -> tuple[Term, Term]:
@@ -206,6 +243,8 @@ def _argument(t: Trace, value: Any, refusal: Refusal) -> Any:
         return PythonCall(datetime.timedelta, (0, 0, _argument(t, times.ticks(value), refusal)))
     if isinstance(value, Term) and _is_passed_exactly(t, value):
         return value
+    if any(value is key for key in _KEYS):
+        return value
     if is_symbolic(value) or not (
         is_data(value) or (_listed(_IMMUTABLE, type(value)) and type(value) is not tuple)
     ):
@@ -219,7 +258,8 @@ def _is_passed_exactly(t: Trace, term: Term) -> bool:
     has_another_utc = any(
         getattr(p.value, "tzinfo", None) not in (None, datetime.UTC) for p in postorder(term)
     )
-    return item in _SAMPLES and not (term.variables or has_another_utc or floats.is_approximate(t, term))
+    is_plain = item in _SAMPLES or kind_of(term) == "decimal"
+    return is_plain and not (term.variables or has_another_utc or floats.is_approximate(t, term))
 
 
 def _tried(made: PythonCall) -> list[Any]:
@@ -229,6 +269,8 @@ def _tried(made: PythonCall) -> list[Any]:
     def sample(arrow: pa.DataType, index: int) -> Any:
         if pa.types.is_list(arrow):
             return [sample(arrow.value_type, index + offset) for offset in range(2)]
+        if pa.types.is_decimal(arrow):
+            return terms.rescaled(sample(terms.INT, index), arrow.scale)
         return samples[arrow][index % len(samples[arrow])]
 
     results = []
@@ -256,6 +298,13 @@ def _column_type(results: Sequence[Any]) -> pa.DataType | None:
     if others or arrow not in _SAMPLES or arrow == terms.INSTANT:
         return None
     return pa.list_(arrow) if are_lists else arrow
+
+
+def _decimal_type(results: Sequence[Decimal]) -> pa.DataType | None:
+    """Of rounded values, which have no more digits than the context allows."""
+    scale, *others = {-int(result.as_tuple().exponent) for result in results if result.is_finite()} or {-1}
+    is_fixed_scale = not others and 0 <= scale < decimals.PYTHON_DIGITS
+    return pa.decimal128(decimals.PYTHON_DIGITS, scale) if is_fixed_scale else None
 
 
 def _with_keywords(function: Callable[..., Any], names: Sequence[str], *values: Any) -> Any:

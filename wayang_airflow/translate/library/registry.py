@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import datetime
 import decimal
 import functools
@@ -13,7 +14,6 @@ import re
 import string
 import types as python_types
 import typing
-import urllib.parse
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -39,6 +39,7 @@ from wayang_airflow.translate.library import (
     text,
     time_formats,
     times,
+    urls,
 )
 from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.translate.trace import Trace
@@ -46,8 +47,6 @@ from wayang_airflow.translate.values import Items, NotConstant, Struct, constant
 from wayang_airflow.types.record import Record
 
 Handler = Callable[..., Any]
-
-_RESERVED_IN_URLS = ":/?#[]@!$&'()*+,;="
 
 
 def _digest(algorithm: str) -> Handler:
@@ -57,15 +56,6 @@ def _digest(algorithm: str) -> Handler:
         return text.TextDigest(algorithm, data.text)
 
     return apply
-
-
-def _quote(t: Trace, /, string: Any, safe: Any = "/") -> Any:
-    if type(safe) is not str or set(safe) - set(_RESERVED_IN_URLS):
-        raise Refusal(f"quote() with `safe` other than a constant of {_RESERVED_IN_URLS}")
-    quoted = terms.text("url_encode", text.string_of(t, string))
-    for character in safe:
-        quoted = terms.text("replace_all", quoted, f"%{ord(character):02X}", character)
-    return quoted
 
 
 def _binary(name: str) -> Handler:
@@ -84,6 +74,7 @@ FUNCTIONS: dict[Any, Handler] = {
     **patterns.FUNCTIONS,
     **time_formats.FUNCTIONS,
     **times.FUNCTIONS,
+    **urls.FUNCTIONS,
     **{getattr(operator, name): _binary(name) for name in arithmetic.SYMBOLS},
     operator.neg: lambda t, value, /: arithmetic.unary(t, "neg", value),
     operator.abs: lambda t, value, /: arithmetic.unary(t, "abs", value),
@@ -100,7 +91,7 @@ FUNCTIONS: dict[Any, Handler] = {
     operator.contains: lambda t, container, value, /: lookups.contains(t, container, value),
     operator.getitem: lambda t, container, key, /: objects.item(t, container, key),
     typing.cast: lambda t, /, typ, val: val,
-    urllib.parse.quote: _quote,
+    csv.reader: python_calls.read_csv,
     hashlib.md5: _digest("md5"),
     hashlib.sha1: _digest("sha1"),
     hashlib.sha256: _digest("sha256"),
@@ -139,13 +130,14 @@ _PURE = {
         datetime.datetime.strptime,
     ),
     *(datetime.date.fromisoformat, datetime.datetime.fromisoformat, string.capwords),
+    *(datetime.date.fromisocalendar, int.from_bytes, bytes.fromhex),
     *(operator.itemgetter, operator.attrgetter, operator.methodcaller),
     *(value for value in vars(math).values() if callable(value) and not isinstance(value, type)),
 }
 # Where these have no translation for their arguments, Python is called from within the query.
 _WITHOUT_EFFECT = {
-    *(_PURE - {set, frozenset, tuple, decimal.Decimal}),
-    *(re.sub, re.split, re.findall, urllib.parse.quote, datetime.datetime.fromtimestamp),
+    *(_PURE - {set, frozenset, tuple}),
+    *(re.sub, re.split, re.findall, *urls.FUNCTIONS, datetime.datetime.fromtimestamp),
     *(hashlib.md5, hashlib.sha1, hashlib.sha256),
 }
 _IMMUTABLE = (
@@ -161,10 +153,16 @@ _IMMUTABLE = (
 )
 # These use the machine's clock or time zone, or give an iterator.
 _IMPURE_METHODS = ("astimezone", "timestamp", "finditer", "scanner")
+_PLAIN_CALLABLES = (
+    type,
+    python_types.BuiltinFunctionType,
+    python_types.FunctionType,
+    type(functools.cache(abs)),
+)
 
 
 def is_known(function: Any) -> bool:
-    is_hashable = isinstance(function, type | python_types.BuiltinFunctionType | python_types.FunctionType)
+    is_hashable = isinstance(function, _PLAIN_CALLABLES)
     return (is_hashable and (function in FUNCTIONS or function in _PURE)) or bool(missing.handler(function))
 
 

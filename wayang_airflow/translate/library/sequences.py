@@ -17,6 +17,7 @@ from wayang_airflow.translate.values import (
     DICTS,
     ConditionalItem,
     Items,
+    JsonList,
     Mixed,
     Struct,
     is_fixed,
@@ -173,6 +174,8 @@ def item_at(t: Trace, sequence: Any, position: Any) -> Any:
         raise Refusal(f"a {kind_of(position)} as an index")
     if isinstance(sequence, groups.GroupRows) and type(position) is int and position in (0, -1):
         return sequence.first
+    if isinstance(sequence, JsonList):
+        return sequence.read(item_at(t, sequence.column, position))
     if not isinstance(position, Term) and type(sequence) in (list, tuple, str):
         if not -len(sequence) <= position < len(sequence):
             raise Raises
