@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
@@ -15,6 +16,7 @@ from wayang_airflow.core.intervals import Interval
 from wayang_airflow.core.properties import learning
 from wayang_airflow.optimizer import storage_costs
 from wayang_airflow.optimizer.calibration import AS_GIVEN, Calibration, Parts, Term, load_calibration
+from wayang_airflow.optimizer.function_costs import function_work
 from wayang_airflow.optimizer.load_overrides import LoadOverrides
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.graph import enclosing_loops
@@ -33,6 +35,8 @@ FUNCTIONS, STARTUP = "functions", "startup"
 
 # What a call of an unknown Python function is assumed to take.
 _NS_PER_CALL = 400
+# One with a translation takes as much, and this many times what an engine would.
+_PYTHON_SLOWDOWN = 3
 _ASSUMED_COLUMNS = 4
 _ASSUMED_BYTES = 24
 # Writing a byte to disk and reading it back, with the extra pass that this takes.
@@ -97,6 +101,7 @@ class Costs:
         self._work: dict[tuple[Operator, End], Work] = {}
         self._known: dict[tuple[Operator, str, End], float] = {}
         self._sizes: dict[Operator, tuple[int, int]] = {}
+        self._function_work = functools.cache(function_work)
         self.loops = enclosing_loops(order)
         rounds = {op.sources[0]: op.rounds for op in order if isinstance(op, ops.Loop)}
         #: How often each operator runs.
@@ -130,6 +135,8 @@ class Costs:
                 + self._storing(op, engine, work)
                 + self._spilling(op, engine, work)
             )
+            if op.udfs and not calls_python:
+                parts += self._translations(op, engine, work)
         if calls_python or (op.hints.udf_load is not None and not op.udfs):
             parts.append(self._functions(op, engine, work))
         times = self.times[op]
@@ -208,6 +215,13 @@ class Costs:
         excess = held * (_OBJECT_OVERHEAD if engine.calls_python else 1) - self.prices.memory
         return [(AS_GIVEN, excess * _NS_PER_SPILLED_BYTE / 1e6)] if excess > 0 else []
 
+    def _translations(self, op: Operator, engine: Engine, work: Work) -> Parts:
+        each, per_ns = self._function_work(op), sum(work.input_rows) / 1e6
+        return [
+            ((engine.channel, op.KIND, "work"), each.engine * per_ns / engine.cores),
+            ((engine.channel, FUNCTIONS, "calls"), each.python * per_ns),
+        ]
+
     def _functions(self, op: Operator, engine: Engine, work: Work) -> tuple[Term, float]:
         cores = engine.python_cores if op.udfs else engine.cores
         return (engine.channel, FUNCTIONS, "calls"), self._function_ms(op, work, cores)
@@ -216,7 +230,10 @@ class Costs:
         measured = self.prices.ns_per_call.get(op.id)
         if op.hints.udf_load is not None and measured is None:
             return op.hints.udf_load.milliseconds(work.input_rows, [work.output_rows], cores)
-        assumed = _NS_PER_CALL * (len(op.udfs) if len(op.inputs) == 1 else 1)
+        assumed: float = _NS_PER_CALL * (len(op.udfs) if len(op.inputs) == 1 else 1)
+        if not op.is_opaque:
+            known = self._function_work(op)
+            assumed += _PYTHON_SLOWDOWN * (known.engine + known.python)
         return sum(work.input_rows) * (assumed if measured is None else measured) / 1e6 / cores
 
     def _work_of(self, op: Operator, end: End) -> Work:
