@@ -61,7 +61,6 @@ class History:
             kinds[2] = "delta"
         self.sales, self.shops, self.target = (place(k, root / str(n)) for n, k in enumerate(kinds))
         self.requires, self.is_partitioned = draw.random() < 0.85, draw.random() < 0.4
-        self.requires &= self.mart != "groups"
         self.has_run_keys = draw.random() < 0.5
         self.log = [f"seed {seed}: {self.steps}, {self.mart}, {kinds}"]
         self._rows, self._days, self._ids, self._schema = [], 0, 0, SALES

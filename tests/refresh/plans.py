@@ -17,6 +17,12 @@ TOTALS = {
     "low": col("amount").min(),
     "last": col("at").max(),
 }
+EXACT = {
+    "shops": col("shop").sum(),
+    "known": col("shop").count(),
+    "mean": col("shop").mean(),
+    "money": col("units").cast(pa.decimal128(9, 2)).sum(),
+}
 
 
 def is_kept(row):
@@ -160,6 +166,31 @@ MARTS = {
         sales.group_by("day")
         .map_groups(spread, record_type=RecordType(day=date, spread=int))
         .with_deterministic()
+    ),
+    "function of a group": lambda sales, shops: sales.group_by_key(lambda row: row.day).map(
+        lambda rows: Record(day=rows[0].day, n=len(rows), units=sum(row.units for row in rows))
+    ),
+    "exact totals": lambda sales, shops: sales.group_by("city").agg(**EXACT),
+    "exact grand total": lambda sales, shops: sales.filter(col("units") > 6).agg(**EXACT),
+    "exact totals of a join": lambda sales, shops: (
+        joined("left")(sales, shops).group_by("region").agg(**EXACT)
+    ),
+    "sql exact total": sql(
+        "SELECT sum(shop) AS s, avg(units) AS a, count(*) AS n FROM sales WHERE units < 4"
+    ),
+    "sql exists": sql("SELECT id, shop FROM sales s WHERE EXISTS (FROM shops h WHERE h.shop = s.shop)"),
+    "sql not exists": sql(
+        "SELECT id, shop FROM sales s WHERE NOT EXISTS (FROM shops h WHERE h.shop = s.shop AND size <> units)"
+    ),
+    "sql flags": sql(
+        "SELECT shop, EXISTS (FROM sales s WHERE s.shop = h.shop AND units > 7) AS has_large, "
+        "size IN (SELECT units FROM sales s WHERE s.shop = h.shop) AS has_size FROM shops h"
+    ),
+    "sql correlated": sql(
+        "SELECT day, id FROM sales a WHERE units > (SELECT avg(units) FROM sales b WHERE b.day = a.day)"
+    ),
+    "sql as-of join": sql(
+        "SELECT id, s.shop, size FROM sales s ASOF JOIN shops h ON s.shop = h.shop AND units >= size"
     ),
     "as-of join": lambda sales, shops: sales.join_asof(
         shops.rename({"size": "units"}), on="units", by="shop"

@@ -72,12 +72,43 @@ def test_it_does_not_change_with_lines_names_of_modules_or_unused_values():
     assert digest_of("\n\n# moved\n" + PROGRAM.replace("= 2, 10", "= 2, 11"), "other") == digest_of(PROGRAM)
 
 
+REACHES = {
+    "getattr": "function = lambda x: getattr(conf, 'K', 1)",
+    "a module that is passed on": "rate = lambda c: c.K\nfunction = lambda x: rate(conf)",
+    "a module as a default": "function = lambda x, c=conf: c.K",
+    "an import as it runs": "def function(x):\n import lazy\n return lazy.scaled(x)",
+    "a name imported as it runs": "def function(x):\n from lazy import scaled\n return scaled(x)",
+    "a query of pandas": "K = conf.K\nfunction = lambda frame: frame.query('x > @K')",
+    "a query in a constant": "K, Q = conf.K, ['x > @K']\nfunction = lambda frame: frame.query(Q[0])",
+    "globals": "K = conf.K\nfunction = lambda x: globals()['K']",
+    "a read-only dict": "D = types.MappingProxyType({1: conf.K})\nfunction = lambda x: D[x]",
+    "a dict's values": "V = {1: conf.K}.values()\nfunction = lambda x: x in V",
+    "a struct": "S = struct.Struct('i' * conf.K)\nfunction = lambda x: S.pack(x)",
+    "__new__": "K = conf.K\nclass function:\n def __new__(cls, x): return K",
+}
+
+
+@pytest.mark.parametrize("way", REACHES)
+def test_it_follows_a_constant_however_it_is_reached(way, monkeypatch):
+    def with_constant(value):
+        for name, source in (
+            ("conf", f"K = {value}"),
+            ("lazy", "from conf import K\nscaled = lambda x: x * K"),
+        ):
+            monkeypatch.setitem(sys.modules, name, module := type(sys)(name))
+            exec(source, vars(module))
+        return digest_of(f"import conf, struct, types\n{REACHES[way]}")
+
+    assert with_constant(1) == with_constant(1) != with_constant(2)
+
+
 def test_the_clock_and_chance_are_told_from_names_like_theirs():
     today = datetime.date(2024, 1, 1)
     assert not uses_clock_or_chance(lambda row: row.uuid and row.time and row.day < today)
     assert uses_clock_or_chance(lambda row: row.day or datetime.date.today())
     assert uses_clock_or_chance(lambda row: row.at or time.time())
     assert uses_clock_or_chance(lambda row: row.id or uuid4())
+    assert uses_clock_or_chance(lambda row: row.id or os.environ["ID"])
 
 
 def test_a_call_that_goes_by_the_machines_zone_is_rebuilt_in_another(make_plan, tmp_path, monkeypatch):

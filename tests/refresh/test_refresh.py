@@ -69,6 +69,8 @@ def lake(tmp_path, make_plan):
         ("sql totals", "merge", 1),
         ("sql totals of a join", "merge", 2),
         ("medians", "recompute", 2),
+        ("groups", "recompute", 2),
+        ("function of a group", "recompute", 2),
         ("top of the day", "recompute", 2),
         ("sql top of the day", "recompute", 2),
     ],
@@ -169,6 +171,82 @@ def test_csv_files_are_read_once_until_their_types_change(tmp_path, make_plan):
     assert "types" in refresh("c.csv", "c,2.5")["refresh_reason"]
     assert refresh("d.csv", "d,3")["refresh"] == "incremental"
     assert "replaced or removed" in refresh("a.csv", "a,1.25")["refresh_reason"]
+
+
+@pytest.mark.parametrize("text", ["NA", " ", '"7"'])
+def test_text_that_a_later_file_shows_to_be_numbers_is_read_again(tmp_path, make_plan, text):
+    (tmp_path / "in").mkdir()
+    for name, value in (("a", text), ("b", 1)):
+        (tmp_path / f"in/{name}.csv").write_text(f"k,v\n{name},{value}\n")
+        rows = (plan := make_plan()).read_csv(f"{tmp_path}/in/")
+        rows.write_parquet(f"{tmp_path}/out/", mode="refresh")
+        assert same_rows(plan.read_parquet(f"{tmp_path}/out/").to_arrow(), rows.to_arrow())
+
+
+@pytest.mark.parametrize("powers", [(2, -1, 3), (-1, 2)])
+@pytest.mark.parametrize("result", [col("v").cast(str), col("v").sum()], ids=["rows", "total"])
+def test_a_row_of_another_type_changes_the_type_of_all(tmp_path, make_plan, powers, result):
+    plan = make_plan()
+    for power in powers:
+        plan.load_collection([Record(a=power)]).write_delta_table(tmp_path / "in")
+        rows = plan.read_delta_table(tmp_path / "in").map(lambda row: Record(v=2**row.a))
+        rows = rows.agg(r=result) if "sum" in repr(result) else rows.select(r=result)
+        rows.write_parquet(f"{tmp_path}/out/", mode="refresh")
+        [sink] = plan.explanations[-1].to_dict()["sinks"]
+        assert same_rows(plan.read_parquet(f"{tmp_path}/out/").to_arrow(), rows.to_arrow())
+    assert "other types" in sink["refresh_reason"]
+
+
+@pytest.mark.parametrize("platform", ["local", pytest.param("spark", marks=pytest.mark.spark)])
+def test_a_function_that_gives_a_group_another_s_key_is_noticed(lake, platform, request):
+    def last_days_as_first(group):
+        [key] = group["day"][:1].to_pylist()
+        return pa.table({"day": [key if key < day(6) else day(0)], "n": [len(group)]})
+
+    def mart(sales, _):
+        typed = RecordType(day=pa.date32(), n=int)
+        return sales.group_by("day").map_groups(last_days_as_first, record_type=typed).with_deterministic()
+
+    settings = {"wayang.core.platforms": platform}
+    settings |= request.getfixturevalue("spark_properties") if platform == "spark" else {}
+    lake.refresh(mart)
+    lake.add(5)
+    assert lake.refresh(mart)["refresh_method"] == "recompute"
+    for number in (6, 0):
+        lake.add(number, first=50)
+        assert "another key" in lake.refresh(mart, settings, compare=platform == "local")["refresh_reason"]
+
+
+@pytest.mark.parametrize("mart", ["exact totals", "exact grand total", "sql exact total"])
+def test_exact_totals_lose_deleted_rows_without_reading_the_others(lake, mart):
+    lake.add(5, first=7)
+    lake.refresh(mart)
+    for condition in ("id >= 500", "id = 101"):
+        lake.sales.load().delete(condition)
+        sink = lake.refresh(mart)
+        assert sink["refresh_method"] == "merge"
+        assert sink["files_read"] <= 2
+
+
+@pytest.mark.parametrize("mart", ["as-of join", "sql as-of join", "sql not exists", "sql flags"])
+def test_a_change_of_either_side_is_followed_by_its_key(lake, mart):
+    lake.refresh(mart)
+    lake.add(5)
+    lake.shops.write(lake.plan().load_collection(pa.table([[1], ["east"], [2]], SHOPS)))
+    assert lake.refresh(mart, require_incremental=True)["refresh"] == "incremental"
+
+
+def test_the_choice_learns_from_the_times_of_past_refreshes(lake, monkeypatch):
+    def way_if_it_takes(ms, number, **options):
+        monkeypatch.setattr("wayang_airflow.refresh.planning.Refresh._elapsed_ms", lambda _: ms)
+        lake.add(number)
+        return lake.refresh("medians", **options)["refresh"]
+
+    monkeypatch.setattr("wayang_airflow.refresh.costs._MARGIN_MS", 0)
+    assert way_if_it_takes(10_000, 5) == "full"
+    assert way_if_it_takes(90_000, 6, require_incremental=True) == "incremental"
+    assert way_if_it_takes(900_000, 7) == "full"
+    assert way_if_it_takes(1, 8) == "incremental"
 
 
 def checksum(row):

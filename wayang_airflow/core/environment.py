@@ -98,6 +98,8 @@ class JobEnvironment:
     udf_objects: tuple[Any, ...] = ()
     #: Whether sources may guess their types from a sample. False once a guess has been wrong.
     may_guess: bool = True
+    #: Whether a function has given what its plan did not foresee, so that a refresh must run it as written.
+    has_misfits: bool = False
     #: The job's Sinks.
     sinks: tuple[Any, ...] = ()
     warnings: list[str] = field(default_factory=list)

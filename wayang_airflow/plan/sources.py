@@ -67,6 +67,10 @@ class OpenSource(ABC):
         """Those that are stored as text, and have another type only because their values allow it."""
         return self.liberal_columns()
 
+    def unsettled_columns(self) -> list[str]:
+        """Those that are text for now, but that more rows may give a type, as one that holds only n/a."""
+        return []
+
     def keep_as_text(self, names: Collection[str]) -> None:  # noqa: B027 (optional)
         """From now on, just these of the `inferred_columns` have their text in `type` and in scans."""
 

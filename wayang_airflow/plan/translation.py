@@ -53,7 +53,7 @@ class Translation:
     aggregates: tuple[Term, ...] = ()
     #: For a filter: a bound condition that holds for every row which Python would keep or fail on.
     pruning_condition: Expr | None = None
-    #: For a map or a join key: the leaves that copy a column of its input on every row, odd ones too.
+    #: For a map, a group or a join key: the leaves that copy an input column on every row, odd ones too.
     copied: Mapping[str, Expr] = field(default_factory=dict)
 
     @functools.cached_property
@@ -91,6 +91,7 @@ class GuardTripped(WayangError):
 
     #: Whether an engine saw such a misfit coming, though the job has yet to set the odd rows apart.
     foresees_misfit = False
+    is_misfit = False
 
     def __init__(self, operator_id: int, is_misfit: bool = True) -> None:
         super().__init__(operator_id, is_misfit)

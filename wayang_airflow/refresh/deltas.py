@@ -14,7 +14,10 @@ from wayang_airflow.refresh.lineage import Origins, is_key_type, is_linear, orig
 from wayang_airflow.refresh.obstacles import Obstacle
 from wayang_airflow.types.elements import records_of
 
-_KEEP_THE_KEY = "Keep that step's key among the target's columns, or make the step a mart of its own."
+_KEEP_THE_KEY = (
+    "The target must keep that step's key, and the key must be a column of the step's input: compute it in "
+    "a step before. Or make a part of the plan a mart of its own."
+)
 
 
 @dataclass(frozen=True)

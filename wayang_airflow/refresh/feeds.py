@@ -154,12 +154,14 @@ class FileFeed(Feed):
             assert self._expected is not None
             from_paths = set(self._expected["from_paths"])
             from_paths &= from_paths if self._new is None else _from_paths(self._new)
+            unsettled = self._expected["unsettled"]
         else:
-            from_paths = _from_paths(self.opened)
+            from_paths, unsettled = _from_paths(self.opened), self.opened.unsettled_columns()
         return {
             "files": {e.file.url: [e.file.size, e.file.version, dict(e.partition)] for e in self._listed},
             "type": _spelled(self.opened.type),
             "from_paths": sorted(from_paths),
+            "unsettled": unsettled,
         }
 
     def since(self, position: Position) -> Changes | None:
@@ -204,7 +206,8 @@ class FileFeed(Feed):
             opened = _with_text_of(type, self._open(new))
             # How such text is read depends on the values of the other files too.
             is_liberal = not set(opened.liberal_columns()) <= _from_paths(opened)
-            if opened.type != type or is_liberal:
+            may_settle = not set(opened.inferred_columns()).isdisjoint(self._expected["unsettled"])
+            if opened.type != type or is_liberal or may_settle:
                 return None
             self._new = opened
         return _Deferred(self._files_source, type, functools.partial(self._open, self._listed), self._new)

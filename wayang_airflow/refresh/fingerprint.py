@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import copyreg
 import dataclasses
 import dis
 import functools
 import hashlib
-import importlib.util
+import re
+import struct
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, MappingView, Sequence
+from itertools import pairwise
 from pathlib import Path
-from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
 import pyarrow as pa
@@ -27,7 +30,14 @@ _COMMON_FIELDS = {field.name for field in dataclasses.fields(Operator)}
 # Their arguments may come from a set, whose order differs from one process to the next.
 _UNORDERED = {"and": 0, "or": 0, "is_in": 1}
 _UNREPEATABLE_MODULES = frozenset(("random", "secrets", "time"))
-_UNREPEATABLE_CALLS = frozenset(("now", "utcnow", "today", "uuid1", "uuid4", "urandom", "random"))
+_UNREPEATABLE_NAMES = frozenset(("now", "utcnow", "today", "uuid1", "uuid4", "urandom", "random"))
+# A handler of exceptions may read these, and is not translated.
+_UNREPEATABLE_NAMES |= {"environ", "argv"}
+_SITES = {"site-packages", "dist-packages"}
+_EVALUATORS = {"eval", "exec", "globals", "evaluate", "sql", "execute"}
+_METHODS = FunctionType, staticmethod, classmethod, property
+_ATTRIBUTE_READS = "LOAD_ATTR", "LOAD_METHOD"
+_READS = "LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", *_ATTRIBUTE_READS
 
 
 def digest(value: Any) -> str:
@@ -66,7 +76,7 @@ def uses_clock_or_chance(function: Any) -> bool:
     """Going by the names in its code and its helpers'."""
     digests = _Digests()
     digests.of(function)
-    return bool(digests.modules & _UNREPEATABLE_MODULES or digests.members & _UNREPEATABLE_CALLS)
+    return bool(digests.modules & _UNREPEATABLE_MODULES or digests.members & _UNREPEATABLE_NAMES)
 
 
 class _Digests:
@@ -76,17 +86,22 @@ class _Digests:
         self.members: set[str] = set()
         #: Each value is kept, so that its id stays its own.
         self._known: dict[int, tuple[Any, str]] = {}
+        #: Those with an @ in them.
+        self._texts: set[str] = set()
         self._variables: dict[str, int] = {}
 
     def of(self, value: Any) -> str:
         if type(value) in _PLAIN:
-            return _hashed(value if type(value) is bytes else ascii(value).encode(), type(value).__name__)
+            return _hashed(
+                value if type(value) is bytes else ascii(self._each(value)).encode(), type(value).__name__
+            )
         if id(value) not in self._known:
             self._known[id(value)] = value, "itself"
             self._known[id(value)] = value, _hashed(ascii(self._parts(value)).encode())
         return self._known[id(value)][1]
 
     def _each(self, *values: Any) -> list[Any]:
+        self._texts.update(value for value in values if type(value) is str and "@" in value)
         return [value if type(value) in _PLAIN else [self.of(value)] for value in values]
 
     def _parts(self, value: Any) -> Any:
@@ -115,7 +130,14 @@ class _Digests:
             case property():
                 return self.of(value.fget)
             case ModuleType():
-                return self._library(value.__name__) or _source_digest(getattr(value, "__file__", None))
+                members = {name: each for name, each in vars(value).items() if not name.startswith("__")}
+                return self._library(value.__name__) or self.of(members)
+            case MappingProxyType():
+                return self.of(dict(value))
+            case MappingView():
+                return self._each(*value)  # type: ignore[misc]
+            case struct.Struct():
+                return value.format
             case type():
                 return self._class(value)
         return self._object(value)
@@ -137,30 +159,51 @@ class _Digests:
             return library, function.__qualname__, self._each(*cells)
         codes = list(_codes(function.__code__))
         names = sorted({name for code in codes for name in code.co_names})
-        steps = [step for code in codes for step in dis.get_instructions(code)]
-        self.members.update(step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD"))
+        steps = [s for code in codes for s in dis.get_instructions(code) if s.opname != "EXTENDED_ARG"]
+        self.members.update(step.argval for step in steps if step.opname in _ATTRIBUTE_READS)
         read = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-        used = [function.__globals__[name] for name in sorted(read & function.__globals__.keys())]
-        imported = [self._imported(step.argval) for step in steps if step.opname == "IMPORT_NAME"]
+        used = {name: function.__globals__[name] for name in sorted(read & function.__globals__.keys())}
+        used |= zip(function.__code__.co_freevars, cells)
+        # A value that is passed on, or kept under another name, may be asked for any member.
+        passed = {
+            step.argval
+            for step, after in pairwise(steps)
+            if step.opname in _READS and after.opname not in _ATTRIBUTE_READS
+        }
         own = function.__code__, function.__defaults__, function.__kwdefaults__, vars(function)
-        return self._each(*own), [self._used(value, names) for value in (*cells, *used)], imported
+        return (
+            self._each(*own),
+            [self.of(v) if name in passed else self._used(v, names, passed) for name, v in used.items()],
+            [self._used(module, names, passed) for module in _imports(steps, function.__globals__)],
+            self._named_in_text(function, codes),
+        )
 
-    def _used(self, value: Any, names: Sequence[str], within: tuple[ModuleType, ...] = ()) -> Any:
-        """Of a module of the user's, only the members that the function may name count."""
-        if not isinstance(value, ModuleType) or self._library(value.__name__):
+    def _named_in_text(self, function: FunctionType, codes: Sequence[CodeType]) -> Any:
+        """The globals that a library looks up in its caller, as pandas does for `frame.query("x > @K")`."""
+        names = {name for code in codes for name in code.co_names}
+        words: set[str] = set()
+        if names & {"eval", "query"}:
+            words.update(word for text in self._texts for word in re.findall(r"@(\w+)", text))
+        if names & _EVALUATORS:
+            own = [*(c for code in codes for c in code.co_consts), *map(function.__globals__.get, names)]
+            words.update(word for text in own if type(text) is str for word in re.findall(r"\w+", text))
+        return self.of(
+            {name: function.__globals__[name] for name in sorted(words & function.__globals__.keys())}
+        )
+
+    def _used(
+        self, value: Any, names: Sequence[str], passed: set[str], within: tuple[ModuleType, ...] = ()
+    ) -> Any:
+        """Of a module, only the members that the function may name count. Of a library, only plain ones."""
+        if not isinstance(value, ModuleType):
             return self.of(value)
-        members = {} if value in within else vars(value)
-        return [(n, self._used(members[n], names, (*within, value))) for n in names if n in members]
-
-    def _imported(self, name: str) -> Any:
-        """By a function as it runs, so it may not have been loaded yet."""
-        if name.partition(".")[0] in sys.stdlib_module_names:
-            return self._library(name)
-        try:
-            spec = importlib.util.find_spec(name)
-        except (ImportError, ValueError):
-            return name
-        return name, _source_digest(spec.origin if spec else None)
+        members = {name: vars(value)[name] for name in names if name in vars(value) and value not in within}
+        if library := self._library(value.__name__):
+            return library, [(name, member) for name, member in members.items() if type(member) in _PLAIN]
+        return [
+            (name, self.of(each) if name in passed else self._used(each, names, passed, (*within, value)))
+            for name, each in members.items()
+        ]
 
     def _class(self, cls: type) -> Any:
         if library := self._library(cls.__module__):
@@ -168,7 +211,7 @@ class _Digests:
         members = {
             name: member
             for name, member in vars(cls).items()
-            if isinstance(member, FunctionType) or not name.startswith(("__", "_abc_"))
+            if isinstance(member, _METHODS) or not name.startswith(("__", "_abc_"))
         }
         return cls.__name__, self._each(*cls.__bases__, members)
 
@@ -194,9 +237,9 @@ class _Digests:
             self.modules.add(package)
             return name
         file = getattr(sys.modules.get(name or ""), "__file__", None)
-        if not file or {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts):
+        if not file or _SITES.isdisjoint(Path(file).parts):
             return None
-        return name, str(getattr(sys.modules.get(package), "__version__", "")), _source_digest(file)
+        return name, str(getattr(sys.modules.get(package), "__version__", "")), _installed(package, file)
 
 
 def _hashed(data: bytes, kind: str = "") -> str:
@@ -209,10 +252,25 @@ def _machine_clock() -> Any:
 
 
 @functools.cache
-def _source_digest(path: str | None) -> str | None:
-    return (
-        _hashed(Path(path).read_bytes()) if path and path.endswith(".py") and Path(path).is_file() else None
+def _installed(package: str, file: str) -> str:
+    """A module's source, and the checksums that its installer listed for the other files of its package."""
+    path = Path(file)
+    site = next(folder for folder in path.parents if folder.name in _SITES)
+    lines = (
+        line for record in site.glob(f"{package}-*.dist-info/RECORD") for line in record.read_bytes().split()
     )
+    listed = sorted(
+        line for line in lines if line.startswith(f"{package}/".encode()) and b".pyc," not in line
+    )
+    return _hashed(b"".join([path.read_bytes() if path.suffix == ".py" and path.is_file() else b"", *listed]))
+
+
+def _imports(steps: Sequence[dis.Instruction], namespace: dict[str, Any]) -> Iterator[ModuleType]:
+    """What a function imports as it runs. One that is missing here may be on Spark's workers."""
+    for level, wanted, step in zip(steps, steps[1:], steps[2:]):
+        if step.opname == "IMPORT_NAME":
+            with contextlib.suppress(ImportError):
+                yield __import__(step.argval, namespace, None, wanted.argval, level.argval)
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:

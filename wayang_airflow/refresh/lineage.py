@@ -33,8 +33,6 @@ def is_linear(op: Operator, side: int) -> bool:
             return op.how in _NEVER_PADDED[side]
         case ops.Neighbours():
             return side == 0
-        case ops.Neighbours():
-            return side == 0
         case ops.Join() | ops.Cartesian() | ops.Union() | ops.MapBatches():  # which may get any batches
             return True
     return op.traits.scope is InputScope.ROW and len(op.inputs) == 1 and not op.traits.is_arbitrary
@@ -53,6 +51,15 @@ def origins(op: Operator, side: int) -> Origins:
         and origin.column in theirs
         and origin.fits(theirs[origin.column].arrow, ours[name].arrow)
     }
+
+
+def with_kept_keys(op: Operator) -> Operator:
+    """A function of groups is taken to repeat its keys in the columns of their names, and is held to that."""
+    if not isinstance(op, ops.MapGroups) or op.type.is_pending or op.source.type.is_pending:
+        return op
+    given = op.source.type.leaves
+    same = (name for name in op.keys if op.type.leaves.get(name) == given[name])
+    return op.but(kept_keys=tuple(name for name in same if is_key_type(given[name].arrow)))
 
 
 def picks_rows(op: Operator) -> bool:
@@ -79,11 +86,18 @@ def _origins(op: Operator, side: int) -> Origins:
             return flow_of(op, side).origins
         case ops.JoinRecords():
             return _of_join(op, side)
+        case ops.Neighbours() if side:
+            return {left: Origin(right) for left, right in _matched(op, side).items()}
         case ops.Join():
             return _of_pairs(op, side)
         case ops.Reduce(key=key, udf=udf) if key is not None and udf.translation is not None:
             folds = dict(zip(op.type.leaves, udf.translation.folds))
             return {name: Origin(name) for name in _key_columns(key) if name and folds.get(name) != "sum"}
+        case ops.MapGroups():
+            return {name: Origin(name) for name in op.kept_keys}
+        case ops.GroupMap(key=key, udf=udf) if key is not None and udf.translation is not None:
+            copies = _traced(udf.translation.copied)
+            return {name: origin for name, origin in copies.items() if origin.column in _key_columns(key)}
         case ops.Map(udf=udf) | ops.FlatMap(udf=udf) if udf.translation is not None:
             found = udf.translation
             return _traced({**_unguarded(op, found.values, found.guard), **found.copied})

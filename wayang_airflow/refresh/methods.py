@@ -164,17 +164,23 @@ class Increment:
         """What stands for the aggregate from now on."""
         partial, changed = totals.partial, []
         if self._delta.reaches(partial):
-            new, touched = _split(partial, partial.inputs[0], self._delta)
+            new, lost, touched = self._changes_of(totals)
             if (region := self._region(partial, touched, totals.keys)) is not None:
                 self._check_cheaper(rows := regions.inside(partial, region))
                 again = _within(self._engine.table(rows, "touched groups"), region)
                 self._methods += ("recompute",)
                 changed += [_within(table, region), again]
                 table = pa.concat_tables([_without(table, region), again])
+            parts = []
             if new is not None:
                 added = self._engine.table(partial.with_upstream([new]), "totals of the new rows")
-                changed.append(added := added if region is None else _without(added, region))
-                table = self._added(totals, table, added)
+                parts.append(added if region is None else _without(added, region))
+            if lost is not None:
+                gone = self._engine.table(partial.with_upstream([lost]), "totals of the deleted rows")
+                parts.append(totals.negated(gone))
+            if parts:
+                changed += parts
+                table = self._added(totals, table, parts)
                 self._methods += ("merge",)
             if changed:
                 self.totals[op] = table
@@ -186,11 +192,25 @@ class Increment:
             self._delta.others[leaf] = [Trace(keys, {name: Origin(name) for name in totals.keys})]
         return finished
 
-    def _added(self, totals: Totals, table: pa.Table, added: pa.Table) -> pa.Table:
+    def _changes_of(self, totals: Totals) -> tuple[Operator | None, Operator | None, list[Trace]]:
+        """The rows to add to the totals, those to subtract, and traces of all the other changes."""
+        partial, delta = totals.partial, self._delta
+        [rows] = partial.inputs
+        [read, *more] = (op for op in topological([rows]) if op in delta.inserted or op in delta.others)
+        match delta.others.get(read):
+            case [Trace(deleted, None)] if totals.sums and not more:
+                if _runs_alone(partial, rows, {read: deleted}, read, delta):
+                    return deltas.appended(rows, delta.inserted), deltas.appended(rows, {read: deleted}), []
+        new, touched = _split(partial, rows, delta)
+        return new, None, touched
+
+    def _added(self, totals: Totals, table: pa.Table, parts: Sequence[pa.Table]) -> pa.Table:
+        added = pa.concat_tables(parts)
         near = {name: Values.of(added[name]) for name in totals.keys}
-        if added.num_rows and (old := _within(table, near)).num_rows:
+        if added.num_rows and ((old := _within(table, near)).num_rows or len(parts) > 1):
             both = collection(pa.concat_tables([old, added]), totals.partial.type, "old and new totals")
-            table, added = _without(table, near), self._engine.table(totals.merged(both), "merged totals")
+            merged = self._engine.table(totals.merged(both), "merged totals")
+            table, added = _without(table, near), totals.without_empty_groups(merged)
         if added.schema != table.schema:
             raise Obstacle(f"the totals of {totals.partial.place} change their types", totals.partial)
         if table.num_rows + added.num_rows > MOST_GROUPS:
@@ -230,9 +250,7 @@ def _split(op: Operator, appendable: Operator, delta: Delta) -> tuple[Operator |
     """The rows that `appendable` merely gains, and traces in `op` of all the other changes."""
     inserted: dict[Operator, Operator] = {}
     for read, rows in delta.inserted.items():
-        if _appends(appendable, {**inserted, read: rows}) and not _is_better_by_key(
-            op, appendable, read, delta
-        ):
+        if _runs_alone(op, appendable, {**inserted, read: rows}, read, delta):
             inserted[read] = rows
     touched = _traces(op, delta, inserted)
     return deltas.appended(appendable, inserted), touched
@@ -251,9 +269,17 @@ def _traces(op: Operator, delta: Delta, appended: Container[Operator]) -> list[T
     return touched
 
 
-def _is_better_by_key(op: Operator, appendable: Operator, read: Operator, delta: Delta) -> bool:
-    """A dimension's new rows would be joined with all the facts, while their keys can skip files."""
-    rows = delta.inserted[read]
+def _runs_alone(
+    op: Operator, appendable: Operator, changed: Mapping[Operator, Operator], read: Operator, delta: Delta
+) -> bool:
+    """Whether the changed rows of `read` can be run by themselves, with the others, and are best run so."""
+    return _appends(appendable, changed) and not _is_better_by_key(op, appendable, read, changed[read], delta)
+
+
+def _is_better_by_key(
+    op: Operator, appendable: Operator, read: Operator, rows: Operator, delta: Delta
+) -> bool:
+    """A dimension's changed `rows` would be joined with all the facts, while their keys can skip files."""
     partners = topological([deltas.appended(appendable, {read: rows}) or rows])
     if all(delta.sizes.get(other, 0) <= _LARGER * delta.sizes.get(read, 0) for other in partners):
         return False

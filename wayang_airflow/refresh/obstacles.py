@@ -29,7 +29,9 @@ def sources_of_chance(order: Sequence[Operator]) -> Iterator[Obstacle]:
                 yield Obstacle(f"the function of {op.place} stays Python ({udf.note})", op, _DECLARE)
             # Python is called for the rows that trip a guard, and may take a branch that was not translated.
             elif udf.translation.guard is not None and uses_clock_or_chance(udf.function):
-                yield Obstacle(f"the function of {op.place} may use the clock or chance", op, _DECLARE)
+                yield Obstacle(
+                    f"the function of {op.place} may use the clock, chance or the environment", op, _DECLARE
+                )
         if isinstance(op, ops.Custom) or (isinstance(op, ops.Loop) and op.is_done is not None):
             yield Obstacle(f"{op.place} runs code of its own", op)
         if isinstance(op, ops.Sample) and op.seed is None:

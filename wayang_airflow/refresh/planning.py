@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, Protocol
 
 import pyarrow as pa
@@ -19,11 +19,12 @@ from wayang_airflow.expressions.binder import bind_condition
 from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.expressions.origins import Origin
 from wayang_airflow.plan import operators as ops
-from wayang_airflow.plan.graph import replaced, topological
+from wayang_airflow.plan.graph import rebuild, replaced, topological
 from wayang_airflow.plan.operators import Operator
-from wayang_airflow.refresh import commit, fingerprint, methods, regions, totals
+from wayang_airflow.refresh import commit, costs, fingerprint, methods, regions, totals
 from wayang_airflow.refresh.deltas import Trace
 from wayang_airflow.refresh.feeds import Changes, Feed
+from wayang_airflow.refresh.lineage import with_kept_keys
 from wayang_airflow.refresh.methods import Delta, Increment, Update
 from wayang_airflow.refresh.obstacles import Obstacle, sources_of_chance
 from wayang_airflow.refresh.record import LastRefresh
@@ -35,16 +36,18 @@ from wayang_airflow.storage.write.state import MissingState
 from wayang_airflow.storage.write.target import Target
 from wayang_airflow.types.elements import records_of
 
-# Writing a byte costs about as much as reading this many.
-_WRITE_COST = 3
+_MISFIT = (
+    "a function has given rows of other types than its usual ones, or with another key than their group's"
+)
+_MISFIT_REMEDY = f"Correct the function. If the rows are gone, set {job.FULL_REFRESH.key} once."
 
 
 class SidePlanner(methods.SideRunner, Protocol):
     def settled(self, plan: Operator) -> Operator:
         """Typed, and with what depends on the whole plan decided: the columns that order a window's ties."""
 
-    def reads(self, plan: Operator) -> Sequence[ops.Read]:
-        """Those of the plan, with the scans that the optimizer would give them."""
+    def estimate(self, root: Operator) -> float:
+        """The optimizer's milliseconds for the best way to run it."""
 
 
 @dataclass(frozen=True)
@@ -78,20 +81,30 @@ class Refresh:
         self._scanned: dict[Feed, int] = {}
         self._tidy: Callable[[], None] = lambda: None
         self._account: dict[str, Any] = {}
+        #: What the optimizer expects of the plans that have been chosen.
+        self._estimated_ms = 0.0
+        #: Whether the plan that runs is not the one that was written.
+        self._is_rewritten = False
+        self._may_misfit = False
 
     @property
     def expected(self) -> Mapping[Feed, Any]:
         """Where it last read each source, if it is the same plan."""
         return dict(zip(self._feeds, self._old.sources)) if self._old else {}
 
-    def plan(self, source: Operator, engine: SidePlanner) -> Plan:
-        """`source` is the input of the write, with its sources open."""
-        typed = engine.settled(source)
+    def plan(self, write: ops.Write, engine: SidePlanner) -> Plan:
+        """`write` has its sources open."""
+        source = write.source
+        [typed] = rebuild([engine.settled(source)], lambda _, op: with_kept_keys(op))
         order = topological([typed])
+        self._may_misfit = any(op.is_guarded or _keeps_keys(op) for op in order)
+        self._new.has_misfits = self._may_misfit and self._env.has_misfits
+        self._new.has_misfits |= self._old is not None and self._old.has_misfits
+        self._new.times = dict(self._old.times) if self._old else {}
         self._new.translations = fingerprint.of_translations(order)
         if (unrepeatable := self._unrepeatable(order)) is not None:
             self._refuse_if_required(unrepeatable, order)
-            return self._full(unrepeatable, source, typed, {})
+            return self._full(unrepeatable, source)
         try:
             self._find_changes(order)
             obstacle = None
@@ -99,21 +112,31 @@ class Refresh:
             obstacle = found
         if obstacle is None and not self._changes and self._old and not self._old.is_always_full:
             return self._unchanged()
+        if self._new.has_misfits:
+            return self._full(Obstacle(_MISFIT, remedy=_MISFIT_REMEDY), source)
         self._new.keeps_totals = self._old is None or self._old.keeps_totals
         try:
             kept = methods.analyse(typed, engine.typed, self._new.keeps_totals)
         except Obstacle as lasting:
             self._refuse_if_required(lasting, order)
             self._new.is_always_full = True
-            return self._full(lasting, source, typed, {}) if obstacle or self._changes else self._unchanged()
+            return self._full(lasting, source) if obstacle or self._changes else self._unchanged()
+        self._is_rewritten = True
         try:
-            return (
-                self._full(obstacle, source, typed, kept)
-                if obstacle
-                else self._incremental(typed, kept, engine)
-            )
+            if obstacle is None:
+                return self._incremental(write, typed, kept, engine)
         except Obstacle as found:
-            return self._full(found, source, typed, kept)
+            obstacle = found
+        if kept or any(map(_keeps_keys, order)):
+            finished = {op: each.finished(each.partial) for op, each in kept.items()}
+            return self._full(obstacle, replaced([typed], finished)[0], [e.partial for e in kept.values()])
+        self._is_rewritten = False
+        return self._full(obstacle, source)
+
+    def bears_misfit(self) -> bool:
+        """Whether its plan may go on. The rows that a misfit is written with must never be built upon."""
+        self._new.has_misfits |= self._may_misfit
+        return not (self._may_misfit and self._is_rewritten)
 
     def keep(self, number: int, table: pa.Table | None) -> None:
         """The result of one of the plan's `totals`. None if it cannot be kept."""
@@ -122,7 +145,8 @@ class Refresh:
         elif self._new.keeps_totals:
             self._totals[number] = table
 
-    def note_reads(self, reads: Sequence[ops.Read]) -> None:
+    def note_plan(self, reads: Sequence[ops.Read], estimated_ms: float) -> None:
+        self._estimated_ms += estimated_ms
         for read in reads:
             if isinstance(feed := read.source, Feed) and feed in self._feeds and read.opened is feed.opened:
                 self._scanned[feed] = max(
@@ -214,9 +238,7 @@ class Refresh:
         self._account = {"refresh": "unchanged"}
         return Plan(None)
 
-    def _full(
-        self, obstacle: Obstacle, source: Operator, typed: Operator, kept: Mapping[Operator, totals.Totals]
-    ) -> Plan:
+    def _full(self, obstacle: Obstacle, rows: Operator, kept: Sequence[Operator] = ()) -> Plan:
         self._account = {
             "refresh": "full",
             "refresh_reason": obstacle.reason,
@@ -225,22 +247,29 @@ class Refresh:
         }
         self._totals, self._scanned, self._new.totals = {}, {}, [""] * len(kept)
         self._ride()
-        if not kept:
-            return Plan(source)
-        [rows] = replaced([typed], {op: each.finished(each.partial) for op, each in kept.items()})
-        return Plan(rows, [each.partial for each in kept.values()])
+        return Plan(rows, kept)
 
     def _incremental(
-        self, typed: Operator, kept: Mapping[Operator, totals.Totals], engine: SidePlanner
+        self, write: ops.Write, typed: Operator, kept: Mapping[Operator, totals.Totals], engine: SidePlanner
     ) -> Plan:
         assert self._old is not None
-        self._check_cheaper(engine)
+        prices = costs.Costs(self._old, cache(partial(engine.estimate, write)))
+        is_free = not self._sink.write_mode.require_incremental
+
+        def check_totals(plan: Operator) -> None:
+            if is_free:
+                prices.check_plan(engine.estimate(ops.Collect(plan, as_arrow=plan.type.is_table)), 0)
+
+        if is_free:
+            prices.check_changes(sum(changes.size for changes in self._changes.values()), self._size)
         numbers = {op: number for number, op in enumerate(kept)}
-        increment = Increment(engine, self._delta(typed), partial(self._check_cheaper, engine))
+        increment = Increment(engine, self._delta(typed), check_totals)
         update = increment.update(typed, kept, lambda op: self._stored_totals(numbers[op]))
         conditions = _bound(update.region, typed)
-        if update.region and not increment.totals:
-            self._check_cheaper(engine, update.rows, conditions)
+        if is_free and update.region and update.rows and not increment.totals:
+            rewritten = self._standing.size(conditions)
+            prices.check_plan(engine.estimate(write.but(source=update.rows)), rewritten)
+            self._estimated_ms += costs.rewriting_ms(rewritten)
         self._totals = {numbers[op]: table for op, table in increment.totals.items()}
         self._new.totals = list(self._old.totals)
         self._account = {"refresh": "incremental", "refresh_method": _method(update)}
@@ -251,26 +280,6 @@ class Refresh:
     @property
     def _size(self) -> int:
         return sum(feed.size for feed in self._feeds)
-
-    def _check_cheaper(
-        self, engine: SidePlanner, plan: Operator | None = None, region: Sequence[Expr] = ()
-    ) -> None:
-        """In bytes: of the changed files, of those that `plan` reads, and of the target's in the region."""
-        if self._sink.write_mode.require_incremental:
-            return
-        work: float = sum(changes.size for changes in self._changes.values())
-        work += self._bytes_read(engine.reads(plan)) if plan else 0
-        spared = self._standing.size(()) - self._standing.size(region) if region else 0
-        if work >= self._size + _WRITE_COST * spared:
-            raise Obstacle("the change touches so much that a rebuild costs less")
-
-    def _bytes_read(self, reads: Sequence[ops.Read]) -> float:
-        shares = ((read.source, read.opened, read.scan) for read in reads)
-        return sum(
-            feed.size * scan.files_read / max(feed.files, 1)
-            for feed, opened, scan in shares
-            if isinstance(feed, Feed) and opened is feed.opened and scan is not None
-        )
 
     def _delta(self, typed: Operator) -> Delta:
         reads = {op.source: op for op in topological([typed]) if isinstance(op, ops.Read)}
@@ -309,10 +318,15 @@ class Refresh:
         else:
             commit.check_not_overtaken(target, old)
             new.full_ms, new.full_size = old.full_ms, old.full_size
+        costs.learn(new, self._account["refresh"], self._estimated_ms, self._elapsed_ms())
         self._tidy = commit.note(target, new, self._totals)
 
     def _elapsed_ms(self) -> int:
         return round((time.perf_counter() - self._started) * 1000)
+
+
+def _keeps_keys(op: Operator) -> bool:
+    return isinstance(op, ops.MapGroups) and bool(op.kept_keys)
 
 
 def _check_same(order: Sequence[Operator], now: Sequence[str], then: Sequence[str], reason: str) -> None:

@@ -26,9 +26,13 @@ class LastRefresh:
     keeps_totals: bool = True
     #: Whether no change of the sources could be taken in.
     is_always_full: bool = False
+    #: Whether a function of this plan has given rows that its types or keys did not foresee.
+    has_misfits: bool = False
     #: The time that the last full refresh took, and the bytes that its sources had.
     full_ms: int = 0
     full_size: int = 0
+    #: For "full" and "incremental": the formulas' milliseconds for the last such refresh, and the true ones.
+    times: dict[str, list[int]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, state: State) -> LastRefresh | None:

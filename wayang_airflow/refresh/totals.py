@@ -1,7 +1,7 @@
 """Aggregates whose results for two parts of the input merge into that of the whole.
 
-Their partial results are kept beside the target. Nothing is ever subtracted from them, so a float total is
-always one order of summation of its rows.
+Their partial results are kept beside the target. Only counts and exact sums are ever subtracted from, so a
+float total is always one order of summation of its rows.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.expressions.binder import bind, split_aggregates
@@ -46,6 +47,19 @@ class Totals:
     merged: Callable[[Operator], Operator]
     #: From partial results, what the user's operator gives.
     finished: Callable[[Operator], Operator]
+    #: If rows can be taken out exactly: the columns to subtract from. The first counts the group's rows.
+    sums: tuple[str, ...] = ()
+
+    def negated(self, table: pa.Table) -> pa.Table:
+        columns = [
+            pc.negate(table[name]) if name in self.sums else table[name] for name in table.schema.names
+        ]
+        return pa.table(columns, table.schema)
+
+    def without_empty_groups(self, table: pa.Table) -> pa.Table:
+        """An aggregate with no key has its one row even then."""
+        is_grouped = 0 < len(self.sums) < table.num_columns
+        return table.filter(table[self.sums[0]].cast(pa.bool_())) if is_grouped else table
 
 
 def totals_of(op: Operator, typed: Callable[[Operator], Operator]) -> Totals | None:
@@ -131,8 +145,17 @@ def _of_aggregate(op: ops.Aggregate, typed: Callable[[Operator], Operator]) -> T
     def part(call: Expr) -> Col:
         return parts.setdefault(call, Col(f"part{len(parts)}"))
 
+    def exact_part(call: Expr) -> Expr:
+        """A sum whose values have all been taken out is NULL again."""
+        if call.function != "sum":
+            return part(call)
+        return Call("case", (Call("gt", (part(Call("count", call.args)), Lit(0))), part(call), Lit(None)))
+
+    if is_exact := all(map(_is_exact, calls)):
+        part(Call("count_rows", ()))
+    kept = exact_part if is_exact else part
     values = {
-        f"a{n}": _mean(call, part) if call.function == "mean" else part(call) for n, call in enumerate(calls)
+        f"a{n}": _mean(call, kept) if call.function == "mean" else kept(call) for n, call in enumerate(calls)
     }
     keys = {f"key{n}": key for n, key in enumerate(op.keys)}
     partial = typed(
@@ -152,10 +175,17 @@ def _of_aggregate(op: ops.Aggregate, typed: Callable[[Operator], Operator]) -> T
         tuple(own for own in keys if is_key_type(partial.type.leaves[own].arrow)),
         lambda rows: ops.Aggregate(rows, regrouped, merges, hints=hints),
         lambda rows: ops.Project(rows, tuple(outputs), hints=hints),
+        tuple(column.name for column in parts.values()) if is_exact else (),
     )
 
 
-def _mean(call: Expr, part: Callable[[Expr], Col]) -> Expr:
+def _is_exact(call: Expr) -> bool:
+    if call.function in ("sum", "mean"):
+        return pa.types.is_signed_integer(arrow := call.args[0].type) or pa.types.is_decimal(arrow)
+    return call.function in ("count", "count_rows")
+
+
+def _mean(call: Expr, part: Callable[[Expr], Expr]) -> Expr:
     [value] = call.args
     # The mean of large integers fits where their sum does not.
     summand = _cast(value, _WHOLE) if pa.types.is_integer(value.type) else value

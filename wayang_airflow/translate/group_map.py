@@ -11,6 +11,7 @@ from wayang_airflow.expressions.nodes import Col, columns_of, postorder
 from wayang_airflow.plan.functions import ColumnKey, Key, Udf
 from wayang_airflow.plan.translation import Term, Translation
 from wayang_airflow.translate import terms
+from wayang_airflow.translate.analysis import pruning
 from wayang_airflow.translate.interpreter import elements
 from wayang_airflow.translate.interpreter.calls import Interpreter
 from wayang_airflow.translate.library.groups import ROW, ROWS, GroupRows
@@ -30,12 +31,14 @@ def translate_group_map(key: Key, udf: Udf, type: ElementType) -> Translation:
     # Lists are taken to be shorter than this.
     t.guard(terms.test("lt", 2**31 - 1, terms.size(ROWS)))
     shared = _same_in_a_group(key, type)
+    keys = {name: value for name, value in zip(result_type.leaves, values) if value in shared}
+    copied = {} if t.catches else pruning.copied_columns(keys)
     aggregates = _Aggregates(shared)
     values = [aggregates.outside(value) for value in values]
     # A key's own guard is on its columns, and so is the guard of the same key computed from `group[0]`.
     aggregates.shared = {*shared, *terms.columns_in(*shared)}
     guard = aggregates.outside(t.odd)
-    return Translation(result_type, tuple(values), guard, aggregates=tuple(aggregates.columns))
+    return Translation(result_type, tuple(values), guard, aggregates=tuple(aggregates.columns), copied=copied)
 
 
 def _same_in_a_group(key: Key, type: ElementType) -> set[Term]:

@@ -25,6 +25,7 @@ from wayang_airflow.refresh.feeds import Feed, feed_of
 from wayang_airflow.refresh.obstacles import Obstacle
 from wayang_airflow.refresh.planning import Refresh
 from wayang_airflow.storage.write.progress import ResumableSource
+from wayang_airflow.storage.write.riders import Overtaken
 from wayang_airflow.storage.write.sinks import is_refreshed
 from wayang_airflow.types.elements import ElementType
 
@@ -54,7 +55,7 @@ class Refreshes:
         for index, refresh in self._refreshes.items():
             root = roots[index]
             assert isinstance(root, ops.Write)
-            plan = refresh.plan(root.source, self)
+            plan = refresh.plan(root, self)
             if plan.rows is None:
                 [found[index]] = self._numbered([idle_write(root)])
             elif plan.rows is not root.source:
@@ -66,8 +67,15 @@ class Refreshes:
         return [*found, *added]
 
     def planned(self, decision: Decision) -> None:
+        reads = [op for op in decision.chosen.order if isinstance(op, ops.Read)]
         for refresh in self._refreshes.values():
-            refresh.note_reads(_reads(decision))
+            refresh.note_plan(reads, self._runner.estimate(decision))
+
+    def on_misfit(self) -> None:
+        """A rewritten plan counts on the types that it was made for, so the job starts again."""
+        self._env.has_misfits = True
+        if not all(refresh.bears_misfit() for refresh in self._refreshes.values()):
+            raise Overtaken("A function gave rows that its refresh did not foresee.")
 
     def accounts(self) -> dict[int, dict[str, Any]]:
         return {index: refresh.account for index, refresh in self._refreshes.items()}
@@ -112,8 +120,10 @@ class Refreshes:
                 lambda op, data, executor: list(executor.batches(data)),
             )
 
-    def reads(self, plan: Operator) -> Sequence[ops.Read]:
-        return _reads(self._runner.decide(self._numbered([ops.Collect(plan)])))
+    def estimate(self, root: Operator) -> float:
+        """The job's own roots keep their ids, by which its history knows their rows and functions."""
+        roots = [root] if root in self._runner.roots else self._numbered([root])
+        return self._runner.estimate(self._runner.decide(roots))
 
     def _run(self, root: Operator, finish: Finish) -> Any:
         self.planned(decision := self._runner.decide(self._numbered([root])))
@@ -158,7 +168,3 @@ def _table(type: ElementType, op: Operator, data: Data, executor: Executor) -> p
         return None
     table = pa.Table.from_batches(executor.batches(data), type.schema)
     return table if table.num_rows <= totals.MOST_GROUPS else None
-
-
-def _reads(decision: Decision) -> list[ops.Read]:
-    return [op for op in decision.chosen.order if isinstance(op, ops.Read)]

@@ -96,7 +96,7 @@ class Runner:
         """What comes back is sure: no source can prove to have guessed wrong afterwards."""
         parts = self._env, self._planner, self.executors, self._report, self._replanning
         finish = partial(self._refreshes.finish, finish) if self._refreshes else finish
-        outcome = Scheduler(*parts, self.confirm_sources).run(decision, finish)
+        outcome = Scheduler(*parts, self.confirm_sources, self._on_misfit).run(decision, finish)
         self.confirm_sources()
         return outcome
 
@@ -133,6 +133,10 @@ class Runner:
                 op.opened.confirm(partial(self._read, op, channel))
             del self._unconfirmed[op.id]
 
+    def _on_misfit(self) -> None:
+        if self._refreshes:
+            self._refreshes.on_misfit()
+
     def _prepare(self, roots: Sequence[Operator]) -> list[Operator]:
         roots = prepare(roots, self._env, self._ids)
         keep_text(roots, self._env)
@@ -156,6 +160,9 @@ class Runner:
         decision = self._replanning.plan_whole(with_contexts(roots, self.executors))
         self._channels |= {op.id: engine.channel for op, engine in decision.chosen.engines.items()}
         return decision
+
+    def estimate(self, decision: Decision) -> float:
+        return self._planner.estimate(decision.chosen)
 
     def _read(self, op: Read, channel: str, scan: Scan) -> Iterator[pa.RecordBatch]:
         executor = self.executors.of(channel)

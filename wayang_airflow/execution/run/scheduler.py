@@ -44,6 +44,8 @@ class Scheduler:
     replanning: Replanning
     #: Called before any of the user's code that may have side effects, and so must not run twice.
     before_user_code: Callable[[], None]
+    #: Called before the types of a plan change, since a function gave what its translation cannot hold.
+    on_misfit: Callable[[], None]
     #: The round of the innermost loop that is running, and how many rounds all of them are to have.
     round: int = -1
     reuse: int = 1
@@ -130,6 +132,8 @@ class Scheduler:
         try:
             return self._stage(plan, root, finish)
         except GuardTripped as tripped:
+            if tripped.is_misfit or tripped.foresees_misfit:
+                self.on_misfit()
             if not self.recovers:
                 raise
             from wayang_airflow.execution.run.fallback import recover

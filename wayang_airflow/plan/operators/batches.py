@@ -47,6 +47,8 @@ class MapGroups(MapFrames):
     KIND = "map_groups"
     TRAITS = Traits(InputScope.KEY, RowCount.MULTIPLE, holds=Holds.INPUT, is_relational=True)
     keys: tuple[str, ...] = ()
+    #: The keys that each group's result must repeat. One that does not is a misfit.
+    kept_keys: tuple[str, ...] = ()
 
     @property
     def input_keys(self) -> tuple[Key, ...]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from wayang_airflow.core import privacy
@@ -13,6 +14,7 @@ from wayang_airflow.core.errors import DataError, LimitError, PlanError, suggest
 from wayang_airflow.core.properties import local
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.tabulation import RowLayout
+from wayang_airflow.plan.translation import GuardTripped
 from wayang_airflow.platforms.rows.calls import UserFunction
 from wayang_airflow.platforms.rows.runs import key_changes
 from wayang_airflow.types.batches import BATCH_BYTES, gathered
@@ -35,6 +37,7 @@ class FrameFunction:
         self._function, self._format = function or UserFunction(op.udf, op.place, op.id), op.format
         self._place, self._largest_group = op.place, int(memory * _GROUP_SHARE)
         self._keys = op.keys if isinstance(op, ops.MapGroups) else None
+        self._operator_id, self._kept_keys = op.id, op.kept_keys if isinstance(op, ops.MapGroups) else ()
         self._batch_size = op.batch_size if isinstance(op, ops.MapBatches) else None
         declared = op.record_type
         self._declared = dict(zip(declared.field_names, declared.arrow_types)) if declared else None
@@ -47,11 +50,26 @@ class FrameFunction:
             frame = library.of(table)
             bounds = pairwise([*starts, len(table)])
             parts = (library.part(frame, *each) for each in bounds) if len(starts) > 1 else [frame]
-            for result in _joined(self._result(call, part) for part in parts):
-                yield from self._columns(result)
+            results = (self._result(call, part) for part in parts)
+            if self._kept_keys:
+                yield from self._with_their_keys(list(results), table.select(self._kept_keys).take(starts))
+            else:
+                yield from self._batches(results)
 
     def tabulated(self, batches: Batches) -> Iterator[tuple[pa.RecordBatch, RowLayout]]:
         return ((batch, RowLayout(batch.schema, Record)) for batch in self(batches))
+
+    def _batches(self, results: Iterable[Any]) -> Iterator[pa.RecordBatch]:
+        return (batch for result in _joined(results) for batch in self._columns(result))
+
+    def _with_their_keys(self, results: Sequence[Any], keys: pa.Table) -> list[pa.RecordBatch]:
+        """`keys` has a row for each result."""
+        batches = list(self._batches(results))
+        wanted = keys.take(np.repeat(np.arange(len(results)), [len(result) for result in results]))
+        for name in self._kept_keys:
+            if not wanted[name].equals(pa.chunked_array([each[name] for each in batches], wanted[name].type)):
+                raise GuardTripped(self._operator_id)
+        return batches
 
     def _result(self, call: Callable[[Any], Any], frame: Any) -> Any:
         with self._function.blame():

@@ -177,13 +177,16 @@ class _Tracer:
             raise _UnknownNode
         # A correlated subquery also reads the left side's values, by a way that the plan does not show.
         is_plain = node["type"] != "LOGICAL_DELIM_JOIN"
-        is_kept = [how in _NEVER_PADDED[0], how in _NEVER_PADDED[1] and is_plain]
+        is_as_of = node["type"] == "LOGICAL_ASOF_JOIN"  # a right row displaces others
+        is_kept = [how in _NEVER_PADDED[0], how in _NEVER_PADDED[1] and is_plain and not is_as_of]
         columns: list[list[Column]] = [
             [*side.columns] if kept else [{}] * len(side.columns) for side, kept in zip(sides, is_kept)
         ]
-        for part in node.get("conditions", ()) if how != "MARK" and is_plain else ():
+        # The mark of an IN may turn NULL on any row once the other side holds a NULL. Not that of EXISTS.
+        equalities = ("COMPARE_NOT_DISTINCT_FROM",) if how == "MARK" else _EQUALITIES
+        for part in node.get("conditions", ()) if is_plain else ():
             pair = part["left"], part.get("right")
-            if part.get("comparison") in _EQUALITIES and all(expr["type"] == "BOUND_REF" for expr in pair):
+            if part.get("comparison") in equalities and all(expr["type"] == "BOUND_REF" for expr in pair):
                 for own, other in ((0, 1), (1, 0)):
                     if is_kept[own]:
                         at = pair[own]["index"]
@@ -196,7 +199,7 @@ class _Tracer:
         linear = frozenset().union(*(side.linear for side, kept in zip(sides, is_kept) if kept))
         return _Flow([*left, *right], _merged(*(side.tables for side in sides)), linear)
 
-    _any_join = _cross_product = _delim_join = _comparison_join
+    _any_join = _asof_join = _cross_product = _delim_join = _comparison_join
 
     def _materialized_cte(self, node: Node, definition: Node, body: Node) -> _Flow:
         if any(each.get("type") == "LOGICAL_DELIM_GET" for each in nodes(definition)):

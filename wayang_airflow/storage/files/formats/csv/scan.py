@@ -76,6 +76,15 @@ class OpenCsv(OpenInferred):
         typed = (name for name, each in self._readings.items() if each.type not in (pa.string(), pa.null()))
         return [*(name for name in typed if name not in self.declared), *super().liberal_columns()]
 
+    def unsettled_columns(self) -> list[str]:
+        texts = (name for name, reading in self._readings.items() if reading.type == pa.string())
+        return [
+            name
+            for name in texts
+            if (spellings := self.columns.profiles[name].spellings) is None
+            or any(found.type != pa.string() for found in spellings.values())
+        ]
+
     def keep_as_text(self, names: Collection[str]) -> None:
         self._kept_as_text = names
         super().keep_as_text(names)
