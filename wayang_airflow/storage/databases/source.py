@@ -11,7 +11,7 @@ from wayang_airflow.storage.databases import dataset_names
 from wayang_airflow.storage.databases.names import check_text, split_table_name
 from wayang_airflow.storage.databases.postgres.address import CONNECTION_TYPES, address_of
 from wayang_airflow.storage.empty_input import open_missing
-from wayang_airflow.storage.files.formats.base import check_flags
+from wayang_airflow.storage.flags import check_flags
 from wayang_airflow.storage.write.modes import column_names
 
 if TYPE_CHECKING:

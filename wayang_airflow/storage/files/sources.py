@@ -15,10 +15,12 @@ from wayang_airflow.core.errors import PlanError
 from wayang_airflow.plan.sources import OpenSource
 from wayang_airflow.storage.files.folders.listing import DataFile, find_files
 from wayang_airflow.storage.files.folders.names import PartName
-from wayang_airflow.storage.files.formats.base import Format, OpenWhole, check_flags, column_names
+from wayang_airflow.storage.files.formats.base import Format, OpenWhole
 from wayang_airflow.storage.files.formats.parquet import Parquet
+from wayang_airflow.storage.flags import check_flags
 from wayang_airflow.storage.stores import Login, MissingFile, UrlLike, display_url, url_text
 from wayang_airflow.storage.stores.read_ahead import start_fetching
+from wayang_airflow.storage.write.modes import column_names
 from wayang_airflow.storage.write.progress import Intake, Progress, ResumableSource, only_new_option
 from wayang_airflow.types.record_type import RecordType, arrow_type_of, as_record_type
 
@@ -61,6 +63,8 @@ class FileSource(ResumableSource):
         self.urls = tuple(map(url_text, [url] if single else url))  # type: ignore[arg-type]
         if not self.urls and not missing_ok:
             raise PlanError("The list of files is empty. Pass missing_ok=True if there may be none.")
+        shown = [display_url(each) for each in self.urls] or ["no files"]
+        self.target = shown[0] + (f" and {len(shown) - 1} more" if len(shown) > 1 else "")
         declared = None if record_type is None else as_record_type(record_type)
         if record_type is not None and declared is None:
             raise PlanError(
@@ -69,7 +73,7 @@ class FileSource(ResumableSource):
         if column_types is not None and not isinstance(column_types, Mapping):
             raise PlanError(f'column_types must be a dict, as in {{"zip": str}}, not {column_types!r}.')
         self.format, self.record_type, self.column_types = format, declared, dict(column_types or {})
-        self.projection = column_names(projection, "projection") or None
+        self.projection = column_names(projection, "projection", self.target) or None
         check_flags(missing_ok=missing_ok)
         self.bad_lines = None if bad_lines is None else url_text(bad_lines)
         if max_bad_lines is not None and (type(max_bad_lines) is not int or max_bad_lines < 0):
@@ -88,8 +92,6 @@ class FileSource(ResumableSource):
             )
         self.only_new, self._on_changed, self._is_list = only_new_option(only_new), on_changed, not single
         self._given: Sequence[DataFile] | None = None
-        shown = [display_url(each) for each in self.urls] or ["no files"]
-        self.target = shown[0] + (f" and {len(shown) - 1} more" if len(shown) > 1 else "")
 
     def wanted_columns(self) -> Sequence[str] | None:
         """Of those that the files and their folders hold. None for all."""

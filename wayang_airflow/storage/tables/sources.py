@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from wayang_airflow.core.errors import NotFoundError, PlanError
 from wayang_airflow.plan.sources import OpenSource, Source
 from wayang_airflow.storage.empty_input import open_missing
-from wayang_airflow.storage.files.formats.base import check_flags
+from wayang_airflow.storage.flags import check_flags
 from wayang_airflow.storage.stores import MissingFile, UrlLike, display_url, url_text
 from wayang_airflow.storage.tables import dataset_names
 from wayang_airflow.storage.write import reads

@@ -5,7 +5,9 @@ from __future__ import annotations
 import datetime
 import functools
 import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -105,20 +107,20 @@ def try_parse(strings: pa.Array, target: pa.DataType, spelling: Spelling = PLAIN
         return None
 
 
-def unfit_rows(
-    strings: pa.Array, target: pa.DataType, spelling: Spelling = PLAIN, most: int = 1
-) -> list[int]:
-    """The first `most` rows that `parse` refuses, found by halving."""
-    found: list[int] = []
-    pending = [(0, len(strings))]
-    while pending and len(found) < most:
-        start, end = pending.pop()
-        if try_parse(strings[start:end], target, spelling) is None:
-            if end - start == 1:
-                found.append(start)
-            else:
-                pending += [((start + end) // 2, end), (start, (start + end) // 2)]
-    return found
+def unfit_rows(strings: pa.Array, target: pa.DataType, spelling: Spelling = PLAIN) -> Iterator[int]:
+    """Those that `parse` refuses."""
+    return misfits(strings, lambda some: try_parse(some, target, spelling) is not None)
+
+
+def misfits(items: Any, all_fit: Callable[[Any], bool], start: int = 0) -> Iterator[int]:
+    """The positions, in order, of the items of a list or an array that do not fit. Found by halving."""
+    if all_fit(items):
+        return
+    if half := len(items) // 2:
+        yield from misfits(items[:half], all_fit, start)
+        yield from misfits(items[half:], all_fit, start + half)
+    else:
+        yield start
 
 
 def plain_numbers(strings: pa.Array, spelling: Spelling) -> pa.Array:

@@ -124,7 +124,7 @@ def _typed(
     for arrow in [required] if required else [noted, *(guesses if distinct else ()), pa.string()]:
         if arrow is not None and (typed := values.try_parse(strings, arrow)) is not None:
             return typed
-    wrong = spelled[values.unfit_rows(strings, required)[0]]
+    wrong = spelled[next(values.unfit_rows(strings, required))]
     raise DataError(
         f"The partition column {what} must hold {required}, but a folder has {shape(wrong)}. "
         "Rename that folder, or declare another type in record_type."

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
-from typing import IO, TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+from typing import IO, TYPE_CHECKING, Any, ClassVar, Protocol
 
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.plan.sources import OpenSource, Scan, Split
 from wayang_airflow.storage.files.text.lines import text_bytes
+from wayang_airflow.storage.files.writing.resources import ROW_GROUP_BYTES
 from wayang_airflow.storage.stores.read_ahead import read_ahead
 
 if TYPE_CHECKING:
@@ -39,22 +40,6 @@ class Output(Protocol):
         """A `pa.Table`, or what the format's `encoder` made of one."""
 
 
-def escaped_by(output: Output) -> int:
-    """How many formulas a complete file holds as text. Most formats have none to escape."""
-    return output.escaped if isinstance(output, EncodedOutput) else 0
-
-
-def report_escaped(count: int, target: str, env: JobEnvironment) -> dict[str, int]:
-    """Warns of them, and gives what the write's result says of them."""
-    if not count:
-        return {}
-    env.warn(
-        f"{count:,} value(s) in {target} would run as formulas in a spreadsheet, so each has a ' in front. "
-        "For the exact text, pass escape_formulas=False."
-    )
-    return {"escaped_formulas": count}
-
-
 class Format(ABC):
     """A kind of file, with its options. It pickles, and making one imports no engine.
 
@@ -70,8 +55,8 @@ class Format(ABC):
     needs_layout: ClassVar[bool] = True
     #: Whether a file may leave a column unnamed just because its rows have no value for it.
     omits_nulls: ClassVar[bool] = False
-    #: The rows to encode at once. Text is copied several times on the way, which is quick within the cache.
-    piece_bytes: ClassVar[int] = 4 << 20
+    #: How much of the rows `encoder` is given at once.
+    piece_bytes: ClassVar[int] = ROW_GROUP_BYTES
 
     def schema_of(self, file: File) -> pa.Schema:
         raise PlanError(f"{type(self).__name__} must define schema_of and read to be read.")
@@ -111,22 +96,6 @@ class Format(ABC):
         return layout and layout.stored
 
 
-def check_flags(**flags: object) -> None:
-    """The text "False", as a template renders it, would count as true."""
-    for option, value in flags.items():
-        if not isinstance(value, bool):
-            raise PlanError(f"{option} must be True or False, not {value!r}.")
-
-
-def column_names(given: str | Iterable[str] | None, argument: str) -> tuple[str, ...]:
-    listed = (given,) if isinstance(given, str) or not isinstance(given, Iterable) else tuple(given)
-    if given is None:
-        return ()
-    if not all(isinstance(name, str) for name in listed) or len(set(listed)) < len(listed):
-        raise PlanError(f"{argument} must be a list of distinct column names, not {given!r}.")
-    return listed  # type: ignore[return-value]
-
-
 class OpenWhole(OpenSource):
     """Files whose elements have no columns to choose or prune by."""
 
@@ -156,31 +125,3 @@ class OpenWhole(OpenSource):
 
     def scan(self, columns: Sequence[str] | None, conditions: Sequence[Expr]) -> Scan:
         return self._scan
-
-
-class Encoded(NamedTuple):
-    rows: int
-    parts: list[pa.Buffer | bytes]
-    #: How many formulas they hold as text.
-    escaped: int = 0
-
-
-def encode_batches(encode: Callable[[pa.RecordBatch], pa.Buffer | bytes], table: pa.Table) -> Encoded:
-    """In one batch, since each step of encoding has a fixed cost."""
-    return Encoded(len(table), [encode(batch) for batch in table.combine_chunks().to_batches() if len(batch)])
-
-
-class EncodedOutput:
-    """An Output for a format whose file is its rows' bytes, end to end, as `encode_batches` makes them."""
-
-    def __init__(self, stream: IO[bytes], transcode: Callable[[Any], Any] = memoryview) -> None:
-        self._stream, self._transcode = stream, transcode
-        self.rows = self.size = self.escaped = 0
-
-    def write(self, encoded: Encoded) -> None:
-        for part in encoded.parts:
-            data = memoryview(self._transcode(part))
-            self._stream.write(data)
-            self.size += len(data)
-        self.rows += encoded.rows
-        self.escaped += encoded.escaped

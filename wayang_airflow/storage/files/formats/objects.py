@@ -17,14 +17,8 @@ from wayang_airflow.core.errors import DataError
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.plan.sources import OpenSource, Split
 from wayang_airflow.storage.files.compression import read_chunks
-from wayang_airflow.storage.files.formats.base import (
-    Encoded,
-    EncodedOutput,
-    Format,
-    OpenWhole,
-    Output,
-    encode_batches,
-)
+from wayang_airflow.storage.files.formats.base import OpenWhole, Output
+from wayang_airflow.storage.files.formats.encoded import Encoded, EncodedFormat, EncodedOutput, encode_batches
 from wayang_airflow.storage.files.text.lines import HEAD_BYTES, Limits
 from wayang_airflow.storage.stores import File
 
@@ -44,7 +38,7 @@ _END = _FRAME.pack(0, 0, 0)
 
 
 @dataclass(frozen=True)
-class Objects(Format):
+class Objects(EncodedFormat):
     name = "object"
     suffixes = (".objects",)
     needs_layout = False

@@ -4,23 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import IO, TYPE_CHECKING
 
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.plan.sources import OpenSource, Split
-from wayang_airflow.storage.files.formats.base import (
-    Encoded,
-    EncodedOutput,
-    Format,
-    OpenWhole,
-    Output,
-    encode_batches,
-)
+from wayang_airflow.storage.files.formats.base import OpenWhole, Output
+from wayang_airflow.storage.files.formats.encoded import Encoded, EncodedFormat, EncodedOutput, encode_batches
 from wayang_airflow.storage.files.text import lines
-from wayang_airflow.storage.files.text.lines import TextFile
+from wayang_airflow.storage.files.text.lines import Span, TextFile
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -35,7 +29,7 @@ _FILES_CHECKED = 16
 
 
 @dataclass(frozen=True)
-class Text(Format):
+class Text(EncodedFormat):
     name = "text"
     suffixes = (".txt",)
     needs_layout = False
@@ -60,7 +54,7 @@ class Text(Format):
 
     @contextmanager
     def output(self, stream: IO[bytes], schema: pa.Schema) -> Iterator[Output]:
-        yield EncodedOutput(stream, lines.Encoder(self.encoding))
+        yield EncodedOutput(stream, lines.Transcoder(self.encoding))
 
     def encoder(self, layout: Layout) -> Callable[[pa.Table], Encoded]:
         return partial(encode_batches, _joined_lines)
@@ -79,15 +73,15 @@ def _joined_lines(batch: pa.RecordBatch) -> pa.Buffer:
 def _splits(text: TextFile) -> list[Split]:
     size = text.file.size
     if size <= lines.SPLIT_BYTES or not text.is_plain():
-        return [_Lines(text, None, size)]
-    return [_Lines(text, (start, end), end - start) for start, end in lines.even_spans(size)]
+        return [_LineSplit(text, None, size)]
+    return [_LineSplit(text, span, span.end - span.start) for span in lines.even_spans(size)]
 
 
 @dataclass(frozen=True)
-class _Lines(Split):
+class _LineSplit(Split):
     text: TextFile
-    #: The lines that start within these bytes; None for all.
-    span: tuple[int, int] | None
+    #: None for the whole file.
+    span: Span | None
     size: int = 0
 
     def read(self) -> Iterator[pa.RecordBatch]:
@@ -96,9 +90,8 @@ class _Lines(Split):
         from wayang_airflow.storage.files.columns.arrays import split_lines
         from wayang_airflow.types.elements import Scalar
 
-        text, offset, schema = self.text, 0, Scalar(pa.string()).schema
-        if self.span is not None:
-            text = replace(text, start=text.line_start(self.span[0]), end=text.line_start(self.span[1]))
+        text = self.text if self.span is None else self.text.within(self.span)
+        offset, schema = 0, Scalar(pa.string()).schema
         for block in text.blocks():
             if (wrong := lines.invalid_utf8_at(block)) is not None:
                 raise DataError(f"{text.place(offset + wrong)}: {lines.not_encoded('utf-8')}")

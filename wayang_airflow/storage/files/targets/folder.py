@@ -20,8 +20,9 @@ from wayang_airflow.storage.files.folders.layout import Layout
 from wayang_airflow.storage.files.folders.listing import data_files
 from wayang_airflow.storage.files.folders.names import PartName
 from wayang_airflow.storage.files.folders.seen import Listed, is_same_file
-from wayang_airflow.storage.files.formats.base import Format, report_escaped
+from wayang_airflow.storage.files.formats.base import Format
 from wayang_airflow.storage.files.formats.csv import Csv
+from wayang_airflow.storage.files.formats.encoded import report_escaped
 from wayang_airflow.storage.files.formats.json import Json
 from wayang_airflow.storage.files.formats.parquet import Parquet
 from wayang_airflow.storage.files.targets.pieces import FolderPieces, may_hold

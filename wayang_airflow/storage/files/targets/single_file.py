@@ -18,7 +18,8 @@ from wayang_airflow.storage.files.compression import compressing
 from wayang_airflow.storage.files.folders.layout import Layout
 from wayang_airflow.storage.files.folders.names import hidden_beside
 from wayang_airflow.storage.files.folders.seen import Listed, is_same_file
-from wayang_airflow.storage.files.formats.base import Format, escaped_by, report_escaped
+from wayang_airflow.storage.files.formats.base import Format
+from wayang_airflow.storage.files.formats.encoded import escaped_by, report_escaped
 from wayang_airflow.storage.files.writing.pipeline import write_files
 from wayang_airflow.storage.files.writing.resources import WriteResources
 from wayang_airflow.storage.stores import File, Location

@@ -15,7 +15,8 @@ from wayang_airflow.plan.sinks import Writer
 from wayang_airflow.storage.files.columns import values
 from wayang_airflow.storage.files.folders import names
 from wayang_airflow.storage.files.folders.layout import Layout
-from wayang_airflow.storage.files.formats.base import Format, Output, escaped_by
+from wayang_airflow.storage.files.formats.base import Format, Output
+from wayang_airflow.storage.files.formats.encoded import escaped_by
 from wayang_airflow.storage.files.writing.partitions import group_rows
 from wayang_airflow.storage.files.writing.pipeline import FILE_BYTES, write_files
 from wayang_airflow.storage.files.writing.resources import WriteResources

@@ -62,7 +62,7 @@ class BadLines:
         _refuse_input(location, source, files, env)
         if url.endswith("/") or location.store.nearest_folder(location.prefix) == location.prefix:
             location /= _name_in_folder(env)
-        self._file = env.job_resources.get(("bad lines", location.url), lambda: _Pending(location, env))
+        self._file = env.job_resources.get(("bad lines", location.url), lambda: _PendingLines(location, env))
         self._file.keeps_old_lines |= source.is_read_once
 
     def add(self, lines: Sequence[BadLine]) -> None:
@@ -110,24 +110,27 @@ def _name_in_folder(env: JobEnvironment) -> str:
     )
 
 
-class _Spool:
+class _LineSpool:
     """Lines in a file with no name, each once however many jobs read it."""
 
     def __init__(self, folder: str, content: Iterable[bytes] = ()) -> None:
         self._file: IO[bytes] = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        self._file.writelines(content)
+        last = b"\n"
+        for last in content:
+            self._file.write(last)
+        self._file.write(b"" if last.endswith(b"\n") else b"\n")
         self.lines: set[int] = set()
 
     def add(self, identity: int, text: bytes) -> None:
         self.lines.add(identity)
         self._file.write(text.rstrip(b"\r\n") + b"\n")
 
-    def extend(self, other: _Spool) -> None:
+    def extend(self, other: _LineSpool) -> None:
         self.lines |= other.lines
         self._file.writelines(other.chunks())
 
-    def is_within(self, other: _Spool) -> bool:
+    def is_within(self, other: _LineSpool) -> bool:
         """Whether its lines stand in the other, one after another."""
         if not self._size() or not other._size():
             return not self._size()
@@ -148,19 +151,19 @@ class _Spool:
 
 
 #: What the earlier jobs of each attempt have set aside, by URL. A rerun is another attempt, and starts anew.
-_written: weakref.WeakKeyDictionary[Attempt, dict[str, _Spool]] = weakref.WeakKeyDictionary()
+_written: weakref.WeakKeyDictionary[Attempt, dict[str, _LineSpool]] = weakref.WeakKeyDictionary()
 
 
-class _Pending:
+class _PendingLines:
     """What one job adds to a file of bad lines. Its sources share it."""
 
     def __init__(self, location: Location, env: JobEnvironment) -> None:
         self.location, self._env = location, env
         #: With `only_new`, the lines that other runs have set aside are the only trace of those rows.
         self.keeps_old_lines = False
-        self._own = _Spool(env.scratch_directory())
+        self._own = _LineSpool(env.scratch_directory())
         self._of_attempt = _written.setdefault(env.attempt, {})
-        self._earlier = self._of_attempt.setdefault(location.url, _Spool(env.scratch_directory()))
+        self._earlier = self._of_attempt.setdefault(location.url, _LineSpool(env.scratch_directory()))
         env.before_commits.append(self._publish)
 
     def add(self, lines: Sequence[BadLine]) -> None:
@@ -173,7 +176,7 @@ class _Pending:
         store, key, content = self.location.store, self.location.key, self._earlier
         if self.keeps_old_lines and (old := store.stat(key)):
             ratio = storage.DECOMPRESSION_RATIO.read(self._env.configuration)
-            content = _Spool(self._env.scratch_directory(), read_chunks(old, ratio))
+            content = _LineSpool(self._env.scratch_directory(), read_chunks(old, ratio))
             content.lines = self._earlier.lines | self._own.lines
             self._of_attempt[self.location.url] = content
             if self._own.is_within(content):  # as in a rerun

@@ -13,7 +13,7 @@ from wayang_airflow.core.concurrency import map_ahead
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.core.machine import job_memory, job_threads
 from wayang_airflow.storage.files.text import lines
-from wayang_airflow.storage.files.text.lines import TextFile
+from wayang_airflow.storage.files.text.lines import Span, TextFile
 from wayang_airflow.storage.stores import fetch_ahead
 
 if TYPE_CHECKING:
@@ -40,16 +40,6 @@ class Block:
     offset: int
     #: About the file, for whoever reads the block.
     warning: str | None = field(default=None, kw_only=True)
-
-
-@dataclass(frozen=True)
-class Span:
-    """A part of a plain file, by its bytes in it."""
-
-    start: int
-    end: int
-    #: The line that starts there. None for a rough span, which stands for the lines that start within it.
-    line: int | None = None
 
 
 @dataclass(frozen=True)
@@ -104,14 +94,6 @@ def numbered(blocks: Iterable[bytes], line: int = 1, offset: int = 0) -> Iterato
     for data in blocks:
         yield Block(data, line, offset)
         line, offset = line + lines.count_lines(data), offset + len(data)
-
-
-def within(text: TextFile, span: Span, first: int = 0) -> TextFile:
-    """The lines of `span`, but for those before the offset `first`."""
-    if span.line is not None:
-        return replace(text, start=span.start, end=span.end)
-    start = max(text.line_start(span.start), first + text.mark_bytes())
-    return replace(text, start=start, end=max(start, text.line_start(span.end)))
 
 
 class BlockReader:

@@ -7,7 +7,7 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from wayang_airflow.core.errors import DataError, LimitError, PlanError
@@ -72,16 +72,26 @@ def count_lines(data: bytes) -> int:
     return count_of("\n", codes) + len(returns) - count_of("\n", codes.take(returns + 1, mode="clip"))
 
 
-def even_spans(size: int) -> list[tuple[int, int]]:
-    """The starts and ends of a large file's splits."""
+def even_spans(size: int) -> list[Span]:
+    """A large file's splits."""
     count = -(-size // SPLIT_BYTES)
-    return list(itertools.pairwise(size * index // count for index in range(count + 1)))
+    return [Span(size * index // count, size * (index + 1) // count) for index in range(count)]
 
 
 def last_line_end(data: bytes) -> int:
     """Where the last whole line ends. A final CR does not count, as an LF may follow."""
     feed = data.rfind(b"\n")
     return max(feed, data.rfind(b"\r", feed + 1, -1)) + 1
+
+
+@dataclass(frozen=True)
+class Span:
+    """A part of a plain file, by its bytes in it."""
+
+    start: int
+    end: int
+    #: The line that starts there. None for a rough span, which stands for the lines that start within it.
+    line: int | None = None
 
 
 @dataclass(frozen=True)
@@ -210,7 +220,14 @@ class TextFile:
                 break
         return f"{self.file.url}, line {line}"
 
-    def line_start(self, position: int) -> int:
+    def within(self, span: Span, first: int = 0) -> TextFile:
+        """The lines of `span`, but for those before the offset `first`."""
+        if span.line is not None:
+            return replace(self, start=span.start, end=span.end)
+        start = max(self._line_start(span.start), first + self.mark_bytes())
+        return replace(self, start=start, end=max(start, self._line_start(span.end)))
+
+    def _line_start(self, position: int) -> int:
         """The first start of a line at or after this position in a plain file."""
         if position == 0:
             return self.mark_bytes()
@@ -274,7 +291,7 @@ def _encoding(head: bytes, given: str) -> tuple[str, int]:
     return ("utf-8" if given == "utf-8-sig" else given), 0
 
 
-class Encoder:
+class Transcoder:
     """UTF-8 to the encoding of a file that is being written."""
 
     def __init__(self, encoding: str) -> None:

@@ -27,8 +27,8 @@ from wayang_airflow.storage.files.columns.zones import are_zoned
 from wayang_airflow.storage.files.records import OpenRecords, spread
 from wayang_airflow.storage.files.text import lines
 from wayang_airflow.storage.files.text.bad_lines import BadLines
-from wayang_airflow.storage.files.text.blocks import BlockPiece, BlockReader, Findings, RecordFile, Span
-from wayang_airflow.storage.files.text.lines import Limits, TextFile
+from wayang_airflow.storage.files.text.blocks import BlockPiece, BlockReader, Findings, RecordFile
+from wayang_airflow.storage.files.text.lines import Limits, Span, TextFile
 from wayang_airflow.storage.files.text.splits import CHECKED, CheckedPart, Parser, TextPart, merged
 
 if TYPE_CHECKING:
@@ -238,7 +238,7 @@ class OpenInferred(OpenRecords):
         if not (is_rough or len(spans) > 1) or not file.can_split():
             return [TextPart(file, parser, None, size)]
         if is_rough:
-            spans = [Span(start, end) for start, end in lines.even_spans(size)]
+            spans = lines.even_spans(size)
         else:
             mark = file.text.mark_bytes()
             spans = [Span(span.start + mark, span.end + mark, span.line) for span in spans]

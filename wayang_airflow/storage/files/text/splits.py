@@ -14,7 +14,8 @@ import pyarrow as pa
 from wayang_airflow.core.errors import DataError, LimitError
 from wayang_airflow.plan.sources import Split, WrongGuess
 from wayang_airflow.storage.files.columns.arrays import one_value
-from wayang_airflow.storage.files.text.blocks import Block, RecordFile, Span
+from wayang_airflow.storage.files.text.blocks import Block, RecordFile
+from wayang_airflow.storage.files.text.lines import Span
 from wayang_airflow.types.elements import records_of
 
 #: What a `CheckedPart` gives.

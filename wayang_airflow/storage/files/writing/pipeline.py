@@ -18,7 +18,7 @@ FILE_BYTES = 256 << 20
 _UPLOADS_AT_ONCE = 32
 
 
-class OpenFile(Protocol):
+class GrowingFile(Protocol):
     #: Bytes written so far.
     @property
     def size(self) -> int: ...
@@ -29,7 +29,7 @@ class OpenFile(Protocol):
 def write_files(
     batches: Iterable[pa.RecordBatch],
     encode: Callable[[pa.Table], Any],
-    open_file: Callable[[Any], AbstractContextManager[OpenFile]],
+    open_file: Callable[[Any], AbstractContextManager[GrowingFile]],
     resources: WriteResources,
     *,
     split: Split | None = None,
@@ -62,12 +62,12 @@ def write_files(
 
 def _filled(
     pieces: Iterable[tuple[Hashable, Any]],
-    open_file: Callable[[Any], AbstractContextManager[OpenFile]],
+    open_file: Callable[[Any], AbstractContextManager[GrowingFile]],
     file_bytes: float,
     blocks: ExitStack,
 ) -> Iterator[ExitStack]:
     """Writes the pieces, and gives each file's block once the file has all its rows."""
-    files: dict[Hashable, tuple[OpenFile, ExitStack]] = {}
+    files: dict[Hashable, tuple[GrowingFile, ExitStack]] = {}
     for partition, encoded in pieces:
         if encoded is not None:
             if partition not in files:

@@ -9,9 +9,11 @@ from functools import partial
 from typing import IO, TYPE_CHECKING, Any
 
 from wayang_airflow.core.errors import PlanError
-from wayang_airflow.storage.files.formats.base import Encoded, Format, Output, check_flags
+from wayang_airflow.storage.files.formats.base import Output
 from wayang_airflow.storage.files.formats.csv.conventions import DELIMITERS, FORMULAS_NOTE
+from wayang_airflow.storage.files.formats.encoded import Encoded, EncodedFormat
 from wayang_airflow.storage.files.text.lines import checked_encoding
+from wayang_airflow.storage.flags import check_flags
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Csv(Format):
+class Csv(EncodedFormat):
     """An option that is None is detected."""
 
     name = "CSV"

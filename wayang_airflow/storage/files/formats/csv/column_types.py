@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ColumnReading:
     """How a column's text becomes its values."""
 
     type: pa.DataType
@@ -34,7 +34,7 @@ class Reading:
     hint: Hint | None = field(default=None, compare=False)
 
 
-AS_TEXT = Reading(pa.string())
+AS_TEXT = ColumnReading(pa.string())
 _EITHER_ORDER = ("%d/%m", "%m/%d", "%d-%m", "%m-%d")
 
 
@@ -67,7 +67,7 @@ class ColumnTypes:
     delimiters: frozenset[str]
     has_several_files: bool
 
-    def readings(self, columns: CsvColumns) -> dict[str, Reading]:
+    def readings(self, columns: CsvColumns) -> dict[str, ColumnReading]:
         """Raises where a number such as 1.200 can be read in two ways, and nothing tells which."""
         shown = self._shown_marks(columns)
         found = {name: self._reading(name, column, shown) for name, column in columns.profiles.items()}
@@ -87,11 +87,11 @@ class ColumnTypes:
                 return {",", *shown}
         return shown
 
-    def _reading(self, name: str, column: ColumnProfile, shown: set[str]) -> Reading:
+    def _reading(self, name: str, column: ColumnProfile, shown: set[str]) -> ColumnReading:
         if column.spellings is None:
             has_text = "blank" in column.facts or column.null_words
             blank = pa.decimal128(18, 0) if name in self.decimals else pa.string() if has_text else pa.null()
-            return Reading(blank, is_blank=not column.null_words)
+            return ColumnReading(blank, is_blank=not column.null_words)
         chosen = self._spelling(name, column, shown) if column.spellings else column.near_miss
         if name in self.decimals:
             return self._decimal(name, column, chosen)
@@ -110,9 +110,9 @@ class ColumnTypes:
             or (chosen.decimal == "," and not (options.decimal or options.thousands))
             or (form is not None and form not in (options.date_format, options.timestamp_format))
         )
-        return Reading(found.type, chosen, column.null_words > 0, is_liberal)
+        return ColumnReading(found.type, chosen, column.null_words > 0, is_liberal)
 
-    def _decimal(self, name: str, column: ColumnProfile, chosen: Spelling | Hint | None) -> Reading:
+    def _decimal(self, name: str, column: ColumnProfile, chosen: Spelling | Hint | None) -> ColumnReading:
         spellings = column.spellings or {}
         spelling = chosen if isinstance(chosen, Spelling) else next(iter(spellings), None)
         if spelling is None or (arrow := spellings[spelling].decimal_type) is None:
@@ -121,7 +121,7 @@ class ColumnTypes:
                 "points and commas, or need more than 38 digits. Pass decimal=, or declare it as "
                 "pa.decimal128(38, 2), to see on which line."
             )
-        return Reading(arrow, spelling)
+        return ColumnReading(arrow, spelling)
 
     def _spelling(self, name: str, column: ColumnProfile, shown: set[str]) -> Spelling | Hint:
         """Or why the column stays text."""

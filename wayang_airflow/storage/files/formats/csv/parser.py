@@ -13,7 +13,7 @@ from wayang_airflow.plan.sources import WrongGuess
 from wayang_airflow.storage.files.columns.arrays import rows_only, stacked, unstacked
 from wayang_airflow.storage.files.columns.type_inference import parse_plain
 from wayang_airflow.storage.files.formats.csv import formulas
-from wayang_airflow.storage.files.formats.csv.column_types import ColumnTypes, Reading
+from wayang_airflow.storage.files.formats.csv.column_types import ColumnReading, ColumnTypes
 from wayang_airflow.storage.files.formats.csv.columns import CsvColumns
 from wayang_airflow.storage.files.formats.csv.reading import Cells, CsvFile
 from wayang_airflow.storage.files.text.blocks import Block
@@ -25,7 +25,7 @@ class CsvParser(Parser):
     #: The columns to give, if a file has them.
     schema: pa.Schema
     #: Of the columns whose types were not declared.
-    readings: Mapping[str, Reading]
+    readings: Mapping[str, ColumnReading]
     keeps_empty_rows: bool
     #: Those of the files that planning looked at.
     known_names: frozenset[str]
@@ -33,7 +33,7 @@ class CsvParser(Parser):
     types: ColumnTypes
     #: For a guess: the sample of the columns to check, and the readings that must not change.
     sample: CsvColumns | None
-    guessed: Mapping[str, Reading]
+    guessed: Mapping[str, ColumnReading]
 
     def check_file(self, file: CsvFile) -> None:
         if file.names and self.known_names and self.known_names.isdisjoint(file.names):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
@@ -14,7 +15,7 @@ from pyarrow import csv
 from wayang_airflow.storage.files.columns import values
 from wayang_airflow.storage.files.columns.arrays import integer, texts, without_rows
 from wayang_airflow.storage.files.columns.values import Spelling
-from wayang_airflow.storage.files.formats.csv.column_types import Reading
+from wayang_airflow.storage.files.formats.csv.column_types import ColumnReading
 from wayang_airflow.storage.files.formats.csv.columns import (
     NULL_WORDS,
     ONLY_TEXT,
@@ -30,8 +31,8 @@ from wayang_airflow.storage.files.formats.csv.type_warnings import misfit
 from wayang_airflow.storage.files.records import respelled
 from wayang_airflow.storage.files.text import lines
 from wayang_airflow.storage.files.text.bad_lines import BadLine
-from wayang_airflow.storage.files.text.blocks import Block, Findings, RecordFile, Span, numbered, within
-from wayang_airflow.storage.files.text.lines import TextFile
+from wayang_airflow.storage.files.text.blocks import Block, Findings, RecordFile, numbered
+from wayang_airflow.storage.files.text.lines import Span, TextFile
 from wayang_airflow.types.arrays import arrow_buffer
 
 if TYPE_CHECKING:
@@ -128,7 +129,7 @@ class CsvFile(RecordFile):
         return self._with_warning(self._cut(self.text, header.line, header.offset, size))
 
     def blocks_in(self, span: Span) -> Iterator[Block]:
-        blocks = self._cut(within(self.text, span, self.header.offset), span.line or 1, 0, None)
+        blocks = self._cut(self.text.within(span, self.header.offset), span.line or 1, 0, None)
         return self._with_warning(blocks) if span.end >= self.text.file.size else blocks
 
     def _with_warning(self, blocks: Iterator[Block], footer: Sequence[bytes] = ()) -> Iterator[Block]:
@@ -165,17 +166,17 @@ class CsvFile(RecordFile):
             return None
         return self.header, self.options.decimal, self.is_escaped, tuple(self.types.items())
 
-    def reading_of(self, name: str, arrow: pa.DataType) -> Reading:
+    def reading_of(self, name: str, arrow: pa.DataType) -> ColumnReading:
         """For a column whose type is not guessed."""
-        return Reading(self.types.get(name, arrow), spelling_of(self.options))
+        return ColumnReading(self.types.get(name, arrow), spelling_of(self.options))
 
-    def checked_readings(self) -> dict[str, Reading]:
+    def checked_readings(self) -> dict[str, ColumnReading]:
         """Of the columns whose values decide whether a line is bad, whether or not they are read."""
         spelling = spelling_of(self.options)
-        any_decimal = Reading(values.ANY_DECIMAL, replace(spelling, or_commas=self.may_have_commas))
+        any_decimal = ColumnReading(values.ANY_DECIMAL, replace(spelling, or_commas=self.may_have_commas))
         checked = {name: any_decimal for name in self.decimals if name not in self.types}
         if self.is_lenient:
-            checked.update((name, Reading(arrow, spelling)) for name, arrow in self.types.items())
+            checked.update((name, ColumnReading(arrow, spelling)) for name, arrow in self.types.items())
         return {name: reading for name, reading in checked.items() if name in self.numbers}
 
     def inspect(self, block: Block, so_far: CsvColumns) -> Findings:
@@ -212,7 +213,7 @@ class CsvFile(RecordFile):
         self,
         block: Block,
         columns: Sequence[str],
-        typed: Mapping[str, Reading],
+        typed: Mapping[str, ColumnReading],
         keeps_empty_rows: bool = False,
     ) -> Cells:
         """`columns` as text, and those that are `typed` as values too. All must be in the header."""
@@ -220,7 +221,7 @@ class CsvFile(RecordFile):
         cells = self._split_quickly(block, columns) or self._split_with_care(block, columns, keeps_empty_rows)
         return self.parsed(cells, typed)
 
-    def parsed(self, cells: Cells, typed: Mapping[str, Reading]) -> Cells:
+    def parsed(self, cells: Cells, typed: Mapping[str, ColumnReading]) -> Cells:
         while unfit := self._parse(cells, typed):
             if cells.rows is None:
                 cells = self._split_with_care(cells.block, cells.batch.schema.names, cells.keeps_empty_rows)
@@ -235,7 +236,7 @@ class CsvFile(RecordFile):
             raise cells.bad[0].error()
         return cells
 
-    def _parse(self, cells: Cells, typed: Mapping[str, Reading]) -> dict[int, tuple[str, str]]:
+    def _parse(self, cells: Cells, typed: Mapping[str, ColumnReading]) -> dict[int, tuple[str, str]]:
         """Fills in `cells.typed`, or says which rows do not fit, why, and for which value."""
         for name, reading in typed.items():
             strings, arrow, spelling = cells.batch.column(name), reading.type, reading.spelling
@@ -245,7 +246,9 @@ class CsvFile(RecordFile):
                 strings = blanks_as_null(strings, words)
                 parsed = values.try_parse(strings, arrow, spelling)
             if parsed is None:
-                rows = values.unfit_rows(strings, arrow, spelling, len(strings) if self.is_lenient else 1)
+                rows = itertools.islice(
+                    values.unfit_rows(strings, arrow, spelling), None if self.is_lenient else 1
+                )
                 wrong = {row: strings[row].as_py() for row in rows}
                 return {row: (misfit(name, value, arrow, spelling), value) for row, value in wrong.items()}
             cells.typed[name] = parsed

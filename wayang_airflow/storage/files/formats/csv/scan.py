@@ -14,8 +14,8 @@ from wayang_airflow.core.errors import DataError, PlanError
 from wayang_airflow.storage.files.columns import values
 from wayang_airflow.storage.files.formats.csv.column_types import (
     AS_TEXT,
+    ColumnReading,
     ColumnTypes,
-    Reading,
     depends_on_others,
 )
 from wayang_airflow.storage.files.formats.csv.columns import CsvColumns
@@ -52,7 +52,7 @@ class OpenCsv(OpenInferred):
         #: The files that were looked at, and their columns in the order met.
         self._seen: dict[int, CsvFile] = {}
         self._names: dict[str, None] = {}
-        self._readings: dict[str, Reading] = {}
+        self._readings: dict[str, ColumnReading] = {}
         self._empty_rows: Counter[int] = Counter()
         self._kept_as_text: Collection[str] = ()
         super().__init__(options, source, files, env, may_guess)

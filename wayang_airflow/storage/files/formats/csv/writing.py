@@ -20,7 +20,7 @@ from wayang_airflow.storage.files.columns.arrays import (
     unstacked,
 )
 from wayang_airflow.storage.files.columns.signs import Signs
-from wayang_airflow.storage.files.formats.base import Encoded, EncodedOutput, Output, encode_batches
+from wayang_airflow.storage.files.formats.base import Output
 from wayang_airflow.storage.files.formats.csv import formulas
 from wayang_airflow.storage.files.formats.csv.conventions import (
     FORMULAS_NOTE,
@@ -28,7 +28,8 @@ from wayang_airflow.storage.files.formats.csv.conventions import (
     QUOTED_SIGNS,
     QUOTED_STARTS,
 )
-from wayang_airflow.storage.files.text.lines import Encoder
+from wayang_airflow.storage.files.formats.encoded import Encoded, EncodedOutput, encode_batches
+from wayang_airflow.storage.files.text.lines import Transcoder
 
 if TYPE_CHECKING:
     from wayang_airflow.storage.files.formats.csv import Csv
@@ -44,16 +45,16 @@ _FEW_ROWS = 8192
 
 @contextmanager
 def csv_output(stream: IO[bytes], schema: pa.Schema, options: Csv) -> Iterator[Output]:
-    output = EncodedOutput(stream, Encoder(options.encoding))
+    output = EncodedOutput(stream, Transcoder(options.encoding))
     if options.header and schema.names:
-        rows = _Rows(schema, options)
+        rows = _RowSpeller(schema, options)
         output.write(Encoded(0, [rows.header(schema.names)], rows.escaped))
     yield output
 
 
 def csv_lines(schema: pa.Schema, options: Csv, table: pa.Table) -> Encoded:
     """In UTF-8."""
-    rows = _Rows(schema, options)
+    rows = _RowSpeller(schema, options)
     return encode_batches(rows.encode, table)._replace(escaped=rows.escaped)
 
 
@@ -65,7 +66,7 @@ def _alike(batch: pa.RecordBatch) -> Iterable[list[int]]:
     return groups.values()
 
 
-class _Rows:
+class _RowSpeller:
     def __init__(self, schema: pa.Schema, options: Csv) -> None:
         #: How many formulas it has escaped.
         self.escaped = 0

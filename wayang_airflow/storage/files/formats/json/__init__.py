@@ -9,7 +9,8 @@ from functools import partial
 from typing import IO, TYPE_CHECKING
 
 from wayang_airflow.core.errors import PlanError
-from wayang_airflow.storage.files.formats.base import Encoded, EncodedOutput, Format, Output, encode_batches
+from wayang_airflow.storage.files.formats.base import Output
+from wayang_airflow.storage.files.formats.encoded import Encoded, EncodedFormat, EncodedOutput, encode_batches
 from wayang_airflow.storage.files.text.lines import checked_encoding
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Json(Format):
+class Json(EncodedFormat):
     name = "JSON"
     suffixes = (".json", ".jsonl", ".ndjson")
     omits_nulls = True

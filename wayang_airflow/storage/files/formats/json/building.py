@@ -12,7 +12,7 @@ from pyarrow import types
 
 from wayang_airflow.storage.files.columns import values
 from wayang_airflow.storage.files.columns.arrays import integers, texts
-from wayang_airflow.storage.files.formats.json.shapes import Number
+from wayang_airflow.storage.files.formats.json.shapes import Numeral
 from wayang_airflow.types.arrays import array_of
 
 
@@ -24,15 +24,8 @@ def build(found: Sequence[Any], arrow: pa.DataType) -> pa.Array | None:
         return None
 
 
-def unfit(found: Sequence[Any], arrow: pa.DataType, start: int = 0) -> Iterator[int]:
-    """The positions of the values that do not fit, found by halving."""
-    if build(found, arrow) is None:
-        if len(found) == 1:
-            yield start
-        else:
-            half = len(found) // 2
-            yield from unfit(found[:half], arrow, start)
-            yield from unfit(found[half:], arrow, start + half)
+def unfit(found: Sequence[Any], arrow: pa.DataType) -> Iterator[int]:
+    return values.misfits(found, lambda some: build(some, arrow) is not None)
 
 
 def _build(found: Sequence[Any], arrow: pa.DataType) -> pa.Array:
@@ -56,7 +49,7 @@ def _build(found: Sequence[Any], arrow: pa.DataType) -> pa.Array:
 
 def spell(value: Any) -> str:
     """As JSON, with numbers as they were written."""
-    if isinstance(value, Number):
+    if isinstance(value, Numeral):
         return str(value)
     if isinstance(value, list):
         return f"[{','.join(map(spell, value))}]"

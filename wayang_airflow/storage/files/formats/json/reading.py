@@ -21,11 +21,11 @@ from wayang_airflow.storage.files.columns.arrays import rows_only
 from wayang_airflow.storage.files.columns.zones import timestamp_remedy
 from wayang_airflow.storage.files.formats.json import building, documents, quick
 from wayang_airflow.storage.files.formats.json.paths import values_at
-from wayang_airflow.storage.files.formats.json.shapes import Conflict, Number, Shape, TooManyKeys
+from wayang_airflow.storage.files.formats.json.shapes import Conflict, Numeral, Shape, TooManyKeys
 from wayang_airflow.storage.files.text import lines
 from wayang_airflow.storage.files.text.bad_lines import BadLine
-from wayang_airflow.storage.files.text.blocks import Block, Findings, RecordFile, Span, numbered, within
-from wayang_airflow.storage.files.text.lines import TextFile
+from wayang_airflow.storage.files.text.blocks import Block, Findings, RecordFile, numbered
+from wayang_airflow.storage.files.text.lines import Span, TextFile
 from wayang_airflow.storage.files.text.splits import Parser
 
 _FIRST_LINES = 200
@@ -45,12 +45,12 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 _DECODER = json.JSONDecoder(
-    parse_int=Number, parse_float=Number, parse_constant=Number, object_pairs_hook=_object
+    parse_int=Numeral, parse_float=Numeral, parse_constant=Numeral, object_pairs_hook=_object
 )
 
 
 @dataclass(frozen=True)
-class Row:
+class ParsedLine:
     line: int
     text: bytes
     record: dict[str, Any]
@@ -80,7 +80,7 @@ class JsonFile(RecordFile):
         return numbered(self.text.blocks(about=size))
 
     def blocks_in(self, span: Span) -> Iterator[Block]:
-        return numbered(within(self.text, span).blocks(), span.line or 1)
+        return numbered(self.text.within(span).blocks(), span.line or 1)
 
     def _is_document(self) -> bool:
         return self.records is not None or documents.is_document(self.text)
@@ -100,7 +100,7 @@ class JsonFile(RecordFile):
     def inspect(self, block: Block, so_far: Shape) -> Findings:
         return self.examine(block, so_far)[0]
 
-    def examine(self, block: Block, so_far: Shape) -> tuple[Findings, pa.RecordBatch | list[Row]]:
+    def examine(self, block: Block, so_far: Shape) -> tuple[Findings, pa.RecordBatch | list[ParsedLine]]:
         """With the records, as Arrow read them if they are all like those so far."""
         shape, checked = so_far.copy(), self.checked_types()
         if not shape.inner:
@@ -126,7 +126,7 @@ class JsonFile(RecordFile):
 
     def rows(
         self, block: Block, checked: Mapping[str, pa.DataType], most: int | None = None
-    ) -> tuple[list[Row], list[BadLine]]:
+    ) -> tuple[list[ParsedLine], list[BadLine]]:
         """The block's first lines or all of them, parsed in Python. One must fit the `checked` types."""
         numbers = itertools.chain(getattr(block, "lines", ()), itertools.count(block.line))
         rows, bad = [], []
@@ -134,7 +134,7 @@ class JsonFile(RecordFile):
             if data.strip():
                 found = self._record(data, line)
                 if isinstance(found, dict):
-                    rows.append(Row(line, data, found))
+                    rows.append(ParsedLine(line, data, found))
                     continue
                 bad.append(BadLine(self.text.file.url, line, data, found))
                 if not self.is_lenient:
@@ -152,12 +152,12 @@ class JsonFile(RecordFile):
             raise bad[0].error()
         return rows, bad
 
-    def _unfit(self, row: Row, name: str, arrow: pa.DataType) -> BadLine:
+    def _unfit(self, row: ParsedLine, name: str, arrow: pa.DataType) -> BadLine:
         value = next(each for each in values_at(row.record, name) if building.build([each], arrow) is None)
         remedy = (
             timestamp_remedy(value, arrow) or "Mend the value, or declare another type; str takes anything."
         )
-        shown = privacy.shape(Decimal(value) if isinstance(value, Number) else value)
+        shown = privacy.shape(Decimal(value) if isinstance(value, Numeral) else value)
         reason = f'column "{name}" holds {values.type_name(arrow)}, which {shown} is not. {remedy}'
         return BadLine(self.text.file.url, row.line, row.text, reason, value)
 
@@ -183,7 +183,7 @@ class JsonFile(RecordFile):
             raise documents.too_deep(self.text, line) from None
         return record if isinstance(record, dict) else 'a record must be an object, as in {"id": 1}.'
 
-    def add_rows(self, shape: Shape, rows: list[Row]) -> None:
+    def add_rows(self, shape: Shape, rows: list[ParsedLine]) -> None:
         """Shows `shape` the wanted keys of these rows, with null for the values of declared ones."""
         records, skipped, wanted = [row.record for row in rows], self.declared, self.wanted
         if skipped or wanted is not None:
@@ -199,7 +199,7 @@ class JsonFile(RecordFile):
                 f"Declare their column as str or as a map, or raise {storage.COLUMNS.key}."
             ) from None
 
-    def _add(self, shape: Shape, rows: list[Row], records: list[dict[str, Any]]) -> None:
+    def _add(self, shape: Shape, rows: list[ParsedLine], records: list[dict[str, Any]]) -> None:
         """Halves the rows to find the one at fault."""
         before = shape.copy()
         try:
@@ -253,7 +253,7 @@ class JsonParser(Parser):
             raise WrongGuess("The records are not all like the first ones.")
 
     def _built(
-        self, file: JsonFile, block: Block, rows: list[Row], schema: pa.Schema
+        self, file: JsonFile, block: Block, rows: list[ParsedLine], schema: pa.Schema
     ) -> list[pa.RecordBatch]:
         leaves = sum(len(list(quick.leaf_types(arrow))) for arrow in schema.types)
         step, batches = max(1, quick.MOST_CELLS // max(leaves, 1)), []

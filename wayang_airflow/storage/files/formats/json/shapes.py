@@ -22,13 +22,13 @@ from wayang_airflow.storage.files.columns.values import ANY_DECIMAL
 from wayang_airflow.storage.files.formats.json.paths import splits
 
 
-class Number(str):
+class Numeral(str):
     """A number as the file spells it, so that nothing is rounded before its type is known."""
 
     __slots__ = ()
 
 
-_KINDS = {Number: "a number", str: "text", bool: "a boolean", list: "a list", dict: "an object"}
+_KINDS = {Numeral: "a number", str: "text", bool: "a boolean", list: "a list", dict: "an object"}
 
 
 class Conflict(DataError):
@@ -64,7 +64,7 @@ class Shape:
         }
         both = replace(self, kind=self.kind or later.kind, numbers=self.numbers | later.numbers)
         both.inner = {**self.inner, **inner}
-        has_no_type = both.kind is Number and both.numbers.type == pa.string()
+        has_no_type = both.kind is Numeral and both.numbers.type == pa.string()
         if has_no_type or (both.fixed == ANY_DECIMAL and both.numbers.decimal_type is None):
             raise Conflict("numbers that no type keeps")
         if len(both.inner) > self.most_keys:
@@ -84,7 +84,7 @@ class Shape:
             if self.kind not in (None, kind):
                 raise Conflict(f'"{path}" holds {_KINDS[kind]} here, but {_KINDS[self.kind or kind]} before')
             self.kind = kind
-        if self.kind is Number:
+        if self.kind is Numeral:
             # -0 is a whole number, as it is to Arrow's reader.
             self._add_numbers(texts(["0" if number == "-0" else str(number) for number in present]))
             if self.type == pa.string():
@@ -115,7 +115,7 @@ class Shape:
 
     def add_array(self, values: pa.Array) -> None:
         """Values that Arrow has read, without loss, as the present type."""
-        if self.kind is Number:
+        if self.kind is Numeral:
             self._add_numbers(_telling(values.drop_null(), self.numbers.scale).cast(pa.string()))
         elif self.kind is list:
             self.inner[""].add_array(values.flatten())
@@ -141,7 +141,7 @@ class Shape:
     def type(self) -> pa.DataType:
         if self.fixed is not None:
             return self.numbers.decimal_type if self.fixed == ANY_DECIMAL else self.fixed
-        if self.kind is Number:
+        if self.kind is Numeral:
             return self.numbers.type
         if self.kind is list:
             return pa.list_(self.inner[""].type)

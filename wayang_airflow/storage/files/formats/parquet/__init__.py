@@ -9,7 +9,6 @@ from typing import IO, TYPE_CHECKING, Literal, get_args
 
 from wayang_airflow.core.errors import PlanError, suggest
 from wayang_airflow.storage.files.formats.base import Format, Output
-from wayang_airflow.storage.files.writing.resources import ROW_GROUP_BYTES
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -31,7 +30,6 @@ class Parquet(Format):
     name = "Parquet"
     suffixes = (".parquet", ".parq", ".pq")
     needs_layout = False
-    piece_bytes = ROW_GROUP_BYTES
 
     compression: ParquetCodec = "snappy"
 
