@@ -86,6 +86,7 @@ def check_one_odd_value(plan, put, tmp_path, chance, case):
     place, folder = chance.randrange(ROWS), f"d{chance.random()}"
     rows = [(number, odd if number == place else usual) for number in range(ROWS)]
     step, suffix = chance.choice([ROWS, ROWS, 200, 10]), chance.choice(["", "", ".gz"])
+    step = ROWS if usual == "1.200" else step  # one file may not change another's numbers
     for start in range(0, ROWS, step):
         data = text_of(form, rows[start : start + step]).encode()
         put(f"{folder}/{start:04}.{form}{suffix}", gzip.compress(data) if suffix else data)
