@@ -75,6 +75,9 @@ pow(x, 0.5); try_cast(left(digits, 1) as boolean); to_timestamp(x); extract(day 
 tz at time zone 'Europe/Oslo'; pow(x, -1); ceil(log2(pow(2, id + 20))); floor(log2(pow(2, -id - 20)))
 url_encode(s); url_encode(s || '~*+/'); sha256(s); 'a' in string_split(s, '.')
 array_to_string(list_reverse_sort(string_split(s, '.')), '-'); list_position(string_split(s, '.'), 'b')
+epoch_ms(ts); epoch_ms(tz); epoch_ms(d); epoch_ms(ts + interval 500 microsecond); epoch_ms(n); yearweek(d)
+time_bucket(interval 7 minute, ts); time_bucket(interval 1 week, d); time_bucket(interval 5 hour, tz)
+s[2:3]; s[0:1]; s[3:2]; repeat(s, 2)
 1 / -x; s like '%a%b%'; s like '_%_'; s like '%\\%'; s like '%!_%' escape '!'
 """
 #: PostgreSQL has no exact form of these.
@@ -92,6 +95,8 @@ avg(x); min(s); max(s); max(odd); min(d); max(b); bool_and(b); bool_or(b); count
 count_if(b); sum(n) filter (where n < 0); stddev(x); var_pop(n); median(n); quantile_cont(x, 0.25)
 corr(x, id); sum(n) / count(*); sum(n) // 2; sum(m) * 100 / sum(n); string_agg(s, '|' order by id desc)
 string_agg(distinct s order by s); list(n order by id desc); list(distinct s order by s desc)
+median(m); median(-m); quantile_cont(m, 0.5); quantile_disc(n, 0.7); quantile_disc(s, 0.25)
+quantile_disc(odd, 0.9); quantile_disc(d, 0.0); percentile_disc(0.5) within group (order by m)
 first(s order by n nulls first, id desc); last(n order by s desc, id)
 """
 WINDOWS = """

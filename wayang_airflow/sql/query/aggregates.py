@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
 
 import pyarrow as pa
 
@@ -53,6 +55,8 @@ _BEST_ROWS = {
 # What DuckDB makes of these two, with an ORDER BY.
 _ENDS = {"arg_min_null": "first", "arg_max_null": "last"}
 _MOST_GROUPING_SETS = 64
+# DuckDB interpolates between decimals in doubles.
+_DIGITS_OF_A_DOUBLE = 15
 
 #: Makes the result from the values of all the step's calls.
 Finish = Callable[[Sequence[Expr]], Expr]
@@ -145,6 +149,12 @@ def call(node: Node, step: Step, over: str = "") -> Finish:
         finish = _plain(name, args, distinct, step, over)
     if finish is None and name in ("median", "quantile_cont") and result == FLOAT64 and not distinct:
         finish = _quantile(args[0], node["function_data"], step, over)
+    if (
+        finish is None
+        and name in ("median", "quantile_cont", "quantile_disc")
+        and not (distinct or over or pa.types.is_list(result))
+    ):
+        finish = _exact_quantile(name == "quantile_disc", args[0], node["function_data"], step)
     if finish is None:
         raise Unsupported(
             f"only DuckDB has {name}({distinct}{', '.join(str(a.type) for a in args)}) in this form"
@@ -236,11 +246,15 @@ def _plain(name: str, args: Sequence[Expr], distinct: str, step: Step, over: str
     return None
 
 
-def _quantile(value: Expr, details: Node, step: Step, over: str) -> Finish | None:
+def _share(details: Node) -> Any:
     [share] = details["quantiles"]
+    return constant(scalar({"type": "VALUE_CONSTANT", "value": share}, []))
+
+
+def _quantile(value: Expr, details: Node, step: Step, over: str) -> Finish | None:
     if details["desc"]:
         return None
-    share = float(constant(scalar({"type": "VALUE_CONSTANT", "value": share}, [])))
+    share = float(_share(details))
     column, written = step.column(cast(value, FLOAT64)), step.rows.dialect.literal(share, FLOAT64)
     if share == 0.5 and over:
         return step.own("moving_median" if "ORDER BY" in over else "median", FLOAT64, over, column)
@@ -249,6 +263,36 @@ def _quantile(value: Expr, details: Node, step: Step, over: str) -> Finish | Non
     if over:
         return None  # DuckDB interpolates with a fused multiply-add, which Spark lacks
     return step.call(f"percentile_cont({written}) WITHIN GROUP (ORDER BY {column})", FLOAT64)
+
+
+def _exact_quantile(is_discrete: bool, value: Expr, details: Node, step: Step) -> Finish | None:
+    """One of the sorted values, or the median of decimals, whose last digit DuckDB rounds towards zero."""
+    share = _share(details)
+    is_median = kind(value) == "decimal" and type_of(value).precision <= _DIGITS_OF_A_DOUBLE and share == 0.5
+    if details["desc"] or not (isinstance(share, Decimal) if is_discrete else is_median):
+        return None
+    column = step.column(value)
+    listed = step.call(
+        step.rows.dialect.ordered_list(column, [(step.column(value, True), False)]), pa.list_(value.type)
+    )
+    count = step.call(f"count({column})", INT64)
+
+    def finish(results: Sequence[Expr]) -> Expr:
+        def item(place: Expr) -> Expr:
+            from_one = make("case", INT64, make("gt", BOOLEAN, place, 0), place, 1)
+            return make("list_get", value.type, listed(results), from_one)
+
+        above, below = share.as_integer_ratio()
+        scaled = make("add", INT64, make("mul", INT64, count(results), above), below - 1)
+        lower = item(make("quotient", INT64, scaled, below))
+        if is_discrete:
+            return lower
+        upper = item(make("add", INT64, make("quotient", INT64, count(results), 2), 1))
+        scale, times = type_of(value).scale, TYPE_RULES["mul"]
+        units = cast(times(TYPE_RULES["add"](lower, upper), literal(10**scale)), INT64)
+        return times(make("quotient", INT64, units, 2), literal(Decimal(1).scaleb(-scale)))
+
+    return finish
 
 
 def _joined_text(value: Expr, separator: str, distinct: str, orders: Sequence[Node], step: Step) -> Finish:

@@ -179,6 +179,13 @@ def _substring(text: Expr, start: Expr, length: Expr | None = None) -> Expr:
     return _constant_or_null(make("substring", STRING, text, low, make("sub", INT64, high, low)), start, size)
 
 
+def _slice(text: Expr, first: Expr, last: Expr) -> Expr:
+    start, end = max(constant(first), 1), constant(last)
+    if min(constant(first), end) < 0:
+        raise Unsupported("only DuckDB slices from the end")
+    return TYPE_RULES["slice"](text, literal(start - 1), literal(max(end - start + 1, 0)))
+
+
 def _strip(name: str, text: Expr, characters: Expr | None = None) -> Expr:
     return TYPE_RULES[name](text, literal(_SPACES if characters is None else constant(characters)))
 
@@ -278,6 +285,8 @@ _SPELLINGS: dict[str, Callable[..., Any]] = {
     "left": TYPE_RULES["head"],
     "right": TYPE_RULES["tail"],
     "substring substr": _substring,
+    "array_slice": _slice,
+    "repeat": lambda text, count: make("repeat", STRING, text, literal(max(constant(count), 0))),
     "replace": TYPE_RULES["replace_all"],
     "string_split str_split split string_to_array": TYPE_RULES["split"],
     "prefix starts_with ^@": TYPE_RULES["starts_with"],

@@ -13,6 +13,7 @@ from wayang_airflow.expressions.functions.calendar import field
 from wayang_airflow.expressions.functions.registry import TYPE_RULES
 from wayang_airflow.expressions.nodes import Call, Expr, Lit
 from wayang_airflow.expressions.values import (
+    BOOLEAN,
     DATE,
     DURATION,
     FLOAT64,
@@ -26,6 +27,8 @@ from wayang_airflow.expressions.values import (
 )
 
 _DAY_US = 86_400_000_000
+# Monday 3 January 2000.
+_FIRST_BUCKET_US = 10_959 * _DAY_US
 _FIELDS = {
     **{name: name for name in ("year", "quarter", "month", "week", "day", "hour", "minute", "second")},
     "isoyear": "iso_year",
@@ -73,6 +76,26 @@ def _is_elapsed(value: Expr) -> bool:
 def _from_seconds(seconds: Expr) -> Expr:
     count = make("rint", FLOAT64, make("mul", FLOAT64, seconds, 1e6))
     return make("from_epoch_us", TIMESTAMP, cast(count, INT64))
+
+
+def _epoch_ms(value: Expr) -> Expr:
+    """Of a number it makes a timestamp. Of a time it counts, and rounds halves away from zero."""
+    if kind(value) == "integer":
+        return make("from_epoch_us", TIMESTAMP, make("mul", INT64, cast(value, INT64), 1000))
+    if kind(value) not in MOMENTS:
+        raise Unsupported(f"only DuckDB counts the milliseconds of {value.type}")
+    count = _microseconds(value)
+    half = make("case", INT64, make("lt", BOOLEAN, count, 0), -500, 500)
+    return make("quotient", INT64, make("add", INT64, count, half), 1000)
+
+
+def _bucket(width: Expr, value: Expr) -> Expr:
+    size = constant(width) // dt.timedelta(microseconds=1)
+    if size <= 0:
+        raise Unsupported("only DuckDB has such a time_bucket")
+    count = _microseconds(value)
+    since = make("mod", INT64, make("sub", INT64, count, _FIRST_BUCKET_US), size)
+    return make("from_epoch_us", TIMESTAMP, make("sub", INT64, count, since))
 
 
 def _in_zone(zone: Expr, value: Expr) -> Expr:
@@ -163,6 +186,11 @@ FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "to_months": functools.partial(_months, 1),
     "to_years": functools.partial(_months, 12),
     "epoch_us": _microseconds,
+    "epoch_ms": _epoch_ms,
+    "time_bucket": _bucket,
+    "yearweek": lambda day: make(
+        "add", INT64, make("mul", INT64, field("iso_year", day), 100), field("week", day)
+    ),
     "to_timestamp": _from_seconds,
     "timezone": _in_zone,
     "last_day": lambda day: TYPE_RULES["offset_by"](
