@@ -100,3 +100,17 @@ def test_pandas_takes_nan_and_null_for_missing_and_gives_each_back(plan, type):
 def test_a_failure_names_the_function(plan):
     with pytest.raises(FunctionError, match=r"map_batches at .*KeyError"):
         plan.load_collection([Record(n=1)]).map_batches(lambda frame: frame["m"], "pandas").collect()
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda rows: rows.map_batches(lambda table: table),
+        lambda rows: rows.group_by("k").map_groups(lambda table: table),
+        lambda rows: rows.pivot("v", index="k", values="k", aggregate_function="sum"),
+    ],
+)
+def test_a_record_type_after_it_gives_the_columns_on_a_day_without_rows(make_plan, step):
+    declared = RecordType(k=int, v=str)
+    result = step(make_plan().load_collection([], declared)).with_record_type(declared).to_arrow()
+    assert result.schema == pa.schema({"k": pa.int64(), "v": pa.string()})

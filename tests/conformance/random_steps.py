@@ -8,7 +8,7 @@ from itertools import accumulate, product
 
 from tests.conformance.cases import grouped
 from tests.conformance.elements import unique
-from wayang_airflow import ExtendedFunction, Record, RecordType, coalesce, col, count, lit, rank, when
+from wayang_airflow import ExtendedFunction, Record, RecordType, coalesce, col, count, lit, rank, struct, when
 
 COLUMNS = RecordType(k=int, v=int, s=str)
 
@@ -154,6 +154,10 @@ def window(chance, f):
             (col("v") - col("v").min().over("k"), lambda vs: [v - min(vs) for v in vs]),
             (col("v").cum_sum().over("k", order_by=order) % 50, lambda vs: [v % 50 for v in accumulate(vs)]),
             (col("v").shift(fill_value=0).over("k", order_by=order), lambda vs: [0, *vs[:-1]]),
+            (
+                col("v").rolling_sum(2, min_samples=1).over("k", order_by=order),
+                lambda vs: [v + before for v, before in zip(vs, [0, *vs])],
+            ),
             (rank().over("k", order_by=order[0]), lambda vs: [vs.index(v) + 1 for v in vs]),
         ]
     )
@@ -196,6 +200,15 @@ def explode(chance, f):
     return on_plan, lambda rs: [row(r.k, r.v, s) for r in rs for s in (["x", "y"] if r.s == "a" else [r.s])]
 
 
+def unnest(chance, f):
+    return lambda d: d.select("k", both=struct("v", "s")).unnest("both"), list
+
+
+def check(chance, f):
+    condition = chance.choice([col("v") > 3, f(lambda r: r.v > 3), col("v").max() > 3])
+    return lambda d: d.check("large", condition, max_failures=10**6), list
+
+
 def unpivot(chance, f):
     def on_plan(d):
         wide = d.with_columns(w=col("v") * 2)
@@ -218,9 +231,11 @@ def pivot(chance, f):
 
 
 def map_batches(chance, f):
-    size = chance.choice([None, 3])
+    size, declared = chance.choice([None, 3]), chance.choice([None, COLUMNS])
     return (
-        lambda d: d.map_batches(lambda t: t.take([*range(len(t))] * 2), batch_size=size, record_type=COLUMNS),
+        lambda d: d.map_batches(
+            lambda t: t.take([*range(len(t))] * 2), batch_size=size, record_type=declared
+        ).with_record_type(COLUMNS),
         lambda rows: rows * 2,
     )
 
@@ -308,7 +323,7 @@ def broadcast(chance, f):
 ONE_INPUT = (
     *(map_rows, map_rows, through_tuples, filter_by_function, filter_by_expression, filter_by_expression),
     *(divide_after_filter, flat_map, map_partitions, edit_columns, aggregate, reduce_by_key, group_by_key),
-    *(explode, unpivot, pivot, map_batches, map_groups),
+    *(explode, unnest, check, unpivot, pivot, map_batches, map_groups),
     *(distinct, drop_duplicates, window, top, with_ids_and_back, repeat),
 )
 TWO_INPUTS = (union, intersect, join, co_group, join_records, join_records, join_asof, broadcast)

@@ -54,12 +54,22 @@ def in_order(rows, pairs):
     return rows.sort("id").select("id", **ours), placed.select("id", **theirs).sort("id")
 
 
+def unsorted(rows, pairs):
+    ours, _ = sides(pairs, lambda e: e.over("k", order_by=col("t").desc()))
+    return rows.select("id", **ours), in_order(rows, pairs)[1]
+
+
 def whole_table(rows, pairs):
     ours, theirs = sides(pairs, lambda expr: expr.over(order_by="id"))
     return rows.select("id", **ours), FRAME.select("id", **theirs)
 
 
 FEW = {name: cases.IN_ORDER[name] for name in ("row_number", "beside an aggregate")}
+BACKWARD = {
+    name: pair
+    for name, pair in cases.IN_ORDER.items()
+    if name.startswith(("cum_sum n", "cum_sum f", "cum_count", "rolling", "diff", "row_number"))
+}
 #: Each with the SQL engines that leave it to Python.
 CHECKS = {
     "values": (values, cases.VALUES, ()),
@@ -70,6 +80,7 @@ CHECKS = {
     "partitions": (partitions, cases.AGGREGATES, ()),
     "quantiles of partitions": (partitions, cases.FROM_LISTS, ("spark.dataset",)),
     "in order": (in_order, cases.IN_ORDER | cases.RANKS, ()),
+    "looking back": (unsorted, BACKWARD, ()),
     "fills": (in_order, cases.FILLS, ("sql.query",)),
     "whole table": (whole_table, FEW, ()),
 }

@@ -109,6 +109,8 @@ def _of_inputs(op: Operator, needs: _Needs) -> list[_Needs]:
             own = _used(expr for _, expr in op.assign) | _Needs(frozenset((*op.drop, *op.rename)))
             # `drop` must leave a column behind, whichever it is.
             return [_Needs(needs.names - made, needs.all or bool(op.drop)) | own]
+        case ops.AsRecords(record_type=declared) if declared is not None and op.source.type == PENDING:
+            return [_Needs(frozenset(declared.field_names), all=True)]
         case ops.Explode():
             return [needs | _used([Col(op.column)])]
         case ops.Unnest():
