@@ -39,13 +39,14 @@ def test_the_element_is_found_wherever_it_stands(make_plan, elements):
         (("a", None), "tuple(str, None)"),
         (Tuple2({"a": None}, [1]), "Tuple2(field0: dict(a: None), field1: list)"),
         ({"ann@example.org": 1}, "dict of length 1"),
+        ({"zelda": "", "amount": 1}, "dict(amount: int, and 1 more)"),
         (Record(by_user={"ann": 1}), "Record(by_user: dict)"),
         ([1, None], "list of length 2, with None in it"),
         ((*[1] * 20, None), f"tuple({'int, ' * 11}None, and 9 more)"),
     ],
 )
 def test_shapes(element, shape):
-    assert shape_of(element) == shape
+    assert shape_of(element, {"a", "amout"}) == shape
 
 
 def test_a_wrong_broadcast_name_names_its_operator(plan):

@@ -193,6 +193,25 @@ def test_a_failure_within_postgres(make_plan, postgres, failure):
     assert "invalid input syntax for type integer" in str(failure(plan, query.collect, DataError))
 
 
+@pytest.mark.servers
+@pytest.mark.parametrize("using", ["", "USING ERRCODE = '23514'", "USING ERRCODE = 'ZZ123'"])
+def test_a_triggers_message_keeps_only_the_words_of_its_source(make_plan, postgres, failure, using):
+    postgres.execute(
+        "CREATE TABLE t (name text); CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS "
+        f"$$BEGIN RAISE EXCEPTION 'no consent for %', new.name {using}; END$$; "
+        "CREATE TRIGGER g BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION f()"
+    )
+    plan = make_plan("local", {"db": postgres.connection})
+    rows = plan.load_collection([{"name": "zelda"}])
+    assert "no consent for <aaaaa>" in str(failure(plan, lambda: rows.write_table("db", "t"), DataError))
+
+
+def test_the_keys_of_a_dict(make_plan, failure):
+    plan = make_plan()
+    rows = plan.load_collection([{"zelda": 1}])
+    failure(plan, rows.map(lambda d: d["q"]).collect, FunctionError)
+
+
 def test_text_that_sqlite_cannot_decode(make_plan, sqlite, failure):
     sqlite.execute(f"CREATE TABLE t (v text); INSERT INTO t VALUES (CAST(x'{b'zelda'.hex()}ff' AS text))")
     plan = make_plan("local", {"db": sqlite.connection})

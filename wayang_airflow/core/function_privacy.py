@@ -44,14 +44,18 @@ def hide_values(error: BaseException, elements: Iterable[Any] = ()) -> BaseExcep
     return kept[id(error)]
 
 
+def texts_in_code(error: BaseException) -> set[str]:
+    """The names and texts of the functions that `error` passed through."""
+    return {text for frame, _ in traceback.walk_tb(error.__traceback__) for text in _texts_of(frame)}
+
+
 def _hidden(text: str, error: BaseException, elements: Iterable[Any], strictly: bool = False) -> str:
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     raiser = _file_that_raised(error)
     is_ours = isinstance(error, WayangError) or (raiser is not None and is_our_file(raiser))
     is_pythons = isinstance(error, ImportError) or (raiser is None and type(error) in _WITHOUT_VALUES)
     if (is_ours or is_pythons) and not strictly:
         return text
-    written = {each for frame in frames for each in _texts_of(frame)}
+    written = texts_in_code(error)
     values = {value for value in itertools.islice(_values(list(elements)), _MOST_VALUES) if value in text}
     if text in written - values:
         return text

@@ -31,4 +31,6 @@ def caller() -> str:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and is_our_file(frame.f_code.co_filename):
         frame = frame.f_back
+    if frame is not None and frame.f_globals.get("__name__", "").startswith("airflow."):
+        return "the task's operator"
     return short_place(frame.f_code.co_filename, frame.f_lineno) if frame else "an unknown line"

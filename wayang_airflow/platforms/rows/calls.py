@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NoReturn
 
 from wayang_airflow.core import secrets
 from wayang_airflow.core.errors import ArgumentError, FunctionError, PlanError, WayangError
-from wayang_airflow.core.function_privacy import hide_values
+from wayang_airflow.core.function_privacy import hide_values, texts_in_code
 from wayang_airflow.core.origin import is_our_file, is_users_file, short_place
 from wayang_airflow.plan.functions import USE_A_BROADCAST, ExecutionContext, Udf, is_extended
 from wayang_airflow.types.record import Record
@@ -53,7 +53,7 @@ class UserFunction:
                 secrets.redact(
                     f"The function of {self.place} raised {type(error).__name__}: {cause}"
                     f"{f' (at {line})' if line else ''}. "
-                    f"{_described(elements)}{self._remedy(error)}"
+                    f"{_described(elements, error)}{self._remedy(error)}"
                 )
             )
             failure.operator_id = self.operator_id
@@ -101,7 +101,7 @@ class UserFunction:
             return USE_A_BROADCAST
         if self.operator_id is None:  # a cost model or an estimator, which sees no rows
             return "Correct it."
-        return "Correct it or, if the fault is in a row, filter such rows out first."
+        return "Correct it or, if the fault is in a row, filter such rows out first (see `error.element`)."
 
 
 class WorkersFunction(UserFunction):
@@ -123,10 +123,11 @@ class WorkersFunction(UserFunction):
         return opened[self._place_in_job][1]
 
 
-def _described(elements: Sequence[Any]) -> str:
+def _described(elements: Sequence[Any], error: BaseException) -> str:
     from wayang_airflow.platforms.rows.shapes import shape_of
 
-    return f"It was given {' and '.join(map(shape_of, elements))}. " if elements else ""
+    known = texts_in_code(error)
+    return f"It was given {' and '.join(shape_of(each, known) for each in elements)}. " if elements else ""
 
 
 def _failing_line(error: BaseException) -> str | None:

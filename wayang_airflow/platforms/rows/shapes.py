@@ -2,29 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from difflib import get_close_matches
 from typing import Any
 
 from wayang_airflow.types.codec import field_names
 
 _FIELDS_SHOWN = 12
 _DEEPEST = 2
+_MOST_KEYS = 1000
+# Near enough for a slip of the pen, or of case.
+_NEAR = 0.8
 
 
-def shape_of(element: Any, depth: int = 0) -> str:
-    """`Record(id: int, city: None)`. It calls no code of a plain object."""
+def shape_of(element: Any, known: Collection[str], depth: int = 0) -> str:
+    """`Record(id: int, city: None)`. It calls no code of a plain object.
+
+    A dict's keys may be data, so it names only those that are `known` from the code, or nearly so.
+    """
     if element is None or element is ...:
         return "None" if element is None else "..."
     kind = type(element).__name__
     if depth > _DEEPEST:
         return kind
     names = field_names(element)
-    # The keys of a dict are data too, unless they look like the names of fields.
-    if names and not (isinstance(element, dict) and not all(map(str.isidentifier, names))):
-        labels = [f"{name}: " for name in names]
-        return f"{kind}({_items(labels, _values(element, names), depth, is_row=names[0] == 'field0')})"
+    if names:
+        fields = list(zip(names, _values(element, names)))
+        if isinstance(element, dict):
+            fields = [field for field in fields[:_MOST_KEYS] if get_close_matches(field[0], known, 1, _NEAR)]
+        labelled = [(f"{name}: ", value) for name, value in fields]
+        if labelled:
+            return f"{kind}({_items(labelled, len(names), known, depth, is_row=names[0] == 'field0')})"
     if isinstance(element, tuple):
-        return f"{kind}({_items([''] * len(element), element, depth, is_row=True)})"
+        return (
+            f"{kind}({_items([('', value) for value in element], len(element), known, depth, is_row=True)})"
+        )
     if isinstance(element, list) and any(item is None for item in element):
         return f"{kind} of length {len(element)}, with None in it"
     if type(element) in (list, dict, set) and (not depth or not element):
@@ -38,13 +50,14 @@ def _values(element: Any, names: Sequence[str]) -> list[Any]:
     return [getattr(element, name, None) for name in names]  # a dataclass may leave a field unset
 
 
-def _items(labels: Sequence[str], values: Sequence[Any], depth: int, is_row: bool) -> str:
+def _items(
+    fields: Sequence[tuple[str, Any]], count: int, known: Collection[str], depth: int, is_row: bool
+) -> str:
     """Of a wide element, those that are None come before the cut. A dict in a named field is a value."""
-    chosen = sorted(sorted(range(len(values)), key=lambda at: values[at] is not None)[:_FIELDS_SHOWN])
+    chosen = sorted(sorted(range(len(fields)), key=lambda at: fields[at][1] is not None)[:_FIELDS_SHOWN])
     shown = [
-        labels[at]
-        + shape_of(values[at], depth + 1 if is_row or not isinstance(values[at], dict) else _DEEPEST + 1)
-        for at in chosen
+        label + shape_of(value, known, depth + 1 if is_row or not isinstance(value, dict) else _DEEPEST + 1)
+        for label, value in (fields[at] for at in chosen)
     ]
-    more = len(values) - len(chosen)
+    more = count - len(chosen)
     return ", ".join(shown + [f"and {more} more"] * bool(more))

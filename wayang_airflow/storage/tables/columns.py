@@ -80,7 +80,7 @@ def without_untyped(columns: Iterable[pa.Field], present: Iterable[pa.Field]) ->
 def untyped_column(column: str, target: str) -> PlanError:
     return PlanError(
         f'Column "{column}" has no type, since it holds only NULLs or empty lists (writing {target}). '
-        f'Declare one with record_type or column_types, or with col("{column}").cast(str).'
+        f'Declare one with with_record_type, a reader\'s column_types, or col("{column}").cast(str).'
     )
 
 

@@ -9,7 +9,7 @@ import re
 import threading
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 import pyarrow as pa
@@ -18,6 +18,7 @@ from wayang_airflow.core import privacy, secrets
 from wayang_airflow.core.cancellation import Cancellation
 from wayang_airflow.core.errors import CapacityError, DataError, StorageError, WayangError
 from wayang_airflow.core.extras import require
+from wayang_airflow.sql.dialects.postgres import text_literal
 from wayang_airflow.storage.databases.postgres.address import Address
 from wayang_airflow.storage.databases.postgres.literals import raised_message
 
@@ -31,6 +32,7 @@ _REMEDIES = {
     "42501": "Grant that right to the connection's login.",
     "25006": "Point the connection at a server that takes writes, not at a replica.",
 }
+_RAISER = re.compile(r"CONTEXT:\s+PL/pgSQL function (.+?)\(.*\) line \d+ at (?:RAISE|ASSERT)")
 _SERVER_MESSAGE = re.compile(
     r"(?:ERROR|FATAL):\s+(.*?)(?:\nLINE \d|\nCONTEXT:|\n\nQuery was|\. SQLSTATE|\Z)", re.S
 )
@@ -175,10 +177,15 @@ class PostgresSession:
         state = getattr(error, "sqlstate", None) or (found[1] if found else "")
         if ours := raised_message(message):
             return DataError(f"{ours} (in PostgreSQL, while {self.doing})")
+        raiser = _RAISER.search(str(error))
+        is_about_data = state[:2] in ("22", "23", "P0") or raiser is not None
         # A broken constraint has its values in the detail; a trigger's own message may have them anywhere.
-        is_about_data = state[:2] in ("22", "23", "P0")
         said = message.partition(" DETAIL: ")[0].rstrip(".") + "." if is_about_data else message
-        said = privacy.without_values(said) if state[:2] in ("22", "P0") else said
+        if raiser is not None:
+            written = self._words_of(raiser[1])
+            said = privacy.hide_words(said, lambda word: not {*re.findall(r"\w+", word[0])} <= written)
+        elif state[:2] in ("22", "P0"):
+            said = privacy.without_values(said)
         text = f"PostgreSQL at {self.address.place} failed while {self.doing}: {said}"
         text += f" {_REMEDIES[state]}" if state in _REMEDIES else ""
         if is_about_data:
@@ -188,6 +195,13 @@ class PostgresSession:
         if state[:2] in ("", "08", "40", "57"):
             return StorageError(f"{text} If that was a passing fault, run the task again.")
         return StorageError(text)
+
+    def _words_of(self, function: str) -> set[str]:
+        """Those in a function's source. This session's transaction has failed, so another one asks."""
+        name = text_literal(function.rpartition(".")[2].strip('"'))
+        with closing(PostgresSession(self.address, self._cancellation, self.doing)) as other:
+            sources = other.rows(f"SELECT prosrc FROM pg_proc WHERE proname = {name}")
+        return {word for (source,) in sources for word in re.findall(r"\w+", source)}
 
 
 def _reader_of(stream: Any) -> Any:

@@ -57,7 +57,10 @@ def refuse_table(view: log.View, location: Location) -> None:
     for key in view.files:
         path = key[len(location.prefix) :]
         if path.startswith("_delta_log/"):
-            raise StorageError(f"{location.url} is a Delta table. Use read_delta_table or write_delta_table.")
+            raise StorageError(
+                f"{location.url} is a Delta table. Use read_delta_table or write_delta_table, "
+                'or "format": "delta" in an operator.'
+            )
         if path.startswith("metadata/") and path.endswith(".metadata.json"):
             raise StorageError(
                 f"{location.url} is an Iceberg table. Use read_iceberg_table or write_iceberg_table."

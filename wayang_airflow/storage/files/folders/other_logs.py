@@ -14,7 +14,7 @@ from wayang_airflow.storage.stores import File, Location, Store
 _STREAM_LOG = "_spark_metadata/"
 #: For each kind of table, the folder of its log, a name in that, and what to do.
 _TABLES = {
-    "a Delta table": ("_delta_log/", r".*", "Use read_delta_table."),
+    "a Delta table": ("_delta_log/", r".*", 'Use read_delta_table, or "format": "delta" in an operator.'),
     "an Iceberg table": ("metadata/", r"v?\d[\w-]*(\.gz)?\.metadata\.json(\.gz)?", "Use read_iceberg_table."),
     "a Hudi table": (".hoodie/", r"hoodie\.properties", "Export its rows with an engine that reads Hudi."),
     "a Paimon table": ("snapshot/", r"snapshot-\d+", "Export its rows with an engine that reads Paimon."),
