@@ -12,7 +12,7 @@ from wayang_airflow.optimizer.calibration import AS_GIVEN, Parts, Term
 from wayang_airflow.plan.sinks import SinkWork
 from wayang_airflow.plan.sources import Scan
 from wayang_airflow.platforms.base import Work
-from wayang_airflow.storage.stores.throttle import REQUESTS_AT_ONCE
+from wayang_airflow.storage.stores.throttle import DUCKDB_REQUESTS_AT_ONCE, REQUESTS_AT_ONCE
 
 #: Stands where a Term has its channel.
 STORAGE = "storage"
@@ -29,9 +29,8 @@ _NS_TO_CARRY = 30.0
 _MS_TO_OPEN, _MS_TO_CREATE = 0.5, 1.0
 _MS_TO_COMMIT = {"file": 1.0, "folder": 5.0, "table": 30.0}
 # A request takes the processor for a moment, and then waits.
-_MS_TO_SEND, _MS_TO_ANSWER = 1.2, 30.0
-_REQUESTS_TO_CREATE, _ROUND_TRIPS_TO_COMMIT = 2, 10
-_DUCKDB_REQUESTS_A_CORE = 4
+_MS_TO_SEND, _MS_TO_ANSWER = 0.5, 30.0
+_REQUESTS_TO_CREATE, _ROUND_TRIPS_TO_COMMIT = 2, 8
 _ASSUMED_PARTITIONS = 30
 _STORED_SHARE = 0.3
 
@@ -45,9 +44,9 @@ def reading(scan: Scan, cores: float, in_process: bool) -> Parts:
     if not scan.remote:
         return parts
     if scan.native and in_process:
-        # DuckDB asks for the footer, and then for each column.
-        count = scan.files_read * (1 + len(scan.type.leaves))
-        return parts + _requests(count, 1, cores * _DUCKDB_REQUESTS_A_CORE)
+        # After the footer, DuckDB asks for each column. A small file has come whole.
+        large = sum(not file.store.is_small(file) for file in scan.native.filesystem.files)
+        parts += _requests(large * len(scan.type.leaves), 1, DUCKDB_REQUESTS_AT_ONCE)
     return parts + _requests(scan.files_read, *_senders(cores, in_process))
 
 

@@ -140,6 +140,16 @@ def test_a_role_is_assumed_at_the_token_service_and_not_at_endpoint_url(
         on_a_worker("s3://raw", **connection)
 
 
+@pytest.mark.parametrize("kind", ["CA bundle", "token file"])
+def test_a_missing_login_file_is_not_taken_for_a_missing_object(any_store, tmp_path, kind):
+    path, method = str(tmp_path / "none"), "assume_role_with_web_identity"
+    role = {"role_arn": ROLE, "assume_role_method": method, f"{method}_federation": "file"}
+    role |= {f"{method}_token_file": path, "service_config": {"sts": {"endpoint_url": any_store.url}}}
+    extra = role if kind == "token file" else {"verify": path}
+    with pytest.raises(ConfigurationError, match=f"Cannot read the {kind} {path}"):
+        on_a_worker("s3://raw", **aws_connection(any_store.url.replace("http", "https"), **extra)).get("a")
+
+
 def test_a_requester_agrees_to_pay_in_a_signed_header(any_store, s3_client):
     def rule(request):
         is_signed = "x-amz-request-payer" in request.headers["Authorization"]

@@ -95,7 +95,8 @@ class FileSink(RefreshableSink):
 
     def begin(self, env: JobEnvironment, schema: pa.Schema) -> PendingWrite:
         from wayang_airflow.storage.files.folders.layout import Layout
-        from wayang_airflow.storage.files.targets import folder
+        from wayang_airflow.storage.files.targets import contents
+        from wayang_airflow.storage.files.targets.folder import FolderTarget
         from wayang_airflow.storage.files.targets.single_file import FileTarget
         from wayang_airflow.storage.write.contract import TargetWrite
 
@@ -114,11 +115,11 @@ class FileSink(RefreshableSink):
             )
         view, _ = self._as_planned(env)
         if self._keeps_rows or mode.name == "refresh":
-            schema = folder.beside(schema, folder.stated_schema(view, location, format))
+            schema = contents.beside(schema, contents.stated_schema(view, location, format))
         format.check_columns(schema, self.target)
         layout = Layout.of(schema, self.partition_by, format.spelling_notes(schema), self.target)
         by_suffix = self.accepts == "records"
-        target = folder.FolderTarget(self.target, location, view, format, layout, mode, env, by_suffix)
+        target = FolderTarget(self.target, location, view, format, layout, mode, env, by_suffix)
         return TargetWrite(self, target, mode, env, schema)
 
     @property
@@ -126,9 +127,9 @@ class FileSink(RefreshableSink):
         return not self.is_file
 
     def standing(self, env: JobEnvironment) -> Standing:
-        from wayang_airflow.storage.files.targets import folder
+        from wayang_airflow.storage.files.targets import contents
 
-        return folder.standing(*self._as_planned(env))
+        return contents.standing(*self._as_planned(env))
 
     def idle_result(self, env: JobEnvironment) -> dict[str, Any]:
         from wayang_airflow.storage.files.folders import log
@@ -138,16 +139,16 @@ class FileSink(RefreshableSink):
         return super().idle_result(env) | {"files": 0}
 
     def _as_planned(self, env: JobEnvironment) -> tuple[View, Location]:
-        from wayang_airflow.storage.files.targets.folder import look_into
+        from wayang_airflow.storage.files.targets.contents import look_into
 
         location = locate(self.url, env, self.conn_id)
         look = partial(look_into, location, self.target)
         return env.job_resources.get(("target as planned", self), look), location
 
     def stored_schema(self, env: JobEnvironment) -> pa.Schema | None:
-        from wayang_airflow.storage.files.targets import folder
+        from wayang_airflow.storage.files.targets import contents
 
-        return folder.stated_schema(*self._as_planned(env), self.format) if self._keeps_rows else None
+        return contents.stated_schema(*self._as_planned(env), self.format) if self._keeps_rows else None
 
     @property
     def _keeps_rows(self) -> bool:

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from wayang_airflow.core.connections import Connection
     from wayang_airflow.core.environment import JobEnvironment
 
-CONNECTIONS = REQUESTS_AT_ONCE
 CONNECT_SECONDS = 10
 REPLY_SECONDS = 60
 _LONGEST_FILE = 1 << 20
@@ -85,12 +84,16 @@ def json_object(text: Any, what: str) -> dict[str, Any]:
     return found
 
 
-def read_credentials_file(path: str, *needed: str) -> dict[str, Any]:
+def read_login_file(path: str, kind: str) -> bytes:
     try:
         with open(os.path.expanduser(path), "rb") as stream:
-            found = json_object(stream.read(_LONGEST_FILE), f"The credentials file {path}")
+            return stream.read(_LONGEST_FILE)
     except OSError as error:
-        raise ConfigurationError(f"Cannot read the credentials file {path}: {error.strerror}.") from None
+        raise ConfigurationError(f"Cannot read the {kind} file {path}: {error.strerror}.") from None
+
+
+def read_credentials_file(path: str, *needed: str) -> dict[str, Any]:
+    found = json_object(read_login_file(path, "credentials"), f"The credentials file {path}")
     for name in needed:
         if not isinstance(found.get(name), str) or not found[name]:
             raise ConfigurationError(f'The credentials file {path} needs text under "{name}". Add it.')
@@ -113,5 +116,5 @@ def pooled(session: Any) -> Any:
     from requests.adapters import HTTPAdapter
 
     for start in ("https://", "http://"):
-        session.mount(start, HTTPAdapter(pool_maxsize=CONNECTIONS))
+        session.mount(start, HTTPAdapter(pool_maxsize=REQUESTS_AT_ONCE))
     return session

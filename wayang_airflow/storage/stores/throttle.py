@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 REQUESTS_AT_ONCE = 64
+#: Those that DuckDB's own Parquet reader has under way.
+DUCKDB_REQUESTS_AT_ONCE = 32
 
 
 class Throttle:

@@ -23,6 +23,7 @@ from wayang_airflow.sql.dialects.duckdb import SETTINGS, macros
 from wayang_airflow.sql.failures import explain_failure
 from wayang_airflow.sql.relation import Relation
 from wayang_airflow.storage.stores import MissingFile
+from wayang_airflow.storage.stores.throttle import DUCKDB_REQUESTS_AT_ONCE
 
 if TYPE_CHECKING:
     from wayang_airflow.platforms.local.duckdb.python_callback import CallbackServer
@@ -35,7 +36,6 @@ _PROCESS_BYTES, _LEAST_BYTES = 225_000_000, 100_000_000
 _BYTES_A_THREAD = 100_000_000
 # DuckDB binds a query twice, and with its cache parses each footer once. Many footers would crowd out data.
 _MOST_CACHED_FOOTERS = 32
-_REMOTE_READS_AT_ONCE = 32
 _ABOUT_A_VALUE = ("Conversion Error", "Out of Range Error", "Not implemented Error: Unknown TimeZone")
 _NO_ROOM = re.compile(r"No space left|Disk quota|max_temp_directory_size|File too large", re.IGNORECASE)
 _GONE = re.compile("No files found that match|No such file or directory")
@@ -104,7 +104,7 @@ class Database:
             self._connection.execute("SET GLOBAL parquet_metadata_cache = false")
         if filesystem is not None and filesystem.protocol not in self._connection.list_filesystems():
             if not self._filesystems:
-                self._connection.execute(f"SET GLOBAL async_threads = {_REMOTE_READS_AT_ONCE}")
+                self._connection.execute(f"SET GLOBAL async_threads = {DUCKDB_REQUESTS_AT_ONCE}")
             self._connection.register_filesystem(filesystem)
             self._filesystems.append(filesystem)
 

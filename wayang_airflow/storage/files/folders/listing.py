@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from wayang_airflow.core.errors import NotFoundError, StorageError
+from wayang_airflow.core.errors import NotFoundError
 from wayang_airflow.storage.files.folders import log, names
 from wayang_airflow.storage.files.folders.globs import Glob, is_glob
-from wayang_airflow.storage.files.folders.other_logs import counted_files
+from wayang_airflow.storage.files.folders.other_logs import counted_files, refuse_tables
 from wayang_airflow.storage.files.folders.seen import note_listed
 from wayang_airflow.storage.stores import File, Location, Login, Store, locate
 
@@ -52,21 +52,6 @@ def data_files(view: log.View, prefix: str) -> dict[str, File]:
     return files
 
 
-def refuse_table(view: log.View, location: Location) -> None:
-    """A table's folder also holds the files of rows that were deleted, and only its log tells which."""
-    for key in view.files:
-        path = key[len(location.prefix) :]
-        if path.startswith("_delta_log/"):
-            raise StorageError(
-                f"{location.url} is a Delta table. Use read_delta_table or write_delta_table, "
-                'or "format": "delta" in an operator.'
-            )
-        if path.startswith("metadata/") and path.endswith(".metadata.json"):
-            raise StorageError(
-                f"{location.url} is an Iceberg table. Use read_iceberg_table or write_iceberg_table."
-            )
-
-
 def _files_at(location: Location) -> list[DataFile]:
     """A name is taken for a glob only when nothing has exactly that name."""
     store = location.store
@@ -82,7 +67,7 @@ def _files_at(location: Location) -> list[DataFile]:
         counted = counted_files(list(files.values()), view.files.values(), location.prefix)
         start = len(location.prefix)
         return [DataFile(each, names.partition_of(each.key[start:]), True) for each in counted]
-    refuse_table(view, location)
+    refuse_tables(store, view.files.values(), [location.prefix])
     if file is not None:
         return [DataFile(file)]
     if view.files or not is_glob(location.key):

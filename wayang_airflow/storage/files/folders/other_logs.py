@@ -34,11 +34,7 @@ def counted_files(files: Sequence[File], listed: Collection[File], whole: str | 
     store, folders = files[0].store, {_folder_of(file.key) for file in files}
     of_tables = [file.key for file in files if file.key.endswith(_OF_A_TABLE)]
     found = _with_logs(store, {log for f in folders for log in _logs_of(f, bool(of_tables))}, listed, whole)
-    for root, kind, log, remedy in _tables(found) if of_tables else ():
-        if any(key.startswith(root) and not key.startswith(root + log) for key in of_tables):
-            raise StorageError(
-                f"{store.url(root)} is {kind}, so its files also hold rows that were deleted. {remedy}"
-            )
+    refuse_tables(store, found, of_tables)
     kept = list(files)
     for root, entries in _by_root(found, _STREAM_LOG).items():
         written = _streamed(store, root + _STREAM_LOG, entries)
@@ -50,6 +46,15 @@ def counted_files(files: Sequence[File], listed: Collection[File], whole: str | 
             or _name_of(file.key) in written
         ]
     return _committed(kept, listed)
+
+
+def refuse_tables(store: Store, listed: Collection[File], keys: Sequence[str]) -> None:
+    """Raises if one of these keys lies in a table that has its log among `listed`."""
+    for root, kind, log, remedy in _tables(listed) if keys else ():
+        if any(key.startswith(root) and not key.startswith(root + log) for key in keys):
+            raise StorageError(
+                f"{store.url(root)} is {kind}, so its files also hold rows that were deleted. {remedy}"
+            )
 
 
 def check_writable(folder: Location, listed: Collection[File]) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import itertools
 import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -15,7 +14,7 @@ import pyarrow as pa
 
 from wayang_airflow.core.errors import StorageError
 from wayang_airflow.storage.files.compression import format_suffix
-from wayang_airflow.storage.files.folders import dataset, ledger, log, names, other_logs
+from wayang_airflow.storage.files.folders import dataset, ledger, log, names
 from wayang_airflow.storage.files.folders.layout import Layout
 from wayang_airflow.storage.files.folders.listing import data_files
 from wayang_airflow.storage.files.folders.names import PartName
@@ -25,18 +24,17 @@ from wayang_airflow.storage.files.formats.csv import Csv
 from wayang_airflow.storage.files.formats.encoded import report_escaped
 from wayang_airflow.storage.files.formats.json import Json
 from wayang_airflow.storage.files.formats.parquet import Parquet
+from wayang_airflow.storage.files.targets.contents import seal_of
 from wayang_airflow.storage.files.targets.pieces import FolderPieces, may_hold
 from wayang_airflow.storage.files.targets.staging import FolderWriter, Staged
 from wayang_airflow.storage.files.writing.resources import WriteResources
-from wayang_airflow.storage.stores import File, Location, MissingFile
+from wayang_airflow.storage.stores import File, Location
 from wayang_airflow.storage.write import hashing
 from wayang_airflow.storage.write.identity import RERUN_HINT, RunIdentity
 from wayang_airflow.storage.write.modes import WriteMode
-from wayang_airflow.storage.write.sinks import Standing
 from wayang_airflow.storage.write.state import FOLDER
 from wayang_airflow.storage.write.target import SEAL, Difference, FormerAppend, Piece, Removals, Target
-from wayang_airflow.types.fitting import fit_columns, may_fit
-from wayang_airflow.types.widening import common_type
+from wayang_airflow.types.fitting import fit_columns
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
@@ -45,64 +43,6 @@ if TYPE_CHECKING:
 _RECORD_SUFFIXES = (*Parquet.suffixes, *Csv.suffixes, *Json.suffixes)
 # Other tools' summaries of the files, which would be wrong after any change.
 _SUMMARIES = ("_metadata", "_common_metadata")
-
-
-def look_into(folder: Location, target: str) -> log.View:
-    file = folder.store.stat(folder.prefix[:-1])
-    if file is not None and (file.size or not folder.store.remote):
-        raise StorageError(
-            f"{target} is a file, but a URL with no file suffix names a folder. "
-            "Remove the file, or write elsewhere."
-        )
-    view = log.look(folder.store, folder.prefix)
-    other_logs.check_writable(folder, view.files.values())
-    return view
-
-
-def stated_schema(view: log.View, folder: Location, format: Format) -> pa.Schema | None:
-    """Of the folder's newest file that has rows. A file of ours has its time in its name."""
-    files = [
-        file
-        for file in data_files(view, folder.prefix).values()
-        if format_suffix(file.key) in format.suffixes
-        and not ((own := PartName.parse(file.key)) and own.origin == names.PLACEHOLDER)
-    ]
-    newest = max(
-        files, key=lambda f: part.identity.order if (part := PartName.parse(f.key)) else "", default=None
-    )
-    try:
-        return format.stated_schema(newest) if newest and newest.size else None
-    except MissingFile:  # another writer has just replaced it
-        return stated_schema(log.look(folder.store, folder.prefix), folder, format)
-
-
-def beside(schema: pa.Schema, stated: pa.Schema | None) -> pa.Schema:
-    """New columns, in the folder's own types where they only fit those, as a table's would."""
-    theirs = dict(zip(stated.names, stated.types)) if stated else {}
-
-    def chosen(given: pa.DataType, wanted: pa.DataType) -> pa.DataType:
-        common = common_type(given, wanted)
-        if common is None:
-            return wanted if may_fit(given, wanted) else given
-        return common if pa.types.is_nested(given) else given
-
-    return pa.schema(
-        [(field.name, chosen(field.type, theirs.get(field.name, field.type))) for field in schema]
-    )
-
-
-def standing(view: log.View, folder: Location) -> Standing:
-    files, state = data_files(view, folder.prefix), ledger.FolderState(view, folder)
-
-    def size(conditions: Sequence[Expr]) -> int:
-        found = may_hold(files, conditions).values() if conditions else files.values()
-        return sum(file.size for file in found)
-
-    return Standing(state, lambda: state.get(SEAL) == _seal({p: f.size for p, f in files.items()}), size)
-
-
-def _seal(sizes: Mapping[str, int]) -> str:
-    return hashlib.sha256(ascii(sorted(sizes.items())).encode()).hexdigest()[:32]
 
 
 class FolderTarget(Target):
@@ -201,7 +141,7 @@ class FolderTarget(Target):
         self._seals = True
 
     def is_sealed(self) -> bool:
-        return self.state.get(SEAL) == _seal({path: file.size for path, file in self._files.items()})
+        return self.state.get(SEAL) == seal_of({path: file.size for path, file in self._files.items()})
 
     def former_appends(self, run_key: str, run: RunIdentity) -> list[FormerAppend]:
         return ledger.former_appends(
@@ -245,7 +185,7 @@ class FolderTarget(Target):
         if self._seals:
             left = {path: file.size for path, file in self._files.items() if path not in removed}
             self.state.put(
-                SEAL, _seal(left | {path: self._sizes[path] for path in moves if path in self._sizes})
+                SEAL, seal_of(left | {path: self._sizes[path] for path in moves if path in self._sizes})
             )
         summaries = [name for name in _SUMMARIES if self._folder.prefix + name in self._view.files]
         is_needed = moves or removed or self.state.changed

@@ -27,7 +27,9 @@ class S3Clients:
         self._lock = threading.RLock()  # a session is not thread-safe
         given = login.with_environment(settings, os.environ)
         has_keys = "key_id" in given and "secret_key" in given and "role_arn" not in given
-        self._keys = Keys(*map(given.get, login.KEYS)) if has_keys else None  # type: ignore[arg-type]
+        # A secret that was mounted from a file often ends in a line break.
+        keys = (str(given[name]).strip() for name in login.KEYS if name in given)
+        self._keys = Keys(*keys) if has_keys else None
         #: Makes one try of each call, so that one policy of retries holds for every store.
         self.s3: Any
         if direct.is_enough(given, bucket):

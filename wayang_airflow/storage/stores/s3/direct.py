@@ -9,6 +9,7 @@ from __future__ import annotations
 import base64
 import functools
 import hashlib
+import importlib.util
 import io
 import os
 import re
@@ -24,8 +25,10 @@ from xml.etree import ElementTree
 
 import urllib3
 
+from wayang_airflow.core.errors import ConfigurationError
 from wayang_airflow.storage.stores import logins
 from wayang_airflow.storage.stores.s3.signing import Keys, authorization
+from wayang_airflow.storage.stores.throttle import REQUESTS_AT_ONCE
 
 DEFAULT_REGION = "us-east-1"
 # Two dashes mark directory buckets, access points and other kinds with addresses of their own.
@@ -35,6 +38,7 @@ _ORDINARY_ENDPOINT = re.compile(r"https?://(?!.*amazonaws)[a-z0-9.-]+(:\d+)?(/[\
 _SDK_VARIABLE = re.compile(r"AWS_(AUTH|CREDENTIAL|IGNORE|S3|SECURITY|USE)_")
 _SDK_FILES = {"AWS_CONFIG_FILE": "~/.aws/config", "AWS_SHARED_CREDENTIALS_FILE": "~/.aws/credentials"}
 _REDIRECTS = (301, 302, 307)
+_NAMESPACE = '"http://s3.amazonaws.com/doc/2006-03-01/"'
 _REGION = "x-amz-bucket-region"
 _SENT_AT_ONCE = 256 << 10
 
@@ -72,7 +76,7 @@ def _has_proxy(url: str) -> bool:
     return urlsplit(url).scheme in getproxies() and not proxy_bypass(urlsplit(url).netloc)
 
 
-class Refusal(Exception):
+class S3Error(Exception):
     """An answer other than success, with a `response` like that of botocore's ClientError."""
 
     def __init__(self, status: int, body: bytes) -> None:
@@ -127,7 +131,7 @@ class DirectClient:
 
     def delete_objects(self, Bucket: str, Delete: Mapping[str, Any]) -> dict[str, Any]:
         keys = "".join(f"<Object><Key>{escape(each['Key'])}</Key></Object>" for each in Delete["Objects"])
-        body = f"<Delete><Quiet>true</Quiet>{keys}</Delete>".encode()
+        body = f"<Delete xmlns={_NAMESPACE}><Quiet>true</Quiet>{keys}</Delete>".encode()
         digest = base64.b64encode(hashlib.md5(body, usedforsecurity=False).digest()).decode()
         reply = self._call("POST", query={"delete": ""}, headers={"content-md5": digest}, body=body)
         return {"Errors": [{"Key": key.text} for key in _document(reply.data).iterfind("{*}Error/{*}Key")]}
@@ -138,13 +142,15 @@ class DirectClient:
             self._move_to(region)
             reply = self._send(method, key, **request)
         if reply.status >= 300:
-            raise Refusal(reply.status, reply.data)
+            raise S3Error(reply.status, reply.data)
         return reply
 
     def _region_named(self, reply: Any) -> str | None:
         region = reply.headers.get(_REGION) or _field(reply.data, "Region")
-        if not region and _field(reply.data, "Code") in (None, "IllegalLocationConstraintException"):
-            region = None if "endpoint" in self._settings else self._send("HEAD").headers.get(_REGION)
+        code = _field(reply.data, "Code")
+        may_be_elsewhere = reply.status in _REDIRECTS or code in (None, "IllegalLocationConstraintException")
+        if not region and may_be_elsewhere and "endpoint" not in self._settings:
+            region = self._send("HEAD").headers.get(_REGION)
         return region if region and re.fullmatch(r"[\w-]+", region, re.ASCII) else None
 
     def _move_to(self, region: str | None) -> None:
@@ -186,28 +192,33 @@ class DirectClient:
         timeout = urllib3.Timeout(connect=logins.CONNECT_SECONDS, read=logins.REPLY_SECONDS)
         trust = {"ssl_context": _trusting(self._settings.get("verify"))} if server.startswith("https") else {}
         return urllib3.connection_from_url(
-            server, maxsize=logins.CONNECTIONS, timeout=timeout, blocksize=_SENT_AT_ONCE, **trust
+            server, maxsize=REQUESTS_AT_ONCE, timeout=timeout, blocksize=_SENT_AT_ONCE, **trust
         )
 
 
 def _trusting(verify: bool | str | None) -> ssl.SSLContext:
     """The authorities that boto3 would trust."""
-    import certifi
-
     bundle = verify or os.environ.get("AWS_CA_BUNDLE") or os.environ.get("REQUESTS_CA_BUNDLE")
+    if not (bundle and isinstance(bundle, str)):
+        bundle = importlib.util.find_spec("certifi") and importlib.import_module("certifi").where()
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.load_verify_locations(bundle if bundle and isinstance(bundle, str) else certifi.where())
+    try:
+        context.load_verify_locations(bundle) if bundle else context.load_default_certs()
+    except OSError as error:
+        raise ConfigurationError(
+            f'Cannot read the CA bundle {bundle}: {error.strerror}. Check the connection\'s extra "verify".'
+        ) from None
     return context
 
 
 def _document(body: bytes) -> ElementTree.Element:
     """S3 sends its 200 before a long call is done, so the body may be an error, or break off."""
     try:
-        root = ElementTree.fromstring(body.strip())
+        root = ElementTree.fromstring(body.strip() if body else "<Empty/>")
     except ElementTree.ParseError:
         raise ConnectionError("the reply is no XML") from None
     if _name(root) == "Error":
-        raise Refusal(500, body)
+        raise S3Error(500, body)
     return root
 
 

@@ -16,6 +16,7 @@ from botocore.utils import determine_content_length, parse_timestamp
 
 from wayang_airflow.storage.stores import logins
 from wayang_airflow.storage.stores.s3.login import KEYS
+from wayang_airflow.storage.stores.throttle import REQUESTS_AT_ONCE
 
 TRANSFER = TransferConfig(multipart_chunksize=16 << 20, max_concurrency=4)
 _SENT_UNASKED_BYTES = 1 << 20
@@ -41,7 +42,7 @@ def make_session(settings: Mapping[str, Any]) -> Any:
 
 def make_client(session: Any, settings: Mapping[str, Any], attempts: int) -> Any:
     options = {
-        "max_pool_connections": logins.CONNECTIONS,
+        "max_pool_connections": REQUESTS_AT_ONCE,
         "retries": {"mode": "standard", "total_max_attempts": attempts},
         "connect_timeout": logins.CONNECT_SECONDS,
         "read_timeout": logins.REPLY_SECONDS,
@@ -89,8 +90,8 @@ def _in_role(base: Any, settings: Mapping[str, Any]) -> Any:
         request = {"RoleSessionName": "wayang-airflow", **settings.get("role_options", {})}
         request["RoleArn"] = settings["role_arn"]
         if "web_identity_file" in settings:
-            with open(settings["web_identity_file"], encoding="utf-8") as token:
-                reply = sts.assume_role_with_web_identity(WebIdentityToken=token.read().strip(), **request)
+            token = logins.read_login_file(settings["web_identity_file"], "token").decode().strip()
+            reply = sts.assume_role_with_web_identity(WebIdentityToken=token, **request)
         else:
             reply = sts.assume_role(**request)
         keys = reply["Credentials"]
