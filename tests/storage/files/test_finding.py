@@ -78,7 +78,7 @@ def test_missing_files_with_no_declared_columns_are_a_quiet_day(plan, tmp_path):
 @pytest.mark.slow
 def test_planning_opens_only_a_sample_of_many_files(make_plan, put, tmp_path, opened, monkeypatch, form):
     monkeypatch.setattr(
-        "wayang_airflow.storage.files.parquet.planning.ParquetPlanner.MOST_LOCAL_FOOTERS", 1000
+        "wayang_airflow.storage.files.parquet.planning.ParquetPlanner.MOST_LOCAL_FOOTERS", 100
     )
     plan, sink = make_plan(properties={"wayang.files.schema-files": 10}), pa.BufferOutputStream()
     pq.write_table(pa.table({"a": [1]}), sink)

@@ -121,6 +121,15 @@ def test_a_rerun_replaces_a_file_of_another_name_if_it_is_told_to(
     assert (load("day 4"), target.column("id")) == (1, [1, 2, 10])
 
 
+@on("delta")
+def test_a_renamed_file_gets_a_warning_if_it_has_rows(load, land, inbox, caplog):
+    land("a", 1), land("idle"), load("day 1"), land("b", 2), land("idle again"), load("day 2")
+    assert "same bytes" not in caplog.text
+    (inbox / "a.csv").rename(inbox / "a-1.csv")
+    assert load("day 3") == 1
+    assert f"{inbox}/a-1.csv has the same bytes as {inbox}/a.csv" in caplog.text
+
+
 @on("delta", "sqlite")
 def test_an_edited_url_takes_no_file_twice(attempt, land, inbox, target):
     def load(run, glob, only_new=True):

@@ -106,6 +106,7 @@ class FileIntake(Intake):
     ) -> None:
         """`noted` are files that are not read, but have a new version. `again` is the take it replaces."""
         self.files, self._noted, self._known, self._again, self._env = files, noted, takes.count, again, env
+        self._takes = takes
         self._urls = self.content = tuple(each.file.url for each in files)
         self.is_empty = not files and (again is None or not takes.progress.replaces)
         self.mark, self.earlier_columns = again, takes.progress.columns
@@ -117,6 +118,15 @@ class FileIntake(Intake):
     def _take(self) -> Take:
         files = [each.file for each in self.files]
         return dict(zip(self._urls, _described(files, self._env)))
+
+    def copies(self) -> Iterator[tuple[DataFile, str]]:
+        """Those of its files that have the bytes of one that was taken under another URL, with that URL."""
+        sizes = {each.file.size for each in self.files} - {0}
+        entries = (entry for _, take in self._takes.since(0) for entry in take.items()) if sizes else ()
+        taken = {(seen[0], seen[2]): url for url, seen in entries if seen[0] in sizes and seen[2] is not None}
+        for each, (size, _, checksum) in zip(self.files, self._take.values()) if taken else ():
+            if (url := taken.get((size, checksum), each.file.url).removeprefix(_NOTED)) != each.file.url:
+                yield each, url
 
     def taken_by(self, other: Progress) -> str | None:
         takes = Takes(other).since(0) if isinstance(other.position, list) else ()

@@ -9,9 +9,10 @@ import functools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, cast, get_args
 
-from wayang_airflow.core.errors import PlanError
+from wayang_airflow.core.errors import DataError, PlanError
 from wayang_airflow.plan.sources import OpenSource
 from wayang_airflow.storage.files.folders.listing import DataFile, find_files
 from wayang_airflow.storage.files.folders.names import PartName
@@ -136,7 +137,24 @@ class FileSource(ResumableSource):
     def intake(self, env: JobEnvironment, progress: Progress) -> Intake:
         from wayang_airflow.storage.files.only_new import new_files
 
-        return new_files(self._listed(env, progress), progress, self._on_changed, env)
+        intake = new_files(self._listed(env, progress), progress, self._on_changed, env)
+        for file, original in () if progress.is_keyed else intake.copies():
+            if self._has_rows(file, env):
+                env.warn(
+                    f"{file.file.url} has the same bytes as {original}, whose rows {progress.target} has. "
+                    "They are added again. If files are renamed once loaded, match only their final names."
+                )
+                break
+        return intake
+
+    def _has_rows(self, file: DataFile, env: JobEnvironment) -> bool:
+        """A day with no rows leaves the same file each time."""
+        plain = FileSource(file.file.url, self.format)
+        try:
+            opened = self.format.open(plain, [file], replace(env, may_guess=False))
+            return any(batch.num_rows for split in opened.scan(None, ()).splits for batch in split.read())
+        except DataError:  # a bad line is a row too, and the read itself will deal with it
+            return True
 
     def intake_again(self, env: JobEnvironment, progress: Progress, mark: Any) -> Intake | None:
         from wayang_airflow.storage.files.only_new import files_again

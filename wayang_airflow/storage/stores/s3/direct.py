@@ -198,9 +198,10 @@ class DirectClient:
 
 def _trusting(verify: bool | str | None) -> ssl.SSLContext:
     """The authorities that boto3 would trust."""
-    bundle = verify or os.environ.get("AWS_CA_BUNDLE") or os.environ.get("REQUESTS_CA_BUNDLE")
-    if not (bundle and isinstance(bundle, str)):
-        bundle = importlib.util.find_spec("certifi") and importlib.import_module("certifi").where()
+    named = verify or os.environ.get("AWS_CA_BUNDLE") or os.environ.get("REQUESTS_CA_BUNDLE")
+    bundle = named if isinstance(named, str) else None
+    if not bundle and importlib.util.find_spec("certifi"):  # a Spark executor need not have it
+        bundle = importlib.import_module("certifi").where()
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
         context.load_verify_locations(bundle) if bundle else context.load_default_certs()

@@ -32,6 +32,7 @@ _STATISTICS_GROUPS = 16
 # For fewer or larger files, parsing each footer takes no time worth saving.
 _MANY_FILES, _SMALL_BYTES = 64, 1 << 20
 _PATTERNS = 3
+_MATCHES_FOR_A_PARSE = 10
 
 
 @dataclass(frozen=True)
@@ -180,7 +181,8 @@ class OpenParquet(OpenRecords):
 
     def _scan_files(self, kept: list[int], schema: pa.Schema, conditions: Sequence[Expr]) -> Scan:
         columns = tuple(schema.names)
-        self._match_footers(number for number in kept if not self.files[number].file.store.remote)
+        if len(kept) <= self._planner.MOST_LOCAL_FOOTERS * _MATCHES_FOR_A_PARSE:
+            self._match_footers(number for number in kept if not self.files[number].file.store.remote)
         plan = self._planner.plan(kept, columns, conditions)
         parts = {
             n: [self._part(n, columns, conditions, each) for each in some] for n, some in plan.slices.items()
