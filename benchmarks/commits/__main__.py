@@ -9,6 +9,9 @@ import tempfile
 import time
 from datetime import date, timedelta
 from pathlib import Path
+from typing import Any
+
+from pyiceberg.catalog.sql import SqlCatalog
 
 from benchmarks.harness import BenchmarkError, arguments, publish, table
 from wayang_airflow import PlanBuilder, WayangContext, col, count
@@ -23,21 +26,27 @@ _SAMPLE = 9
 class Lake:
     def __init__(self, kind: str, folder: Path) -> None:
         self._kind, self.folder = kind, folder / "lake"
-        self._address = (str(self.folder),) if kind == "delta" else ("warehouse", "marts.t")
+        self._address: tuple[Any, ...] = (str(self.folder),) if kind == "delta" else ("warehouse", "marts.t")
         catalog = {"conn_type": "iceberg", "host": f"sqlite:///{folder}/catalog.db"}
         self._connections = {"warehouse": {**catalog, "extra": {"warehouse": str(self.folder)}}}
         self._settings = {"wayang.core.platforms": "local"}
+        self._open_address = self._address
+        if kind == "iceberg":
+            opened = SqlCatalog("warehouse", uri=catalog["host"], warehouse=f"file://{self.folder}")
+            self._open_address = (opened, *self._address[1:])
 
-    def commit(self, number: int) -> None:
-        """As a task does that runs every five minutes."""
+    def commit(self, number: int, is_timed: bool = True) -> None:
+        """As a task does that runs every five minutes.
+
+        One that is not timed leaves the same table, but opens no catalog and keeps no history of its job.
+        """
         day = str(date(2024, 1, 1) + timedelta(number // _A_DAY))
         run = TaskRun("default", "dag", "task", f"scheduled__{day}T{number}", day=day, period=str(number))
-        with WayangContext(
-            {**self._settings, "wayang.core.run-key": run.run_key}, self._connections
-        ) as context:
+        own = {"wayang.core.run-key": run.run_key, "wayang.core.history.enabled": str(is_timed).lower()}
+        with WayangContext(self._settings | own, self._connections) as context:
             session_of(context).attempt.tasks[run.run_key] = TaskContext(run)
             rows = PlanBuilder(context).load_collection([{"id": number}])
-            getattr(rows, f"write_{self._kind}_table")(*self._address)
+            getattr(rows, f"write_{self._kind}_table")(*(self._address if is_timed else self._open_address))
 
     def maintain(self, keep_last: int) -> None:
         with WayangContext(self._settings, self._connections) as context:
@@ -64,7 +73,7 @@ def measure(kind: str, commits: int, every: int, keep_last: int) -> list[str]:
         lake = Lake(kind, Path(folder))
         for number in range(commits + _SAMPLE):
             started = time.process_time()
-            lake.commit(number)
+            lake.commit(number, is_timed=number < 2 * _SAMPLE or number >= commits - _SAMPLE)
             seconds.append(time.process_time() - started)
             if (number + 1) % every == 0:
                 most, started = max(most, lake.metadata_bytes()), time.process_time()

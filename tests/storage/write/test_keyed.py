@@ -321,6 +321,22 @@ def test_a_write_reads_no_hidden_events_that_are_older_than_all_of_its_own(targe
     assert write(FEED, k=[2], at=[moment(6)], op=["u"]) == (1, 0, 0)
 
 
+@on("delta", "sqlite")
+def test_a_new_table_warns_of_a_column_that_it_does_not_store(target, plan):
+    for warned in (True, False):
+        target.write(rows(plan, k=[1], at=[1], op=["u"]), **FEED)
+        assert ('without the column "op"' in str(plan.explanations[-1].to_dict()["warnings"])) == warned
+
+
+@on("delta")
+def test_a_column_is_filled_in_as_the_tie_advises(target, write):
+    write(FEED, k=[1], at=[1], op=["u"])
+    again, columns = {"mode": "upsert", "keys": "k", "add_columns": True}, {"k": [1], "at": [1], "op": ["u"]}
+    with pytest.raises(DataError, match="fill in a new column, upsert it once without sequence_by"):
+        write({**again, "sequence_by": "at"}, **columns)
+    assert [write(again, **columns), write(FEED, **columns)] == [(0, 1, 0), (0, 0, 0)]
+
+
 @on("sqlite")
 def test_stored_hidden_events_still_count(target, write):
     """The sample has the version (1, "a") from 1 and its repeat at 5, and a delete of key 2 at 5."""

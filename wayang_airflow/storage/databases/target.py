@@ -68,7 +68,9 @@ class DatabaseTarget(Target, Writer):
         db.working_on(name)
         found = db.find(name)
         stored = found.columns if found else ()
-        self._merge = Merge.of(mode, schema, stored, name) if mode.is_keyed and schema.names else None
+        self._merge = (
+            Merge.of(mode, schema, stored, name, env.warn) if mode.is_keyed and schema.names else None
+        )
         self._schema = schema = self._merge.schema if self._merge else schema
         self._table = found or db.design(name, schema)
         self.key, self._is_new = db.key(self._table), found is None

@@ -30,8 +30,10 @@ def begin_write(
     if mode.add_columns:  # so a later write can add those that have no type yet
         named = (column for column in columns if column.name in mode.named_columns)
         columns = pa.schema(without_untyped(columns, [*named, *stored]) or columns)
-    merge = Merge.of(mode, columns, stored.names, table.target) if mode.is_keyed and columns.names else None
-    columns = merge.schema if merge else columns
+    merge = None
+    if mode.is_keyed and columns.names:
+        merge = Merge.of(mode, columns, stored.names, table.target, env.warn)
+        columns = merge.schema
     if version is None:
         if mode.name == "delete":
             return _NoTable(table.target, env, "there is no such table to delete from", [])

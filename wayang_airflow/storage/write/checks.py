@@ -77,7 +77,8 @@ def tie(event: pa.RecordBatch, target: str) -> DataError:
     return _about(
         event,
         f"Two different rows for {target}, new or stored, tie in their key and sequence_by",
-        "so it is not clear which came last. Order them by a finer value, such as a position in the log.",
+        "so it is not clear which came last. Order them by a finer value, such as a position in the log. "
+        "To correct a stored row, or to fill in a new column, upsert it once without sequence_by.",
     )
 
 

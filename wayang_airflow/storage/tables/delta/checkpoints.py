@@ -44,7 +44,7 @@ def _drop_tombstones(folder: Path, version: int) -> None:
     import pyarrow.parquet as pq
 
     path = folder / f"{version:020}.checkpoint.parquet"
-    if path.exists() and "remove" in (actions := pq.read_table(path)).column_names:
+    if path.exists() and "remove" in (actions := pq.ParquetFile(path).read()).column_names:
         actions = actions.filter(actions["remove"].is_null())
         pq.write_table(actions, path)
         (folder / _HINT).write_text(json.dumps({"version": version, "size": actions.num_rows}))

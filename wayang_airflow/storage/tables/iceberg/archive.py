@@ -38,11 +38,16 @@ class IcebergArchive(Archive):
     version: IcebergVersion
 
     def __init__(
-        self, target: str, table: Table, io: StoreFileIO, load_again: Callable[[], IcebergArchive]
+        self,
+        target: str,
+        table: Table,
+        io: StoreFileIO,
+        manifests: dict[str, Any],
+        load_again: Callable[[], IcebergArchive],
     ) -> None:
         self._target, self._table, self._io, self._load_again = target, table, io, load_again
         self._metadata, self._metadata_file = table.metadata, name_of(table.metadata_location)
-        self.version = IcebergVersion(target, table, io, {})
+        self.version = IcebergVersion(target, table, io, manifests)
 
     def commits(self) -> list[dict[str, Any]]:
         return [
@@ -79,7 +84,7 @@ class IcebergArchive(Archive):
         after = self._without(going) if going else self
         if after is None:
             return None
-        paths = self._paths(going) - after._paths(after._metadata.snapshots, self.version) if going else ()
+        paths = self._paths(going) - after._paths(after._metadata.snapshots) if going else ()
         folders = [self._location, *self.version.folders]
         files = [file for file in map(self._io.locate, paths) if any(lies_in(file, f) for f in folders)]
         listing = self.version.folders[1]
@@ -128,11 +133,10 @@ class IcebergArchive(Archive):
                 return after if {s.snapshot_id for s in after._metadata.snapshots}.isdisjoint(ids) else None
         return self._load_again()
 
-    def _paths(self, snapshots: Sequence[Snapshot], reader: IcebergVersion | None = None) -> set[str]:
-        """`reader` may have read some of their manifests already."""
+    def _paths(self, snapshots: Sequence[Snapshot]) -> set[str]:
         ids = {snapshot.snapshot_id for snapshot in snapshots}
         statistics = [*self._metadata.statistics, *self._metadata.partition_statistics]
-        paths = (reader or self.version).paths_of(snapshots)
+        paths = self.version.paths_of(snapshots)
         return paths | {file.statistics_path for file in statistics if file.snapshot_id in ids}
 
     @property

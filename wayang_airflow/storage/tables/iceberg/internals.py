@@ -9,6 +9,7 @@ import shutil
 import struct
 import tempfile
 import weakref
+from collections.abc import Callable
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -123,12 +124,19 @@ def share_among_threads(catalog: Any) -> None:
     catalog.engine = engine
 
 
+def manifests_in(manifest_list: InputFile) -> list[ManifestFile]:
+    with _AvroRecords(manifest_list, _list_reader) as listed:
+        return list(listed)
+
+
 def live_entries(manifest: ManifestFile, io: FileIO) -> list[ManifestEntry]:
     """As `fetch_manifest_entry`, whose compiled decoder rounds a partition's doubles to 32 bits."""
     # Entries of data files may be written again, which takes PyIceberg's usual version.
     is_data = manifest.content == ManifestContent.DATA
     version = manifests.DEFAULT_READ_VERSION if is_data else _WITH_REFERENCES
-    with _ManifestFile(io.new_input(manifest.manifest_path), version) as entries:
+    with _AvroRecords(
+        io.new_input(manifest.manifest_path), functools.partial(_entry_reader, version)
+    ) as entries:
         return [
             manifests._inherit_from_manifest(entry, manifest)
             for entry in entries
@@ -137,7 +145,7 @@ def live_entries(manifest: ManifestFile, io: FileIO) -> list[ManifestEntry]:
 
 
 @functools.lru_cache(maxsize=32)
-def _entry_reader(written: str, version: int) -> Reader:
+def _entry_reader(version: int, written: str) -> Reader:
     """Making one takes longer than reading a small manifest, and a table's manifests share a few."""
     return resolve_reader(
         AvroSchemaConversion().avro_to_iceberg(json.loads(written)),
@@ -147,16 +155,26 @@ def _entry_reader(written: str, version: int) -> Reader:
     )
 
 
-class _ManifestFile(AvroFile[ManifestEntry]):
-    def __init__(self, file: InputFile, version: int) -> None:
-        super().__init__(file)
-        self._version = version
+@functools.lru_cache(maxsize=8)
+def _list_reader(written: str) -> Reader:
+    return resolve_reader(
+        AvroSchemaConversion().avro_to_iceberg(json.loads(written)),
+        manifests.MANIFEST_LIST_FILE_SCHEMAS[manifests.DEFAULT_READ_VERSION],
+        read_types={-1: ManifestFile, 508: manifests.PartitionFieldSummary},
+        read_enums={517: ManifestContent},
+    )
 
-    def __enter__(self) -> _ManifestFile:
+
+class _AvroRecords(AvroFile[Any]):
+    def __init__(self, file: InputFile, reader_for: Callable[[str], Reader]) -> None:
+        super().__init__(file)
+        self._reader_for = reader_for
+
+    def __enter__(self) -> _AvroRecords:
         with self.input_file.open() as stream:
             self.decoder = new_decoder(stream.read())
         self.header = self._read_header()
-        self.reader = _entry_reader(self.header.meta["avro.schema"], self._version)
+        self.reader = self._reader_for(self.header.meta["avro.schema"])
         return self
 
     def _read_block(self) -> int:

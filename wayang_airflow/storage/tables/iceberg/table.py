@@ -62,7 +62,7 @@ class IcebergTable(Table):
 
     def archive(self) -> IcebergArchive:
         table = self._load_existing()
-        return IcebergArchive(self.target, table, self._io(table), self.archive)
+        return IcebergArchive(self.target, table, self._io(table), self._manifests, self.archive)
 
     def _load_existing(self) -> pyiceberg_table.Table:
         table = self._load()

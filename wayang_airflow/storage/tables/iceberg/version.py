@@ -12,7 +12,7 @@ from typing import Any
 
 import pyarrow as pa
 from pyiceberg.exceptions import CommitFailedException, NoSuchTableError, TableAlreadyExistsError
-from pyiceberg.manifest import ManifestContent, ManifestEntry, ManifestFile, read_manifest_list
+from pyiceberg.manifest import ManifestContent, ManifestEntry, ManifestFile
 from pyiceberg.schema import Schema
 from pyiceberg.table import Table, update
 from pyiceberg.table.locations import SimpleLocationProvider
@@ -160,7 +160,7 @@ class IcebergVersion(TableVersion):
 
     def _manifests_of(self, snapshot: Snapshot) -> list[ManifestFile]:
         with catalog_errors(f"read {snapshot.manifest_list} of {self._target}"):
-            return list(read_manifest_list(self._io.new_input(snapshot.manifest_list)))
+            return internals.manifests_in(self._io.new_input(snapshot.manifest_list))
 
     def _entries_of(self, manifests: Sequence[ManifestFile]) -> list[Sequence[ManifestEntry]]:
         def read(manifest: ManifestFile) -> None:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from wayang_airflow.core.errors import PlanError, suggest
-from wayang_airflow.expressions.nodes import columns_of
+from wayang_airflow.expressions.nodes import Col, columns_of
 from wayang_airflow.storage.write import checks, hashing
 from wayang_airflow.storage.write.keyed.arrays import as_array, taken
 from wayang_airflow.storage.write.modes import DELETES, WriteMode
@@ -42,7 +42,14 @@ class Merge:
     takes_changes: bool = False
 
     @classmethod
-    def of(cls, mode: WriteMode, columns: pa.Schema, stored: Collection[str], target: str) -> Merge:
+    def of(
+        cls,
+        mode: WriteMode,
+        columns: pa.Schema,
+        stored: Collection[str],
+        target: str,
+        warn: Callable[[str], None],
+    ) -> Merge:
         """`stored` are the table's columns, if it has any yet."""
         _check_columns(mode, columns, target)
         needed = {*mode.keys, *(mode.track or ()), *mode.partition_by}
@@ -50,6 +57,12 @@ class Merge:
             needed.update(mode.sequence_by)
         optional = {*mode.sequence_by, *(columns_of(mode.delete_when) if mode.delete_when else ())}
         dropped = {DELETES, *(optional - needed - set(stored))}
+        if not (stored or mode.takes_changes or isinstance(mode.delete_when, Col)):
+            for name in sorted(dropped - {DELETES}):
+                warn(
+                    f'{target} is created without the column "{name}", which delete_when names. To store it, '
+                    'give the condition a column of its own: with_columns(gone=...), and delete_when="gone".'
+                )
         fields = [
             c for c in columns if c.name in mode.keys or not (mode.name == "delete" or c.name in dropped)
         ]
