@@ -236,6 +236,16 @@ def test_a_change_of_either_side_is_followed_by_its_key(lake, mart):
     assert lake.refresh(mart, require_incremental=True)["refresh"] == "incremental"
 
 
+def test_the_rebuild_is_not_planned_for_an_increment_that_is_clearly_cheaper(lake, monkeypatch):
+    monkeypatch.setattr("wayang_airflow.refresh.costs._MARGIN_MS", 0)
+    monkeypatch.setattr("wayang_airflow.refresh.planning.Refresh._elapsed_ms", lambda _: 1)
+    lake.refresh("medians")
+    for file in lake.sales.folder.glob("*.parquet"):
+        file.write_bytes(bytes(file.stat().st_size))
+    lake.add(5)
+    assert lake.refresh("medians", {"wayang.core.history.enabled": False}, compare=False)["rows"] == 1
+
+
 def test_the_choice_learns_from_the_times_of_past_refreshes(lake, monkeypatch):
     def way_if_it_takes(ms, number, **options):
         monkeypatch.setattr("wayang_airflow.refresh.planning.Refresh._elapsed_ms", lambda _: ms)

@@ -253,23 +253,23 @@ class Refresh:
         self, write: ops.Write, typed: Operator, kept: Mapping[Operator, totals.Totals], engine: SidePlanner
     ) -> Plan:
         assert self._old is not None
-        prices = costs.Costs(self._old, cache(partial(engine.estimate, write)))
+        prices = costs.Costs(self._old, self._size, cache(partial(engine.estimate, write)))
         is_free = not self._sink.write_mode.require_incremental
 
         def check_totals(plan: Operator) -> None:
             if is_free:
-                prices.check_plan(engine.estimate(ops.Collect(plan, as_arrow=plan.type.is_table)), 0)
+                prices.check_plan(engine.estimate(ops.Collect(plan, as_arrow=plan.type.is_table)))
 
         if is_free:
-            prices.check_changes(sum(changes.size for changes in self._changes.values()), self._size)
+            prices.check_changes(sum(changes.size for changes in self._changes.values()))
         numbers = {op: number for number, op in enumerate(kept)}
         increment = Increment(engine, self._delta(typed), check_totals)
         update = increment.update(typed, kept, lambda op: self._stored_totals(numbers[op]))
         conditions = _bound(update.region, typed)
         if is_free and update.region and update.rows and not increment.totals:
-            rewritten = self._standing.size(conditions)
-            prices.check_plan(engine.estimate(write.but(source=update.rows)), rewritten)
-            self._estimated_ms += costs.rewriting_ms(rewritten)
+            rewriting_ms = costs.rewriting_ms(self._standing.size(conditions))
+            prices.check_plan(engine.estimate(write.but(source=update.rows)) + rewriting_ms)
+            self._estimated_ms += rewriting_ms
         self._totals = {numbers[op]: table for op, table in increment.totals.items()}
         self._new.totals = list(self._old.totals)
         self._account = {"refresh": "incremental", "refresh_method": _method(update)}
