@@ -78,6 +78,7 @@ REACHES = {
     "a module as a default": "function = lambda x, c=conf: c.K",
     "an import as it runs": "def function(x):\n import lazy\n return lazy.scaled(x)",
     "a name imported as it runs": "def function(x):\n from lazy import scaled\n return scaled(x)",
+    "getattr of an import": "def function(x):\n import conf as c\n return getattr(c, 'K')",
     "a query of pandas": "K = conf.K\nfunction = lambda frame: frame.query('x > @K')",
     "a query in a constant": "K, Q = conf.K, ['x > @K']\nfunction = lambda frame: frame.query(Q[0])",
     "globals": "K = conf.K\nfunction = lambda x: globals()['K']",

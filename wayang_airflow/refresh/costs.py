@@ -17,7 +17,7 @@ _SLOW_MS = 30_000
 
 
 @dataclass(frozen=True)
-class Costs:
+class RefreshCosts:
     last: LastRefresh
     source_bytes: int
     #: Plans the rebuild, and gives its milliseconds. That may open every file of the sources.

@@ -21,7 +21,7 @@ _KEEP_THE_KEY = (
 
 
 @dataclass(frozen=True)
-class Trace:
+class ChangeTrace:
     """Covers rows that came to an operator's output or went from it."""
 
     plan: Operator
@@ -56,7 +56,9 @@ def appended(root: Operator, inserted: Mapping[Operator, Operator]) -> Operator 
     return gains.get(root)
 
 
-def traces(root: Operator, changed: Mapping[Operator, Sequence[Trace]], joining: bool) -> list[Trace]:
+def traces(
+    root: Operator, changed: Mapping[Operator, Sequence[ChangeTrace]], joining: bool
+) -> list[ChangeTrace]:
     """`joining` looks up the partners of changed rows, which tells more columns, but reads the other side."""
     found = dict(changed)
     for op in topological([root], stop_at=changed):
@@ -69,7 +71,7 @@ def traces(root: Operator, changed: Mapping[Operator, Sequence[Trace]], joining:
     return list(found.get(root, ()))
 
 
-def shared_columns(op: Operator, found: Sequence[Trace]) -> list[str]:
+def shared_columns(op: Operator, found: Sequence[ChangeTrace]) -> list[str]:
     """Those that all the traces know."""
     known = [trace.columns(op) for trace in found]
     if shared := [name for name in known[0] if all(name in columns for columns in known)]:
@@ -78,16 +80,20 @@ def shared_columns(op: Operator, found: Sequence[Trace]) -> list[str]:
 
 
 def _passed(
-    op: Operator, side: int, trace: Trace, found: Mapping[Operator, Sequence[Trace]], joining: bool
-) -> Iterator[Trace]:
+    op: Operator,
+    side: int,
+    trace: ChangeTrace,
+    found: Mapping[Operator, Sequence[ChangeTrace]],
+    joining: bool,
+) -> Iterator[ChangeTrace]:
     if isinstance(op, ops.Check | ops.Union):
         yield trace
     elif trace.known is None and (plans := _whole(op, side, trace.plan, found, joining)):
-        yield from map(Trace, plans)
+        yield from map(ChangeTrace, plans)
     elif trace.known is None and isinstance(op, ops.Aggregate) and op.keys:
         keys = records_of((name, op.type.leaves[name].arrow) for name, _ in op.keys)
         plan = ops.Project(trace.plan, op.keys, hints=ops.Hints(origin=op.hints.origin), inferred=keys)
-        yield Trace(plan, {name: Origin(name) for name in keys.names})
+        yield ChangeTrace(plan, {name: Origin(name) for name in keys.names})
     else:
         given = trace.columns(op.inputs[side])
         known = {
@@ -95,11 +101,11 @@ def _passed(
         }
         if not known:
             raise _needs_more(op)
-        yield Trace(trace.plan, known)
+        yield ChangeTrace(trace.plan, known)
 
 
 def _whole(
-    op: Operator, side: int, changed: Operator, found: Mapping[Operator, Sequence[Trace]], joining: bool
+    op: Operator, side: int, changed: Operator, found: Mapping[Operator, Sequence[ChangeTrace]], joining: bool
 ) -> list[Operator]:
     """Plans that give every element which comes or goes with the `changed` ones. None if there are none."""
     others = {at: found.get(source, ()) for at, source in enumerate(op.inputs) if at != side}

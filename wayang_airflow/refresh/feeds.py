@@ -89,8 +89,8 @@ class TableFeed(Feed):
     def open(self, env: JobEnvironment) -> OpenSource:
         self.opened = opened = self._lake.open(env)
         self._name, self._version = opened.target, self._lake.version(env)
-        files = self._version.files() if self._version else ()
-        self.files, self.size = len(files), sum(each.file.size for each in files)
+        if self._version is not None:
+            self.files, self.size = self._version.file_count, self._version.stored_bytes
         return opened
 
     def position(self) -> Position:

@@ -37,7 +37,7 @@ _SITES = {"site-packages", "dist-packages"}
 _EVALUATORS = {"eval", "exec", "globals", "evaluate", "sql", "execute"}
 _METHODS = FunctionType, staticmethod, classmethod, property
 _ATTRIBUTE_READS = "LOAD_ATTR", "LOAD_METHOD"
-_READS = "LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", *_ATTRIBUTE_READS
+_READS = "LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_FAST", *_ATTRIBUTE_READS
 
 
 def digest(value: Any) -> str:
@@ -170,11 +170,15 @@ class _Digests:
             for step, after in pairwise(steps)
             if step.opname in _READS and after.opname not in _ATTRIBUTE_READS
         }
+        passed |= {step.argval for step in steps if step.opname == "IMPORT_FROM"}
         own = function.__code__, function.__defaults__, function.__kwdefaults__, vars(function)
+        values = [*used.items(), *_imports(steps, function.__globals__)]
         return (
             self._each(*own),
-            [self.of(v) if name in passed else self._used(v, names, passed) for name, v in used.items()],
-            [self._used(module, names, passed) for module in _imports(steps, function.__globals__)],
+            [
+                self.of(value) if name in passed else self._used(value, names, passed)
+                for name, value in values
+            ],
             self._named_in_text(function, codes),
         )
 
@@ -265,12 +269,14 @@ def _installed(package: str, file: str) -> str:
     return _hashed(b"".join([path.read_bytes() if path.suffix == ".py" and path.is_file() else b"", *listed]))
 
 
-def _imports(steps: Sequence[dis.Instruction], namespace: dict[str, Any]) -> Iterator[ModuleType]:
-    """What a function imports as it runs. One that is missing here may be on Spark's workers."""
-    for level, wanted, step in zip(steps, steps[1:], steps[2:]):
+def _imports(steps: Sequence[dis.Instruction], namespace: dict[str, Any]) -> Iterator[tuple[str, ModuleType]]:
+    """What a function imports as it runs, by name. One that is missing here may be on Spark's workers."""
+    for at, step in enumerate(steps):
         if step.opname == "IMPORT_NAME":
+            level, wanted = (each.argval for each in steps[at - 2 : at])
+            name = next(each.argval for each in steps[at:] if each.opname.startswith("STORE_"))
             with contextlib.suppress(ImportError):
-                yield __import__(step.argval, namespace, None, wanted.argval, level.argval)
+                yield "" if wanted else name, __import__(step.argval, namespace, None, wanted, level)
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:

@@ -19,7 +19,7 @@ from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.graph import replaced, topological
 from wayang_airflow.plan.operators import Hints, Operator
 from wayang_airflow.refresh import deltas, regions
-from wayang_airflow.refresh.deltas import Trace
+from wayang_airflow.refresh.deltas import ChangeTrace
 from wayang_airflow.refresh.lineage import origins
 from wayang_airflow.refresh.obstacles import Obstacle
 from wayang_airflow.refresh.regions import Region, Values
@@ -50,7 +50,7 @@ class Delta:
     #: Those of the largest source first.
     inserted: dict[Operator, Operator] = field(default_factory=dict)
     #: Every other change.
-    others: dict[Operator, list[Trace]] = field(default_factory=dict)
+    others: dict[Operator, list[ChangeTrace]] = field(default_factory=dict)
 
     #: The bytes of each source.
     sizes: Mapping[Operator, int] = field(default_factory=dict)
@@ -189,16 +189,16 @@ class Increment:
         if any(each.num_rows for each in changed):
             keys = collection(pa.concat_tables(changed), partial.type, "changed totals")
             leaf = topological([finished])[0]
-            self._delta.others[leaf] = [Trace(keys, {name: Origin(name) for name in totals.keys})]
+            self._delta.others[leaf] = [ChangeTrace(keys, {name: Origin(name) for name in totals.keys})]
         return finished
 
-    def _changes_of(self, totals: Totals) -> tuple[Operator | None, Operator | None, list[Trace]]:
+    def _changes_of(self, totals: Totals) -> tuple[Operator | None, Operator | None, list[ChangeTrace]]:
         """The rows to add to the totals, those to subtract, and traces of all the other changes."""
         partial, delta = totals.partial, self._delta
         [rows] = partial.inputs
         [read, *more] = (op for op in topological([rows]) if op in delta.inserted or op in delta.others)
         match delta.others.get(read):
-            case [Trace(deleted, None)] if totals.sums and not more:
+            case [ChangeTrace(deleted, None)] if totals.sums and not more:
                 if _runs_alone(partial, rows, {read: deleted}, read, delta):
                     return deltas.appended(rows, delta.inserted), deltas.appended(rows, {read: deleted}), []
         new, touched = _split(partial, rows, delta)
@@ -217,7 +217,9 @@ class Increment:
             raise Obstacle(f"{totals.partial.place} has outgrown {MOST_GROUPS:,} groups", totals.partial)
         return pa.concat_tables([table, added])
 
-    def _region(self, op: Operator, touched: Sequence[Trace], among: Sequence[str] = ()) -> Region | None:
+    def _region(
+        self, op: Operator, touched: Sequence[ChangeTrace], among: Sequence[str] = ()
+    ) -> Region | None:
         """None if no row was touched."""
         if not touched:
             return None
@@ -246,7 +248,7 @@ class Increment:
         return self._engine.table(plan, "touched keys")
 
 
-def _split(op: Operator, appendable: Operator, delta: Delta) -> tuple[Operator | None, list[Trace]]:
+def _split(op: Operator, appendable: Operator, delta: Delta) -> tuple[Operator | None, list[ChangeTrace]]:
     """The rows that `appendable` merely gains, and traces in `op` of all the other changes."""
     inserted: dict[Operator, Operator] = {}
     for read, rows in delta.inserted.items():
@@ -256,11 +258,11 @@ def _split(op: Operator, appendable: Operator, delta: Delta) -> tuple[Operator |
     return deltas.appended(appendable, inserted), touched
 
 
-def _traces(op: Operator, delta: Delta, appended: Container[Operator]) -> list[Trace]:
+def _traces(op: Operator, delta: Delta, appended: Container[Operator]) -> list[ChangeTrace]:
     others = dict(delta.others)
     for read, rows in delta.inserted.items():
         if read not in appended:
-            others[read] = [*others.get(read, ()), Trace(rows)]
+            others[read] = [*others.get(read, ()), ChangeTrace(rows)]
     try:
         if touched := deltas.traces(op, others, joining=False):
             deltas.shared_columns(op, touched)
@@ -284,7 +286,7 @@ def _is_better_by_key(
     if all(delta.sizes.get(other, 0) <= _LARGER * delta.sizes.get(read, 0) for other in partners):
         return False
     try:
-        deltas.shared_columns(op, deltas.traces(op, {read: [Trace(rows)]}, joining=False))
+        deltas.shared_columns(op, deltas.traces(op, {read: [ChangeTrace(rows)]}, joining=False))
     except Obstacle:
         return False
     return True

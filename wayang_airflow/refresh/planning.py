@@ -22,7 +22,7 @@ from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.graph import rebuild, replaced, topological
 from wayang_airflow.plan.operators import Operator
 from wayang_airflow.refresh import commit, costs, fingerprint, methods, regions, totals
-from wayang_airflow.refresh.deltas import Trace
+from wayang_airflow.refresh.deltas import ChangeTrace
 from wayang_airflow.refresh.feeds import Changes, Feed
 from wayang_airflow.refresh.lineage import with_kept_keys
 from wayang_airflow.refresh.methods import Delta, Increment, Update
@@ -253,7 +253,7 @@ class Refresh:
         self, write: ops.Write, typed: Operator, kept: Mapping[Operator, totals.Totals], engine: SidePlanner
     ) -> Plan:
         assert self._old is not None
-        prices = costs.Costs(self._old, self._size, cache(partial(engine.estimate, write)))
+        prices = costs.RefreshCosts(self._old, self._size, cache(partial(engine.estimate, write)))
         is_free = not self._sink.write_mode.require_incremental
 
         def check_totals(plan: Operator) -> None:
@@ -289,10 +289,10 @@ class Refresh:
             if rows.inserted is not None:
                 delta.inserted[read] = read.but(opened=rows.inserted).hinted(name="new rows")
             if rows.deleted is not None:
-                others.append(Trace(read.but(opened=rows.deleted).hinted(name="deleted rows")))
+                others.append(ChangeTrace(read.but(opened=rows.deleted).hinted(name="deleted rows")))
             if (gone := rows.vanished) is not None:
                 values = totals.collection(gone, records_of(gone.schema), "removed files")
-                others.append(Trace(values, {name: Origin(name) for name in gone.schema.names}))
+                others.append(ChangeTrace(values, {name: Origin(name) for name in gone.schema.names}))
             if others:
                 delta.others[read] = others
         return delta

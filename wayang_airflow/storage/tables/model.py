@@ -114,6 +114,10 @@ class TableRows(ABC):
     @abstractmethod
     def file_count(self) -> int: ...
 
+    @property
+    def stored_bytes(self) -> int:
+        return sum(each.file.size for each in self.files())
+
     @abstractmethod
     def ranges(self, file: TableFile, columns: Sequence[str]) -> Mapping[str, ColumnRange]:
         """What the metadata knows of the values in one of `files`."""

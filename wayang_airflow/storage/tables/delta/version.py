@@ -96,6 +96,10 @@ class DeltaVersion(TableVersion):
     def file_count(self) -> int:
         return len(self._adds)
 
+    @property
+    def stored_bytes(self) -> int:
+        return sum(add["size"] for add in self._adds.values())
+
     def ranges(self, file: TableFile, columns: Sequence[str]) -> Mapping[str, ColumnRange]:
         needed = any(name not in file.constants for name in columns)
         statistics = values.statistics_of(self._described[file.path]) if needed else {}
