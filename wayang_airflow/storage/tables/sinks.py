@@ -28,7 +28,11 @@ if TYPE_CHECKING:
 
 class LakeSink(RefreshableSink):
     @abstractmethod
-    def table(self, env: JobEnvironment) -> Table: ...
+    def _open(self, env: JobEnvironment) -> Table: ...
+
+    def table(self, env: JobEnvironment) -> Table:
+        """One for the job, since it remembers the metadata that it has read."""
+        return env.job_resources.get(("table", self), lambda: self._open(env))
 
     @property
     def work(self) -> SinkWork:
@@ -39,7 +43,10 @@ class LakeSink(RefreshableSink):
     def begin(self, env: JobEnvironment, schema: pa.Schema) -> PendingWrite:
         from wayang_airflow.storage.tables.writes import begin_write
 
-        return begin_write(self, self.table(env), self.mode_in(env), env, schema)
+        # The write looks again before it commits. Only whether to create the table must be known now.
+        is_planned = ("target as planned", self) in env.job_resources
+        version = (is_planned and self._as_planned(env)) or self.table(env).load()
+        return begin_write(self, self.table(env), version, self.mode_in(env), env, schema)
 
     def steps(self, env: JobEnvironment, rows: Interval) -> Sequence[Write]:
         mode = self.write_mode
@@ -118,7 +125,7 @@ class IcebergSink(LakeSink):
     def dataset_name(self, env: JobEnvironment) -> tuple[str, str] | None:
         return dataset_names.of_iceberg_table(self._catalog, self._identifier, env.connections)
 
-    def table(self, env: JobEnvironment) -> Table:
+    def _open(self, env: JobEnvironment) -> Table:
         from wayang_airflow.storage.tables.iceberg.table import IcebergTable
 
         return IcebergTable(self._catalog, self._identifier, env, writing=True)
@@ -161,7 +168,7 @@ class DeltaSink(LakeSink):
     def target(self) -> str:
         return display_url(self._url)
 
-    def table(self, env: JobEnvironment) -> Table:
+    def _open(self, env: JobEnvironment) -> Table:
         from wayang_airflow.storage.tables.delta.table import DeltaTable
 
         return DeltaTable(self._url, env, self._conn_id)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import uuid
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -273,9 +274,10 @@ class LakeTarget(Target):
         committed = {file.path for file in self._change.added} if self._change else set()
         unused = [file.file.key for file in self._files.made if file.path not in committed]
         try:
-            self._files.layout.folder.store.delete(unused)
-            self._orphans.withdraw()
-            markers = self._orphans.of_earlier_attempts() if self._change else []
+            store = self._files.layout.folder.store
+            earlier = self._orphans.of_earlier_attempts if self._change else list
+            store.delete(unused)
+            _, markers = store.each(operator.call, [self._orphans.withdraw, earlier])
             if markers and (version := self._table.load()) is not None:
                 self._orphans.remove_earlier(markers, version)
         except StorageError as error:

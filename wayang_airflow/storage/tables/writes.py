@@ -13,7 +13,7 @@ from wayang_airflow.plan.sinks import PendingWrite, Sink, Writer
 from wayang_airflow.storage.tables.alterations import check_partitioned
 from wayang_airflow.storage.tables.columns import has_type, untyped_column, without_untyped
 from wayang_airflow.storage.tables.fields import schema_of
-from wayang_airflow.storage.tables.model import Table
+from wayang_airflow.storage.tables.model import Table, TableVersion
 from wayang_airflow.storage.tables.target import LakeTarget
 from wayang_airflow.storage.write.contract import TargetWrite
 from wayang_airflow.storage.write.keyed.events import Merge
@@ -23,9 +23,13 @@ from wayang_airflow.storage.write.target import Counts
 
 
 def begin_write(
-    sink: Sink, table: Table, mode: WriteMode, env: JobEnvironment, columns: pa.Schema
+    sink: Sink,
+    table: Table,
+    version: TableVersion | None,
+    mode: WriteMode,
+    env: JobEnvironment,
+    columns: pa.Schema,
 ) -> PendingWrite:
-    version = table.load()
     stored = schema_of(version.fields if version else ())
     if mode.add_columns:  # so a later write can add those that have no type yet
         named = (column for column in columns if column.name in mode.named_columns)

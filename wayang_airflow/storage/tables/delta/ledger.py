@@ -5,14 +5,13 @@ A RESTORE leaves those as they are, so the commits since ours are searched for o
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields
 from datetime import UTC, datetime
 
-from wayang_airflow.storage.stores import Location
 from wayang_airflow.storage.tables.delta.log import Action, Log, LogState
 from wayang_airflow.storage.tables.model import RunRecord
-from wayang_airflow.storage.write.state import Root, read_root
+from wayang_airflow.storage.write.state import Root
 
 STATE = "wayang.2.state"
 # Version 1, which is only read: three transactions for each run.
@@ -27,13 +26,13 @@ def transaction(root: Root, settings: Mapping[str, str], now: int) -> Action:
     return {"txn": {"appId": STATE, "version": root.name, "lastUpdated": updated}}
 
 
-def find_root(log: Log, state: LogState, folder: Location) -> Root:
-    root, version = read_root(folder, state.transactions.get(STATE, 0)), state.version
+def find_root(log: Log, state: LogState, read_root: Callable[[int], Root]) -> Root:
+    root, version = read_root(state.transactions.get(STATE, 0)), state.version
     while root.name and (restored := _last_restored(log, root.position, version)) is not None:
         version = restored
         if version < root.position:
             earlier = log.replay(version)
-            root = read_root(folder, earlier.transactions.get(STATE, 0) if earlier else 0)
+            root = read_root(earlier.transactions.get(STATE, 0) if earlier else 0)
     return root
 
 

@@ -82,7 +82,8 @@ class Log:
     def __init__(self, root: Location, target: str) -> None:
         self.folder, self._target = root / "_delta_log", target
         self._parsed: dict[File, list[Action]] = {}
-        self._last = LogState()
+        #: The last replay, and the checkpoint that it started from.
+        self._last, self._last_start = LogState(), 0
 
     def commit_file(self, version: int) -> Location:
         return self.folder / f"{version:020}.json"
@@ -126,7 +127,7 @@ class Log:
             raise StorageError(
                 f"The log of {self._target} is damaged: {error!r}. Restore it from a copy."
             ) from error
-        self._last = state
+        self._last, self._last_start = state, start
         return state
 
     def tombstones(self, state: LogState) -> list[Action]:
@@ -153,7 +154,10 @@ class Log:
 
     def _listing(self, version: int | None) -> _Listing:
         """From a checkpoint before `version`, if one is soon found; else of the whole log."""
-        first = self.last_checkpoint() if version is None else version - _CHECKPOINT_SEARCH
+        if version is not None:
+            first = version - _CHECKPOINT_SEARCH
+        else:
+            first = self._last_start if self._last.sources else self.last_checkpoint()
         if first > 0:
             commits, checkpoints = self.list_from(first)
             if any(version is None or number <= version for number in checkpoints):

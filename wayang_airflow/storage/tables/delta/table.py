@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import re
 import time
 import uuid
@@ -18,6 +19,7 @@ from wayang_airflow.storage.tables.delta import protocol
 from wayang_airflow.storage.tables.delta.log import Log, LogState
 from wayang_airflow.storage.tables.delta.version import DeltaVersion
 from wayang_airflow.storage.tables.model import Table, TableVersion
+from wayang_airflow.storage.write.state import FOLDER, Root, read_root
 
 _ABSOLUTE = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:/|/")
 
@@ -28,6 +30,13 @@ class DeltaTable(Table):
         self.root = locate(url, env, conn_id)
         self.log = Log(self.root, self.target)
         self._conn_id = parse_url(url).conn_id or conn_id
+        self._roots: dict[int, Root] = {}
+
+    def state_root(self, name: int) -> Root:
+        """Each is fetched once, since it never changes."""
+        if name not in self._roots:
+            self._roots[name] = read_root(self.root / FOLDER, name)
+        return copy.deepcopy(self._roots[name])
 
     def load(self, version: int | None = None) -> TableVersion | None:
         state = self.log.replay(version)

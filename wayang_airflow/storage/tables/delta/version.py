@@ -197,8 +197,10 @@ class DeltaVersion(TableVersion):
         return version
 
     def state(self) -> FileState:
-        folder = self._table.root / FOLDER
-        return FileState(folder, functools.partial(ledger.find_root, self._table.log, self._state, folder))
+        table = self._table
+        return FileState(
+            table.root / FOLDER, lambda: ledger.find_root(table.log, self._state, table.state_root)
+        )
 
     def run_record(self, run: str) -> RunRecord | None:
         return ledger.run_record(self._state, run)
