@@ -94,8 +94,10 @@ def look(store: Store, prefix: str, enter: Callable[[str], bool] = bool) -> View
         view = _look_once(store, prefix, enter)
         if view is None:
             continue
+        if not (view.numbers or any(map(names.PartName.parse, view.files))):  # none of our writers' folders
+            return view
         state = view.numbers, {key for key in view.files if names.PRIVATE not in key or names.RUNS in key}
-        if state == last or not (view.numbers or any(map(names.PartName.parse, view.files))):
+        if state == last:
             return view
         last = state
     raise StorageError(f"{store.url(prefix)} kept changing while it was listed. Run the job again.")

@@ -21,7 +21,7 @@ _TABLES = {
 }
 _OF_A_TABLE = (".parquet", ".orc", ".avro")
 _BATCH = re.compile(r"(\d+)(\.compact)?")
-_TRANSACTION = re.compile(r"/_(started|committed)_(\d+)\Z")
+_TRANSACTION = re.compile(r"_(started|committed)_(\d+)")
 
 
 def counted_files(files: Sequence[File], listed: Collection[File], whole: str | None) -> list[File]:
@@ -124,7 +124,8 @@ def _streamed(store: Store, log: str, entries: Iterable[str]) -> set[str]:
 
 def _committed(files: list[File], listed: Iterable[File]) -> list[File]:
     """Databricks marks each write in each folder, and leaves replaced and unfinished files for a vacuum."""
-    marks = [(file, mark) for file in listed if (mark := _TRANSACTION.search(f"/{file.key}"))]
+    hidden = (file for file in listed if "/_" in file.key or file.key.startswith("_"))
+    marks = [(file, mark) for file in hidden if (mark := _TRANSACTION.fullmatch(_name_of(file.key)))]
     if not (marks and files):
         return files
     commits = [file.key for file, mark in marks if mark[1] == "committed"]
