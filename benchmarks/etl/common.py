@@ -15,6 +15,16 @@ TABLE = "marts.t"
 LAST_DAY = date(1998, 9, 2)
 LOG_LINE = r'(\S+) \S+ \S+ \[([^\]]+)\] "(\w+) (\S+) [^"]*" (\d{3}) (\d+)'
 LOG_TIME = "%d/%b/%Y:%H:%M:%S +0000"
+CARRIERS = {"AIR": "air", "REG AIR": "air", "SHIP": "sea", "RAIL": "land", "TRUCK": "land"}
+
+
+def check_digit(number: int) -> int:
+    """A user's helper, which no engine has."""
+    total, weight = 0, 3
+    while number:
+        number, digit = divmod(number, 10)
+        total, weight = total + digit * weight, 4 - weight
+    return -total % 10
 
 
 def s3_settings(kind: str) -> Any:

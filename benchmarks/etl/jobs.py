@@ -94,12 +94,12 @@ AS_FUNCTIONS = {
         ("spreads", "`group_by_key`, then `max`, `min` and `len`", _ORDERS, "out.parquet", _DUCKDB_FIRST),
         ("checksums", "One more column, from `zlib.crc32`", _ORDERS, "out.parquet", ("Polars",)),
         ("sold_items", "JSON's lists, flattened", "events/rows.jsonl", "out.parquet", _DUCKDB_FIRST),
-        ("latest_orders", "The latest row of each group", _ORDERS, "out.parquet", _DUCKDB_FIRST),
-        ("cleaned", "Five columns of cleaned text", _ORDERS, "out.parquet", _BOTH),
-        ("lateness", "6 million rows in bands, a sum of Decimals", _LINEITEM, "", _DUCKDB_FIRST),
-        ("sections", "`urlsplit` of each log line, counted", "log/access.log", "", _DUCKDB_FIRST),
-        ("words", "The words of 1.5 million comments, counted", _ORDERS, "", _BOTH),
-        ("pseudonyms", "Keys hidden by SHA-256", _ORDERS, "out.parquet", ("DuckDB",)),
+        ("check_digits", "One more column, from the user's helper", _ORDERS, "out.parquet", ("Polars",)),
+        ("quarters", "6 million rows, net sales by quarter", _LINEITEM, "", _DUCKDB_FIRST),
+        ("hourly_bytes", "Log lines split, bytes by hour", "log/access.log", "", _DUCKDB_FIRST),
+        ("flat_events", "JSON events as five columns", "events/rows.jsonl", "out.parquet", _DUCKDB_FIRST),
+        ("segments", "A `join` by key functions, a sum by key", "tpch/", "", _DUCKDB_FIRST),
+        ("shipments", "A dataclass of look-ups and dates", _LINEITEM, "out.parquet", _BOTH),
     ]
 }
 GROUPS = {

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.translate import corpus, everyday
+from tests.translate import corpus, everyday, unseen
 from tests.translate.comparing import (
     as_bag,
     elements_of,
@@ -44,16 +44,29 @@ def test_duckdb_gives_pythons_answers(duckdb_plan):
     assert all(construct in notes[name] for name, construct in STAY_PYTHON.items())
 
 
+def _how_it_ran(entry):
+    if not entry["runs_python"]:
+        return "in part" if entry["note"] else "whole"
+    return "on some columns" if "Python gets only" in (entry["note"] or "") else "Python"
+
+
 @pytest.mark.slow
-def test_everyday_functions_give_pythons_answers_and_most_translate(duckdb_plan):
-    shares = collections.Counter()
-    for kind, rows, function in everyday.CASES:
+@pytest.mark.parametrize(
+    ("cases", "shares"),
+    [
+        (everyday.CASES, {"whole": 69, "in part": 21, "Python": 10}),
+        (unseen.CASES, {"whole": 78, "in part": 10, "on some columns": 2, "Python": 10}),
+    ],
+    ids=["everyday", "unseen"],
+)
+def test_other_functions_give_pythons_answers_and_most_translate(duckdb_plan, cases, shares):
+    found = collections.Counter()
+    for kind, rows, function in cases:
         expected = in_python(kind, map(copy.copy, elements_of(rows)), function)
-        found = in_plan(kind, duckdb_plan.load_collection(rows), function).collect()
-        assert as_bag(found) == as_bag(expected), function.__code__.co_firstlineno
-        [entry] = entries_with_functions(duckdb_plan)
-        shares["Python" if entry["runs_python"] else "in part" if entry["note"] else "whole"] += 1
-    assert shares == {"whole": 69, "in part": 21, "Python": 10}
+        results = in_plan(kind, duckdb_plan.load_collection(rows), function).filter(lambda _: True).collect()
+        assert as_bag(results) == as_bag(expected), function.__code__.co_firstlineno
+        found[_how_it_ran(entries_with_functions(duckdb_plan)[0])] += 1
+    assert found == shares
 
 
 def test_real_functions_give_the_types_that_their_translations_promise(make_plan):

@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests.translate import generator
@@ -76,6 +77,11 @@ def changes_a_list(r):
     return r
 
 
+def logged(r):
+    looked_up(r.id)
+    return r
+
+
 def shares_state(r):
     random.seed(r.id)
     return r.day, random.random(), looked_up(len(CALLS))
@@ -87,6 +93,8 @@ NARROW = {
     "a Record": (lambda r: Record(**r.as_dict(), found=r.id % 3 and len(looked_up(r.id))), {"id"}),
     "by name": (lambda r: Record(key=r.id, found=looked_up(r.text), cost=r["price"]), {"text"}),
     "a union": (lambda r: r.as_dict() | {"text": looked_up(r.text), "id": r.day}, {"text"}),
+    "odd names": (lambda r: Record(**r.as_dict(), **{"a.b": looked_up(r.text), "as_dict": 1}), {"text"}),
+    "an effect": (logged, {"id"}),
     "a tuple": (lambda r: (r.id, text_of(r)), {"text"}),
     "a named tuple": (lambda r: Pair(r.id, found=looked_up(r.text)), {"text"}),
     "a dataclass": (lambda r: Priced(r.price, looked_up(r.text)), {"text"}),
@@ -277,3 +285,22 @@ def test_generated_functions_make_the_same_calls_and_results(duckdb_plan, tmp_pa
     for function in functions:
         check(duckdb_plan, function, TABLE.slice(0, 20))
     assert sum(narrowing.of_map(each, records_of(TABLE.schema)) is not None for each in functions) >= 25
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{"spark.master": "local[8]", "wayang.local.threads": 1}, {"wayang.local.threads": 2}],
+    ids=["timed first", "in the pool"],
+)
+def test_each_row_meets_its_own_result(make_plan, sending_a_row_takes, tmp_path, setting):
+    pq.write_table(
+        pa.table({"n": range(20_000), "same": range(20_000), "k": [1] * 20_000}), tmp_path / "a.parquet"
+    )
+    plan = make_plan(None, properties=setting)
+    rows = plan.read_parquet(tmp_path / "a.parquet").map(
+        lambda r: Record(**r.as_dict(), m=random.choice([r.n]))
+    )
+    assert rows.filter(lambda r: r.m == r.same).map(lambda r: r.k).reduce(lambda a, b: a + b).collect() == [
+        20_000
+    ]
+    assert [entry["runs_python"] for entry in entries_with_functions(plan)] == [True, False, False, False]

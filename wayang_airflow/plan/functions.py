@@ -92,6 +92,10 @@ class Narrowing:
     result: Composite | None = None
     copied: Mapping[str, str] = field(default_factory=dict)
 
+    @property
+    def computed(self) -> list[str]:
+        return [name for name in self.result.names if name not in self.copied] if self.result else []
+
 
 @dataclass(frozen=True, eq=False)
 class Udf:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from benchmarks.etl.common import LOG_LINE, LOG_TIME
+from benchmarks.etl.common import CARRIERS, LOG_LINE, LOG_TIME
 from benchmarks.etl.in_duckdb import copy, database
 
 
@@ -37,40 +37,34 @@ def sold_items(source: str, target: str) -> None:
     copy(f"SELECT id AS event, customer.city, unnest(items, recursive := true) FROM '{source}'", target)
 
 
-def latest_orders(source: str, target: str) -> None:
-    latest = f"SELECT arg_max(o, (o_orderdate, o_orderkey)) AS best FROM '{source}' o GROUP BY o_custkey"
-    copy(f"SELECT unnest(best) FROM ({latest})", target)
+def quarters(source: str) -> Any:
+    net = "l_extendedprice::DOUBLE * (1 - l_discount::DOUBLE)"
+    sums = f"""SELECT year(l_shipdate) AS y, quarter(l_shipdate) AS q, sum({net}) AS net
+        FROM '{source}' WHERE l_returnflag <> 'R' GROUP BY ALL"""
+    return database.execute(f"SELECT y || '-Q' || q, net FROM ({sums})").fetchall()
 
 
-def cleaned(source: str, target: str) -> None:
-    columns = """strftime(o_orderdate, '%Y%m') || '-' || lpad(o_orderkey::TEXT, 8, '0') AS key,
-        split_part(o_orderpriority, '-', 1)::BIGINT AS rank,
-        lower(split_part(o_orderpriority, '-', 2)) AS priority,
-        o_clerk[7:]::BIGINT AS clerk, trim(regexp_replace(o_comment, '[^a-z ]', '', 'g')) AS comment"""
+def hourly_bytes(source: str) -> Any:
+    columns = "split_part(line, '[', 2)[:14], sum(coalesce(TRY_CAST(split_part(line, ' ', -1) AS BIGINT), 0))"
+    return database.execute(f"SELECT {columns} FROM {_lines(source)} GROUP BY 1").fetchall()
+
+
+def flat_events(source: str, target: str) -> None:
+    columns = """id, make_timestamp(seen * 1000000)::DATE AS day, upper(kind) AS kind,
+        coalesce(customer.member, false) AS member, len(items) AS items"""
     copy(f"SELECT {columns} FROM '{source}'", target)
 
 
-def lateness(source: str) -> Any:
-    days = "l_receiptdate - l_commitdate"
-    band = f"CASE WHEN {days} <= 0 THEN 'on time' WHEN {days} <= 14 THEN 'late' ELSE 'very late' END"
-    columns = f"l_shipmode || ': ' || {band}, sum(l_extendedprice * (1 - l_discount))"
-    return database.execute(f"SELECT {columns} FROM '{source}' GROUP BY 1").fetchall()
-
-
-def sections(source: str) -> Any:
-    section = "split_part(split_part(split_part(line, ' ', 7), '?', 1), '/', 3)"
-    rows = f"""{_lines(source)} WHERE contains(line, '" 200 ')"""
-    return database.execute(f"SELECT {section}, count(*) FROM {rows} GROUP BY 1").fetchall()
-
-
-def pseudonyms(source: str, target: str) -> None:
-    columns = """o_orderkey AS "order", sha256('salt:' || o_custkey)[:16] AS customer,
-        date_trunc('month', o_orderdate)::DATE AS month"""
-    copy(f"SELECT {columns} FROM '{source}' WHERE o_orderstatus IN ('F', 'O')", target)
-
-
-def words(source: str) -> Any:
-    found = f"SELECT unnest(regexp_extract_all(o_comment, '[a-z]+')) AS word FROM '{source}'"
+def segments(source: str) -> Any:
+    joined = f"'{source}/orders.parquet' JOIN '{source}/customer.parquet' ON o_custkey = c_custkey"
     return database.execute(
-        f"SELECT word, count(*) FROM ({found}) WHERE length(word) > 3 GROUP BY 1"
+        f"SELECT lower(c_mktsegment), sum(o_totalprice) FROM {joined} GROUP BY 1"
     ).fetchall()
+
+
+def shipments(source: str, target: str) -> None:
+    choices = " ".join(f"WHEN '{mode}' THEN '{carrier}'" for mode, carrier in CARRIERS.items())
+    columns = f"""l_orderkey || '/' || l_linenumber AS line,
+        CASE l_shipmode {choices} ELSE 'other' END AS carrier,
+        l_receiptdate - l_shipdate AS days, contains(l_comment, 'careful') AS is_fragile"""
+    copy(f"SELECT {columns} FROM '{source}' WHERE year(l_shipdate) >= 1996", target)

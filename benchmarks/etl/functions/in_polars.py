@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from benchmarks.etl.common import LOG_LINE, LOG_TIME
+from benchmarks.etl.common import CARRIERS, LOG_LINE, LOG_TIME, check_digit
 
 
 def _write(rows: pl.LazyFrame, target: str) -> None:
@@ -50,40 +50,47 @@ def sold_items(source: str, target: str) -> None:
     _write(events.explode("items").unnest("items"), target)
 
 
-def latest_orders(source: str, target: str) -> None:
-    _write(pl.scan_parquet(source).sort("o_orderdate", "o_orderkey").unique("o_custkey", keep="last"), target)
+def check_digits(source: str, target: str) -> None:
+    check = pl.col("o_orderkey").map_elements(check_digit, pl.Int64)
+    _write(pl.scan_parquet(source).with_columns(check=check), target)
 
 
-def cleaned(source: str, target: str) -> None:
-    parts = pl.col("o_orderpriority").str.split("-")
-    number = pl.col("o_orderkey").cast(pl.String).str.zfill(8)
-    rows = pl.scan_parquet(source).select(
-        key=pl.col("o_orderdate").dt.strftime("%Y%m-") + number,
-        rank=parts.list.get(0).cast(pl.Int64),
-        priority=parts.list.get(1).str.to_lowercase(),
-        clerk=pl.col("o_clerk").str.strip_prefix("Clerk#").cast(pl.Int64),
-        comment=pl.col("o_comment").str.replace_all("[^a-z ]", "").str.strip_chars(),
+def quarters(source: str) -> Any:
+    day = pl.col("l_shipdate").dt
+    price, discount = (pl.col(name).cast(pl.Float64) for name in ("l_extendedprice", "l_discount"))
+    kept = pl.scan_parquet(source).filter(pl.col("l_returnflag") != "R")
+    return _sums(kept, pl.format("{}-Q{}", day.year(), day.quarter()), price * (1 - discount))
+
+
+def hourly_bytes(source: str) -> Any:
+    line = pl.col("line").str
+    size = line.split(" ").list.last().cast(pl.Int64, strict=False).fill_null(0)
+    return _sums(_lines(source), line.split("[").list.get(1).str.slice(0, 14), size)
+
+
+def flat_events(source: str, target: str) -> None:
+    rows = pl.scan_ndjson(source).select(
+        "id",
+        day=pl.from_epoch("seen").dt.date(),
+        kind=pl.col("kind").str.to_uppercase(),
+        member=pl.col("customer").struct.field("member").fill_null(False),
+        items=pl.col("items").list.len().cast(pl.Int64),
     )
     _write(rows, target)
 
 
-def lateness(source: str) -> Any:
-    days = (pl.col("l_receiptdate") - pl.col("l_commitdate")).dt.total_days()
-    late = pl.when(days <= 14).then(pl.lit(": late")).otherwise(pl.lit(": very late"))
-    key = pl.col("l_shipmode") + pl.when(days <= 0).then(pl.lit(": on time")).otherwise(late)
-    price, discount = (pl.col(name).cast(pl.Float64) for name in ("l_extendedprice", "l_discount"))
-    return _sums(pl.scan_parquet(source), key, price * (1 - discount))
+def segments(source: str) -> Any:
+    orders, customers = (pl.scan_parquet(f"{source}/{name}.parquet") for name in ("orders", "customer"))
+    joined = orders.join(customers, left_on="o_custkey", right_on="c_custkey")
+    return _sums(joined, pl.col("c_mktsegment").str.to_lowercase(), pl.col("o_totalprice"))
 
 
-def sections(source: str) -> Any:
-    line = pl.col("line")
-    section = line.str.split(" ").list.get(6).str.split("?").list.get(0).str.split("/").list.get(2)
-    return _sums(
-        _lines(source).filter(line.str.contains('" 200 ', literal=True)), section, line.is_not_null()
+def shipments(source: str, target: str) -> None:
+    lines = pl.scan_parquet(source).filter(pl.col("l_shipdate").dt.year() >= 1996)
+    rows = lines.select(
+        line=pl.format("{}/{}", "l_orderkey", "l_linenumber"),
+        carrier=pl.col("l_shipmode").replace_strict(CARRIERS, default="other"),
+        days=(pl.col("l_receiptdate") - pl.col("l_shipdate")).dt.total_days(),
+        is_fragile=pl.col("l_comment").str.contains("careful", literal=True),
     )
-
-
-def words(source: str) -> Any:
-    found = pl.scan_parquet(source).select(word=pl.col("o_comment").str.extract_all("[a-z]+")).explode("word")
-    word = pl.col("word")
-    return _sums(found.filter(word.str.len_chars() > 3), word, word.is_not_null())
+    _write(rows, target)

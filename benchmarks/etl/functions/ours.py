@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import re
 import zlib
-from datetime import datetime
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
-from urllib.parse import urlsplit
 
-from benchmarks.etl.common import LOG_LINE, LOG_TIME
+from benchmarks.etl.common import CARRIERS, LOG_LINE, LOG_TIME, check_digit
 from benchmarks.etl.ours import estimate, new_plan
 from wayang_airflow import Record
 
@@ -63,57 +62,68 @@ def sold_items(source: str, target: str) -> None:
     new_plan().read_text_file(source).flat_map(items).write_parquet(target)
 
 
-def latest_orders(source: str, target: str) -> None:
-    customers = new_plan().read_parquet(source).group_by_key(lambda order: order.o_custkey)
-    customers.map(lambda orders: max(orders, key=lambda o: (o.o_orderdate, o.o_orderkey))).write_parquet(
-        target
-    )
+def check_digits(source: str, target: str) -> None:
+    rows = new_plan().read_parquet(source)
+    rows.map(lambda row: Record(**row.as_dict(), check=check_digit(row.o_orderkey))).write_parquet(target)
 
 
-def cleaned(source: str, target: str) -> None:
-    def clean(order: Any) -> dict[str, Any]:
-        rank, _, priority = order.o_orderpriority.partition("-")
+def quarters(source: str) -> Any:
+    def sale(line: Any) -> tuple[str, float]:
+        day = line.l_shipdate
+        net = float(line.l_extendedprice) * (1 - float(line.l_discount))
+        return f"{day.year}-Q{(day.month - 1) // 3 + 1}", net
+
+    return _sums(new_plan().read_parquet(source).filter(lambda line: line.l_returnflag != "R").map(sale))
+
+
+def hourly_bytes(source: str) -> Any:
+    def sent(line: str) -> tuple[str, int]:
+        size = line.rsplit(" ", 1)[1]
+        return line.split("[")[1][:14], 0 if size == "-" else int(size)
+
+    return _sums(new_plan().read_text_file(source).map(sent))
+
+
+def flat_events(source: str, target: str) -> None:
+    def flat(line: str) -> dict[str, Any]:
+        event = json.loads(line)
+        customer = event.get("customer") or {}
         return {
-            "key": f"{order.o_orderdate:%Y%m}-{order.o_orderkey:08d}",
-            "rank": int(rank),
-            "priority": priority.lower(),
-            "clerk": int(order.o_clerk.removeprefix("Clerk#")),
-            "comment": re.sub(r"[^a-z ]", "", order.o_comment).strip(),
+            "id": event["id"],
+            "day": datetime.fromtimestamp(event["seen"], UTC).date(),
+            "kind": event["kind"].upper(),
+            "member": customer.get("member", False),
+            "items": len(event["items"]),
         }
 
-    new_plan().read_parquet(source).map(clean).write_parquet(target)
+    new_plan().read_text_file(source).map(flat).write_parquet(target)
 
 
-def lateness(source: str) -> Any:
-    def banded(line: Any) -> tuple[str, Any]:
-        days = (line.l_receiptdate - line.l_commitdate).days
-        if days <= 0:
-            band = "on time"
-        elif days <= 14:
-            band = "late"
-        else:
-            band = "very late"
-        return f"{line.l_shipmode}: {band}", line.l_extendedprice * (1 - line.l_discount)
-
-    return _sums(new_plan().read_parquet(source).map(banded))
+def segments(source: str) -> Any:
+    plan = new_plan()
+    orders, customers = (plan.read_parquet(f"{source}/{name}.parquet") for name in ("orders", "customer"))
+    spent = orders.map(lambda order: (order.o_custkey, order.o_totalprice))
+    known = customers.map(lambda customer: (customer.c_custkey, customer.c_mktsegment.lower()))
+    pairs = spent.join(lambda order: order[0], known, lambda customer: customer[0])
+    return _sums(pairs.map(lambda pair: (pair[1][1], pair[0][1])))
 
 
-def sections(source: str) -> Any:
-    def section(line: str) -> tuple[str, int]:
-        return urlsplit(line.split(" ")[6]).path.split("/")[2], 1
-
-    return _sums(new_plan().read_text_file(source).filter(lambda line: '" 200 ' in line).map(section))
-
-
-def pseudonyms(source: str, target: str) -> None:
-    def hidden(order: Any) -> Record:
-        token = hashlib.sha256(f"salt:{order.o_custkey}".encode()).hexdigest()[:16]
-        return Record(order=order.o_orderkey, customer=token, month=order.o_orderdate.replace(day=1))
-
-    orders = new_plan().read_parquet(source).filter(lambda order: order.o_orderstatus in ("F", "O"))
-    orders.map(hidden).write_parquet(target)
+@dataclass
+class Shipment:
+    line: str
+    carrier: str
+    days: int
+    is_fragile: bool
 
 
-def words(source: str) -> Any:
-    found = new_plan().read_parquet(source).flat_map(lambda order: re.findall(r"[a-z]+", order.o_comment))
-    return _sums(found.filter(lambda word: len(word) > 3).map(lambda word: (word, 1)))
+def shipments(source: str, target: str) -> None:
+    def shipment(line: Any) -> Shipment:
+        return Shipment(
+            line=f"{line.l_orderkey}/{line.l_linenumber}",
+            carrier=CARRIERS.get(line.l_shipmode, "other"),
+            days=(line.l_receiptdate - line.l_shipdate).days,
+            is_fragile="careful" in line.l_comment,
+        )
+
+    lines = new_plan().read_parquet(source).filter(lambda line: line.l_shipdate.year >= 1996)
+    lines.map(shipment).write_parquet(target)

@@ -5,24 +5,65 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, repeat
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import pyarrow as pa
 
+from wayang_airflow.plan.functions import Narrowing, Udf
 from wayang_airflow.plan.operators import Filter, Operator
 from wayang_airflow.plan.translation import GuardTripped, fits
-from wayang_airflow.platforms.rows.steps import Batch, CallStep, RowStep, run_steps
+from wayang_airflow.platforms.rows.calls import UserFunction
+from wayang_airflow.platforms.rows.steps import Batch, RowStep, Transform, paced, run_steps
 from wayang_airflow.types.arrays import array_of
 from wayang_airflow.types.batches import sliced
-from wayang_airflow.types.codec import builder, decode, encode, exact_type, item_columns
+from wayang_airflow.types.codec import builder, decode, encode, exact_type
 from wayang_airflow.types.elements import OBJECT, Composite, ElementType, Scalar
-from wayang_airflow.types.record import Record, names_of
+from wayang_airflow.types.record import Record, is_attribute
 from wayang_airflow.types.widening import conform
 
 #: Runs steps over batches, and keeps their order.
 Run = Callable[[Sequence[RowStep], Iterable[Batch]], Iterator[Batch]]
 #: Some results with their type: as columns, or as a list if that is OBJECT.
 Typed = tuple[Any, ElementType]
+
+
+class _NarrowStep(RowStep):
+    """From plain tuples to the computed values. A list of Records would keep the collector busy."""
+
+    def __init__(self, op: Operator, udf: Udf) -> None:
+        super().__init__(op)
+        assert udf.narrowing is not None
+        self.function, self._narrowing = UserFunction(udf, op.place, op.id), udf.narrowing
+
+    def open(self) -> Transform:
+        call, build, pick = self.function.open(), builder(self._narrowing.given), _picker(self._narrowing)
+
+        def transform(batch: Batch) -> Batch:
+            results: Batch = []
+            with self.function.blame(lambda: [build(batch[len(results)])]):
+                for values in batch:
+                    results.append(pick(call(build(values))))
+            return results
+
+        return paced(transform)
+
+
+def _picker(narrowing: Narrowing) -> Callable[[Any], Any]:
+    """Gives a result's one computed value, or a tuple of them; for a filter, its truth."""
+    result, names = narrowing.result, narrowing.computed
+    if result is None:
+        return bool
+    if not names:
+        return lambda _: ()
+    if result.cls is tuple:
+        return itemgetter(*map(result.names.index, names))
+    is_by_key = result.cls is dict or (result.cls is Record and not all(map(_is_field_attribute, names)))
+    return itemgetter(*names) if is_by_key else attrgetter(*names)
+
+
+def _is_field_attribute(name: str) -> bool:
+    return name.isidentifier() and is_attribute(name)
 
 
 class NarrowCall:
@@ -33,7 +74,7 @@ class NarrowCall:
         assert udf.narrowing is not None
         self._narrowing, self._source, self._type = udf.narrowing, op.inputs[0].type, op.type
         self._is_filter, self._operator_id = isinstance(op, Filter), op.id
-        self._step = CallStep(op, udf)
+        self._step = _NarrowStep(op, udf)
 
     def __call__(self, batches: Iterable[pa.RecordBatch], run: Run = run_steps) -> Iterator[pa.RecordBatch]:
         """The output of a filter, or of a map whose translation tells its type."""
@@ -72,7 +113,7 @@ class NarrowCall:
                 columns = (
                     self._values(batch, n) if n in read else repeat(..., len(batch)) for n in given.names
                 )
-                yield list(map(builder(given), zip(*columns)))
+                yield list(zip(*columns))
 
         for results in run([self._step], arguments()):  # each is for one batch, or for a part of one
             batch = waiting.popleft()
@@ -84,14 +125,8 @@ class NarrowCall:
         return decode(batch.select([column]), self._source.leaves[column])
 
     def _computed(self, results: Batch) -> Mapping[str, Sequence[Any]]:
-        """The values of each field that is no copy. The results lack the columns that Python did not get."""
-        result, first = self._narrowing.result, results[0]
-        assert result is not None
-        names = [name for name in result.names if name not in self._narrowing.copied]
-        if not isinstance(first, tuple):
-            return dict(zip(names, item_columns(results, names, result.cls)))
-        own = names_of(first) if isinstance(first, Record) else result.names
-        return {name: list(map(tuple.__getitem__, results, repeat(own.index(name)))) for name in names}
+        names = self._narrowing.computed
+        return dict(zip(names, [results] if len(names) == 1 else zip(*results)))
 
     def _joined(
         self, batch: pa.RecordBatch, computed: Mapping[str, Sequence[Any]], type: Composite

@@ -36,7 +36,7 @@ Transform = Callable[[Batch], Batch | Iterator[Batch]]
 STEP_OPERATORS = (Map, FlatMap, Filter, MapPartitions, Project, AsRecords, Explode)
 
 
-def _paced(transform: Callable[[Batch], Batch]) -> Transform:
+def paced(transform: Callable[[Batch], Batch]) -> Transform:
     """For a step whose results may be far larger than its input: it takes as many as make one batch."""
     pace = Pace()
 
@@ -98,26 +98,7 @@ class _Map(_FunctionStep):
             with self.function.over(batch) as elements:
                 return self.checked([call(element) for element in elements])
 
-        return _paced(transform)
-
-
-class CallStep(_FunctionStep):
-    """Gives a result for each element, and leaves it to the caller to check that, or to filter by it."""
-
-    def __init__(self, op: Operator, udf: Udf) -> None:
-        super().__init__(op, udf)
-        self._is_test = isinstance(op, Filter)
-
-    def open(self) -> Transform:
-        call = self.function.open()
-
-        def transform(batch: Batch) -> Batch:
-            with self.function.over(batch) as elements:
-                if self._is_test:
-                    return [bool(call(element)) for element in elements]
-                return [call(element) for element in elements]
-
-        return _paced(transform)
+        return paced(transform)
 
 
 class _Filter(_FunctionStep):
@@ -185,7 +166,7 @@ class _Project(RowStep):
 
     def open(self) -> Transform:
         build = builder(self._type)
-        return _paced(lambda batch: list(map(build, zip(*self._values(batch)))))
+        return paced(lambda batch: list(map(build, zip(*self._values(batch)))))
 
 
 class _Explode(RowStep):
