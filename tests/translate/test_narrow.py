@@ -1,5 +1,6 @@
 """A function that stays Python gets only the columns that it reads, and what follows stays in the engine."""
 
+import functools
 import random
 import zlib
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ import pytest
 
 from tests.translate import generator
 from tests.translate.comparing import as_bag, elements_of, entries_with_functions
-from wayang_airflow import FunctionError, Record, col
+from wayang_airflow import ExtendedFunction, FunctionError, Record, col
 from wayang_airflow.translate.analysis import narrowing
 from wayang_airflow.types.elements import records_of
 
@@ -82,6 +83,11 @@ def logged(r):
     return r
 
 
+class Scorer:
+    def __call__(self, prefix, r):
+        return {**r.as_dict(), "found": looked_up(f"{prefix}{r.text}")}
+
+
 def shares_state(r):
     random.seed(r.id)
     return r.day, random.random(), looked_up(len(CALLS))
@@ -94,6 +100,7 @@ NARROW = {
     "by name": (lambda r: Record(key=r.id, found=looked_up(r.text), cost=r["price"]), {"text"}),
     "a union": (lambda r: r.as_dict() | {"text": looked_up(r.text), "id": r.day}, {"text"}),
     "odd names": (lambda r: Record(**r.as_dict(), **{"a.b": looked_up(r.text), "as_dict": 1}), {"text"}),
+    "an object": (functools.partial(Scorer(), "a"), {"text"}),
     "an effect": (logged, {"id"}),
     "a tuple": (lambda r: (r.id, text_of(r)), {"text"}),
     "a named tuple": (lambda r: Pair(r.id, found=looked_up(r.text)), {"text"}),
@@ -304,3 +311,18 @@ def test_each_row_meets_its_own_result(make_plan, sending_a_row_takes, tmp_path,
         20_000
     ]
     assert [entry["runs_python"] for entry in entries_with_functions(plan)] == [True, False, False, False]
+
+
+def test_it_gets_its_broadcast_and_its_round_in_a_loop(sql_plan):
+    class Step(ExtendedFunction):
+        def open(self, ctx):
+            [self.step], self.round = ctx.get_broadcast("step"), ctx.get_current_iteration()
+
+        def apply(self, r):
+            return Record(day=r.day, id=random.choice([r.id]) + self.step * self.round)
+
+    step, start = sql_plan.load_collection([10]), TABLE.select(["day", "id"])
+    rows = sql_plan.load_collection(start).repeat(
+        3, lambda each: each.map(Step()).with_broadcast(step, "step")
+    )
+    assert as_bag(kept(rows)) == as_bag(Record(day=r.day, id=r.id + 30) for r in elements_of(start))

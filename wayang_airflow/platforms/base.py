@@ -71,6 +71,9 @@ class Engine(ABC):
     python_cores: float = 1
     #: Whether it holds Python objects, and so calls a function even when that has a translation.
     calls_python: bool = False
+    #: Whether it calls the function of an operator that `is_narrow` on only some columns. A map of that kind
+    #: with no translation goes to `Executor.discover`.
+    narrows_calls: bool = False
     #: How many other machines it runs on, each with a network link of its own. 0 is this machine.
     machines: int = 0
     #: Whether it reads a source where that lies, as a database does its tables, so that no byte is fetched.

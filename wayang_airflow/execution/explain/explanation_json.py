@@ -15,7 +15,7 @@ from wayang_airflow.optimizer.planner import Decision, Planner
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.graph import readers
 from wayang_airflow.plan.operators import Operator
-from wayang_airflow.platforms.base import LOCAL_ROWS, Description, Engine, platform_of
+from wayang_airflow.platforms.base import Description, Engine, platform_of
 from wayang_airflow.types.codec import field_names, item_columns
 from wayang_airflow.types.elements import Composite, ElementType
 
@@ -31,7 +31,7 @@ def operator(op: Operator, engine: Engine, rows: Interval) -> Entry:
     is_in_python = bool(op.udfs) and (op.is_opaque or engine.runs_python(op))
     if not is_in_python and (calls := dict.fromkeys(call.args[0].value.title for call in op.python_calls)):
         note = f"only {' and '.join(calls)}; the rest is translated"
-    elif op.is_narrow and engine.channel != LOCAL_ROWS:
+    elif op.is_narrow and engine.narrows_calls:
         [read] = (udf.narrowing.read for udf in op.udfs.values() if udf.narrowing)
         note = (
             f"{note}; " * bool(note)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, deque
 from collections.abc import Container, Sequence
 
-from wayang_airflow.execution.run.stages import is_discovery
+from wayang_airflow.execution.run.stages import as_planned, is_discovery
 from wayang_airflow.optimizer.implementation import PlanImplementation
 from wayang_airflow.optimizer.planner import Decision
 from wayang_airflow.plan import operators as ops
@@ -95,13 +95,13 @@ def _find_barriers(
             or (read_by[op] and depth[op] >= _DEEPEST_STAGE)
         ):
             barriers[op] = True
-        elif read_by[op] and _is_run_alone(op, plan.engines[op].channel):
+        elif read_by[op] and _is_run_alone(as_planned(plan, op)):
             barriers[op] = not is_rereadable(op)
     return {op: barriers[op] for op in plan.order if op in barriers}
 
 
-def _is_run_alone(op: Operator, channel: str) -> bool:
-    is_discovered = is_discovery(op, channel) or (isinstance(op, ops.Custom) and op.type == PENDING)
+def _is_run_alone(op: Operator) -> bool:
+    is_discovered = is_discovery(op) or (isinstance(op, ops.Custom) and op.type == PENDING)
     return is_discovered or op.traits.role is Role.CONTROL
 
 

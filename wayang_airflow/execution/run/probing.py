@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from wayang_airflow.execution.run.executors import Executors
-from wayang_airflow.execution.run.stages import Finish, is_discovery
+from wayang_airflow.execution.run.stages import Finish, as_planned, is_discovery
 from wayang_airflow.optimizer.implementation import PlanImplementation
 from wayang_airflow.optimizer.planner import Decision, Planner
 from wayang_airflow.plan import operators as ops
@@ -86,7 +86,7 @@ def time_chain(
         data = next(iter(source.copies.values()))
         split = divide(source, data, executors.of(data.channel))
     else:
-        split = run(source, divide)
+        split = run(source.but(may_narrow=False), divide)  # `divide` takes no discovery
     steps = [step_for(op) for op in chain]
 
     timings: dict[int, list[float]] = {op.id: [] for op in chain}
@@ -104,7 +104,7 @@ def time_chain(
     # A median, since the first call may load a module, and any other may meet a pause of the machine.
     speeds = {number: sorted(parts)[(len(parts) - 1) // 2] for number, parts in timings.items() if parts[1:]}
     # The other rows' results may come as columns, and stay so only if these are alike.
-    is_learned = bool(results) and is_discovery(last, plan.engines[last].channel)
+    is_learned = bool(results) and is_discovery(as_planned(plan, last))
     type = exact_type([each for batch in results for each in batch]) if is_learned else last.type
     done = executors.of(LOCAL_ROWS).keep(Data(LOCAL_ROWS, type, RowStream(results)))
     rest = split.rest

@@ -196,7 +196,7 @@ class Scheduler:
         return with_contexts(roots, self.executors, self.round)
 
     def _keep(self, op: Operator, data: Data, executor: Executor) -> Held:
-        kept = executor.discover(op, data) if is_discovery(op, data.channel) else executor.keep(data)
+        kept = executor.discover(op, data) if is_discovery(op) else executor.keep(data)
         lacking = lacks_columns(op)
         is_learned = isinstance(op, ops.AsRecords | ops.MapFrames) and op.record_type is None
         if is_learned and op.type.is_pending and not kept.rows:

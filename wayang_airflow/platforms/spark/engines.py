@@ -19,6 +19,8 @@ _CORES_A_MACHINE = 4
 
 
 class _SparkEngine(Engine):
+    narrows_calls = True
+
     def __init__(self, site: SparkSite) -> None:
         self._site = site
         self.cores = self.python_cores = site.cores

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import inspect
 import operator
 from collections import Counter
 from collections.abc import Iterable
@@ -60,14 +61,26 @@ def read_through(function: Any, position: int, depth: int = 0) -> frozenset[str]
     """The fields that it reads of the Record at this position among its arguments."""
     if type(function) in (operator.attrgetter, operator.itemgetter):
         return frozenset(_by_getter(function))
-    if isinstance(function, MethodType):
-        function, position = function.__func__, position + 1
-    if not isinstance(function, FunctionType) or depth == _DEEPEST_CALL:
+    if depth == _DEEPEST_CALL:
         raise Escapes
+    function, position = plain_function(function, position)
     uses = _uses(definition_of(function.__code__), position)
     return uses.names.union(
         *(read_through(captured(function, name), at, depth + 1) for name, at in uses.calls)
     )
+
+
+def plain_function(function: Any, position: int) -> tuple[FunctionType, int]:
+    """What a call runs, and which of its parameters gets the argument at this position."""
+    if type(function) is functools.partial:
+        return plain_function(function.func, position + len(function.args))
+    if isinstance(function, MethodType):
+        return plain_function(function.__func__, position + 1)
+    if isinstance(function, FunctionType):
+        return function, position
+    if isinstance(method := inspect.getattr_static(type(function), "__call__", None), FunctionType):
+        return method, position + 1
+    raise Escapes
 
 
 def _by_getter(getter: Any) -> Iterable[str]:

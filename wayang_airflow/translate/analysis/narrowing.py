@@ -15,7 +15,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from wayang_airflow.plan.functions import Narrowing
+from wayang_airflow.plan.functions import Narrowing, is_extended
 from wayang_airflow.translate.analysis import fields
 from wayang_airflow.translate.analysis.fields import Escapes
 from wayang_airflow.translate.interpreter.elements import widened
@@ -35,12 +35,12 @@ def of_filter(reads: frozenset[str] | None, type: ElementType) -> Narrowing | No
 
 def of_map(function: Any, type: ElementType) -> Narrowing | None:
     """None unless all its results have the same fields, of which some are copies."""
-    is_row = isinstance(type, Composite) and type.is_table and type.cls in (Record, dict)
-    if not (is_row and isinstance(function, FunctionType)):
+    if not (isinstance(type, Composite) and type.is_table and type.cls in (Record, dict)):
         return None
-    assert isinstance(type, Composite)
     try:
-        reader = _RowReader(function, type)
+        reader = _RowReader(
+            *fields.plain_function(function.apply if is_extended(function) else function, 0), type
+        )
         result = reader.result()
     except (Escapes, Refusal):
         return None
@@ -70,10 +70,10 @@ class _Row:
 
 
 class _RowReader:
-    def __init__(self, function: FunctionType, type: Composite) -> None:
+    def __init__(self, function: FunctionType, position: int, type: Composite) -> None:
         self._function, self._definition = function, definition_of(function.__code__)
         nodes, spec = list(ast.walk(self._definition)), self._definition.args
-        parameters = [*spec.posonlyargs, *spec.args]
+        parameters = [*spec.posonlyargs, *spec.args][position:]
         if not parameters or is_generator(self._definition) or fields.is_reflective(nodes):
             raise Escapes
         self._parameter, self._bound = parameters[0].arg, fields.bound_in(nodes)

@@ -45,6 +45,7 @@ _NARROW_CALLS = Cost(2, ns_per_input_row=500, ns_per_value=20)
 
 class ColumnEngine(Engine):
     channel = LOCAL_ARROW
+    narrows_calls = True
 
     def __init__(self, configuration: Configuration) -> None:
         self.cores, self.python_cores = job_threads(configuration), pool_cores(configuration)
