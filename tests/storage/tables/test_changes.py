@@ -249,3 +249,10 @@ def test_delta_may_add_columns_but_not_retype_them(delta_table):
         delta_table.target, retyped, mode="overwrite", schema_mode="overwrite", partition_by=["p"]
     )
     assert reason(delta_table, since) == "replaced"
+
+
+def test_a_versions_stored_bytes_are_those_of_its_files(lake_table):
+    start(lake_table, 1, 2, 3)
+    lake_table.delete_elsewhere("n", [1])
+    version = newest(lake_table)
+    assert version.stored_bytes == sum(each.file.size for each in version.files()) > 0

@@ -147,7 +147,7 @@ def test_a_delta_tables_target_file_size_is_followed(target, plan):
     for size, merged in (("1kb", 0), ("1048576", 4)):
         for _ in range(2):
             target.write(rows(plan, n=[*range(500)]), properties={"delta.targetFileSize": size})
-        assert plan.delta_table(target.sink().target).compact()["files_removed"] == merged
+        assert target.handle(plan).compact()["files_removed"] == merged
 
 
 @on("iceberg")

@@ -61,13 +61,12 @@ def test_a_late_event_brings_out_no_erased_repeat(target, attempt, apply, case):
 def test_no_file_holds_an_erased_person_after_expiry(target, attempt, apply, mode):
     apply(("ann", 1, "d", "", ""), ("bo", 1, "d", "", ""), mode=mode)
     apply(("ann", 2, "u", "A", "555-1"), ("ann", 3, "u", "A", "555-2"), mode=mode)
-    plan, is_iceberg = attempt(), target.kind == "iceberg"
-    handle = plan.iceberg_table("warehouse", target.name) if is_iceberg else plan.delta_table(target.folder)
+    handle = target.handle(attempt())
     assert handle.delete(col("k") == "ann")["deleted"] == 1
     handle.expire(timedelta())
     files = [*target.folder.rglob("events-*"), *target.folder.rglob("w1-*.parquet")]
     assert [key for file in files for key in pq.read_table(file)["k"].to_pylist()] == ["bo"]
-    if is_iceberg:
+    if target.kind == "iceberg":
         table = target.load()
         manifests = table.current_snapshot().manifests(table.io)
         [removed] = [e for m in manifests for e in m.fetch_manifest_entry(table.io, discard_deleted=False)]

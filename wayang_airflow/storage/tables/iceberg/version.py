@@ -102,6 +102,13 @@ class IcebergVersion(TableVersion):
             return sum(map(len, self._entries_of(self._data_manifests)))
         return sum(count or 0 for pair in counts for count in pair)
 
+    @property
+    def stored_bytes(self) -> int:
+        """The summary spares reading the manifests."""
+        summary = self._snapshot.summary if self._snapshot else None
+        stated = None if summary is None else summary["total-files-size"]
+        return int(stated) if stated and stated.isdecimal() else super().stored_bytes
+
     def ranges(self, file: TableFile, columns: Sequence[str]) -> Mapping[str, ColumnRange]:
         return self._ranges.of_file(self._entries[file.path].data_file, columns)
 
