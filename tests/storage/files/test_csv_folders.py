@@ -88,6 +88,12 @@ def test_a_totals_row_is_warned_of(read, types, label):
     assert read(f"{rows}{label};;3\n", skip_footer=1, record_type=types) == ([1, 1, 2, 2], [])
 
 
+def test_a_totals_row_past_the_sample_is_warned_of_on_every_platform(plan, put, small_blocks):
+    assert plan.read_csv(put("a.csv", "k,x\n" + "A,1\n" * 500 + "Total,500\n")).to_arrow().num_rows == 501
+    [warning] = plan.explanations[-1].to_dict()["warnings"]
+    assert "totals row" in warning
+
+
 @pytest.mark.parametrize("rows", ["Total;1\nA;2\nTotal;3\n", "A;1\n;2\nB;2\n;3\n", "A;1\nB;2\nTotalizer;3\n"])
 def test_an_ordinary_last_row_is_not_warned_of(read, rows):
     assert read("k;x\n" + rows)[1] == []

@@ -138,6 +138,14 @@ def test_csv_quotes_just_the_text_that_needs_it():
     assert written.decode() == "".join(f"{text or ''}\n" for text in expected)
 
 
+def test_csv_quotes_text_that_would_read_as_a_value():
+    doubtful = ["TRUE", "fAlse", "NaN", "Infinity", "-inf", "Mar 15 2024", "DEC 1, 2024", "SEP=x", "12", ""]
+    plain = ["truth", "March", "n", "a", "1-URGENT", "Ölund"]
+    table = pa.table({"text": [None, *plain, None, *doubtful]})
+    written = b"".join(csv_lines(table.schema, Csv(), table).parts).decode().splitlines()
+    assert written == ["", *plain, "", *(f'"{text}"' for text in doubtful)]
+
+
 def test_json_is_spelled_as_python_spells_it():
     rows = [{"text": text, "more": [{"text": text}] * (n % 3)} for n, text in enumerate(odd_texts())]
     lines = (json.dumps(row, ensure_ascii=False, separators=(",", ":")) + "\n" for row in rows[7:])

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import string
+
 import numpy as np
 import pyarrow as pa
 
@@ -13,7 +16,7 @@ class Signs:
 
     def __init__(self, strings: pa.Array) -> None:
         self._data, offsets = codes_and_offsets(strings)
-        self._ends = offsets[1:]
+        self._starts, self._ends = offsets[:-1], offsets[1:]
 
     def controls(self) -> str:
         """The control characters that some value holds."""
@@ -32,8 +35,30 @@ class Signs:
         for sign in self.present(anywhere):
             found[np.searchsorted(self._ends, np.flatnonzero(self._data == ord(sign)), "right")] = True
         if len(self._data):
-            last, is_filled = self._data[self._ends - 1], np.diff(self._ends, prepend=0) > 0
+            last, is_filled = self._data.take(self._ends - 1), self._ends > self._starts
             for sign in at_end:
                 found |= (last == ord(sign)) & is_filled
-        bits = pa.py_buffer(np.packbits(found, bitorder="little"))
-        return pa.Array.from_buffers(pa.bool_(), len(found), [None, bits])
+        return _mask(found)
+
+    def rows_unlike_prose(self, words: tuple[str, ...]) -> pa.BooleanArray:
+        """All but those that start with an ASCII letter, and not with the first two of one of `words`."""
+        found = self._ends == self._starts
+        if len(self._data):
+            first, second = (self._data.take(self._starts + at, mode="clip") for at in (0, 1))
+            found |= _odd_starts(words).take(first.astype(np.uint16) << 8 | second)
+        return _mask(found)
+
+
+@functools.cache
+def _odd_starts(words: tuple[str, ...]) -> np.ndarray:
+    """By the first two bytes."""
+    odd = np.ones((256, 256), bool)
+    odd[list(string.ascii_letters.encode())] = False
+    for word in words:
+        odd[np.ix_(*(list((letter + letter.upper()).encode()) for letter in word[:2]))] = True
+    return odd.ravel()
+
+
+def _mask(found: np.ndarray) -> pa.BooleanArray:
+    bits = pa.py_buffer(np.packbits(found, bitorder="little"))
+    return pa.Array.from_buffers(pa.bool_(), len(found), [None, bits])

@@ -34,10 +34,13 @@ from wayang_airflow.storage.files.text.lines import Transcoder
 if TYPE_CHECKING:
     from wayang_airflow.storage.files.formats.csv import Csv
 
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _LIKE_A_VALUE = (
     r"(?:[-.\d][-+.,/':\d TZUCeEAPM]*|(?i:true|false|-?nan|-?inf|-?infinity))$"
-    r"|(?:\d\d?[- ])?(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}[- ][\d, ]*\d{4}"
+    rf"|(?:\d\d?[- ])?(?i:{'|'.join(_MONTHS)})[A-Za-z]{{0,6}}[- ][\d, ]*\d{{4}}"
 )
+# Text that starts with a letter needs a closer look only if it starts as one of these does.
+_WORDS = (*_MONTHS, "true", "false", "nan", "inf", "sep=")
 _TEXT_STARTS = f"{QUOTED_STARTS}|{_LIKE_A_VALUE}"
 # Each step has a fixed cost for a column, such as compiling a pattern.
 _FEW_ROWS = 8192
@@ -106,11 +109,13 @@ class _RowSpeller:
         return self._quoted(spelled) if self._null or self._delimiter in " +-.:" else spelled
 
     def _text(self, strings: pa.Array, starts: str) -> pa.Array:
-        """Text that matches `starts` needs quotes. One pattern finds the few values to look at closely."""
-        odd = pc.match_substring_regex(strings, f"^(?:{starts}|'*{formulas.SIGN})")
-        if not odd.true_count:
+        """Text that matches `starts` needs quotes. Quicker tests first find the few to look at closely."""
+        odd = Signs(strings).rows_unlike_prose(_WORDS)
+        few = strings.filter(odd)
+        matches = pc.match_substring_regex(few, f"^(?:{starts}|'*{formulas.SIGN})")
+        if not matches.true_count:
             return self._quoted(strings)
-        few, count = strings.filter(odd), 0
+        odd, few, count = pc.replace_with_mask(odd, odd, matches), few.filter(matches), 0
         if self._options.escape_formulas:
             few, count = formulas.escape(few, reversibly=self._is_noted)
         self.escaped += count
