@@ -11,7 +11,7 @@ import pytest
 from tests.support.catalogs import sorted_rows
 from wayang_airflow import WayangError, col
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("parquet_in_duckdb")]
 
 UTC = UTC
 SIMPLE = {
