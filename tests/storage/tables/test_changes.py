@@ -253,6 +253,6 @@ def test_delta_may_add_columns_but_not_retype_them(delta_table):
 
 def test_a_versions_stored_bytes_are_those_of_its_files(lake_table):
     start(lake_table, 1, 2, 3)
-    lake_table.delete_elsewhere("n", [1])
+    lake_table.append_elsewhere(data(4))
     version = newest(lake_table)
     assert version.stored_bytes == sum(each.file.size for each in version.files()) > 0
