@@ -189,6 +189,20 @@ MARTS = {
     "sql correlated": sql(
         "SELECT day, id FROM sales a WHERE units > (SELECT avg(units) FROM sales b WHERE b.day = a.day)"
     ),
+    "sql totals of totals": sql(
+        "SELECT n, count(*) AS shops FROM (SELECT h.shop, count(id) FROM shops h "
+        "LEFT JOIN sales s ON s.shop = h.shop AND units > 2 GROUP BY 1) t(shop, n) GROUP BY n"
+    ),
+    "sql best shop": sql(
+        "WITH sales AS (FROM sales WHERE units > 1), "
+        "sold(shop, u) AS (SELECT shop, sum(units) FROM sales GROUP BY 1) "
+        "SELECT shop, region, u // 2 AS half FROM shops JOIN sold USING (shop) "
+        "WHERE u = (SELECT max(u) FROM sold)"
+    ),
+    "sql shares": sql(
+        "WITH d AS (SELECT day, sum(units) AS u FROM sales GROUP BY 1) "
+        "SELECT day, u / sum(u) OVER () AS share FROM d"
+    ),
     "sql as-of join": sql(
         "SELECT id, s.shop, size FROM sales s ASOF JOIN shops h ON s.shop = h.shop AND units >= size"
     ),

@@ -13,7 +13,7 @@ def test_the_target_equals_a_rebuild_after_every_step(seed, tmp_path):
 
 
 @pytest.mark.spark
-@pytest.mark.parametrize("mart", ["totals of a left join", "reducer", "sql top of the day"])
+@pytest.mark.parametrize("mart", ["totals of a left join", "reducer", "sql top of the day", "sql shares"])
 def test_on_spark(mart, tmp_path, spark_properties):
     properties = {"wayang.core.platforms": "spark", **spark_properties}
     methods = History(list(MARTS).index(mart), tmp_path, properties).run(steps=3)

@@ -69,6 +69,7 @@ def lake(tmp_path, make_plan):
         ("sql totals", "merge", 1),
         ("sql totals of a join", "merge", 2),
         ("medians", "recompute", 2),
+        ("sql shares", "merge", 1),
         ("groups", "recompute", 2),
         ("function of a group", "recompute", 2),
         ("top of the day", "recompute", 2),

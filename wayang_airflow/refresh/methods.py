@@ -6,7 +6,7 @@ a region, which is computed again from the sources as they are now.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -68,23 +68,37 @@ class Update:
     methods: tuple[str, ...]
 
 
-def analyse(root: Operator, typed: Callable[[Operator], Operator], keeps: bool) -> dict[Operator, Totals]:
-    """The totals to keep. Raises unless rows that are added to some source can be taken in incrementally."""
+def analyse(
+    root: Operator, typed: Callable[[Operator], Operator], keeps: bool
+) -> tuple[Operator, dict[Operator, Totals]]:
+    """The plan to refresh, and its totals to keep. Raises unless some source's new rows can be taken in."""
     order = topological([root])
     if loop := next((op for op in order if isinstance(op, ops.Loop)), None):
         raise Obstacle(f"{loop.place} depends on all of its input", loop)
     if len(order) > _MOST_OPERATORS:
         raise Obstacle(f"the plan has over {_MOST_OPERATORS} operators", remedy="Split it into marts.")
-    if keeps and (totals := _first_totals(order, typed)):
-        return totals
+    for plan in _forms(root, typed) if keeps else ():
+        if totals := _first_totals(topological([plan]), typed):
+            return plan, totals
     obstacle = Obstacle("it reads no table and no files", remedy='Use mode="overwrite".')
     for read in (op for op in order if isinstance(op, ops.Read)):
         try:
             _split(root, root, Delta({read: read}))
-            return {}
+            return root, {}
         except Obstacle as found:
             obstacle = found
     raise obstacle
+
+
+def _forms(root: Operator, typed: Callable[[Operator], Operator]) -> Iterator[Operator]:
+    """The plan as written, and then with the SELECT that groups within a query as an operator of its own."""
+    yield root
+    for op in topological([root]):
+        if isinstance(op, ops.Query) and not op.type.is_pending:
+            from wayang_airflow.sql.query.nesting import in_two_steps
+
+            if (steps := in_two_steps(op, typed)) is not None:
+                yield typed(replaced([root], {op: steps})[0])
 
 
 def _first_totals(order: Sequence[Operator], typed: Callable[[Operator], Operator]) -> dict[Operator, Totals]:

@@ -116,7 +116,7 @@ class Refresh:
             return self._full(Obstacle(_MISFIT, remedy=_MISFIT_REMEDY), source)
         self._new.keeps_totals = self._old is None or self._old.keeps_totals
         try:
-            kept = methods.analyse(typed, engine.typed, self._new.keeps_totals)
+            typed, kept = methods.analyse(typed, engine.typed, self._new.keeps_totals)
         except Obstacle as lasting:
             self._refuse_if_required(lasting, order)
             self._new.is_always_full = True

@@ -48,6 +48,8 @@ class Analysis:
     plan: Node | None
     #: Those that are needed of each table.
     columns: tuple[frozenset[str], ...]
+    #: The result's names and types, as DuckDB gives them.
+    sql_columns: tuple[tuple[str, str], ...]
 
 
 def analyse(op: Query, afresh: bool = False) -> Analysis:
@@ -77,11 +79,13 @@ def _analysis(request: Request, given: tuple[QueryTable, ...], open_ended: tuple
         connection.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'; CREATE SCHEMA stored")
         tables, relation = _bind(connection, statement, given, open_ended)
         names, results = _distinct(relation.columns), tuple(relation.types)
-        plan = _plan(connection, statement)
+        sql_columns, plan = tuple(zip(relation.columns, map(str, results))), _plan(connection, statement)
     columns = scans.columns(plan, tables)
     for table, needed in zip(tables, columns):
         _check_needed(table, needed)
-    return Analysis(statement, tables, records_of(zip(names, map(result_type, results))), plan, columns)
+    return Analysis(
+        statement, tables, records_of(zip(names, map(result_type, results))), plan, columns, sql_columns
+    )
 
 
 def _bind(

@@ -67,13 +67,13 @@ def grouping_of(op: Query) -> Grouping | None:
         if "having" in last:
             last["where_clause"] = last.pop("having")
         unsure = (n for n in nodes([items, last]) if n.get("class") in ("SUBQUERY", "STAR", "LAMBDA"))
-        if not (parts.calls and parts.columns) or any(unsure) or _has_own_order(select):
+        if not (parts.calls and parts.columns) or any(unsure) or has_own_order(select):
             return None
         first: Node = {
             name: select[name] for name in ("cte_map", "from_table", "where_clause") if name in select
         }
         rows = {**blank, **first, "select_list": [{**e, "alias": name} for name, e in parts.columns.items()]}
-        texts = [_text(node, connection) for node in (rows, {**blank, **last, "select_list": items})]
+        texts = [text_of(node, connection) for node in (rows, {**blank, **last, "select_list": items})]
     return Grouping(texts[0], tuple(parts.keys.values()), parts.calls, texts[1])
 
 
@@ -90,7 +90,7 @@ class _Parts:
             return tree
         if tree.get("class") not in (None, "CONSTANT") and (name := self.keys.get(_meaning(tree))):
             return _reference(name)
-        if not _is_aggregate(tree):
+        if not is_aggregate(tree):
             return {key: self.replaced(value) for key, value in tree.items()}
         [argument] = [each["expression"] for each in tree.get("arguments", ())] or [None]
         columns = (part and self._column(part) for part in (argument, tree.get("filter")))
@@ -111,7 +111,7 @@ def _keys(select: Node, columns: set[str]) -> list[Node] | None:
     if len(select.get("group_sets", ())) > 1 or select.get("sample"):
         return None
     if select.get("aggregate_handling") == "FORCE_AGGREGATES":
-        keys = [item for item in items if not any(map(_is_aggregate, nodes(item)))]
+        keys = [item for item in items if not any(map(is_aggregate, nodes(item)))]
         return keys if all(any(n.get("class") == "COLUMN_REF" for n in nodes(key)) for key in keys) else None
     aliases = {item["alias"].lower(): item for item in items if item.get("alias")}
     beneath, keys = json.dumps([select.get("from_table"), select.get("cte_map")]).lower(), []
@@ -128,13 +128,13 @@ def _keys(select: Node, columns: set[str]) -> list[Node] | None:
     return keys if all(_meaning(aliases.get(name, key)) == _meaning(key) for name, key in named) else None
 
 
-def _is_aggregate(node: Node) -> bool:
+def is_aggregate(node: Node) -> bool:
     is_plain = not node.get("distinct") and not node.get("order_bys", {}).get("orders")
     is_known = node.get("class") == "FUNCTION" and node["function_name"].lower() in _AGGREGATES
     return is_known and is_plain and len(node.get("arguments", ())) <= 1
 
 
-def _has_own_order(select: Node) -> bool:
+def has_own_order(select: Node) -> bool:
     """Collations and enums compare otherwise than the text that stands for them."""
     return any(word in json.dumps(select).upper() for word in ('"COLLATE"', '"ENUM"'))
 
@@ -152,6 +152,6 @@ def _reference(name: str) -> Node:
     return {"class": "COLUMN_REF", "type": "COLUMN_REF", "column_names": [name]}
 
 
-def _text(select: Node, connection: Any) -> str:
+def text_of(select: Node, connection: Any) -> str:
     tree = json.dumps({"error": False, "statements": [{"node": select}]})
     return connection.execute(f"SELECT json_deserialize_sql({DUCKDB.text(tree)})").fetchall()[0][0]
