@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import bisect
 import functools
+import gc
 import zlib
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.core.concurrency import map_ahead
@@ -146,6 +147,18 @@ class FileIntake(Intake):
         if self._noted:
             takes.add({_NOTED + url: description for url, description in self._noted.items()})
         return takes.position
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """A listing and a progress hold no garbage, yet Python would search them again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def new_files(

@@ -135,9 +135,10 @@ class FileSource(ResumableSource):
         return isinstance(other, FileSource) and self.urls == other.urls
 
     def intake(self, env: JobEnvironment, progress: Progress) -> Intake:
-        from wayang_airflow.storage.files.only_new import new_files
+        from wayang_airflow.storage.files.only_new import collector_paused, new_files
 
-        intake = new_files(self._listed(env, progress), progress, self._on_changed, env)
+        with collector_paused():
+            intake = new_files(self._listed(env, progress), progress, self._on_changed, env)
         for file, original in () if progress.is_keyed else intake.copies():
             if self._has_rows(file, env):
                 env.warn(
