@@ -43,6 +43,10 @@ SAMPLES = {
         '{"n": null, "x": null, "s": null, "b": null, "o": null, "l": [null], "m": [null]}',
     ],
     "of mixed types": [generator.DOCUMENTS[0], '{"n": "1", "x": 1, "s": true, "b": 1.5, "l": [1.5]}'],
+    "among others": [
+        generator.DOCUMENTS[0],
+        '{"nn": 1, "n": 1, "ss": [], "s": "a", "o": {"n": 1, "sx": 1, "s": "a", "z": 1}}',
+    ],
     "in other orders": [
         generator.DOCUMENTS[0],
         '{"z": 1, "s": "a", "y": [], "x": 1.0, "n": 1}',
@@ -119,3 +123,24 @@ def test_a_parsed_document_may_have_several_readers(duckdb_plan):
     bought = duckdb_plan.load_collection(LINES).map(json.loads).filter(lambda e: e["id"] < 2)
     found = bought.map(lambda e: e["kind"]).union(bought.map(lambda e: e["user"]["city"])).collect()
     assert sorted(found) == ["Tromsø", "Tromsø", "buy", "view"]
+
+
+@pytest.mark.parametrize(
+    "line", ['{"a": ' + "[" * 60 + "]" * 60 + "}", json.dumps({f"k{n}": n for n in range(90)})]
+)
+def test_a_text_of_very_many_parts_stays_python(duckdb_plan, line):
+    keys = list(json.loads(line))
+    found = duckdb_plan.load_collection([line]).map(lambda text: sum(key in json.loads(text) for key in keys))
+    assert found.collect() == [len(keys)]
+    assert "so many parts" in entries_with_functions(duckdb_plan)[0]["note"]
+
+
+def test_other_keys_may_come_and_go_without_a_call_of_python(duckdb_plan, python_calls):
+    lines = ['{"i": [1], "id": 1, "idle": {"id": 2}, "kind": "a"}'] * 1000
+    lines += [
+        '{"é": 1, "id": 2, "x": null, "\\u00e9": 2, "kind": "b", "ids": [[]], "kin": 1, "": 0}',
+        '{"id":3,"kind":""}',
+    ]
+    found = duckdb_plan.load_collection(lines).map(json.loads).map(lambda d: (d["id"], d["kind"]))
+    assert set(found.collect()) == {(1, "a"), (2, "b"), (3, "")}
+    assert not python_calls

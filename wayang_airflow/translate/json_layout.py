@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import graphlib
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from itertools import pairwise
 from typing import Any
@@ -30,10 +30,13 @@ _SCALARS = {
     bool: ("BOOLEAN", "true|false"),
 }
 _ARROW_TYPES = {"BIGINT": pa.int64(), "DOUBLE": pa.float64(), "BOOLEAN": pa.bool_()}
-# An escape that stands for no character of ASCII's letters and digits.
-_HARMLESS_ESCAPE = r"\\(?:[^u]|u(?:[^0]|0[^0]|00[^0-7]))"
+# A character, or an escape, that no wanted key has.
+_NOT_PLAIN = r"""(?:[^\x00-\x7f]|\\(?:["\\/bfnrt]|u(?:[1-9a-fA-F]|0[1-9a-fA-F]|00[89a-fA-F])))"""
+_QUOTE = '"'
 _MOST_ORDERS = 8
 _SPARE_DEPTH = 2
+# Past about this size RE2's automaton outgrows its memory, and matching takes thirty times as long.
+_LONGEST_PATTERN, _LENGTH_OF_A_VALUE = 40_000, 500
 
 
 class JsonLayout:
@@ -84,13 +87,13 @@ class JsonLayout:
 
     def pattern(self) -> str:
         """In RE2's syntax, for the whole text."""
-        return f"{_SPACE}{self._object()}{_SPACE}"
+        return _kept_short(f"{_SPACE}{self._object()}{_SPACE}", self.size)
 
     def _value(self) -> str:
         if self.classes == [dict]:
             choices = [self._object()]
         elif self.classes == [list]:
-            item = self.item._value() + _SPACE
+            item = _kept_short(self.item._value() + _SPACE, 1)  # each level of lists doubles it
             choices = [rf"\[{_SPACE}(?:{item}(?:,{_SPACE}{item})*)?\]"]
         else:
             choices = [_SCALARS[cls][1] for cls in self.classes]
@@ -98,20 +101,31 @@ class JsonLayout:
 
     def _object(self) -> str:
         """The wanted keys come in an order that the samples have, which keeps each from repeating."""
-        sequences = list(dict.fromkeys(tuple(each) for each in self._objects))
-        others = [value for each in self._objects for key, value in each.items() if key not in self.members]
-        any_others = f"{_member(_other_key(self.members), _any_value(others))}*"
-        after_others = {b for keys in sequences for a, b in pairwise(keys) if a not in self.members}
+        # The other members, by the wanted key that they follow.
+        others: dict[str | None, list[tuple[str, Any]]] = defaultdict(list)
+        for each in self._objects:
+            last = None
+            for key, value in each.items():
+                if key in self.members:
+                    last = key
+                else:
+                    others[last].append((key, value))
+
+        def after(key: str | None) -> str:
+            return self._others(others[key], {key for key, _ in others[key]}) if key in others else ""
+
         patterns = {
-            key: any_others * (key in after_others)
-            + _member(f'"{re.escape(key)}"', member._value())
+            key: f"(?:{_member(re.escape(key) + _QUOTE, member._value())}{after(key)})"
             + "?" * member.may_be_missing
             for key, member in self.members.items()
             if member.samples
         }
-        orders = _orders([[key for key in keys if key in patterns] for keys in sequences], patterns)
-        looked_up = _one_of("".join(map(patterns.__getitem__, order)) for order in orders)
-        return rf"\{{{_SPACE}{looked_up}{any_others}\}}"
+        orders = _orders(([key for key in each if key in patterns] for each in self._objects), patterns)
+        wanted = _one_of("".join(map(patterns.__getitem__, order)) for order in orders)
+        return rf"\{{{_SPACE}{after(None)}{wanted}{self._others([], self.members)}\}}"
+
+    def _others(self, samples: Sequence[tuple[str, Any]], like: Collection[str]) -> str:
+        return f"(?:{_member(_other_key(self.members, like), _any_value([value for _, value in samples]))})*"
 
 
 def _arrow_type(structure: Any) -> pa.DataType:
@@ -122,13 +136,19 @@ def _arrow_type(structure: Any) -> pa.DataType:
     return _ARROW_TYPES.get(structure, pa.string())
 
 
+def _kept_short(pattern: str, values: int) -> str:
+    if len(pattern) + values * _LENGTH_OF_A_VALUE > _LONGEST_PATTERN:
+        raise Refusal("JSON of which so many parts are read that Python parses it faster")
+    return pattern
+
+
 def _one_of(choices: Iterable[str]) -> str:
     return f"(?:{'|'.join(choices)})"
 
 
 def _member(key: str, value: str) -> str:
     """The parser sees to it that commas are where they belong, but for one before a closing bracket."""
-    return f"(?:,?{_SPACE}{key}{_SPACE}:{_SPACE}{value}{_SPACE})"
+    return f',?{_SPACE}"{key}{_SPACE}:{_SPACE}{value}{_SPACE}'
 
 
 def _any_value(samples: Sequence[Any]) -> str:
@@ -143,26 +163,32 @@ def _any_value(samples: Sequence[Any]) -> str:
     return f"(?:{value})"
 
 
-def _other_key(keys: Collection[str]) -> str:
-    """A key that is none of these, however it is spelled."""
+def _other_key(wanted: Collection[str], like: Collection[str]) -> str:
+    """The rest of a key that is not a wanted one, however it is spelled.
 
-    def departing(endings: Collection[str]) -> str:
-        firsts = sorted({ending[0] for ending in endings if ending})
-        inner = (re.escape(c) + departing({each[1:] for each in endings if each[:1] == c}) for c in firsts)
-        return _one_of([rf'[^"\\{re.escape("".join(firsts))}]', *inner])
+    To stay short, it follows a wanted key only as far as one of the keys `like` does.
+    """
+    starts = {key[:length] for key in like for length in range(len(key) + 1)}
 
-    starts = {key[:length] for key in keys for length in range(len(key))}.difference(keys) or {""}
-    shorter = _one_of(map(re.escape, sorted(starts)))
-    return f'"(?:(?:{departing(keys)}|[^"\\\\]*{_HARMLESS_ESCAPE}){_REST_OF_TEXT}|{shorter}")'
+    def departing(start: str) -> str:
+        following = sorted({key[len(start) :][:1] for key in wanted if key.startswith(start)} - {""})
+        inner = (re.escape(c) + departing(start + c) for c in following if start + c in starts)
+        return _one_of([rf'[^"\\\x80-\x{{10ffff}}{re.escape("".join(following))}]', *inner])
+
+    shorter = sorted(s for s in {"", *starts}.difference(wanted) if any(key.startswith(s) for key in wanted))
+    ends = f'|{_one_of(map(re.escape, shorter))}"' if shorter else ""
+    return rf'(?:(?:{departing("")}|[^"\\]*{_NOT_PLAIN}){_REST_OF_TEXT}{ends})'
 
 
 def _orders(sequences: Iterable[Sequence[str]], keys: Collection[str]) -> list[list[str]]:
     """A few orders of all the keys, such that each sequence agrees with one."""
-    groups: list[list[tuple[str, str]]] = []
-    for pairs in dict.fromkeys(tuple(pairwise(sequence)) for sequence in sequences):
-        if (group := next((g for g in groups if _in_order(keys, [*g, *pairs]) is not None), None)) is None:
-            groups.append(group := [])
-        group += pairs
+    groups: list[dict[tuple[str, str], None]] = []
+    for sequence in sequences:
+        pairs = dict.fromkeys(pairwise(sequence))
+        agreeing = (g for g in groups if pairs.keys() <= g.keys() or _in_order(keys, g | pairs) is not None)
+        if (group := next(agreeing, None)) is None:
+            groups.append(group := {})
+        group |= pairs
         if len(groups) > _MOST_ORDERS:
             raise Refusal("JSON objects whose keys come in many different orders")
     return [_in_order(keys, group) or [] for group in groups]
