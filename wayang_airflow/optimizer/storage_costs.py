@@ -29,7 +29,7 @@ _NS_TO_CARRY = 30.0
 _MS_TO_OPEN, _MS_TO_CREATE = 0.5, 1.0
 _MS_TO_COMMIT = {"file": 1.0, "folder": 5.0, "table": 30.0}
 # A request takes the processor for a moment, and then waits.
-_MS_TO_SEND, _MS_TO_ANSWER = 0.5, 30.0
+_MS_TO_SEND, _MS_TO_ANSWER = 1.0, 30.0
 _REQUESTS_TO_CREATE, _ROUND_TRIPS_TO_COMMIT = 2, 8
 _ASSUMED_PARTITIONS = 30
 _STORED_SHARE = 0.3

@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from wayang_airflow.storage.stores import base, failures
+from wayang_airflow.storage.stores import failures
 
 
 @pytest.fixture(autouse=True)
@@ -29,12 +29,3 @@ def _only_loopback(monkeypatch, tmp_path):
 @pytest.fixture
 def short_pauses(monkeypatch):
     monkeypatch.setattr(failures, "_FIRST_PAUSE_SECONDS", 0.001)
-
-
-@pytest.fixture(params=["direct", "boto3"])
-def s3_client(request, monkeypatch):
-    """Clients are kept for each bucket and login, so none that an earlier test made may be found."""
-    monkeypatch.setattr(base, "_clients", {})
-    if request.param == "boto3":
-        monkeypatch.setenv("AWS_USE_FIPS_ENDPOINT", "false")
-    return request.param

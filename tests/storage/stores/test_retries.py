@@ -153,7 +153,7 @@ def test_a_leased_blob_is_not_taken_for_deleted(azure_bucket):
         store.delete(["f"])
 
 
-def test_s3_errors_within_a_200_and_a_conflict(s3_bucket, make_proxy, s3_client):
+def test_s3_errors_within_a_200_and_a_conflict(s3_bucket, make_proxy):
     proxy = make_proxy(s3_bucket.endpoint)
     store = s3_bucket.through(proxy.url).locate().store
     hit = proxy.fail(Reply(409, b"<Error><Code>ConditionalRequestConflict</Code></Error>"))

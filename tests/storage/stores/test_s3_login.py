@@ -48,7 +48,7 @@ def test_the_environments_keys_reach_a_worker(any_store, monkeypatch):
     assert "Credential=ambient/" in logins_seen(any_store)[0]
 
 
-def test_missing_and_expired_keys_are_refusals(any_store, s3_client):
+def test_missing_and_expired_keys_are_refusals(any_store):
     with pytest.raises(StorageError, match=r"access was denied \(Unable to locate credentials"):
         on_a_worker("s3://raw", "aws", extra={"endpoint_url": any_store.url}).get("a")
     any_store.rule = lambda request: Reply(400, b"<Error><Code>ExpiredToken</Code></Error>")
@@ -56,7 +56,7 @@ def test_missing_and_expired_keys_are_refusals(any_store, s3_client):
         on_a_worker("s3://raw", **aws_connection(any_store.url)).get("a")
 
 
-def test_a_bucket_in_another_region_is_followed(any_store, s3_client):
+def test_a_bucket_in_another_region_is_followed(any_store):
     any_store.fail(
         Reply(301, b"<Error><Code>PermanentRedirect</Code></Error>", {"x-amz-bucket-region": "eu-west-1"})
     )
@@ -65,7 +65,7 @@ def test_a_bucket_in_another_region_is_followed(any_store, s3_client):
     assert "/eu-west-1/" in logins_seen(any_store)[1]
 
 
-def test_unsigned(any_store, s3_client):
+def test_unsigned(any_store):
     extra = {"endpoint_url": any_store.url, "config_kwargs": {"signature_version": "unsigned"}}
     assert on_a_worker("s3://raw", "aws", extra=extra).get("a") == b"data"
     assert logins_seen(any_store) == [None]
@@ -140,17 +140,17 @@ def test_a_role_is_assumed_at_the_token_service_and_not_at_endpoint_url(
         on_a_worker("s3://raw", **connection)
 
 
-@pytest.mark.parametrize("kind", ["CA bundle", "token file"])
+@pytest.mark.parametrize("kind", ["CA bundle", "token"])
 def test_a_missing_login_file_is_not_taken_for_a_missing_object(any_store, tmp_path, kind):
     path, method = str(tmp_path / "none"), "assume_role_with_web_identity"
     role = {"role_arn": ROLE, "assume_role_method": method, f"{method}_federation": "file"}
     role |= {f"{method}_token_file": path, "service_config": {"sts": {"endpoint_url": any_store.url}}}
-    extra = role if kind == "token file" else {"verify": path}
-    with pytest.raises(ConfigurationError, match=f"Cannot read the {kind} {path}"):
+    extra = role if kind == "token" else {"verify": path}
+    with pytest.raises(ConfigurationError, match=f"Cannot read the {kind} file {path}"):
         on_a_worker("s3://raw", **aws_connection(any_store.url.replace("http", "https"), **extra)).get("a")
 
 
-def test_a_requester_agrees_to_pay_in_a_signed_header(any_store, s3_client):
+def test_a_requester_agrees_to_pay_in_a_signed_header(any_store):
     def rule(request):
         is_signed = "x-amz-request-payer" in request.headers["Authorization"]
         return (

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import functools
 import os
-import ssl
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from typing import IO, TYPE_CHECKING, Any
 
 from wayang_airflow.core import secrets
 from wayang_airflow.core.errors import StorageError
+from wayang_airflow.core.extras import require
 from wayang_airflow.storage.stores.base import Store
 from wayang_airflow.storage.stores.key_ranges import KeyRanges
 from wayang_airflow.storage.stores.locations import File
 from wayang_airflow.storage.stores.s3 import login
-from wayang_airflow.storage.stores.s3.client import S3Clients
 from wayang_airflow.storage.stores.urls import Url
 
 if TYPE_CHECKING:
     from wayang_airflow.core.connections import Connection
     from wayang_airflow.core.environment import JobEnvironment
+    from wayang_airflow.storage.stores.s3.client import S3Clients
 
 _ONE_REQUEST_BYTES = 16 << 20
 _DELETES_AT_ONCE = 1000
@@ -41,7 +41,7 @@ class S3Store(Store):
     longest_key = 1024
 
     def __init__(self, url: Url, settings: Mapping[str, Any] | None = None) -> None:
-        super().__init__(url, {**(settings or {}), "bucket": url.bucket})
+        super().__init__(url, settings)
         self.tidies_itself = self.bucket.endswith(_TABLE_BUCKET)
 
     @classmethod
@@ -57,7 +57,10 @@ class S3Store(Store):
         return cls(url, login.from_properties(properties, base.settings if base else {}))
 
     def _make_client(self) -> S3Clients:
-        return S3Clients(self.settings, self.bucket)
+        require("boto3", "s3", "Reaching s3://")
+        from wayang_airflow.storage.stores.s3.client import S3Clients
+
+        return S3Clients(self.settings)
 
     @property
     def _s3(self) -> Any:
@@ -68,7 +71,7 @@ class S3Store(Store):
         return {**self.__dict__, "settings": login.with_environment(self.settings, os.environ)}
 
     def iceberg_properties(self) -> dict[str, str]:
-        keys = self._retry("reach", "", lambda: self.client.current_keys()) or (None,) * 3
+        keys = self._retry("reach", "", lambda: self.client.current_keys())
         for secret in keys[1:]:
             secrets.remember(secret)
         endpoint = login.with_environment(self.settings, os.environ).get("endpoint")
@@ -120,14 +123,13 @@ class S3Store(Store):
         if size <= _ONE_REQUEST_BYTES:
             self._s3.put_object(Bucket=self.bucket, Key=key, Body=content.read())
         else:
-            from wayang_airflow.storage.stores.s3.sdk import TRANSFER
-
-            self.client.sdk.upload_fileobj(_Unclosed(content), self.bucket, key, Config=TRANSFER)
+            client = self.client
+            client.for_parts.upload_fileobj(_Unclosed(content), self.bucket, key, Config=client.transfer)
 
     def _create(self, key: str, data: bytes) -> bool:
         try:
             self._s3.put_object(Bucket=self.bucket, Key=key, Body=data, IfNoneMatch="*")
-        except Exception as error:
+        except self._s3.exceptions.ClientError as error:
             if _answer(error)[0] != 412:
                 raise
             return False
@@ -137,12 +139,10 @@ class S3Store(Store):
         origin = {"Bucket": self.bucket, "Key": source}
         try:
             self._s3.copy_object(Bucket=self.bucket, Key=target, CopySource=origin)
-        except Exception as error:
+        except self._s3.exceptions.ClientError as error:
             if _answer(error)[1] not in ("InvalidRequest", "EntityTooLarge"):  # over 5 GB
                 raise
-            from wayang_airflow.storage.stores.s3.sdk import TRANSFER
-
-            self.client.sdk.copy(origin, self.bucket, target, Config=TRANSFER)
+            self.client.for_parts.copy(origin, self.bucket, target, Config=self.client.transfer)
 
     def _delete(self, key: str) -> None:
         self._s3.delete_object(Bucket=self.bucket, Key=key)
@@ -177,10 +177,7 @@ class S3Store(Store):
         from urllib3.exceptions import HTTPError
 
         broken = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError)
-        is_distrusted = isinstance(error, exceptions.SSLError) or any(
-            isinstance(cause, ssl.SSLCertVerificationError) for cause in error.args
-        )
-        return not is_distrusted and (
+        return not isinstance(error, exceptions.SSLError) and (
             super()._is_passing(error)
             or isinstance(error, (*broken, HTTPError, exceptions.FlexibleChecksumError))
         )
