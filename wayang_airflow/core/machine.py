@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from wayang_airflow.core.configuration import Configuration
@@ -12,6 +16,7 @@ from wayang_airflow.core.properties import local
 _CGROUP = Path("/sys/fs/cgroup")
 # The rest is for Python, Airflow and the task's neighbours.
 _MEMORY_SHARE = 0.5
+_SET_THP_DISABLE, _GET_THP_DISABLE = 41, 42
 
 
 def job_threads(configuration: Configuration) -> int:
@@ -35,6 +40,18 @@ def available_memory(cgroup: Path = _CGROUP) -> int:
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     limits = _numbers(cgroup / "memory.max") + _numbers(cgroup / "memory/memory.limit_in_bytes")
     return min([physical, *limits])
+
+
+@contextmanager
+def small_pages() -> Iterator[None]:
+    """Arrow's allocator asks Linux for huge pages, which hold a fifth more memory and are slow to get in a
+    virtual machine: there they add up to a third to a write. The process's setting is put back afterwards.
+    """
+    with ExitStack() as stack:
+        if sys.platform == "linux" and (prctl := ctypes.CDLL(None).prctl)(_GET_THP_DISABLE, 0, 0, 0, 0) == 0:
+            prctl(_SET_THP_DISABLE, 1, 0, 0, 0)
+            stack.callback(prctl, _SET_THP_DISABLE, 0, 0, 0, 0)
+        yield
 
 
 def _numbers(path: Path) -> list[int]:
