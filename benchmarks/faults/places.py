@@ -50,8 +50,8 @@ class ObjectStore:
 
         name = self._bucket.name
         if self._bucket.kind == "s3":
-            with contextlib.suppress(self._client.sdk.exceptions.NoSuchKey):
-                return self._client.sdk.get_object(Bucket=name, Key=key)["Body"].read()
+            with contextlib.suppress(self._client.s3.exceptions.NoSuchKey):
+                return self._client.s3.get_object(Bucket=name, Key=key)["Body"].read()
             return None
         with contextlib.suppress(ResourceNotFoundError, NotFound):
             if self._bucket.kind == "azure":
@@ -62,7 +62,7 @@ class ObjectStore:
     def keys(self, folder: str) -> list[str]:
         name, prefix = self._bucket.name, folder + "/"
         if self._bucket.kind == "s3":
-            pages = self._client.sdk.get_paginator("list_objects_v2").paginate(Bucket=name, Prefix=prefix)
+            pages = self._client.s3.get_paginator("list_objects_v2").paginate(Bucket=name, Prefix=prefix)
             return [item["Key"] for page in pages for item in page.get("Contents", ())]
         if self._bucket.kind == "azure":
             return [*self._client.get_container_client(name).list_blob_names(name_starts_with=prefix)]

@@ -94,7 +94,7 @@ def new_bucket(kind, endpoint, name=None, connection=None):
     bucket = Bucket(name, f"{scheme}://lake@{name}", endpoint, connections)
     client = bucket.locate().store.client
     if kind == "s3":
-        client.sdk.create_bucket(Bucket=name)
+        client.s3.create_bucket(Bucket=name)
     elif kind == "azure":
         client.create_container(name)
     else:
