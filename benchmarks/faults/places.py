@@ -107,6 +107,8 @@ class _Relay(socketserver.BaseRequestHandler):
                     if self.is_dropping:
                         replies.join(0.5)
                         break
+            # Also after a killed client's reset: while a thread reads the line, closing alone leaves it open.
+            with contextlib.suppress(OSError):
                 database.shutdown(socket.SHUT_RDWR)
 
     def _replies(self, database: socket.socket) -> None:
