@@ -19,6 +19,7 @@ BENCHMARKS = (
     "refresh",
     "refresh.tpch",
     "merge",
+    "reruns",
     "commits",
     "only_new",
     "choices",
