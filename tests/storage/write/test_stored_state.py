@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 from tests.storage.write.targets import on
-from wayang_airflow import StorageError
+from wayang_airflow import StorageError, col
 from wayang_airflow.core.connections import Connections
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.storage.tables.changes import changes_since
@@ -109,3 +109,18 @@ def test_the_progress_of_only_new_goes_on(attempt, target, tmp_path, monkeypatch
     rows(attempt(), 50).write_delta_table("delta")
     assert [target.write(new)["rows"] for new in take_new(attempt("next"))] == [1, 1]
     assert target.column("id") == [*range(20), 50, 99, 100, 101]
+
+
+@on("sqlite")
+def test_lower_bounds_and_the_names_of_progress_are_still_known(attempt, target, tmp_path, monkeypatch):
+    """One run took inbox/taken.json, and "run" appended the ids 1 and 2 with `id > 0`."""
+    monkeypatch.chdir(tmp_path)
+    Path("inbox").mkdir()
+    Path("inbox/taken.json").write_text('{"id": 100}')
+    target.database.execute((SAMPLES.parent / "bounds-and-names.sql").read_text(encoding="utf-8"))
+    with pytest.raises(StorageError, match="would add them again"):
+        target.write(attempt("next").read_json("/proc/self/cwd/inbox/*.json", only_new=True))
+    with pytest.raises(StorageError, match="lower bound"):
+        target.write(rows(attempt("run"), 3).filter(col("id") > 2))
+    target.write(rows(attempt("run"), 3).filter(col("id") > 0))
+    assert target.column("id") == [3, 100]

@@ -141,7 +141,7 @@ class TargetWrite(PendingWrite):
                 columns=tuple(self._columns.names),
                 digest=self._tally.digest,
                 inputs=() if riders.taken else reads.activity(env).input_sample(),
-                lower_bounds=0 if riders.taken else riders.lower_bounds,
+                lower_bounds=None if riders.taken else riders.lower_bounds,
             )
         if self._mode.name == "overwrite_partitions":
             new = replace(new, partitions=tuple(sorted(target.staged_partitions())))

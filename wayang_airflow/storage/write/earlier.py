@@ -97,11 +97,8 @@ class EarlierWrites:
         is_emptying = self.mode.allow_empty and not self.new.rows
         if self._activity.misses_any(entry.inputs) and not (is_emptying or self._brings_again(entry)):
             return self.refusal([entry], "from files that this attempt no longer finds. These rows differ.")
-        if (
-            self.new.rows
-            and self.new.lower_bounds not in (0, entry.lower_bounds)
-            and not self._overlaps(entry)
-        ):
+        has_moved = self.new.lower_bounds and entry.lower_bounds not in (None, self.new.lower_bounds)
+        if has_moved and self.new.rows and not self._overlaps(entry):
             why = "and these are all others, from above another lower bound, as after a watermark."
             return self.refusal([entry], why)
         return None

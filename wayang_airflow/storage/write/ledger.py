@@ -52,8 +52,8 @@ class Entry:
     depends_on_output: bool = False
     #: As `Activity.input_sample` gives them.
     inputs: tuple[Sequence[int], ...] = ()
-    #: As in Riders.
-    lower_bounds: int = 0
+    #: As in Riders. None where it was not recorded.
+    lower_bounds: int | None = None
     #: Those that it overwrote.
     partitions: tuple[str, ...] = ()
     #: How often the target had been found empty.

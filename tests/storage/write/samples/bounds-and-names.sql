@@ -1,0 +1,24 @@
+BEGIN TRANSACTION;
+CREATE TABLE "t" ("id" INTEGER);
+INSERT INTO "t" VALUES(100);
+INSERT INTO "t" VALUES(1);
+INSERT INTO "t" VALUES(2);
+CREATE TABLE "wayang_commits" (
+    version integer NOT NULL,
+    target text NOT NULL,
+    run_key text NOT NULL,
+    write_id text NOT NULL,
+    attempt text NOT NULL,
+    row_count bigint NOT NULL,
+    fingerprint text NOT NULL,
+    overwritten integer NOT NULL,
+    written_at text NOT NULL,
+    PRIMARY KEY (target, run_key, write_id)
+);
+INSERT INTO "wayang_commits" VALUES(2,'t','progress.5b19aed5589d20a5.0','','',0,'H4sIAAAAAAAAAxXKSQqFMAwA0LtkXc1PrTH1KuLCoYIDrVgnEO/+8a3fA6fb4hg8lFrB2SyHg7J6ANctdBjdMmB39Tj6Nty4N7Pz6RS/XREpoMKKiGZik7GxLJkkRKAMcf7TYo3Ub/3+AVUy4yVkAAAA',0,'2027-01-02T09:36:56+00:00');
+INSERT INTO "wayang_commits" VALUES(2,'t','progress.names','','',0,'H4sIAAAAAAAAA6tWKkstKs7Mz1OyMtJRKkvMKU1VsopW0i8oyk/WL07NSdNPLk/Rz8xLyq9Qiq0FACdrKUAuAAAA',0,'2027-01-02T09:36:56+00:00');
+INSERT INTO "wayang_commits" VALUES(2,'t','progress.5b19aed5589d20a5','','',0,'H4sIAAAAAAAAAx2MwQqEIBRF/+WuBW0aaPJXhhbmU5B5aWjWQPTvSavLgXPuid3lElKEfgnshquDPhHN0hZyzcnK4thLe5AMcU5/CGym/KBjZRbItaXoaaC5H0h9/Ni9lSc1+iauqYTtOf8q0U0CNnFdYmmMQJiu6wYb+l0dgAAAAA==',0,'2027-01-02T09:36:56+00:00');
+INSERT INTO "wayang_commits" VALUES(2,'t','era','','',0,'H4sIAAAAAAAAA6tWKkstKs7Mz1OyMtJRKkvMKU1VsjKsBQCSR9xnFwAAAA==',0,'2027-01-02T09:36:56+00:00');
+INSERT INTO "wayang_commits" VALUES(2,'t','runs.3d','','',0,'H4sIAAAAAAAAA3WPzW6DMBCE32XPVmWDDTZSHyHH9hLlsODlpyU4sg2JhHj3bnLppb3tar7RzOywUUxTWKApBGw4rwTNeYfJQwOoCkXO1oVxPQiIK1NQ+tq3Ze2l7Z3SsvfyJWLOdL1lBpTtK8LS1MrojrxpVVk/3eGeoFECujCv14Xv8zPlIsBPAyV27r9MWPM8LVxFW2OrSlntSm0rq6WyAuiBHfN/ajGsw/iP1s8BMwfvxyFgxDQSP2DjEOPX59Z+nN65J0V81cz4Tbx3h1sMQ6SU3niJQx5krPOFRAONPI7L8QMAAeP2QwEAAA==',0,'2027-01-02T09:36:56+00:00');
+INSERT INTO "wayang_commits" VALUES(2,'t','runs.ac','','',0,'H4sIAAAAAAAAA3WOMW+DMBCF/8vNDGcbg0HKHrG0SocOUVQZOAdHDq4Ah0qI/95Lly7tdO/0vqf3NnjQNPs4Qi0zeNiQCOrzBr6HGkrT9tLoPKdWQQZTYgps11qptZAC0RlsdeE6Nu2y0P1zYUAYV5BVuhJI2mlVCHTPdFznn5IuhnQfWZ+fLZcMen+lmZPbLxPTEvzIU6qyFLnSCvmWpTFK5RnQl+2Y/9ObYroO/3guRLtw8bbvGQx2HogfaAjj61HeTi9vTTgdfTOG97geDrw5xJWmjzamsWcyF2hQo8SKJ0wWarFf9m+tuCT9QQEAAA==',0,'2027-01-02T09:36:57+00:00');
+COMMIT;
