@@ -104,7 +104,7 @@ def test_a_dataset_becomes_an_rdd_of_records(make_plan):
 
 def test_shared_data_is_computed_once_cached_and_released(spark_plan, spark_engine, spark_session, tmp_path):
     before = held_by(spark_session)
-    shared = spark_plan.load_collection(ORDERS).map(lambda r: Record(id=r.id, tag=os.urandom(8)))
+    shared = spark_plan.load_collection(ORDERS).map(opaque(lambda r: Record(id=r.id, tag=os.urandom(8))))
     shared = shared.with_record_type(RecordType(id=int, tag=bytes))
     for name in "ab":
         shared.write_to(ParquetSink(tmp_path / name))
