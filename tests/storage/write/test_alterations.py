@@ -143,7 +143,8 @@ def test_a_new_column_with_no_type_is_added_once_it_has_one(target, attempt, opt
 
 
 @on("delta")
-def test_a_delta_tables_target_file_size_is_followed(target, plan):
+def test_a_delta_tables_target_file_size_is_followed(target, attempt):
+    plan = attempt()  # on Spark, each task writes a file
     for size, merged in (("1kb", 0), ("1048576", 4)):
         for _ in range(2):
             target.write(rows(plan, n=[*range(500)]), properties={"delta.targetFileSize": size})
@@ -169,7 +170,8 @@ def test_an_iceberg_tables_own_order_is_followed(target, plan):
 
 
 @on("iceberg")
-def test_a_file_names_no_order_that_is_not_the_tables(target, plan):
+def test_a_file_names_no_order_that_is_not_the_tables(target, attempt):
+    plan = attempt()
     target.write(rows(plan, x=[0.0]))
     target.write(rows(plan, x=[1.0, None, float("nan"), 2.0]), sort_by="x desc")
     assert {task.file.sort_order_id for task in target.load().scan().plan_files()} == {None}
