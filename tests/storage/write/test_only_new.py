@@ -113,7 +113,7 @@ def test_a_rerun_replaces_a_file_of_another_name_if_it_is_told_to(
     if is_taken_meanwhile:
         load("day 3")
     assert load("day 1") == 0
-    assert 'on_rerun="replace" removes those rows' in caplog.text
+    assert any('on_rerun="replace" removes those rows' in message for message in caplog.messages)
     for on_rerun in ("replace", "replace", "auto"):
         load("day 1", on_rerun=on_rerun)
         assert target.column("id") == [2, 10]
