@@ -12,7 +12,7 @@ import statistics
 import unicodedata
 import uuid
 import zlib
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from urllib.parse import parse_qs, urlparse, urlsplit
 from zoneinfo import ZoneInfo
@@ -172,3 +172,13 @@ def test_its_fingerprint_is_the_same_each_time_that_it_is_translated():
         return urlparse(url).netloc.center(9)
 
     assert digest_of(host) == digest_of(host) != digest_of(lambda url: urlparse(url).netloc.center(8))
+
+
+def test_a_call_within_arithmetic_that_may_overflow(make_plan):
+    def later(r):
+        return r.at + timedelta(hours=len(parse_qs("").get("a", ["a", "b"])))
+
+    plan = make_plan("local", properties={"wayang.core.channels": "local.arrow"})
+    assert sorted(plan.load_collection(ROWS).map(later).collect()) == sorted(map(later, ROWS))
+    assert ran_in_engine(plan)
+    assert not plan.explanations[-1].to_dict()["warnings"]
