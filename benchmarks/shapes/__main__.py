@@ -29,10 +29,10 @@ def generate(folder: Path, rows: int) -> None:
 
 
 def totals(target: Path) -> list[object]:
-    """The columns, the number of rows, and the sum of each column of numbers."""
+    """The columns, the number of rows, and each column's sum of absolute values, which cannot cancel out."""
     rows = duckdb.read_parquet(str(target if target.is_file() else target / "*.parquet"))
     numbers = [name for name, type in zip(rows.columns, rows.types) if type in ("BIGINT", "DOUBLE")]
-    sums = [f'sum("{name}"::DOUBLE)' for name in numbers]
+    sums = [f'sum(abs("{name}"::DOUBLE))' for name in numbers]
     return [rows.columns, *rows.aggregate(", ".join(["count(*)", *sums])).fetchall()[0]]
 
 

@@ -31,9 +31,9 @@ if TYPE_CHECKING:
 # The rest of the cap is for the batches on their way in and out, which DuckDB does not count.
 _MEMORY_SHARE = 0.7
 # What Python, its libraries and their allocators take comes off that share, as far as DuckDB can spare it.
-_PROCESS_BYTES, _LEAST_BYTES = 225_000_000, 100_000_000
+_PROCESS_BYTES, _LEAST_BYTES = 100_000_000, 250_000_000
 # With less, a thread may find no room for the blocks that it must hold while it spills.
-_BYTES_A_THREAD = 100_000_000
+_BYTES_A_THREAD = 128_000_000
 # DuckDB binds a query twice, and with its cache parses each footer once. Many footers would crowd out data.
 _MOST_CACHED_FOOTERS = 32
 _ABOUT_A_VALUE = ("Conversion Error", "Out of Range Error", "Not implemented Error: Unknown TimeZone")
