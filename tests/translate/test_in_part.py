@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import difflib
 import hashlib
 import html
 import ipaddress
@@ -182,3 +183,10 @@ def test_a_call_within_arithmetic_that_may_overflow(make_plan):
     assert sorted(plan.load_collection(ROWS).map(later).collect()) == sorted(map(later, ROWS))
     assert ran_in_engine(plan)
     assert not plan.explanations[-1].to_dict()["warnings"]
+
+
+def test_a_slow_library_call_stays_python_so_that_it_can_be_timed(make_plan):
+    plan = make_plan()
+    alike = plan.load_collection(ROWS).map(lambda r: difflib.SequenceMatcher(None, r.text, "a").ratio())
+    assert max(alike.collect()) == 0.5
+    assert "translated in part" not in str(plan.explanations[-1])

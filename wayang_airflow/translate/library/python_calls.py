@@ -49,7 +49,6 @@ _FUNCTIONS = {
     "collections": "Counter",
     "dateutil.parser": "isoparse",
     "dateutil.relativedelta": "relativedelta",
-    "difflib": "SequenceMatcher get_close_matches",
     "email.utils": "parseaddr parsedate_to_datetime",
     "fnmatch": "fnmatch fnmatchcase",
     "hashlib": "blake2b blake2s sha224 sha384 sha3_256 sha3_512 sha512",
@@ -82,11 +81,10 @@ _IMMUTABLE = {
     "zoneinfo": "ZoneInfo",
 }
 #: Of any other object, only these methods are called.
-_READING_METHODS = ("count", "digest", "get", "hexdigest", "index", "most_common", "ratio")
+_READING_METHODS = ("count", "digest", "get", "hexdigest", "index", "most_common")
 _MUTABLE = {
     "builtins": "dict list",
     "collections": "Counter",
-    "difflib": "SequenceMatcher",
     "numpy": "float64 int64",
     "pathlib": "PosixPath",
     "hmac": "HMAC",
