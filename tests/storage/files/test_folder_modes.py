@@ -1,9 +1,21 @@
 """What only folders and files do in each mode."""
 
+import os
+
 import pytest
 
 from tests.support.spark import may_leave_files
-from wayang_airflow import DataError, FunctionError, ParquetSink, PlanError, Record, StorageError, col
+from wayang_airflow import (
+    DataError,
+    FunctionError,
+    ParquetSink,
+    PlanError,
+    Record,
+    StorageError,
+    WayangError,
+    col,
+)
+from wayang_airflow.storage.files.targets.folder import FolderTarget
 
 
 @pytest.fixture
@@ -236,3 +248,16 @@ def test_a_rerun_finds_its_rows_in_another_tools_file_that_lacks_a_new_column(at
     (folder / "all.csv").write_text("id\n1\n2\n")
     attempt("run").load_collection([Record(id=3, new="x")]).write_csv(folder, mode="append")
     assert sorted(row.id for row in local.read_csv(folder).collect()) == [2, 3]
+
+
+def test_a_rerun_removes_the_draft_of_a_killed_commit(attempt, folder, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(WayangError, match="division"):
+        patch.setattr(FolderTarget, "commit", lambda _: 1 / 0)
+        patch.setattr(FolderTarget, "abort", lambda _: None)
+        write(attempt("run"), folder, [1])
+    draft = folder / "_wayang/state/.root-1.abc.draft"
+    draft.parent.mkdir(exist_ok=True)
+    draft.touch()
+    os.utime(draft, (1, 1))
+    write(attempt("run"), folder, [1])
+    assert not draft.exists()
