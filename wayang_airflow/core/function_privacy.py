@@ -59,14 +59,14 @@ def _hidden(text: str, error: BaseException, elements: Iterable[Any], strictly: 
     values = {value for value in itertools.islice(_values(list(elements)), _MOST_VALUES) if value in text}
     if text in written - values:
         return text
-    data = _words(value for value in values if re.search(rf"(?<!\w){re.escape(value)}(?!\w)", text))
-    known = (_words(written) | _PYTHONS_WORDS) - data
+    data = privacy.words(value for value in values if re.search(rf"(?<!\w){re.escape(value)}(?!\w)", text))
+    known = (privacy.words(written) | _PYTHONS_WORDS) - data
     # A library quotes its values. The user's own message may have them anywhere.
     strictly = strictly or (raiser is not None and is_users_file(raiser))
     is_spelled_as_value = privacy.spelled_as_value([quoted.span() for quoted in _REPR.finditer(text)])
 
     def is_hidden(word: re.Match[str]) -> bool:
-        parts = _words([word[0]])
+        parts = privacy.words([word[0]])
         return not parts <= known and (strictly or is_spelled_as_value(word) or bool(parts & data))
 
     return privacy.hide_words(text, is_hidden)
@@ -109,10 +109,6 @@ def _values(element: Any, depth: int = 0) -> Iterator[str]:
         )
         for value in inner.values() if isinstance(inner, Mapping) else inner:
             yield from _values(value, depth + 1)
-
-
-def _words(texts: Iterable[str]) -> set[str]:
-    return {word for text in texts for word in re.findall(r"\w+", text)}
 
 
 class _Unquoted(str):

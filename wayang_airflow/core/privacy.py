@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from wayang_airflow.core.errors import DataError, WayangError
@@ -45,6 +45,10 @@ def _masked(character: str) -> str:
     if character.isdigit():
         return "9"
     return character if character.isascii() and character.isprintable() and not character.isalpha() else "a"
+
+
+def words(texts: Iterable[str]) -> set[str]:
+    return {word for text in texts for word in re.findall(r"\w+", text)}
 
 
 def hide_words(text: str, is_hidden: Callable[[re.Match[str]], bool]) -> str:

@@ -183,7 +183,7 @@ class PostgresSession:
         said = message.partition(" DETAIL: ")[0].rstrip(".") + "." if is_about_data else message
         if raiser is not None:
             written = self._words_of(raiser[1])
-            said = privacy.hide_words(said, lambda word: not {*re.findall(r"\w+", word[0])} <= written)
+            said = privacy.hide_words(said, lambda word: not privacy.words([word[0]]) <= written)
         elif state[:2] in ("22", "P0"):
             said = privacy.without_values(said)
         text = f"PostgreSQL at {self.address.place} failed while {self.doing}: {said}"
@@ -201,7 +201,7 @@ class PostgresSession:
         name = text_literal(function.rpartition(".")[2].strip('"'))
         with closing(PostgresSession(self.address, self._cancellation, self.doing)) as other:
             sources = other.rows(f"SELECT prosrc FROM pg_proc WHERE proname = {name}")
-        return {word for (source,) in sources for word in re.findall(r"\w+", source)}
+        return privacy.words(source for (source,) in sources)
 
 
 def _reader_of(stream: Any) -> Any:

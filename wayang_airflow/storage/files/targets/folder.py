@@ -336,15 +336,16 @@ class FolderTarget(Target):
         return self._moves_of(staged, layout)
 
     def _remove_staged(self, files: Sequence[File], earlier_attempts_too: bool) -> None:
-        found = (file for file in files if self._identity.supersedes(RunIdentity.parse(file.key)))
-        dead = list(found) if earlier_attempts_too else []
-        if dead and not self._store.remote:
-            # A kill within the commit leaves a draft of the state, which is not named after its run.
-            drafts, started = (
-                self._store.list(f"{self._folder.prefix}{FOLDER}/."),
-                self._env.attempt.started_ns,
-            )
-            dead += [file for file in drafts if file.modified and file.modified * 1e9 < started]
-        self._store.delete([file.key for file in (*dead, *(f for f in files if self.write_id in f.key))])
+        going = [file for file in files if self.write_id in file.key]
+        earlier = [file for file in files if self._identity.supersedes(RunIdentity.parse(file.key))]
+        if earlier and earlier_attempts_too:
+            going += [*earlier, *self._old_drafts()]
+        self._store.delete(file.key for file in going)
         within = min(self._existing_folder, self._folder.prefix, key=len)
         self._store.remove_empty_folders([self._staging], within=within)
+
+    def _old_drafts(self) -> list[File]:
+        """A kill within a commit to disk leaves a draft of the state, which is not named after its run."""
+        drafts = () if self._store.remote else self._store.list(f"{self._folder.prefix}{FOLDER}/.")
+        started = self._env.attempt.started_ns
+        return [file for file in drafts if file.modified and file.modified * 1e9 < started]
