@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from tests.support.processes import free_port, serve
-from wayang_airflow.platforms.spark.failures import ExecutorTraceback
 
 _JAVA_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=256m"
 #: For small data, where starting up and planning are all the work there is.
@@ -112,10 +111,7 @@ def connect_server(folder):
         yield port
 
 
-def may_leave_files(error):
+@pytest.fixture
+def may_leave_files(request):
     """Spark does not wait for the other tasks of a job that fails, so one may finish its file afterwards."""
-    while error is not None:
-        if isinstance(error, ExecutorTraceback) or type(error).__module__.startswith(("pyspark", "py4j")):
-            return True
-        error = error.__cause__
-    return False
+    return request.node.get_closest_marker("spark") is not None

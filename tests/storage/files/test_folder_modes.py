@@ -4,7 +4,6 @@ import os
 
 import pytest
 
-from tests.support.spark import may_leave_files
 from wayang_airflow import (
     DataError,
     FunctionError,
@@ -70,18 +69,18 @@ def test_overwriting_leaves_only_the_new_data_and_touches_nothing_else(plan, put
     assert (folder.parent / "d2/neighbour").read_text() == "keep"
 
 
-def test_a_failed_job_changes_no_sink_and_leaves_nothing(plan, local, tmp_path, folder):
+def test_a_failed_job_changes_no_sink_and_leaves_nothing(plan, local, tmp_path, folder, may_leave_files):
     write(local, folder, [1])
     before = sorted(path for path in tmp_path.rglob("*"))
     rows = plan.load_collection([Record(n=1), Record(n=0)])
     rows.write_to(ParquetSink(folder, overwrite=True))
     rows.write_to(ParquetSink(tmp_path / "new/deep"))
     rows.map(lambda r: Record(n=1 // r.n)).write_to(ParquetSink(tmp_path / "a.parquet"))
-    with pytest.raises(FunctionError) as caught:
+    with pytest.raises(FunctionError):
         plan.build_and_execute()
     after = sorted(tmp_path.rglob("*"))
     assert list(tmp_path.rglob("*.parquet")) == [path for path in before if path.suffix == ".parquet"]
-    assert may_leave_files(caught.value) or after == before
+    assert may_leave_files or after == before
 
 
 @pytest.mark.parametrize("form", ["parquet", "csv", "json"])

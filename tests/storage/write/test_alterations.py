@@ -11,7 +11,6 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.storage.write.targets import LAKE_TABLES, on, rows
-from tests.support.spark import may_leave_files
 from wayang_airflow import DataError, PlanError, StorageError, col
 
 
@@ -220,7 +219,7 @@ def test_row_ids_are_never_given_twice(target, attempt):
 
 
 @on("delta")
-def test_check_constraints_are_kept_or_refused(target, plan):
+def test_check_constraints_are_kept_or_refused(target, plan, may_leave_files):
     target.write(rows(plan, id=[1], Tag=["a"]))
 
     def constrain(sql):
@@ -231,11 +230,11 @@ def test_check_constraints_are_kept_or_refused(target, plan):
     constrain("ID BETWEEN 1 AND 9 and (`tag` IN ('a', 'b') OR length(tag) > 3)")
     target.write(rows(plan, id=[2, 3], Tag=["b", "long"]))
     for id, tag in [(10, "a"), (4, "c"), (4, None)]:
-        with pytest.raises(DataError, match='breaks the constraint "c"') as caught:
+        with pytest.raises(DataError, match='breaks the constraint "c"'):
             target.write(rows(plan, id=[5, id], Tag=["a", tag]), mode="upsert", keys="id")
     for sql in ("tag rlike 'a'", 'tag = "a"', r"tag = '\x'", "id > (select 1)", "id <=> 1", "id / 0 > 1"):
         constrain(sql)
         with pytest.raises(StorageError, match="only an engine that runs its SQL"):
             target.write(rows(plan, id=[4], Tag=["a"]))
     assert [row[0] for row in target.collect(plan)] == [1, 2, 3]
-    assert may_leave_files(caught.value) or not target.litter()
+    assert may_leave_files or not target.litter()

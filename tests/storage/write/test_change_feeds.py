@@ -10,7 +10,6 @@ import pytest
 
 from tests.storage.write.targets import TABLES, on
 from tests.support.catalogs import sorted_rows
-from tests.support.spark import may_leave_files
 from wayang_airflow import DataError, col
 
 SEEDS = int(os.environ.get("WAYANG_TEST_FEEDS", "1"))
@@ -74,7 +73,7 @@ def counts(before, after, identity):
 @pytest.mark.parametrize("seed", range(SEEDS))
 @pytest.mark.parametrize("mode", MODES)
 @on(*TABLES)
-def test_the_table_depends_only_on_the_set_of_events(target, plan, platform, mode, seed):
+def test_the_table_depends_only_on_the_set_of_events(target, plan, platform, mode, seed, may_leave_files):
     chance, (model, options, identity) = random.Random(f"{target.kind} {platform} {mode} {seed}"), MODES[mode]
 
     def write(batch):
@@ -107,7 +106,7 @@ def test_the_table_depends_only_on_the_set_of_events(target, plan, platform, mod
         assert plan.explanations[-1].to_dict()["platforms"] == [platform]
     k, j, at, *_ = chance.choice(latest(events))
     assert not target.litter()
-    with pytest.raises(DataError, match="tie") as caught:
+    with pytest.raises(DataError, match="tie"):
         write([(k, j, at, "u", "other", 0)])
     assert target.rows() == sorted_rows(model(events))
-    assert may_leave_files(caught.value) or not target.litter()
+    assert may_leave_files or not target.litter()

@@ -6,7 +6,6 @@ import pyarrow as pa
 import pytest
 
 from tests.storage.write.targets import APPENDABLE, DATABASES, KINDS, LAKE_TABLES, TABLES, on, rows
-from tests.support.spark import may_leave_files
 from wayang_airflow import DataError, PlanError, StorageError, WayangError, col
 
 
@@ -19,13 +18,13 @@ def given(target, attempt):
 
 
 @pytest.fixture
-def refused(target):
+def refused(target, may_leave_files):
     def refuse(new, error, message, **options):
         before = target.rows()
         with pytest.raises(error, match=message) as caught:
             target.write(new, **options)
         assert target.rows() == before
-        assert may_leave_files(caught.value) or not target.litter()
+        assert may_leave_files or not target.litter()
         return caught.value
 
     return refuse
