@@ -36,7 +36,7 @@ class Configuration:
                 f"Properties must be a dict, not {type(properties).__name__}. "
                 "To read a file, use Configuration.load(path)."
             )
-        for key, value in properties.items() if properties else ():
+        for key, value in (properties or {}).items():
             self.set_property(key, value)
 
     @classmethod

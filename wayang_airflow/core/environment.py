@@ -76,8 +76,9 @@ class Attempt:
             yield
         finally:
             self.at_success = None
-        for action in () if self.has_failed_job else pending.values():
-            action()
+        if not self.has_failed_job:
+            for action in pending.values():
+                action()
 
 
 @dataclass

@@ -84,9 +84,8 @@ def misuse(
     if unknown:
         problem, remedy = f'has no argument "{unknown[0]}"', _remedy(unknown[0], named)
     elif given > len(placed) and inspect.Parameter.VAR_POSITIONAL not in kinds:
-        problem = (
-            f"takes {len(placed) or 'no'} argument{'s' * (len(placed) != 1)} by position, but got {given}"
-        )
+        taken = "1 argument" if len(placed) == 1 else f"{len(placed) or 'no'} arguments"
+        problem = f"takes {taken} by position, but got {given}"
     elif twice:
         problem = f'got "{twice[0]}" both by position and by name'
     elif missing:

@@ -16,8 +16,9 @@ def is_our_file(filename: str) -> bool:
 
 def is_users_file(filename: str) -> bool:
     """Neither ours nor a library's."""
-    libraries = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib"))
-    return not is_our_file(filename) and not filename.startswith(libraries)
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(filename.split(os.sep))
+    is_pythons = filename.startswith(sysconfig.get_path("stdlib") + os.sep)
+    return not (is_our_file(filename) or is_installed or is_pythons)
 
 
 def short_place(filename: str, line: int) -> str:

@@ -38,7 +38,8 @@ def shape(value: Any) -> str:
 def revealed(message: str, value: Any) -> str:
     """The message with its value, for `wayang.core.show-values`."""
     shown = repr(value)
-    return f"{message} The value: {shown[:_LONGEST_VALUE]}{'...' * (len(shown) > _LONGEST_VALUE)}"
+    rest = "..." if len(shown) > _LONGEST_VALUE else ""
+    return f"{message} The value: {shown[:_LONGEST_VALUE]}{rest}"
 
 
 def _masked(character: str) -> str:
@@ -121,4 +122,5 @@ def causes(error: BaseException) -> Iterator[BaseException]:
 
 
 def _pattern(text: str) -> str:
-    return "".join(map(_masked, text[:_LONGEST_PATTERN])) + "..." * (len(text) > _LONGEST_PATTERN)
+    pattern = "".join(map(_masked, text[:_LONGEST_PATTERN]))
+    return f"{pattern}..." if len(text) > _LONGEST_PATTERN else pattern

@@ -9,6 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
+Batch = list[Any]
 #: Python elements travel in lists of at most this many.
 BATCH_ROWS = 8192
 BATCH_BYTES = 8 << 20

@@ -21,8 +21,8 @@ from wayang_airflow.types.batches import sliced
 from wayang_airflow.types.elements import OBJECT, Composite, ElementType, Scalar
 from wayang_airflow.types.record import Record, names_of, positional_names, record_class
 from wayang_airflow.types.record_type import arrow_type_of
+from wayang_airflow.types.widening import DECIMAL_DIGITS
 
-DECIMAL_DIGITS = 38
 INT64_RANGE = range(-(2**63), 2**63)
 
 # Wider tuples are vectors rather than rows, and deeper values are trees.

@@ -7,14 +7,14 @@ from pyarrow import types
 
 from wayang_airflow.core import privacy
 from wayang_airflow.core.errors import DataError
-from wayang_airflow.types.widening import cast_exactly, common_type
+from wayang_airflow.types.widening import cast_exactly, common_type, is_number
 
 _UUID = "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
 
 
 def may_fit(given: pa.DataType, wanted: pa.DataType) -> bool:
     """Whether some values of the one type fit a column of the other."""
-    numbers = all(types.is_integer(t) or types.is_floating(t) or types.is_decimal(t) for t in (given, wanted))
+    numbers = is_number(given) and is_number(wanted)
     return numbers or common_type(given, wanted) is not None or _spells(given, wanted)
 
 

@@ -80,8 +80,9 @@ class Record(tuple):
         return name in self._names
 
     def __getattr__(self, name: str) -> Any:
-        is_of_dicts = name in ("get", "keys", "values", "items")
-        raise AttributeError(self._no_field(name) + is_of_dicts * " For a dict's methods, use .as_dict().")
+        if name in ("get", "keys", "values", "items"):
+            raise AttributeError(f"{self._no_field(name)} For a dict's methods, use .as_dict().")
+        raise AttributeError(self._no_field(name))
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(

@@ -9,7 +9,8 @@ from wayang_airflow.core.errors import DataError
 from wayang_airflow.types.arrays import arrow_buffer
 from wayang_airflow.types.record import record_class
 
-_MOST_DIGITS = 38
+#: Of a decimal128, which is all that the engines hold.
+DECIMAL_DIGITS = 38
 _UNITS = ("s", "ms", "us", "ns")
 _SIGNED = {8: pa.int8(), 16: pa.int16(), 32: pa.int32(), 64: pa.int64()}
 _INTEGER_DIGITS = {8: 3, 16: 5, 32: 10, 64: 20}
@@ -37,7 +38,7 @@ def normalize(arrow: pa.DataType) -> pa.DataType:
         return pa.list_(normalize(arrow.value_type))
     if types.is_struct(arrow):
         return pa.struct([(field.name, normalize(field.type)) for field in arrow])
-    if types.is_decimal(arrow) and arrow.precision <= _MOST_DIGITS:
+    if types.is_decimal(arrow) and arrow.precision <= DECIMAL_DIGITS:
         return pa.decimal128(arrow.precision, arrow.scale)
     if types.is_fixed_size_binary(arrow):
         return pa.binary()
@@ -50,7 +51,7 @@ def common_type(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
         return a
     if types.is_null(a):
         return b
-    if _is_number(a) and _is_number(b):
+    if is_number(a) and is_number(b):
         return _common_number(a, b)
     if types.is_time(a) and types.is_time(b):
         return max(a, b, key=lambda arrow: _UNITS.index(arrow.unit))
@@ -112,7 +113,7 @@ def cast_exactly(values: pa.Array, target: pa.DataType, what: str) -> pa.Array:
         return pc.run_end_decode(runs.slice(values.offset, len(values)))
     source, wanted = normalize(values.type), normalize(target)
     is_related = common_type(source, wanted) is not None and types.is_map(source) <= types.is_map(wanted)
-    if not is_related and not (_is_number(source) and _is_number(wanted)):
+    if not is_related and not (is_number(source) and is_number(wanted)):
         raise DataError(
             f"The {what} holds {source}, where {wanted} is needed. Convert the values, or declare their type."
         )
@@ -174,8 +175,8 @@ def _cast_struct(values: pa.StructArray, target: pa.StructType, what: str) -> pa
     columns = [
         cast_exactly(children.pop(field.name, pa.nulls(len(values))), field.type, what) for field in target
     ]
-    for name in (name for name, child in children.items() if not types.is_null(child.type)):
-        raise pa.ArrowInvalid(f'there is no place for the field "{name}"')
+    if left_over := [name for name, child in children.items() if not types.is_null(child.type)]:
+        raise pa.ArrowInvalid(f'there is no place for the field "{left_over[0]}"')
     return pa.StructArray.from_arrays(columns, fields=list(target), mask=values.is_null())
 
 
@@ -197,7 +198,7 @@ def _check_round_trip(values: pa.Array, narrowed: pa.Array) -> None:
         raise pa.ArrowInvalid(f"{changed[0]} would be rounded")
 
 
-def _is_number(arrow: pa.DataType) -> bool:
+def is_number(arrow: pa.DataType) -> bool:
     return bool(types.is_integer(arrow) or types.is_floating(arrow) or types.is_decimal(arrow))
 
 
@@ -216,5 +217,5 @@ def _common_number(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
     ]
     whole, scale = map(max, zip(*shapes))
     if types.is_decimal256(a) or types.is_decimal256(b):
-        return pa.decimal256(min(whole + scale, 2 * _MOST_DIGITS), scale)
-    return pa.decimal128(min(whole + scale, _MOST_DIGITS), scale)
+        return pa.decimal256(min(whole + scale, 2 * DECIMAL_DIGITS), scale)
+    return pa.decimal128(min(whole + scale, DECIMAL_DIGITS), scale)

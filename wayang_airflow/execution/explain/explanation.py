@@ -158,7 +158,7 @@ def _remarks(job: Mapping[str, Any]) -> Iterator[str]:
         alone = " alone" if set(other["platforms"]) < set(job["platforms"]) else ""
         yield f"Not on {' + '.join(other['platforms'])}{alone}{estimate}: {other['why_not']}"
     if (history := job.get("history")) and history["runs"]:
-        yield f"Estimates draw on {history['runs']:,} earlier run{'s' * (history['runs'] > 1)}"
+        yield f"Estimates draw on {history['runs']:,} earlier {'run' if history['runs'] == 1 else 'runs'}"
     for replan in job["replans"]:
         rest = replan.get("estimated_ms")
         yield f"Replanned: {replan['reason']}" + (

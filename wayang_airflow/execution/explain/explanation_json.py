@@ -33,10 +33,8 @@ def operator(op: Operator, engine: Engine, rows: Interval) -> Entry:
         note = f"only {' and '.join(calls)}; the rest is translated"
     elif op.is_narrow and engine.narrows_calls:
         [read] = (udf.narrowing.read for udf in op.udfs.values() if udf.narrowing)
-        note = (
-            f"{note}; " * bool(note)
-            + f"Python gets only {len(read)} of {len(op.inputs[0].type.leaves)} columns"
-        )
+        narrowed = f"Python gets only {len(read)} of {len(op.inputs[0].type.leaves)} columns"
+        note = f"{note}; {narrowed}" if note else narrowed
     return {
         "id": op.id,
         "name": op.hints.name or op.kind,

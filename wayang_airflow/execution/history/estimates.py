@@ -68,7 +68,10 @@ class History:
         if op.traits.rows in _BY_KEY:
             came_in, out = runs[-1]
             is_steady = any(abs(o - out) <= out / 10 and abs(i - came_in) > came_in / 2 for i, o in runs)
-            guesses = [out] if is_steady else guesses if out > came_in / 2 else [out, guesses[-1]]
+            if is_steady:
+                guesses = [out]
+            elif out <= came_in / 2:  # keys repeat, so more rows may bring no new one
+                guesses = [out, guesses[-1]]
         else:
             guesses = [guess for guess in guesses if _is_alike(guess, guesses[-1])]
         upper = min(max(guesses) * _SPREAD, inputs[0].upper if isinstance(op, ops.Filter) else _MOST_ROWS)

@@ -50,7 +50,7 @@ def append_line(url: UrlLike, line: str, env: JobEnvironment) -> None:
             # A writer that was killed may have left half a line, which must not spoil this one.
             size = file.seek(0, os.SEEK_END)
             is_torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
-            file.write(b"\n" * is_torn + content)
+            file.write(b"\n" + content if is_torn else content)
     except OSError as error:
         raise StorageError(f"Cannot append to {location.url}: {error.strerror}.") from error
 

@@ -63,12 +63,11 @@ class Job:
     def __init__(self, session: Session, request: JobRequest) -> None:
         self._session, self._request = session, request
         #: Checks that no sink reads, though they are made from data that this job writes.
-        loose = (
-            session.unrun_checks.ends_beside(request.roots) if any(map(_has_effects, request.roots)) else []
-        )
-        self._loose = loose
+        self._loose: list[Operator] = []
+        if any(map(_has_effects, request.roots)):
+            self._loose = session.unrun_checks.ends_beside(request.roots)
         self._quarantines: list[ops.Quarantine] = []
-        self._roots = with_quarantines([*request.roots, *loose], self._takes_on)
+        self._roots = with_quarantines([*request.roots, *self._loose], self._takes_on)
         self._order = topological(self._roots)
         self.env = JobEnvironment(
             Configuration(session.configuration),
@@ -126,11 +125,10 @@ class Job:
             self._finish()
 
     def _takes_on(self, check: ops.Quarantine) -> bool:
-        is_due = not self._request.only_looks and self._session.unrun_checks.is_due(
-            check, self._request.roots
-        )
-        self._quarantines += [check] * is_due
-        return is_due
+        if self._request.only_looks or not self._session.unrun_checks.is_due(check, self._request.roots):
+            return False
+        self._quarantines.append(check)
+        return True
 
     @contextmanager
     def _cleaning_up(self) -> Iterator[None]:
@@ -175,15 +173,20 @@ class Job:
             self._supervised(action)
         for index, root in enumerate(roots):
             if isinstance(root, ops.Write):
-                outcomes[index] = self._supervised(partial(self._writes.commit, root.id))
-                self._has_had_effects = True
-                self._report.explained(root, account := runner.committed(index))
-                outcomes[index] |= {"refresh": account["refresh"]} if account else {}
-                self._report.committed(root, outcomes[index])
+                outcomes[index] = self._commit(runner, index, root)
         self._session.unrun_checks.quarantined(self._quarantines, self._request.roots)
         self._report.succeeded()
         runner.learn(decision, outcome)
         return outcomes
+
+    def _commit(self, runner: Runner, index: int, write: ops.Write) -> dict[str, Any]:
+        result = self._supervised(partial(self._writes.commit, write.id))
+        self._has_had_effects = True
+        if account := runner.committed(index):
+            self._report.explained(write, account)
+            result["refresh"] = account["refresh"]
+        self._report.committed(write, result)
+        return result
 
     def _compute(self, runner: Runner) -> tuple[Runner, Decision, Outcome | None]:
         """Plan, run every stage and stage every write. There is no outcome if the job is only explained."""
@@ -193,8 +196,8 @@ class Job:
         if job.EXPLAIN_ONLY.read(self.env.configuration) and any(map(_has_effects, decision.roots)):
             self._supervised(partial(runner.outline, decision))
             return runner, decision, None
-        for root in decision.roots if self.env.run_key else ():
-            if isinstance(root, ops.Write):
+        for root in decision.roots:
+            if isinstance(root, ops.Write) and self.env.run_key:
                 riders_of(self.env, root.sink).lower_bounds = lower_bounds(root)
         return runner, decision, self._supervised(partial(runner.run, decision, self._end))
 
@@ -246,8 +249,9 @@ class Job:
 
     def _supervised(self, work: Callable[[], T]) -> T:
         def on_progress() -> None:
-            for listener in self._session.listeners if self._roots else ():
-                listener.on_progress(self._report.explanation())
+            if self._roots:  # an inspection has no plan to show
+                for listener in self._session.listeners:
+                    listener.on_progress(self._report.explanation())
 
         try:
             return supervised(work, self.env.cancellation, on_progress)

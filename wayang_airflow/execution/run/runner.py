@@ -50,8 +50,8 @@ class Runner:
         self.executors = Executors(env, platforms)
         for platform in platforms:
             platform.lend(env, partial(self.executors.of, platform.name))
-        for platform in platforms if will_run else ():
-            platform.get_ready(env, order)
+            if will_run:
+                platform.get_ready(env, order)
         self._refreshes = _refreshes(roots, env, self._ids)
         #: The main plan, with its operators numbered and its sources open.
         self.roots = self._prepare(with_new_inputs(self._refreshes.roots if self._refreshes else roots, env))

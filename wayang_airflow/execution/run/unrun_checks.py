@@ -42,7 +42,7 @@ class UnrunChecks:
 
     def forget(self, roots: Sequence[Operator], keep_quarantines: bool = False) -> None:
         """A job has taken on the checks of this plan. If it failed, its caller was told."""
-        for op in topological(roots) if self._checks else ():
+        for op in topological(roots):
             if isinstance(op, ops.Check) and not (keep_quarantines and isinstance(op, ops.Quarantine)):
                 self._checks.pop(_identity(op), None)
 
@@ -60,7 +60,8 @@ class UnrunChecks:
             self._quarantined.setdefault(_identity(check), _targets(roots))
 
     def require_none(self) -> None:
-        for check in self._checks.values():
+        if self._checks:
+            check, *_ = self._checks.values()
             raise PlanError(
                 f'The check "{check.name}" ({check.place}) never ran, as no job read its rows. Write or '
                 "collect what check() returns, or end it with .count().collect()."
@@ -77,8 +78,10 @@ def _targets(roots: Sequence[Operator]) -> frozenset[str]:
 
 def _origins(order: Iterable[Operator]) -> set[int]:
     """Names a plan's sources by their data, since a hint on one makes a copy of its operator."""
-    return {
-        id(op.source if isinstance(op, ops.Read) else op.elements if isinstance(op, ops.Collection) else op)
-        for op in order
-        if not op.inputs
-    }
+    return {id(_data_of(op)) for op in order if not op.inputs}
+
+
+def _data_of(op: Operator) -> object:
+    if isinstance(op, ops.Read):
+        return op.source
+    return op.elements if isinstance(op, ops.Collection) else op

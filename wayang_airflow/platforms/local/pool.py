@@ -17,8 +17,8 @@ from wayang_airflow.core import machine
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.core.properties import local
-from wayang_airflow.platforms.rows.steps import Batch, RowStep, run_fused, run_opened, run_steps
-from wayang_airflow.types.batches import BATCH_ROWS
+from wayang_airflow.platforms.rows.steps import RowStep, run_fused, run_opened, run_steps
+from wayang_airflow.types.batches import BATCH_ROWS, Batch
 
 if TYPE_CHECKING:
     from wayang_airflow.platforms.local.pool_processes import Processes, Reply

@@ -26,7 +26,8 @@ from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import CapacityError, DataError, PlatformError, WayangError
 from wayang_airflow.core.properties import local
 from wayang_airflow.platforms.rows.shipping import dump_on_driver, dump_on_executor, load_on_driver
-from wayang_airflow.platforms.rows.steps import Batch, RowStep, Transform, run_opened
+from wayang_airflow.platforms.rows.steps import RowStep, Transform, run_opened
+from wayang_airflow.types.batches import Batch
 
 _START = (
     f"import sys; sys.path[:] = sys.argv[3:]; import {__name__} as pool; pool.serve(*map(int, sys.argv[1:3]))"

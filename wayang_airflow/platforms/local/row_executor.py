@@ -16,9 +16,9 @@ from wayang_airflow.plan.operators import Operator
 from wayang_airflow.platforms.base import Measurements
 from wayang_airflow.platforms.local.pool import Pool
 from wayang_airflow.platforms.rows.keyed import KEYED_OPERATORS, cartesian, run_keyed
-from wayang_airflow.platforms.rows.spill import Batch, Budget, ObjectSpool
+from wayang_airflow.platforms.rows.spill import Budget, ObjectSpool
 from wayang_airflow.platforms.rows.steps import STEP_OPERATORS, RowStep, step_for
-from wayang_airflow.types.batches import batched
+from wayang_airflow.types.batches import Batch, batched
 from wayang_airflow.types.codec import decoded
 from wayang_airflow.types.record import Tuple2
 

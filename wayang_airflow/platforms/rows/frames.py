@@ -87,8 +87,11 @@ class FrameFunction:
         table = as_arrow_table(result, self._place)
         assert table is not None
         found = dict(zip(table.schema.names, table.schema.types))
-        for name in (self._declared or {}).keys() - found.keys():
-            raise DataError(f'The function of {self._place} gave no column "{name}". {suggest(name, found)}')
+        for name in self._declared or ():
+            if name not in found:
+                raise DataError(
+                    f'The function of {self._place} gave no column "{name}". {suggest(name, found)}'
+                )
         wanted = (self._declared or found).items()
         schema = pa.schema({name: found[name] if arrow is None else arrow for name, arrow in wanted})
         for batch in table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]:
@@ -110,7 +113,8 @@ class FrameFunction:
             starts = key_changes(table.select(keys)).tolist()
             if unfinished:
                 seam = pa.concat_tables([unfinished[0].slice(0, 1), table.slice(0, 1)])
-                starts = [0] * len(key_changes(seam.select(keys))) + starts
+                if len(key_changes(seam.select(keys))):
+                    starts.insert(0, 0)
             size += table.slice(0, starts[0] if starts else None).nbytes
             if size > self._largest_group:
                 raise self._too_large([*unfinished, table][0].select(keys))

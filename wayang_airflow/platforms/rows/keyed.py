@@ -15,17 +15,9 @@ from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.operators import Operator
 from wayang_airflow.platforms.rows.calls import UserFunction
 from wayang_airflow.platforms.rows.keys import NO_MATCH, Keyer, freeze_all
-from wayang_airflow.platforms.rows.spill import (
-    Batch,
-    Budget,
-    Keyed,
-    ObjectSpool,
-    keyed_size,
-    scatter,
-    take_within,
-)
+from wayang_airflow.platforms.rows.spill import Budget, Keyed, ObjectSpool, keyed_size, scatter, take_within
 from wayang_airflow.platforms.rows.steps import TypeCheck
-from wayang_airflow.types.batches import batched
+from wayang_airflow.types.batches import Batch, batched
 from wayang_airflow.types.record import Tuple2
 
 KEYED_OPERATORS = (ops.Reduce, ops.Group, ops.Sort, ops.Join, ops.CoGroup, ops.Distinct, ops.Intersect)
@@ -48,8 +40,8 @@ def with_keys(op: Operator, side: int, batches: Iterable[Batch]) -> Iterator[Key
     """One input's elements with their keys. A cluster shuffles these before it calls `combine`."""
     if isinstance(op, ops.Distinct | ops.Intersect):
         return ((freeze_all(batch), batch) for batch in batches)
-    key = op.key if isinstance(op, ops.Sort) else op.input_keys[side] if op.input_keys else None
-    if key is None:
+    input_keys = (op.key,) if isinstance(op, ops.Sort) else op.input_keys
+    if not input_keys or (key := input_keys[side]) is None:
         return (([None] * len(batch), batch) for batch in batches)
     keyer = Keyer(key, op, op.inputs[side].type)
     keys = {ops.Join: keyer.join_keys, ops.Sort: keyer.sort_keys}.get(type(op), keyer.keys)

@@ -9,7 +9,6 @@ import importlib.util
 import io
 import os
 import sys
-import sysconfig
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -17,6 +16,7 @@ from types import CodeType
 from typing import Any
 
 from wayang_airflow.core.errors import LimitError
+from wayang_airflow.core.origin import is_users_file
 
 #: Executors have these already, wherever the driver found them.
 _PROVIDED = ("wayang_airflow", "cloudpickle", "pyspark", "py4j", "pyarrow")
@@ -36,10 +36,9 @@ def is_users_module(name: str | None) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def _is_users_path(path: str | None) -> bool:
-    if not path or not (os.path.isdir(path) or (path.endswith(".py") and os.path.isfile(path))):
+    if not path or not is_users_file(path):
         return False
-    installed = {"site-packages", "dist-packages"}.intersection(Path(path).parts)
-    return not installed and not path.startswith(sysconfig.get_path("stdlib") + os.sep)
+    return os.path.isdir(path) or (path.endswith(".py") and os.path.isfile(path))
 
 
 def locations(name: str) -> list[Path]:

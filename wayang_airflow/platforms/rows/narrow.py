@@ -14,9 +14,9 @@ from wayang_airflow.plan.functions import Narrowing, Udf
 from wayang_airflow.plan.operators import Filter, Operator
 from wayang_airflow.plan.translation import GuardTripped, fits
 from wayang_airflow.platforms.rows.calls import UserFunction
-from wayang_airflow.platforms.rows.steps import Batch, RowStep, Transform, paced, run_steps
+from wayang_airflow.platforms.rows.steps import RowStep, Transform, paced, run_steps
 from wayang_airflow.types.arrays import array_of
-from wayang_airflow.types.batches import sliced
+from wayang_airflow.types.batches import Batch, sliced
 from wayang_airflow.types.codec import builder, decode, encode, exact_type
 from wayang_airflow.types.elements import OBJECT, Composite, ElementType, Scalar
 from wayang_airflow.types.record import Record, is_attribute

@@ -14,14 +14,11 @@ from wayang_airflow.expressions.functions.registry import FUNCTIONS
 from wayang_airflow.expressions.nodes import Call, Col, Expr
 from wayang_airflow.plan.joins import joined_columns
 from wayang_airflow.plan.operators import Aggregate, DropDuplicates, JoinRecords, Neighbours, Operator
-from wayang_airflow.platforms.rows.evaluation import compile_operand, compile_row
+from wayang_airflow.platforms.rows.evaluation import Row, compile_operand, compile_row
 from wayang_airflow.sql.failures import data_error
-from wayang_airflow.types.batches import batched
+from wayang_airflow.types.batches import Batch, batched
 from wayang_airflow.types.codec import builder, item_rows
 from wayang_airflow.types.elements import Composite, ElementType
-
-Batch = list[Any]
-Row = tuple[Any, ...]
 
 
 def aggregate(op: Aggregate, input_type: ElementType, batches: Iterable[Batch]) -> Iterator[Batch]:

@@ -59,5 +59,6 @@ def _items(
         label + shape_of(value, known, depth + 1 if is_row or not isinstance(value, dict) else _DEEPEST + 1)
         for label, value in (fields[at] for at in chosen)
     ]
-    more = count - len(chosen)
-    return ", ".join(shown + [f"and {more} more"] * bool(more))
+    if more := count - len(chosen):
+        shown.append(f"and {more} more")
+    return ", ".join(shown)

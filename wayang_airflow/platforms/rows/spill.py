@@ -10,10 +10,9 @@ from typing import Any
 
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.storage.spool import Spool, Ticket
-from wayang_airflow.types.batches import estimate_size
+from wayang_airflow.types.batches import Batch, estimate_size
 from wayang_airflow.types.codec import dump_object
 
-Batch = list[Any]
 #: Elements with their keys, as two lists of one length.
 Keyed = tuple[list[Any], Batch]
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, compress, islice
 from time import perf_counter
-from typing import Any
 
 from wayang_airflow.expressions.binder import bind
 from wayang_airflow.expressions.nodes import Expr
@@ -24,12 +23,11 @@ from wayang_airflow.plan.tabulation import Tabulator
 from wayang_airflow.plan.translation import GuardTripped, fits
 from wayang_airflow.platforms.rows.calls import UserFunction
 from wayang_airflow.platforms.rows.columns import ColumnValues
-from wayang_airflow.types.batches import Pace, batched, estimate_size
+from wayang_airflow.types.batches import Batch, Pace, batched, estimate_size
 from wayang_airflow.types.codec import builder, decode, item_rows
 from wayang_airflow.types.elements import Composite
 from wayang_airflow.types.widening import conform
 
-Batch = list[Any]
 #: Gives a batch's result, or for a step that may make far more than it gets, the result in parts.
 Transform = Callable[[Batch], Batch | Iterator[Batch]]
 
@@ -174,7 +172,8 @@ class _Explode(RowStep):
         super().__init__(op)
         assert isinstance(op.source.type, Composite) and isinstance(op.type, Composite)
         self._given, self._type, self._at = op.source.type, op.type, op.type.names.index(op.column)
-        self._of_null, self._of_empty = [None] * op.keep_nulls, [None] * op.empty_as_null
+        self._of_null = [None] if op.keep_nulls else []
+        self._of_empty = [None] if op.empty_as_null else []
 
     def open(self) -> Transform:
         build, at = builder(self._type), self._at

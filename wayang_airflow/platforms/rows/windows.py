@@ -16,15 +16,13 @@ from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import ColumnKey, Udf
 from wayang_airflow.plan.windows import BoundWindow, operands_of
 from wayang_airflow.platforms.rows import keyed
-from wayang_airflow.platforms.rows.evaluation import compile_expression, compile_operand, compile_row
+from wayang_airflow.platforms.rows.evaluation import Row, compile_expression, compile_operand, compile_row
 from wayang_airflow.platforms.rows.keys import Keyer
-from wayang_airflow.platforms.rows.spill import Batch, Budget, Keyed, take_within
+from wayang_airflow.platforms.rows.spill import Budget, Keyed, take_within
 from wayang_airflow.sql.failures import data_error
-from wayang_airflow.types.batches import batched
+from wayang_airflow.types.batches import Batch, batched
 from wayang_airflow.types.codec import builder, item_rows
 from wayang_airflow.types.elements import OBJECT, Composite
-
-Row = tuple[Any, ...]
 
 
 def run_window(op: ops.Window, batches: Iterable[Batch], budget: Budget) -> Iterator[Batch]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from itertools import chain
 from typing import Any
@@ -67,13 +67,9 @@ def from_native(job: SparkJob, native: Any, width: int) -> Stream | SparkTable:
 
 
 def _rdd(stream: Stream) -> Any:
-    elements = stream.in_rdd().in_form(Form.LISTS).then(_flat)
+    elements = stream.in_rdd().in_form(Form.LISTS).then(chain.from_iterable)
     assert isinstance(elements.source, SerializedRdd | RddObjects)
     return elements.source.apply(stream.job.shipper.task(elements.stages))
-
-
-def _flat(batches: Iterable[list[Any]]) -> Iterator[Any]:
-    return chain.from_iterable(batches)
 
 
 def _frame(op: Custom, data: Stream | SparkTable) -> Any:

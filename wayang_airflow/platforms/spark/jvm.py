@@ -35,7 +35,6 @@ _LAUNCH_PREFIXES = (
     "spark.files",
     "spark.archives",
     "spark.submit.",
-    "spark.kerberos.",
 )
 _NOISE = ("WARNING: Using incubator modules", "Setting default log level", "To adjust logging level")
 _EXIT_SECONDS = 3

@@ -118,13 +118,6 @@ class ColumnExecutor(Executor):
     def table(self, data: Data) -> pa.Table:
         return pa.Table.from_batches(self.batches(data), data.type.schema)
 
-    def discover(self, op: ops.AsRecords | ops.MapFrames | ops.Map, data: Data) -> Data:
-        raise AssertionError("Columns are discovered among Python rows.")
-
-    def convert(self, data: Data, channel: str) -> Data:
-        assert channel == LOCAL_ARROW, "This engine has one channel."
-        return data
-
     def close(self) -> None:
         if "_database" in self.__dict__:
             self._database.close()
@@ -181,8 +174,8 @@ class ColumnExecutor(Executor):
         return replace(from_select(select, op.type), op=op)
 
     def _over(self, feed: BatchFeed, like: Data) -> Relation:
-        number = ", row_number() OVER () AS o0" if like.ordered else ""
-        relation = from_select(f"SELECT *{number} FROM {feed.name}", like.type, (False,) * like.ordered)
+        number, order = (", row_number() OVER () AS o0", (False,)) if like.ordered else ("", ())
+        relation = from_select(f"SELECT *{number} FROM {feed.name}", like.type, order)
         self._feeds[relation.name] = feed
         return relation
 
