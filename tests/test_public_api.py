@@ -8,6 +8,8 @@ SNAPSHOT = Path(__file__).with_name("public_api.txt")
 MODULES = ("wayang_airflow", "wayang_airflow.extend", "wayang_airflow.ml", "wayang_airflow.testing")
 #: Plugins get these from a job, and never make one.
 ONLY_RECEIVED = ("JobEnvironment", "Operator")
+#: A sink's other members are for the engine alone.
+OF_SINKS = ("__init__", "accepts", "begin", "kind", "target")
 
 
 def is_ours(value):
@@ -26,8 +28,12 @@ def signature(function):
 
 
 def members(cls):
+    from wayang_airflow.extend import Sink
+
     for base in filter(is_ours, reversed(cls.__mro__)):
         for name, value in vars(base).items():
+            if issubclass(cls, Sink) and name not in OF_SINKS:
+                continue
             if (name == "__init__" and cls.__name__ not in ONLY_RECEIVED) or not name.startswith("_"):
                 function = inspect.unwrap(getattr(value, "__func__", value))
                 yield name, signature(function) if inspect.isfunction(function) else ""

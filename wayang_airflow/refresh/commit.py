@@ -12,7 +12,7 @@ from wayang_airflow.refresh import regions, totals
 from wayang_airflow.refresh.record import PART, LastRefresh
 from wayang_airflow.refresh.regions import Region
 from wayang_airflow.storage.write import checks
-from wayang_airflow.storage.write.riders import Overtaken
+from wayang_airflow.storage.write.races import Overtaken
 from wayang_airflow.storage.write.state import FileState, MissingState
 from wayang_airflow.storage.write.target import Piece, Removals, Target
 

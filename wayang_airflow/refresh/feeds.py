@@ -22,7 +22,7 @@ from wayang_airflow.storage.files.records import OpenRecords
 from wayang_airflow.storage.files.sources import FileSource
 from wayang_airflow.storage.stores import MissingFile
 from wayang_airflow.storage.tables.sources import LakeSource
-from wayang_airflow.storage.write.riders import Overtaken
+from wayang_airflow.storage.write.races import Overtaken
 from wayang_airflow.types.elements import VALUE, ElementType, Scalar, records_of
 
 if TYPE_CHECKING:

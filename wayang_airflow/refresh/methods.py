@@ -24,7 +24,7 @@ from wayang_airflow.refresh.lineage import origins
 from wayang_airflow.refresh.obstacles import Obstacle
 from wayang_airflow.refresh.regions import Region, Values
 from wayang_airflow.refresh.totals import MOST_GROUPS, Totals, collection, totals_of
-from wayang_airflow.storage.write.hashing import as_filter
+from wayang_airflow.types.numpy_arrays import as_filter
 
 _MOST_COLUMNS = 3
 # A source with this many times the bytes of another is worth not reading.

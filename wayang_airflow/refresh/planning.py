@@ -30,7 +30,7 @@ from wayang_airflow.refresh.obstacles import Obstacle, sources_of_chance
 from wayang_airflow.refresh.record import LastRefresh
 from wayang_airflow.refresh.regions import Region
 from wayang_airflow.storage.empty_input import OpenBlank
-from wayang_airflow.storage.write.riders import Riders, riders_of
+from wayang_airflow.storage.write.intent import WriteIntent, intent_of
 from wayang_airflow.storage.write.sinks import RefreshableSink
 from wayang_airflow.storage.write.state import MissingState
 from wayang_airflow.storage.write.target import Target
@@ -246,7 +246,7 @@ class Refresh:
             "refresh_remedy": obstacle.remedy,
         }
         self._totals, self._scanned, self._new.totals = {}, {}, [""] * len(kept)
-        self._ride()
+        self._intent()
         return Plan(rows, kept)
 
     def _incremental(
@@ -274,7 +274,7 @@ class Refresh:
         self._new.totals = list(self._old.totals)
         self._account = {"refresh": "incremental", "refresh_method": _method(update)}
         allow_empty = self._sink.write_mode.allow_empty
-        self._ride().removals = partial(commit.removals, update.region, conditions, allow_empty)
+        self._intent().removals = partial(commit.removals, update.region, conditions, allow_empty)
         return Plan(update.rows)
 
     @property
@@ -305,10 +305,10 @@ class Refresh:
             raise Obstacle("the totals that were kept with the target are lost")
         return table
 
-    def _ride(self) -> Riders:
-        riders = riders_of(self._env, self._sink)
-        riders.updates.append(self._note)
-        return riders
+    def _intent(self) -> WriteIntent:
+        intent = intent_of(self._env, self._sink)
+        intent.updates.append(self._note)
+        return intent
 
     def _note(self, target: Target) -> None:
         new, old = self._new, self._old

@@ -19,8 +19,8 @@ from wayang_airflow.expressions.nodes import Call, Choices, Col, Expr, Lit
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.operators import Hints, Operator
 from wayang_airflow.refresh.lineage import origins
-from wayang_airflow.storage.write.hashing import flags
 from wayang_airflow.types.fitting import fit
+from wayang_airflow.types.numpy_arrays import flags
 
 # More values than this are known only by their least and greatest.
 _MOST_LISTED = 10_000

@@ -40,7 +40,8 @@ from wayang_airflow.plan.sources import WrongGuess
 from wayang_airflow.platforms.base import Data, Executor
 from wayang_airflow.platforms.local.evaluation import evaluate
 from wayang_airflow.platforms.rows.calls import UserFunction
-from wayang_airflow.storage.write.riders import Overtaken, riders_of
+from wayang_airflow.storage.write.intent import intent_of
+from wayang_airflow.storage.write.races import Overtaken
 from wayang_airflow.types.elements import ElementType
 
 T = TypeVar("T")
@@ -197,8 +198,8 @@ class Job:
             self._supervised(partial(runner.outline, decision))
             return runner, decision, None
         for root in decision.roots:
-            if isinstance(root, ops.Write) and self.env.run_key:
-                riders_of(self.env, root.sink).lower_bounds = lower_bounds(root)
+            if isinstance(root, ops.Write):
+                intent_of(self.env, root.sink).lower_bounds = partial(lower_bounds, root)
         return runner, decision, self._supervised(partial(runner.run, decision, self._end))
 
     def _end(self, op: Operator, data: Data, executor: Executor) -> Any:

@@ -14,8 +14,8 @@ from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.graph import rebuild, topological
 from wayang_airflow.plan.operators import Operator
 from wayang_airflow.storage.write import reads
+from wayang_airflow.storage.write.intent import intent_of
 from wayang_airflow.storage.write.progress import Intake, Progress, ResumableSource
-from wayang_airflow.storage.write.riders import riders_of
 from wayang_airflow.storage.write.sinks import IdleSink, StatefulSink
 
 if TYPE_CHECKING:
@@ -122,7 +122,7 @@ def _intakes(sink: StatefulSink, sources: dict[str, ResumableSource], env: JobEn
     """Empty if the write is to leave its target alone."""
     from wayang_airflow.storage.write.ledger import Ledger
 
-    state, riders = sink.stored_state(env), riders_of(env, sink)
+    state, intent = sink.stored_state(env), intent_of(env, sink)
     mode = sink.write_mode
     replaces = mode.rerun_choice(env.configuration) == "replace"
     progresses = {name: Progress(state, name, sink.target, mode.is_keyed, replaces) for name in sources}
@@ -142,14 +142,14 @@ def _intakes(sink: StatefulSink, sources: dict[str, ResumableSource], env: JobEn
     is_idle = all(intake.is_empty for intake in intakes.values())
     if is_idle and earlier is None:
         log.info("Nothing is new for %s.", sink.target)
-    riders.retakes = earlier.id if earlier else None
+    intent.retakes = earlier.id if earlier else None
 
     def move(name: str, target: Target) -> None:
         progress, intake = replace(progresses[name], state=target.state), intakes[name]
         progress.move(intake, env, is_new=earlier is None and not is_idle)
-        riders.taken[progress.part] = intake.mark
+        intent.taken[progress.part] = intake.mark
 
-    riders.updates += [
+    intent.updates += [
         partial(move, name) for name in intakes if not is_idle or intakes[name].is_worth_noting
     ]
     return intakes

@@ -25,7 +25,7 @@ from wayang_airflow.refresh.feeds import Feed, feed_of
 from wayang_airflow.refresh.obstacles import Obstacle
 from wayang_airflow.refresh.planning import Refresh
 from wayang_airflow.storage.write.progress import ResumableSource
-from wayang_airflow.storage.write.riders import Overtaken
+from wayang_airflow.storage.write.races import Overtaken
 from wayang_airflow.storage.write.sinks import is_refreshed
 from wayang_airflow.types.elements import ElementType
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pyarrow as pa
 
-from wayang_airflow.storage.write.keyed.arrays import differ
+from wayang_airflow.types.numpy_arrays import differ
 
 
 def key_changes(keys: pa.Table) -> np.ndarray:

@@ -11,8 +11,8 @@ from wayang_airflow.plan.sinks import PendingWrite
 from wayang_airflow.storage.databases import dataset_names
 from wayang_airflow.storage.databases.names import check_text, split_table_name
 from wayang_airflow.storage.databases.postgres.address import CONNECTION_TYPES, address_of
+from wayang_airflow.storage.write.intent import intent_of
 from wayang_airflow.storage.write.modes import DATABASE_MODES, DatabaseMode, OnRerun, WriteMode
-from wayang_airflow.storage.write.riders import riders_of
 from wayang_airflow.storage.write.sinks import StatefulSink, no_changes
 from wayang_airflow.storage.write.state import MemoryState, State
 
@@ -76,7 +76,7 @@ class TableSink(StatefulSink):
             self.table,
             self.write_mode,
             schema,
-            bool(riders_of(env, self).updates),
+            bool(intent_of(env, self).updates),
         )
         return TargetWrite(self, target, self.write_mode, env, schema)
 

@@ -38,6 +38,7 @@ from wayang_airflow.storage.write.target import (
     partition_name,
 )
 from wayang_airflow.types.elements import records_of
+from wayang_airflow.types.numpy_arrays import as_filter
 from wayang_airflow.types.widening import common_type
 
 _ROWS_AT_ONCE = 65_536
@@ -57,9 +58,9 @@ class DatabaseTarget(Target, Writer):
         name: str,
         mode: WriteMode,
         schema: pa.Schema,
-        has_riders: bool,
+        has_updates: bool,
     ) -> None:
-        self._needs_state = has_riders or bool(mode.sequence_by or (mode.name == "append" and env.run_key))
+        self._needs_state = has_updates or bool(mode.sequence_by or (mode.name == "append" and env.run_key))
         self.writer, self.name, self.write_id = self, name, uuid.uuid4().hex[:12]
         self._env, self._db, self._mode = env, db, mode
         self._staged: StagedRows | None = None
@@ -208,7 +209,7 @@ class DatabaseTarget(Target, Writer):
         if removals:
             db.guard(self._table, deletes=True)
             flagged = ((p.handle.batch, rows) for p, rows in removals.items() if rows is not None)
-            deleted = db.delete(self._table, (b.filter(hashing.as_filter(rows)) for b, rows in flagged))
+            deleted = db.delete(self._table, (b.filter(as_filter(rows)) for b, rows in flagged))
         self.counts = Counts(deleted=deleted)
         if adds and not mode.is_keyed:
             self.counts += Counts(deleted=self._delete(), inserted=staged.insert() if staged else 0)

@@ -22,7 +22,7 @@ from wayang_airflow.storage.files.folders import names
 from wayang_airflow.storage.files.folders.listing import DataFile
 from wayang_airflow.storage.stores import File
 from wayang_airflow.storage.write.progress import Intake, Progress
-from wayang_airflow.storage.write.riders import Overtaken
+from wayang_airflow.storage.write.races import Overtaken
 from wayang_airflow.storage.write.state import MissingState
 
 if TYPE_CHECKING:

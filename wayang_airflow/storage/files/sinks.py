@@ -18,6 +18,7 @@ from wayang_airflow.storage.files.formats.objects import Objects
 from wayang_airflow.storage.files.formats.parquet import Parquet, ParquetCodec
 from wayang_airflow.storage.files.formats.text import Text
 from wayang_airflow.storage.stores import Location, UrlLike, display_url, locate, parse_url, url_text
+from wayang_airflow.storage.write.intent import intent_of
 from wayang_airflow.storage.write.modes import (
     FILE_MODES,
     PARQUET_MODES,
@@ -26,7 +27,6 @@ from wayang_airflow.storage.write.modes import (
     ParquetMode,
     WriteMode,
 )
-from wayang_airflow.storage.write.riders import riders_of
 from wayang_airflow.storage.write.sinks import RefreshableSink, Standing
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ class FileSink(RefreshableSink):
         from wayang_airflow.storage.files.targets.single_file import FileTarget
         from wayang_airflow.storage.write.contract import TargetWrite
 
-        if not len(schema) and not riders_of(env, self).is_idle:
+        if not len(schema) and not intent_of(env, self).is_idle:
             env.warn(
                 f"There were no rows for {self.target} to learn columns from, so this write adds none. "
                 "To keep them on such a day, declare them with with_record_type."

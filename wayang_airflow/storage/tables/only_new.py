@@ -25,8 +25,9 @@ from wayang_airflow.storage.write import hashing
 from wayang_airflow.storage.write.holdings import Search
 from wayang_airflow.storage.write.modes import CHANGE
 from wayang_airflow.storage.write.progress import Intake, Progress
-from wayang_airflow.storage.write.riders import Overtaken
+from wayang_airflow.storage.write.races import Overtaken
 from wayang_airflow.types.elements import records_of
+from wayang_airflow.types.numpy_arrays import as_filter
 
 _START_AGAIN = 'To start again, give it a new name, as only_new="2", and mode="overwrite" for one run.'
 
@@ -162,7 +163,7 @@ class _ChangeSplit(Split):
         for batch in read_rows(self.file, self.fields):
             start, first = first, first + batch.num_rows
             if self.rows is not None:
-                batch = batch.filter(hashing.as_filter(self.rows[start:first]))
+                batch = batch.filter(as_filter(self.rows[start:first]))
             if CHANGE in self.schema.names and CHANGE not in batch.schema.names:
                 batch = batch.append_column(CHANGE, constant(self.change, pa.string(), batch.num_rows))
             yield pa.RecordBatch.from_arrays([batch[name] for name in self.schema.names], schema=self.schema)

@@ -29,7 +29,6 @@ from wayang_airflow.storage.tables.replacing import ReplaceAll, ReplacePartition
 from wayang_airflow.storage.tables.rewriting import Rests, rewrite
 from wayang_airflow.storage.tables.staging import StagedFile, TableWriter, appender_of, bounds_of, rows_in
 from wayang_airflow.storage.tables.steps import Steps
-from wayang_airflow.storage.write import hashing
 from wayang_airflow.storage.write.identity import RunIdentity
 from wayang_airflow.storage.write.modes import WriteMode
 from wayang_airflow.storage.write.state import FileState
@@ -44,6 +43,7 @@ from wayang_airflow.storage.write.target import (
     partition_name,
 )
 from wayang_airflow.types.elements import records_of
+from wayang_airflow.types.numpy_arrays import as_filter
 
 # A refresh writes again each file that holds a touched row.
 _REFRESHED_FILE_BYTES = 32 << 20
@@ -191,9 +191,7 @@ class LakeTarget(Target):
         new, rests, self.counts = self._changed_files(adds, removals, steps)
         if self._altered.outdates_files:
             staying = (file for file in version.files() if file not in rests)
-            rests |= rewrite(
-                steps, {f: hashing.as_filter(np.zeros(self._live_rows(f), bool)) for f in staying}
-            )
+            rests |= rewrite(steps, {f: as_filter(np.zeros(self._live_rows(f), bool)) for f in staying})
         added = [*new, *(file for rest in rests.values() for file in rest)]
         change = Change(self.write_id, mode, added, list(rests), self.state, any(rests.values()))
         self._altered.check_change(change)
@@ -231,7 +229,7 @@ class LakeTarget(Target):
         self, adds: bool, removals: Removals, steps: Steps
     ) -> tuple[Sequence[StagedFile], Rests, Counts]:
         """The files with the new rows, and those that go."""
-        chosen = {p.handle: None if rows is None else hashing.as_filter(rows) for p, rows in removals.items()}
+        chosen = {p.handle: None if rows is None else as_filter(rows) for p, rows in removals.items()}
         new, rests = self._replacement().plan(self._version) if adds else ((), {})
         rests = {**rewrite(steps, chosen), **rests}
         deleted = sum(self._live_rows(file) - rows_in(rest) for file, rest in rests.items())

@@ -15,6 +15,7 @@ from wayang_airflow.storage.write import hashing
 from wayang_airflow.storage.write.holdings import hashes_in, selected
 from wayang_airflow.storage.write.target import Target, batches_in
 from wayang_airflow.types.fitting import fit
+from wayang_airflow.types.numpy_arrays import flags
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
@@ -38,9 +39,7 @@ def holds(condition: Expr, batch: pa.RecordBatch, env: JobEnvironment) -> np.nda
     # A database's rows take their types from their values, so they need not be those that were bound.
     wanted = {node.name: node.type for node in walk(condition) if isinstance(node, Col)}
     columns = {name: fit(present.get(name, absent), arrow, name, "`where`") for name, arrow in wanted.items()}
-    return hashing.flags(
-        env.evaluate(pa.record_batch(columns) if columns else batch, condition).fill_null(False)
-    )
+    return flags(env.evaluate(pa.record_batch(columns) if columns else batch, condition).fill_null(False))
 
 
 def check_filled(columns: pa.RecordBatch, role: str, fault: str, target: str) -> None:

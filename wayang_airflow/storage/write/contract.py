@@ -18,17 +18,14 @@ from wayang_airflow.storage.write import checks, conflicts, reads, refusals, rer
 from wayang_airflow.storage.write.digests import Tally, TallyingWriter
 from wayang_airflow.storage.write.earlier import EarlierWrites, Settlement
 from wayang_airflow.storage.write.identity import RunIdentity
+from wayang_airflow.storage.write.intent import intent_of
 from wayang_airflow.storage.write.ledger import OWNERS, Entry, Ledger
 from wayang_airflow.storage.write.modes import WriteMode
 from wayang_airflow.storage.write.races import MOST_RACES, until_won
-from wayang_airflow.storage.write.riders import riders_of
 from wayang_airflow.storage.write.state import MissingState
 from wayang_airflow.storage.write.target import Target
 
 log = logging.getLogger("wayang_airflow")
-
-# The modes whose rows a rerun must know again.
-_REMEMBERED = ("append", "error", "overwrite_partitions")
 
 
 class TargetWrite(PendingWrite):
@@ -38,8 +35,8 @@ class TargetWrite(PendingWrite):
         self._sink, self._target, self._mode, self._env, self._columns = sink, target, mode, env, columns
         self.on_driver, self.local_files = target.on_driver, target.local_files
         self.cluster_by, self.cluster_keys = target.cluster_by, target.cluster_keys
-        self._riders = riders_of(env, sink)
-        self._is_remembered = bool(env.run_key) and mode.name in _REMEMBERED
+        self._intent = intent_of(env, sink)
+        self._is_remembered = bool(env.run_key) and mode.is_remembered
         self._tally = Tally(target.most_hashes)
         self.writer = target.writer
         if self._is_remembered and target.fit is not None:
@@ -90,9 +87,9 @@ class TargetWrite(PendingWrite):
         target, mode, env = self._target, self._mode, self._env
         if not target.look():
             return
-        for update in self._riders.updates:
+        for update in self._intent.updates:
             update(target)
-        if self._riders.is_idle:
+        if self._intent.is_idle:
             target.prepare(False, {})
             return
         if not self._rows and mode.name == "overwrite_partitions" and not mode.allow_empty:
@@ -105,7 +102,7 @@ class TargetWrite(PendingWrite):
         if self._settlement.adds and mode.name != "error" and (self._rows or mode.name == "overwrite"):
             conflicts.check_unchanged(target, mode, self._where, self._columns.names, env)
         self._note_owners()
-        adds, chosen = self._settlement.adds, self._riders.removals
+        adds, chosen = self._settlement.adds, self._intent.removals
         if adds and mode.name in ("overwrite", "delete") and target.counts is not None:
             from wayang_airflow.storage.write.keyed.erasure import erase
 
@@ -122,7 +119,7 @@ class TargetWrite(PendingWrite):
             self._accept(missing)
             ledger = Ledger(target.state, env)
         ledger.add_former(target)
-        identity, riders = RunIdentity.of(env), self._riders
+        identity, intent = RunIdentity.of(env), self._intent
         new = Entry(
             target.write_id,
             identity.run,
@@ -140,13 +137,13 @@ class TargetWrite(PendingWrite):
                 files=target.staged_files,
                 columns=tuple(self._columns.names),
                 digest=self._tally.digest,
-                inputs=() if riders.taken else reads.activity(env).input_sample(),
-                lower_bounds=None if riders.taken else riders.lower_bounds,
+                inputs=() if intent.taken else reads.activity(env).input_sample(),
+                lower_bounds=None if intent.taken else intent.lower_bounds(),
             )
         if self._mode.name == "overwrite_partitions":
             new = replace(new, partitions=tuple(sorted(target.staged_partitions())))
-        new = replace(new, taken=dict(riders.taken) or None)
-        writes = EarlierWrites(new, self._tally.hashes, self._mode, target, ledger, env, riders.retakes)
+        new = replace(new, taken=dict(intent.taken) or None)
+        writes = EarlierWrites(new, self._tally.hashes, self._mode, target, ledger, env, intent.retakes)
         try:
             return reruns.sweep(writes) if self._is_sweep else reruns.settle(writes)
         except refusals.Unsettled:

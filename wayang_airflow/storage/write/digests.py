@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from wayang_airflow.plan.sinks import Writer
 from wayang_airflow.storage.write import hashing
+from wayang_airflow.types.numpy_arrays import flags, numbers
 
 # Few enough for the processor's cache.
 _ROWS_AT_ONCE = 32_768
@@ -132,9 +133,9 @@ def _digest_of(batch: pa.RecordBatch, outline: Digest) -> tuple[Digest, np.ndarr
 
 
 def _measure(values: pa.Array, weights: np.ndarray) -> tuple[float, float]:
-    floats = hashing.numbers(values.cast(pa.float64()), "<f8")
+    floats = numbers(values.cast(pa.float64()), "<f8")
     if values.null_count:
-        floats = np.where(hashing.flags(values.is_valid()), floats, np.pi)
+        floats = np.where(flags(values.is_valid()), floats, np.pi)
     with np.errstate(all="ignore"):
         # Not `dot`, whose threads would spin beside the writer's.
         total, squares = np.einsum("i,i", floats, weights), np.einsum("i,i", floats, floats)

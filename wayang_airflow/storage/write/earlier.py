@@ -52,7 +52,7 @@ class EarlierWrites:
         env: JobEnvironment,
         retakes: str | None,
     ) -> None:
-        """`retakes` is as in Riders. With the very same inputs, no rows is a correction like any other."""
+        """A write that `retakes` another's inputs may well bring no rows: that is a correction too."""
         self.new, self.retakes = new, retakes
         self.mode = replace(mode, allow_empty=True) if retakes else mode
         #: The new rows' hashes, if they are few enough to keep; and once they have been needed.

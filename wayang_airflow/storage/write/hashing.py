@@ -15,6 +15,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
+from wayang_airflow.types.numpy_arrays import flags, numbers
+
 _WORD = np.uint64
 #: The code of NULL. A column adds the distance of a value's code from it.
 _NULL = _WORD(0x9E3779B97F4A7C15)
@@ -66,23 +68,6 @@ def mixed(words: np.ndarray) -> np.ndarray:
     words *= _ODD[1]
     words ^= words >> _WORD(31)
     return words
-
-
-def numbers(values: pa.Array, dtype: str) -> np.ndarray:
-    """The array's buffer, with anything where it has NULL. `to_numpy` would import pandas."""
-    if not len(values):
-        return np.empty(0, dtype)
-    return np.frombuffer(values.buffers()[1], dtype, len(values), values.offset * np.dtype(dtype).itemsize)
-
-
-def flags(values: pa.BooleanArray) -> np.ndarray:
-    """Of booleans without NULLs."""
-    return numbers(values.cast(pa.uint8()), "?")
-
-
-def as_filter(keep: np.ndarray) -> pa.BooleanArray:
-    bits = pa.py_buffer(np.packbits(keep, bitorder="little"))
-    return pa.Array.from_buffers(pa.bool_(), len(keep), [None, bits])
 
 
 @functools.lru_cache(maxsize=4096)

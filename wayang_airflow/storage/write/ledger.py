@@ -52,7 +52,7 @@ class Entry:
     depends_on_output: bool = False
     #: As `Activity.input_sample` gives them.
     inputs: tuple[Sequence[int], ...] = ()
-    #: As in Riders. None where it was not recorded.
+    #: As in WriteIntent. None where it was not recorded.
     lower_bounds: int | None = None
     #: Those that it overwrote.
     partitions: tuple[str, ...] = ()
@@ -62,7 +62,7 @@ class Entry:
     is_kept: bool = False
     #: Whether its own run has since overwritten a part of the target, which explains missing rows.
     is_overwritten: bool = False
-    #: What it took from each `only_new` source, as in Riders.
+    #: What it took from each `only_new` source, as in WriteIntent.
     taken: dict[str, Any] | None = None
 
     def encode(self) -> dict[str, Any]:

@@ -171,6 +171,11 @@ class WriteMode:
         return bool(self.keys)
 
     @property
+    def is_remembered(self) -> bool:
+        """Whether a rerun must know its rows again."""
+        return self.name in ("append", "error", "overwrite_partitions")
+
+    @property
     def depends_on_order(self) -> bool:
         """Whether repeating an old write would undo later ones."""
         return self.name not in ("append", "error") and (self.takes_changes or not self.sequence_by)

@@ -17,6 +17,10 @@ _FIRST_PAUSE_SECONDS = 0.05
 _LONGEST_PAUSE_SECONDS = 2.0
 
 
+class Overtaken(StorageError):
+    """Another run has committed what this job was planned on. If it still can, the job starts again."""
+
+
 def until_won(
     commit: Callable[[], T | None], plan_again: Callable[[], object], target: str, cancellation: Cancellation
 ) -> T:

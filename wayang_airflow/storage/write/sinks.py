@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.expressions.nodes import Col, Expr
 from wayang_airflow.plan.sinks import PendingWrite, Sink, Writer
+from wayang_airflow.storage.write.intent import intent_of
 from wayang_airflow.storage.write.modes import DELETES, WriteMode
-from wayang_airflow.storage.write.riders import riders_of
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -67,7 +67,7 @@ class RefreshableSink(StatefulSink):
 
     def mode_in(self, env: JobEnvironment) -> WriteMode:
         """A full refresh is an overwrite."""
-        is_full = self.write_mode.name == "refresh" and riders_of(env, self).removals is None
+        is_full = self.write_mode.name == "refresh" and intent_of(env, self).removals is None
         return replace(self.write_mode, name="overwrite") if is_full else self.write_mode
 
 
@@ -95,9 +95,9 @@ class IdleSink(Sink):
         return self._sink.dataset_name(env)
 
     def begin(self, env: JobEnvironment, schema: pa.Schema) -> PendingWrite:
-        riders = riders_of(env, self._sink)
-        if riders.updates:
-            riders.is_idle = True
+        intent = intent_of(env, self._sink)
+        if intent.updates:
+            intent.is_idle = True
             return self._sink.begin(env, schema)
         return RowlessWrite(partial(self._sink.idle_result, env))
 

@@ -19,11 +19,10 @@ from wayang_airflow.sql import steps, windows
 from wayang_airflow.sql.dialects.duckdb import DUCKDB
 from wayang_airflow.sql.failures import data_error
 from wayang_airflow.sql.relation import Relation
-from wayang_airflow.storage.write.hashing import as_filter, flags, numbers
-from wayang_airflow.storage.write.keyed.arrays import as_array, taken
 from wayang_airflow.types.arrays import arrow_buffer
 from wayang_airflow.types.batches import gathered
 from wayang_airflow.types.elements import ElementType
+from wayang_airflow.types.numpy_arrays import as_array, as_filter, flags, numbers, taken
 
 Transform = Callable[[Iterable[pa.RecordBatch]], Generator[pa.RecordBatch, None, None]]
 #: Takes each batch in turn: its operand, and each row's place in its partition, from 0.

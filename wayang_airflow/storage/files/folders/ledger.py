@@ -13,7 +13,7 @@ from wayang_airflow.storage.files.folders.log import View, look
 from wayang_airflow.storage.files.folders.names import PartName
 from wayang_airflow.storage.stores import Location
 from wayang_airflow.storage.write.identity import RunIdentity
-from wayang_airflow.storage.write.riders import Overtaken
+from wayang_airflow.storage.write.races import Overtaken
 from wayang_airflow.storage.write.state import FOLDER, FileState, MissingState, read_root
 from wayang_airflow.storage.write.target import FormerAppend
 

@@ -29,12 +29,12 @@ from wayang_airflow.storage.files.targets.pieces import FolderPieces, may_hold
 from wayang_airflow.storage.files.targets.staging import FolderWriter, Staged
 from wayang_airflow.storage.files.writing.resources import WriteResources
 from wayang_airflow.storage.stores import File, Location
-from wayang_airflow.storage.write import hashing
 from wayang_airflow.storage.write.identity import RERUN_HINT, RunIdentity
 from wayang_airflow.storage.write.modes import WriteMode
 from wayang_airflow.storage.write.state import FOLDER
 from wayang_airflow.storage.write.target import SEAL, Difference, FormerAppend, Piece, Removals, Target
 from wayang_airflow.types.fitting import fit_columns
+from wayang_airflow.types.numpy_arrays import as_filter
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
@@ -309,7 +309,7 @@ class FolderTarget(Target):
         def rest() -> Iterator[pa.RecordBatch]:
             first = 0
             for batch in self._pieces.stored_rows(self._files[path]):
-                yield batch.filter(hashing.as_filter(keep[first : first + batch.num_rows]))
+                yield batch.filter(as_filter(keep[first : first + batch.num_rows]))
                 first += batch.num_rows
 
         head = next(batches := rest())

@@ -15,10 +15,9 @@ from wayang_airflow.storage.tables.fields import Field
 from wayang_airflow.storage.tables.model import TableFile
 from wayang_airflow.storage.tables.reading import read_rows
 from wayang_airflow.storage.tables.staging import StagedFile
-from wayang_airflow.storage.write import hashing
-from wayang_airflow.storage.write.keyed.arrays import as_array, taken
 from wayang_airflow.storage.write.keyed.events import ORIGIN
 from wayang_airflow.storage.write.keyed.key_filter import KeyFilter
+from wayang_airflow.types.numpy_arrays import as_array, numbers, taken
 from wayang_airflow.types.widening import conform
 
 # A stored row's origin is its file's number, and then so many bits for its place among the live rows.
@@ -66,7 +65,7 @@ class MatchingRows(Split):
     def completed(self, found: Sequence[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         rows: Iterable[pa.RecordBatch] = found
         if self.fields != self.wanted.fields and any(self.wanted.matches(batch).any() for batch in found):
-            origins = np.concatenate([hashing.numbers(batch[ORIGIN.name], "<i8") for batch in found])
+            origins = np.concatenate([numbers(batch[ORIGIN.name], "<i8") for batch in found])
 
             def choose(batch: pa.RecordBatch, first: int) -> np.ndarray:
                 return origins[slice(*np.searchsorted(origins, [first, first + batch.num_rows]))] - first

@@ -20,13 +20,13 @@ from wayang_airflow.storage.tables.model import TableVersion
 from wayang_airflow.storage.tables.rewriting import FileNumber, rewrite_plan
 from wayang_airflow.storage.tables.staging import StagedFile, TableWriter, rows_in
 from wayang_airflow.storage.tables.steps import Steps
-from wayang_airflow.storage.write import hashing
 from wayang_airflow.storage.write.identity import RunIdentity
 from wayang_airflow.storage.write.keyed.events import ORIGIN, Merge
 from wayang_airflow.storage.write.keyed.hidden import Packed, Packer
 from wayang_airflow.storage.write.keyed.rules import verdicts
 from wayang_airflow.storage.write.modes import WriteMode
 from wayang_airflow.storage.write.target import Counts
+from wayang_airflow.types.numpy_arrays import numbers
 
 # Of a row, while it is judged.
 _COPIES = 4
@@ -81,7 +81,7 @@ class _MergeWriter(Writer):
             ):
                 merged.counts += Counts(*map(len, (verdict.inserted, verdict.updated, verdict.deleted)))
                 for rows in (verdict.updated, verdict.deleted):
-                    merged.removed.append(hashing.numbers(rows[ORIGIN.name], "<i8").copy())
+                    merged.removed.append(numbers(rows[ORIGIN.name], "<i8").copy())
                 hidden.add(verdict.hidden)
                 yield from filter(len, (verdict.updated, verdict.inserted))
 

@@ -26,11 +26,11 @@ from wayang_airflow.storage.tables.rewriting import Rests, rewrite
 from wayang_airflow.storage.tables.staging import StagedFile, TableWriter, bounds_of, rows_in
 from wayang_airflow.storage.tables.steps import Steps
 from wayang_airflow.storage.tables.target import LakeTarget
-from wayang_airflow.storage.write import hashing
 from wayang_airflow.storage.write.keyed.events import ORIGIN, PUT, Merge
 from wayang_airflow.storage.write.keyed.hidden import HiddenEvents
 from wayang_airflow.storage.write.modes import WriteMode
 from wayang_airflow.storage.write.target import Counts, Piece, Removals
+from wayang_airflow.types.numpy_arrays import as_filter
 
 _LONGEST_BOUND = 64
 # Rows that were staged as the table's own files have no origin.
@@ -156,7 +156,7 @@ class _TableMerge:
             file = stored[number]
             flags = np.zeros(file.rows or ParquetFile(file.file).rows(), bool)
             flags[own - (number << PLACE_BITS)] = True
-            chosen[file] = hashing.as_filter(flags)
+            chosen[file] = as_filter(flags)
         known = self._rewritten
         fresh = {file: rows for file, rows in chosen.items() if file not in known or known[file][0] != rows}
         known |= {file: (fresh[file], rest) for file, rest in rewrite(self._steps, fresh).items()}

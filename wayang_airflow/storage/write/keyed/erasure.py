@@ -19,7 +19,6 @@ from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.expressions.nodes import Expr, columns_of, operands
 from wayang_airflow.storage.write import checks, hashing
 from wayang_airflow.storage.write.keyed import hidden
-from wayang_airflow.storage.write.keyed.arrays import ranks, taken
 from wayang_airflow.storage.write.keyed.events import ORIGIN, REPEAT, VALID_FROM, VALID_TO
 from wayang_airflow.storage.write.keyed.key_filter import KeyFilter
 from wayang_airflow.storage.write.modes import WriteMode
@@ -27,6 +26,7 @@ from wayang_airflow.storage.write.state import MissingState, State
 from wayang_airflow.storage.write.target import Target, batches_in
 from wayang_airflow.types.batches import concatenated
 from wayang_airflow.types.fitting import fit
+from wayang_airflow.types.numpy_arrays import as_filter, numbers, ranks, taken
 
 # Of compressed events. The table's rows are read once for so many.
 _BYTES_AT_ONCE = 8 << 20
@@ -96,7 +96,7 @@ def _judge(
     for rows in batches_in(target.pieces([] if needs_all or where is None else [where]), list(names)):
         going = np.any([reason.holds(rows) for reason in reasons], axis=0)
         if not needs_all:
-            rows, going = rows.filter(hashing.as_filter(going)), going[going]
+            rows, going = rows.filter(as_filter(going)), going[going]
         for segment in segments if rows.num_rows else ():
             segment.judge_within(rows, going, reasons)
 
@@ -109,7 +109,7 @@ class _Judged:
         self._events = events = concatenated(
             hidden.opened(target.state, segment, target.name).read().to_batches()
         )
-        self._is_repeat = hashing.numbers(events[ORIGIN.name], "<i8") == REPEAT
+        self._is_repeat = numbers(events[ORIGIN.name], "<i8") == REPEAT
         self._untracked = {*events.schema.names} - {*keys, *sequence, ORIGIN.name}
         self._going = np.zeros(events.num_rows, bool)
         hashes = hashing.row_hashes(events.select(keys))
@@ -164,7 +164,7 @@ class _Judged:
         self._target.state.attached[self._segment["attachment"]] = None
         if self._going.all():
             return []
-        staying = pa.Table.from_batches([self._events.filter(hashing.as_filter(~self._going))])
+        staying = pa.Table.from_batches([self._events.filter(as_filter(~self._going))])
         segment, data = hidden.packed(staying, self._sequence[0])
         self._target.state.attached[segment["attachment"]] = data
         return [segment]

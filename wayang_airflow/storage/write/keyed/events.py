@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from wayang_airflow.core.errors import PlanError, suggest
 from wayang_airflow.expressions.nodes import Col, columns_of
-from wayang_airflow.storage.write import checks, hashing
-from wayang_airflow.storage.write.keyed.arrays import as_array, taken
+from wayang_airflow.storage.write import checks
 from wayang_airflow.storage.write.modes import DELETES, WriteMode
+from wayang_airflow.types.numpy_arrays import as_array, flags, taken
 
 VALID_FROM, VALID_TO = "valid_from", "valid_to"
 
@@ -107,7 +107,7 @@ class Merge:
         given = dict(zip(batch.schema.names, batch.columns))
         deletes = np.full(batch.num_rows, self.mode == "delete")
         if DELETES in given and given[DELETES].null_count < batch.num_rows:
-            deletes = hashing.flags(given[DELETES]) & hashing.flags(given[DELETES].is_valid())
+            deletes = flags(given[DELETES]) & flags(given[DELETES].is_valid())
         if self.mode == "scd2":
             moments = given[self.sequence_by[0]]
             given |= {VALID_FROM: moments, VALID_TO: pa.nulls(len(moments), moments.type)}

@@ -18,12 +18,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wayang_airflow.core.errors import PlanError
-from wayang_airflow.storage.write import hashing
 from wayang_airflow.storage.write.keyed.events import Merge
 from wayang_airflow.storage.write.keyed.key_filter import KeyFilter
 from wayang_airflow.storage.write.modes import WriteMode
 from wayang_airflow.storage.write.state import MissingState, State
 from wayang_airflow.storage.write.target import Piece, batches_in
+from wayang_airflow.types.numpy_arrays import as_filter
 
 if TYPE_CHECKING:
     import pyarrow.parquet as pq
@@ -122,7 +122,7 @@ class HiddenEvents:
         for segment in segments:
             for batch in opened(self._state, segment, self.merge.target).iter_batches():
                 if (matches := keys.matches(batch)).any():
-                    yield batch.filter(hashing.as_filter(matches))
+                    yield batch.filter(as_filter(matches))
 
     def add(self, new: Sequence[Packed]) -> None:
         # Even with none, the part is put once: where a state has gaps, only that tells none from lost.

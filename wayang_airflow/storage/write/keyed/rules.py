@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 
 from wayang_airflow.storage.write import checks
-from wayang_airflow.storage.write.keyed.arrays import as_array, ranks, rows_differ, taken
 from wayang_airflow.storage.write.keyed.events import (
     CLOSING,
     DELETE,
@@ -23,6 +22,7 @@ from wayang_airflow.storage.write.keyed.events import (
 )
 from wayang_airflow.storage.write.keyed.timeline import Timeline, timelines
 from wayang_airflow.types.fitting import fit
+from wayang_airflow.types.numpy_arrays import as_array, ranks, rows_differ, taken
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from wayang_airflow.storage.write import checks, hashing
-from wayang_airflow.storage.write.keyed.arrays import differ, ranks, rows_differ
+from wayang_airflow.storage.write import checks
 from wayang_airflow.storage.write.keyed.events import DELETE, ORIGIN, TOMBSTONE, Merge
 from wayang_airflow.types.batches import concatenated, gathered
+from wayang_airflow.types.numpy_arrays import differ, numbers, ranks, rows_differ
 
 _ARRAYS = ("row", "tracked_row", "key", "rank", "origin")
 
@@ -113,7 +113,7 @@ def timelines(
 
 
 def _timeline(merge: Merge, rows: pa.RecordBatch, key: np.ndarray) -> Timeline:
-    origin, row = hashing.numbers(rows[ORIGIN.name], "<i8"), np.arange(rows.num_rows)
+    origin, row = numbers(rows[ORIGIN.name], "<i8"), np.arange(rows.num_rows)
     # With no sequence, what is stored comes first, then the deletes, and then the rows that go in.
     rank = np.zeros_like(origin) if merge.sequence else -origin.clip(max=0)
     for number, name in enumerate(merge.sequence):

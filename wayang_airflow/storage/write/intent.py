@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from wayang_airflow.core.errors import StorageError
 from wayang_airflow.plan.sinks import Sink
 
 if TYPE_CHECKING:
@@ -14,18 +13,14 @@ if TYPE_CHECKING:
     from wayang_airflow.storage.write.target import Removals, Target
 
 
-class Overtaken(StorageError):
-    """Another run has committed what this job was planned on. If it still can, the job starts again."""
-
-
 @dataclass
-class Riders:
+class WriteIntent:
     #: Each is called with every version of the target that the write is planned on, and may raise Overtaken.
     updates: list[Callable[[Target], None]] = field(default_factory=list)
     #: For the ledger: the mark of each `only_new` source's intake, by the part of its progress.
     taken: dict[str, Any] = field(default_factory=dict)
-    #: For the ledger: a checksum of the values from which the plan takes its rows, as in `id > 7`.
-    lower_bounds: int = 0
+    #: For the ledger: gives a checksum of the values from which the plan takes its rows, as in `id > 7`.
+    lower_bounds: Callable[[], int] = lambda: 0
     #: The id of the earlier write whose inputs it takes again.
     retakes: str | None = None
     #: Whether the write is there only for `updates`, and leaves the rows alone.
@@ -34,5 +29,5 @@ class Riders:
     removals: Callable[[Target], Removals] | None = None
 
 
-def riders_of(env: JobEnvironment, sink: Sink) -> Riders:
-    return env.job_resources.get(("riders", sink), Riders)
+def intent_of(env: JobEnvironment, sink: Sink) -> WriteIntent:
+    return env.job_resources.get(("intent", sink), WriteIntent)

@@ -1,4 +1,4 @@
-"""Rows by their numbers, between NumPy and Arrow, whose own conversions would import pandas."""
+"""Numbers and flags between NumPy and Arrow, whose own conversions would import pandas."""
 
 from __future__ import annotations
 
@@ -10,8 +10,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from wayang_airflow.storage.write.hashing import as_filter, flags, numbers
 from wayang_airflow.types.arrays import arrow_buffer
+
+
+def numbers(values: pa.Array, dtype: str) -> np.ndarray:
+    """The array's buffer, with anything where it has NULL."""
+    if not len(values):
+        return np.empty(0, dtype)
+    return np.frombuffer(values.buffers()[1], dtype, len(values), values.offset * np.dtype(dtype).itemsize)
+
+
+def flags(values: pa.BooleanArray) -> np.ndarray:
+    """Of booleans without NULLs."""
+    return numbers(values.cast(pa.uint8()), "?")
+
+
+def as_filter(keep: np.ndarray) -> pa.BooleanArray:
+    bits = pa.py_buffer(np.packbits(keep, bitorder="little"))
+    return pa.Array.from_buffers(pa.bool_(), len(keep), [None, bits])
 
 
 def as_array(values: np.ndarray, valid: np.ndarray | None = None) -> pa.Int64Array:
