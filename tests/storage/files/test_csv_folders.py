@@ -1,11 +1,14 @@
 """Files of one folder that are not alike: none is misread for its neighbours' sake, or loses rows unseen."""
 
+import gzip
 from decimal import Decimal
 
 import pyarrow as pa
 import pytest
 
 from wayang_airflow import DataError, RecordType
+from wayang_airflow.storage.files.formats.csv import reading
+from wayang_airflow.storage.files.text import lines
 
 
 @pytest.fixture(params=[1, 1 << 20], ids=["guessed", "surveyed"])
@@ -92,6 +95,24 @@ def test_a_totals_row_past_the_sample_is_warned_of_on_every_platform(plan, put, 
     assert plan.read_csv(put("a.csv", "k,x\n" + "A,1\n" * 500 + "Total,500\n")).to_arrow().num_rows == 501
     [warning] = plan.explanations[-1].to_dict()["warnings"]
     assert "totals row" in warning
+
+
+@pytest.mark.parametrize("size", ["small", "large"])
+def test_files_with_declared_types_are_warned_of_on_every_platform(plan, put, tmp_path, monkeypatch, size):
+    def warnings(folder, **options):
+        plan.read_csv(tmp_path / folder, record_type=RecordType(k=str, x=int), **options).to_arrow()
+        return plan.explanations[-1].to_dict()["warnings"]
+
+    if size == "large":
+        monkeypatch.setattr(lines, "SPLIT_BYTES", 700)
+        monkeypatch.setattr(reading, "_TAIL_BYTES", 100)
+    rows = "k,x\n" + "Ø,1\n" * 300
+    put("d/a.csv", rows + "Total,300\n"), put("d/b.csv.gz", gzip.compress(rows.encode()))
+    [total], [skipped] = warnings("d"), warnings("d", skip_footer=1)
+    assert "a.csv ends in what looks like a totals row" in total
+    assert "b.csv.gz ends in a line that looks like its other rows" in skipped
+    [garbled] = warnings("d/b.csv.gz", encoding="cp1252")
+    assert "seems to be in UTF-8" in garbled
 
 
 @pytest.mark.parametrize("rows", ["Total;1\nA;2\nTotal;3\n", "A;1\n;2\nB;2\n;3\n", "A;1\nB;2\nTotalizer;3\n"])

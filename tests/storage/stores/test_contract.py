@@ -1,6 +1,7 @@
 """What every store promises, on the local disk, moto, Azurite and the GCS emulator."""
 
 import gzip
+import os
 import pickle
 import random
 import tempfile
@@ -97,6 +98,36 @@ def test_one_of_many_creates_wins(bucket, root):
     assert won.count(True) == 1
     assert bucket.get("log/1") == b"writer %d" % won.index(True)
     assert bucket.keys() == ["log/1"]
+
+
+def test_a_swap_needs_the_file_as_it_was_seen(bucket, root):
+    bucket.put("f", b"1")
+    seen = root.store.file(root.prefix + "f")
+    assert [root.store.swap(seen, b"22"), root.store.swap(seen, b"333")] == [True, False]
+    assert (bucket.keys(), bucket.get("f")) == (["f"], b"22")
+    seen = root.store.file(seen.key)
+    root.store.delete([seen.key])
+    assert (root.store.swap(seen, b"4444"), bucket.keys()) == (False, [])
+
+
+def test_a_swap_on_disk_loses_to_one_that_comes_between_its_look_and_its_move(local_bucket, monkeypatch):
+    local_bucket.put("f", b"1")
+    (store, key), pending = vars(local_bucket.locate("f")).values(), [b"quick"]
+    os.chmod(key, 0o600)
+    seen, move = store.file(key), store.move
+
+    def late_move(source, target):
+        if target == key and pending:
+            assert store.swap(seen, pending.pop())
+        move(source, target)
+
+    monkeypatch.setattr(store, "move", late_move)
+    assert not store.swap(seen, b"slow")
+    assert (local_bucket.keys(), local_bucket.get("f"), os.stat(key).st_mode & 0o777) == (
+        ["f"],
+        b"quick",
+        0o600,
+    )
 
 
 def test_a_failed_write_neither_publishes_nor_empties(bucket, root):

@@ -38,23 +38,26 @@ def is_write(request):
 
 @pytest.mark.parametrize("fault", [Reply(500), Reply(503), Reply(429), Stall(0), CUT, LOST], ids=repr)
 def test_every_call_outlasts_a_passing_fault(remote_bucket, proxy, store, fault):
+    remote_bucket.put("b", b"mine")
+    mine = store.file("b")
     steps = [
         (lambda: store.put("a", DATA), None),
-        (lambda: store.create("b", b"mine"), True),
-        (lambda: store.create("b", b"theirs"), False),
+        (lambda: store.create("d", b"mine"), True),
+        (lambda: store.create("d", b"theirs"), False),
+        (lambda: store.swap(mine, b"still mine"), True),
         (lambda: store.copy("a", "c"), None),
         (lambda: store.stat("c").size, len(DATA)),
         (lambda: store.read("c", 10, 40_000), DATA[10:40_010]),
         (lambda: store.get("a"), DATA),
-        (lambda: [file.key for file in store.list("")], ["a", "b", "c"]),
-        (lambda: store.delete(["a", "c"]), None),
+        (lambda: [file.key for file in store.list("")], ["a", "b", "c", "d"]),
+        (lambda: store.delete(["a", "c", "d"]), None),
     ]
     for action, expected in steps:
         hit = proxy.fail(fault, times=2)
         assert action() == expected
         assert len(hit) == 2
     assert remote_bucket.keys() == ["b"]
-    assert remote_bucket.get("b") == b"mine"
+    assert remote_bucket.get("b") == b"still mine"
 
 
 def test_a_silent_server_is_given_up_on_and_asked_again(remote_bucket, proxy, monkeypatch):
@@ -167,14 +170,15 @@ def test_s3_errors_within_a_200_and_a_conflict(s3_bucket, make_proxy):
         store.delete(["a", "b"])
 
 
-def test_an_s3_directory_bucket_is_asked_for_whole_folders(make_proxy):
+@pytest.mark.parametrize("name", ["lake--use1-az4--x-s3", "point--use1-az4--xa-s3"])
+def test_an_s3_directory_bucket_is_asked_for_whole_folders(make_proxy, name):
     def listing(request):
         if parse_qs(urlsplit(request.path).query)["prefix"] != ["d/"]:
             return Reply(400)
         keys = "".join(f"<Contents><Key>d/{key}</Key><Size>1</Size></Contents>" for key in ("a2", "b", "a1"))
         return Reply(200, f"<ListBucketResult>{keys}</ListBucketResult>".encode())
 
-    name, server = "lake--use1-az4--x-s3", make_proxy(rule=listing)
+    server = make_proxy(rule=listing)
     connection = aws_connection(server.url, config_kwargs={"s3": {"disable_s3_express_session_auth": True}})
     assert Bucket(name, f"s3://lake@{name}", server.url, {"lake": connection}).keys("d/a") == ["d/a1", "d/a2"]
 

@@ -1,5 +1,6 @@
 """Every input is taken exactly once."""
 
+import functools
 import gzip
 import os
 import zipfile
@@ -11,6 +12,7 @@ from tests.storage.write.targets import APPENDABLE, KINDS, LAKE_TABLES, TABLES, 
 from wayang_airflow import DeltaSink, PlanError, RecordType, StorageError, col
 from wayang_airflow.api.context import session_of
 from wayang_airflow.core.task_runs import TaskContext, TaskRun
+from wayang_airflow.storage.files.text.bad_lines_file import BadLinesFile
 from wayang_airflow.storage.write.contract import TargetWrite
 
 
@@ -202,11 +204,8 @@ def test_an_upsert_keeps_the_column_that_a_late_file_lacks(load, land, inbox, ta
 
 @on("delta")
 @pytest.mark.parametrize("name", ["bad.txt", "bad.txt.gz", "bad/"])
-def test_the_bad_lines_of_loaded_files_stay(attempt, inbox, target, tmp_path, name):
-    def load(run):
-        target.write(attempt(run).read_csv(inbox, only_new=True, bad_lines=f"{tmp_path}/{name}"))
-        return sorted(attempt(None).read_text_file(tmp_path / name).collect())
-
+def test_the_bad_lines_of_loaded_files_stay(set_aside, inbox, name):
+    load = functools.partial(set_aside, name=name)
     (inbox / "1.csv").write_text("id,n\n1,1\nbroken\n")
     assert load("day 1") == load("day 1") == ["broken"]
     (inbox / "2.csv").write_text("id,n\n2,1\n")
@@ -215,6 +214,52 @@ def test_the_bad_lines_of_loaded_files_stay(attempt, inbox, target, tmp_path, na
     assert load("day 3") == load("day 3") == ["broken", "ken"]
     (inbox / "1.csv").unlink()
     assert load("day 1") == ["broken", "ken"]
+
+
+@pytest.fixture
+def set_aside(attempt, target, inbox, tmp_path):
+    """Loads what is new, and gives all the lines that have been set aside."""
+
+    def set_aside(run, name="bad.txt", source=inbox):
+        target.write(attempt(run).read_csv(source, only_new=True, bad_lines=f"{tmp_path}/{name}"))
+        return sorted(attempt(None).read_text_file(tmp_path / name).collect())
+
+    return set_aside
+
+
+@on("delta")
+def test_a_bad_line_counts_once_for_each_input(set_aside, inbox, tmp_path):
+    (inbox / "1.csv").write_text("id,n\n1,1\nbroken\n")
+    set_aside("day 1")
+    (inbox / "2.csv").write_text("id,n\n2,1\nbroken\n")
+    assert set_aside("day 2") == set_aside("day 2") == ["broken", "broken"]
+    (tmp_path / "bad.txt").unlink()
+    assert [set_aside("day 1"), set_aside("day 2")] == [["broken"], ["broken", "broken"]]
+
+
+@on("delta")
+def test_an_ordinary_read_keeps_the_bad_lines_of_loaded_files(set_aside, attempt, inbox, tmp_path):
+    (inbox / "1.csv").write_text("id,n\n1,1\nbroken\n")
+    set_aside("day 1")
+    (tmp_path / "other.csv").write_text("id,n\n1,1\nodd\n")
+    for _ in range(2):
+        attempt("other").read_csv(tmp_path / "other.csv", bad_lines=tmp_path / "bad.txt").collect()
+    assert (tmp_path / "bad.txt").read_text() == "broken\nodd\n"
+
+
+@on("delta")
+@pytest.mark.parametrize("name", ["bad.txt", "bad.txt.zst", "bad/"])
+@pytest.mark.parametrize("old", [[], ["old"]])
+def test_runs_that_overlap_lose_no_bad_line(set_aside, tmp_path, monkeypatch, name, old):
+    def load(word):
+        (tmp_path / f"{word}.csv").write_text(f"id,n\n1,1\n{word}\n")
+        return set_aside(None, name, tmp_path / f"{word}.csv")
+
+    for word in old:
+        load(word)
+    pending, write = ["quick"], BadLinesFile._write
+    monkeypatch.setattr(BadLinesFile, "_write", lambda *args: (write(*args), pending and load(pending.pop())))
+    assert load("slow") == [*old, "quick", "slow"]
 
 
 @on(*APPENDABLE)

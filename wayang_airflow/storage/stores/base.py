@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import os
 import tempfile
 import threading
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -18,11 +18,11 @@ from wayang_airflow.core.errors import ConfigurationError, StorageError, WayangE
 from wayang_airflow.core.properties.local import SPILL_DIRECTORY
 from wayang_airflow.storage.stores import failures
 from wayang_airflow.storage.stores.cache import FetchCache
-from wayang_airflow.storage.stores.failures import Forbidden, MissingFile
+from wayang_airflow.storage.stores.failures import MissingFile
 from wayang_airflow.storage.stores.locations import File
 from wayang_airflow.storage.stores.renewal import REFUSALS, Properties, Renewal
 from wayang_airflow.storage.stores.throttle import REQUESTS_AT_ONCE, throttle_of
-from wayang_airflow.storage.stores.urls import Url, parse_url
+from wayang_airflow.storage.stores.urls import Url, hidden_beside, name_of, parse_url
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -38,6 +38,7 @@ _SMALL_FILE_BYTES = 1 << 20
 _SPOOL_IN_MEMORY = 2 << 20
 _COPY_CHUNK = 8 << 20
 _CLIENTS_KEPT = 32
+_BID = ".bid"
 
 _clients: dict[tuple[int, type, str], Any] = {}
 _clients_lock = threading.RLock()
@@ -130,6 +131,9 @@ class Store(ABC):
         """Whether the key, or the version asked for, is not there. A missing bucket is another matter."""
         return isinstance(error, FileNotFoundError)
 
+    def _is_archived(self, error: Exception) -> bool:
+        return False
+
     def _is_passing(self, error: Exception) -> bool:
         broken = isinstance(error, ConnectionError | TimeoutError)
         return broken or self._status(error) in failures.PASSING_STATUSES
@@ -190,24 +194,13 @@ class Store(ABC):
         return ""
 
     def stat(self, key: str) -> File | None:
-        if not key or key.endswith("/"):
-            return None
+        return self._unless_missing(key, lambda: self._stat(key)) if name_of(key) else None
+
+    def _unless_missing(self, key: str, read: Callable[[], T]) -> T | None:
         try:
-            return self._retry("read", key, lambda: self._stat(key))
+            return self._retry("read", key, read)
         except MissingFile:
             return None
-        except Forbidden:
-            if self._is_no_file(key):
-                return None
-            raise
-
-    def _is_no_file(self, key: str) -> bool:
-        """Rights are often granted on "folder/*", which forbids asking whether "folder" is a file."""
-        for prefix in (key, key + "/"):
-            with suppress(Forbidden):
-                first = self._retry("list", prefix, lambda: next(iter(self._list(prefix)), None))  # noqa: B023
-                return first is None or first.key != key
-        return False
 
     def file(self, key: str, size: int | None = None) -> File:
         """A file that must be there. Given its `size`, this makes no request."""
@@ -233,10 +226,7 @@ class Store(ABC):
 
     def get(self, key: str) -> bytes | None:
         """A whole small file, or None when there is none."""
-        try:
-            return self._retry("read", key, lambda: self._read(key, 0, None, None))
-        except MissingFile:
-            return None
+        return self._unless_missing(key, lambda: self._read(key, 0, None, None))
 
     def put(self, key: str, data: bytes) -> None:
         with self.open_output(key) as output:
@@ -252,6 +242,29 @@ class Store(ABC):
         """Write only if `key` is free. `data` must be unique, as that tells whose write a lost reply hid."""
         self.check_key(key)
         return self._retry("write", key, lambda: self._create(key, data)) or self.get(key) == data
+
+    def swap(self, file: File, data: bytes) -> bool:
+        """Replace `file` only if it is still as it was seen, and say whether it was.
+
+        This needs no lock where a move is one step. Each writer lays its bid beside the file, and deletes
+        the other bids before it looks. So of two writers, one either cannot move, or sees the other's change.
+        """
+        start = hidden_beside(file.key) + "swap-"
+        draft = start + uuid.uuid4().hex[:12]
+        self.reserve_replacement(draft, file.key)
+        self.put(draft, data)
+        bid = draft + _BID
+        self.move(draft, bid)
+        self.delete(each.key for each in self.list(start) if each.key.endswith(_BID) and each.key != bid)
+        with suppress(MissingFile):
+            if self.stat(file.key) == file:
+                self.move(bid, file.key)
+                return True
+        self.delete([bid])
+        return False
+
+    def reserve_replacement(self, staged: str, key: str) -> None:  # noqa: B027 (most have no permissions)
+        """If there is a file at `key`, give its permissions to `staged` before that holds any data."""
 
     @contextmanager
     def open_output(self, key: str) -> Iterator[IO[bytes]]:
@@ -294,10 +307,8 @@ class Store(ABC):
         """Keys that are not there are fine."""
 
         def delete_one(key: str) -> None:
-            try:
+            with suppress(MissingFile):
                 self._retry("delete", key, lambda: self._delete(key))
-            except MissingFile:
-                return
 
         self.each(delete_one, keys)
 
@@ -311,15 +322,6 @@ class Store(ABC):
         work = [*items]
         threads = min(REQUESTS_AT_ONCE, len(work)) if self.remote else 1
         return [*map_ahead(action, work, threads, cancellation, budget=math.inf)]
-
-    def _pages(self, prefix: str, fetch: Callable[[Any], tuple[Iterable[File], Any]]) -> Iterator[File]:
-        """`fetch(token)` gives a page, perhaps empty, and the next token. A fault repeats only its page."""
-        token = None
-        while True:
-            files, token = self._retry("list", prefix, functools.partial(fetch, token))
-            yield from files
-            if not token:
-                return
 
     def _retry(self, verb: str, key: str, action: Callable[[], T], throttled: bool = True) -> T:
         def in_turn() -> T:
@@ -364,6 +366,8 @@ class Store(ABC):
     def _failure(self, verb: str, key: str, error: Exception) -> StorageError:
         if self._is_missing(error) and verb not in ("list", "write"):
             return failures.missing(verb, self.url(key))
+        if self._is_archived(error):
+            return failures.archived(verb, self.url(key))
         if not self.remote:
             return failures.local_failure(verb, self.url(key), error)
         status, is_passing = self._status(error), self._is_passing(error)

@@ -75,8 +75,14 @@ def missing(verb: str, url: str) -> MissingFile:
     )
 
 
-def local_failure(verb: str, url: str, error: Exception) -> StorageError:
+def archived(verb: str, url: str) -> StorageError:
     return StorageError(
+        f"Cannot {verb} {url}: it is in archive storage. Restore it, or leave it out with a glob or a filter."
+    )
+
+
+def local_failure(verb: str, url: str, error: Exception) -> StorageError:
+    return (Forbidden if isinstance(error, PermissionError) else StorageError)(
         f"Cannot {verb} {url}: {cause_of(error)}. Check the path, its permissions and the free space."
     )
 
@@ -85,17 +91,17 @@ def remote_failure(
     verb: str, url: str, bucket: str, error: Exception, status: int | None, is_passing: bool
 ) -> StorageError:
     start = f"Cannot {verb} {url}:"
-    if status == 404:
+    if status == 404 and not is_passing:
         return StorageError(
             f'{start} there is no bucket or container "{bucket}". '
             "Create it, or check its name and the connection's account and endpoint."
         )
-    if status in (401, 403):
+    if status in (401, 403) or isinstance(error, PermissionError):
         return Forbidden(
             f"{start} access was denied ({cause_of(error)}). Check that the connection's credentials are "
             f"right and have not expired, and that they have the permission to {verb} there."
         )
-    if status in PASSING_STATUSES:
+    if is_passing and status is not None:
         return StorageError(
             f"{start} the store kept answering {status} ({cause_of(error)}). Try again later."
         )

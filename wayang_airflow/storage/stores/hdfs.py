@@ -12,13 +12,14 @@ from typing import IO, TYPE_CHECKING, Any
 from wayang_airflow.core.errors import ConfigurationError, StorageError
 from wayang_airflow.storage.stores.base import Store
 from wayang_airflow.storage.stores.locations import File
-from wayang_airflow.storage.stores.urls import Url
+from wayang_airflow.storage.stores.urls import Url, folder_of
 
 if TYPE_CHECKING:
     from wayang_airflow.core.connections import Connection
     from wayang_airflow.core.environment import JobEnvironment
 
 _CHUNK = 8 << 20
+_OS_ERRORS = {"FileNotFoundException": FileNotFoundError, "AccessControlException": PermissionError}
 
 
 class OnlyOnDriver(StorageError):
@@ -56,7 +57,7 @@ class HdfsStore(Store):
             return self._path("").getFileSystem(self._conf)
 
     def _list(self, prefix: str) -> Iterator[File]:
-        pending = [prefix[: prefix.rfind("/") + 1]]
+        pending = [folder_of(prefix)]
         while pending:
             folder = pending.pop()
             with contextlib.suppress(FileNotFoundError), _as_os_errors():
@@ -153,4 +154,4 @@ def _as_os_errors() -> Iterator[None]:
         yield
     except Py4JJavaError as error:
         said = error.java_exception.toString().partition("\n")[0]
-        raise (FileNotFoundError if "FileNotFoundException" in said else OSError)(said) from None
+        raise next((kind for name, kind in _OS_ERRORS.items() if name in said), OSError)(said) from None

@@ -31,8 +31,10 @@ class KeyRanges:
         head = list(islice(rest, _LONG_RANGE))
         if len(head) < _LONG_RANGE:
             return head
+        # Not every server that speaks S3's protocol lists in order.
+        may_split = levels and all(a.key < b.key for a, b in pairwise(head))
         # From the middle, since markers such as _SUCCESS sort before the data.
-        cuts = self._cuts(head[len(head) // 2].key, head[-1].key, until) if levels else ()
+        cuts = self._cuts(head[len(head) // 2].key, head[-1].key, until) if may_split else ()
         if not cuts:
             return [*head, *rest]
         ranges = pairwise([head[-1].key, *cuts, until])

@@ -14,7 +14,7 @@ from typing import IO, TYPE_CHECKING, TypeVar
 from wayang_airflow.core.errors import StorageError
 from wayang_airflow.storage.stores.base import KeptOpen, Store
 from wayang_airflow.storage.stores.locations import File
-from wayang_airflow.storage.stores.urls import Url
+from wayang_airflow.storage.stores.urls import Url, folder_of
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -46,7 +46,7 @@ class LocalStore(Store):
         return self._list(prefix, after=after)
 
     def _list(self, prefix: str, enter: Callable[[str], bool] = bool, after: str = "") -> Iterator[File]:
-        pending: list[tuple[str, tuple[str, ...]]] = [(prefix[: prefix.rfind("/") + 1], ())]
+        pending: list[tuple[str, tuple[str, ...]]] = [(folder_of(prefix), ())]
         while pending:
             folder, followed = pending.pop()
             try:
@@ -67,9 +67,7 @@ class LocalStore(Store):
                     continue
                 elif not entry.is_symlink():
                     pending.append((entry.path, followed))
-                elif (real := os.path.realpath(entry.path)) not in followed and not (
-                    os.path.realpath(folder) + "/"
-                ).startswith(real + "/"):
+                elif (real := os.path.realpath(entry.path)) not in followed and not _holds(real, folder):
                     pending.append((entry.path, (*followed, real)))
 
     def _stat(self, key: str) -> File:
@@ -117,7 +115,6 @@ class LocalStore(Store):
             raise
 
     def reserve_replacement(self, staged: str, key: str) -> None:
-        """If there is a file at `key`, give its permissions to `staged` before that holds any data."""
         _refuse_link(key)
         if self.stat(key) is not None:
             self.put(staged, b"")
@@ -167,6 +164,10 @@ class LocalStore(Store):
 
     def _is_passing(self, error: Exception) -> bool:
         return False
+
+
+def _holds(real: str, folder: str) -> bool:
+    return f"{os.path.realpath(folder)}/".startswith(f"{real}/")
 
 
 def _version(status: os.stat_result) -> str:

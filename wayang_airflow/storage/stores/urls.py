@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 from dataclasses import dataclass
@@ -78,3 +79,18 @@ def display_url(url: UrlLike) -> str:
     """The URL as messages and explanations show it: without the connection id."""
     parsed = parse_url(url)
     return url_text(url) if parsed.scheme == "file" else parsed.root + parsed.key
+
+
+def folder_of(key: str) -> str:
+    """With its slash: "a/b/" for "a/b/c", and "" for "c"."""
+    return key[: key.rfind("/") + 1]
+
+
+def name_of(key: str) -> str:
+    return key.rpartition("/")[2]
+
+
+def hidden_beside(key: str) -> str:
+    """What the keys of a single file's receipts, claims and drafts start with."""
+    digest = hashlib.sha256(name_of(key).encode(errors="surrogateescape")).hexdigest()[:12]
+    return f"{folder_of(key)}.wayang-{digest}-"

@@ -11,6 +11,7 @@ from wayang_airflow.core.errors import DataError, StorageError
 from wayang_airflow.storage.files.compression import format_suffix
 from wayang_airflow.storage.files.folders import names
 from wayang_airflow.storage.stores import File, Location
+from wayang_airflow.storage.stores.urls import name_of
 
 if TYPE_CHECKING:
     from wayang_airflow.storage.files.formats.base import Format
@@ -21,7 +22,7 @@ _ENGINES_PART = re.compile(r"part-(?:[mr]-)?\d{5}|\d{6}_\d+$")
 
 def is_part(key: str) -> bool:
     """Whether an engine wrote it, under a name that it chose."""
-    return bool(_ENGINES_PART.match(key, key.rfind("/") + 1) or names.PartName.parse(key))
+    return bool(_ENGINES_PART.match(name_of(key)) or names.PartName.parse(key))
 
 
 def check_replaceable(files: Mapping[str, File], folder: Location, format: Format, by_suffix: bool) -> None:

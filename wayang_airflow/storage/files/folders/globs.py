@@ -10,6 +10,7 @@ import re
 
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.storage.files.folders import names
+from wayang_airflow.storage.stores.urls import folder_of, name_of
 
 _SPECIAL = re.compile(r"[*?\[]|\{[^{}/]*,[^{}/]*\}")
 _CHOICE = re.compile(r"\{([^{}]*,[^{}]*)\}")
@@ -28,7 +29,7 @@ class Glob:
         #: What every match starts with.
         self.prefix = literal + _SPECIAL.split(pattern[len(literal) :], maxsplit=1)[0]
         #: The last folder that is spelled out.
-        self.folder = self.prefix[: self.prefix.rfind("/") + 1]
+        self.folder = folder_of(self.prefix)
         self._folders_only = pattern.endswith("/")
         parts = pattern[len(self.folder) :].rstrip("/").split("/")
         self._names_hidden = any(part.startswith(("_", ".")) for part in parts)
@@ -41,8 +42,7 @@ class Glob:
         relative = key[len(self.folder) :]
         if names.PRIVATE in relative or (names.is_hidden(relative) and not self._names_hidden):
             return False
-        name = relative.rpartition("/")[2]
-        folder = relative.removesuffix(name)
+        folder, name = folder_of(relative), name_of(relative)
         if folder not in self._reached:
             self._reached[folder] = self._progress(folder.split("/")[:-1])
         reached = self._reached[folder]

@@ -13,6 +13,7 @@ import pyarrow as pa
 from wayang_airflow.core.errors import DataError, PlanError, StorageError, suggest
 from wayang_airflow.storage.files.folders import names
 from wayang_airflow.storage.stores import File
+from wayang_airflow.storage.stores.urls import folder_of
 from wayang_airflow.types.widening import common_type
 
 VERSION = 1
@@ -74,7 +75,7 @@ class Layout:
     @classmethod
     def noted_for(cls, file: File) -> Layout | None:
         """What we noted beside a file that we wrote into a folder, if it is still there."""
-        name, folder = names.PartName.parse(file.key), file.key[: file.key.rfind("/") + 1]
+        name, folder = names.PartName.parse(file.key), folder_of(file.key)
         if name is None:
             return None
         for root in (*reversed(names.folders_above(folder)), folder):

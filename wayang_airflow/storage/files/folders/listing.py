@@ -11,6 +11,7 @@ from wayang_airflow.storage.files.folders.globs import Glob, is_glob
 from wayang_airflow.storage.files.folders.other_logs import counted_files, refuse_tables
 from wayang_airflow.storage.files.folders.seen import note_listed
 from wayang_airflow.storage.stores import File, Location, Login, Store, locate
+from wayang_airflow.storage.stores.urls import folder_of
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
@@ -45,7 +46,7 @@ def data_files(view: log.View, prefix: str) -> dict[str, File]:
     """By their paths within the folder."""
     start, keys = len(prefix), sorted(key for key in view.files if key.startswith(prefix))
     files = {path: view.files[key] for key in keys if not names.is_hidden(path := key[start:])}
-    for folder in {key[start : key.rfind("/") + 1] for key in keys}:
+    for folder in {folder_of(key[start:]) for key in keys}:
         for above in (folder[:end] for end, letter in enumerate(folder) if letter == "/"):
             if above in files and not files[above].size:  # some tools mark folders so
                 del files[above]

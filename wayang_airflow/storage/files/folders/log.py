@@ -17,6 +17,8 @@ from typing import TYPE_CHECKING
 from wayang_airflow.core.errors import StorageError
 from wayang_airflow.storage.files.folders import names
 from wayang_airflow.storage.stores import File, MissingFile, Store
+from wayang_airflow.storage.stores.failures import Forbidden
+from wayang_airflow.storage.stores.urls import folder_of
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -120,11 +122,11 @@ def _look_once(store: Store, prefix: str, enter: Callable[[str], bool]) -> View 
 
 
 def _logs_above(store: Store, prefix: str) -> Iterable[File]:
-    folder = prefix[: prefix.rfind("/") + 1]
+    folder = folder_of(prefix)
     for above in ([] if folder == prefix else [folder]) + names.folders_above(folder):
         try:
             yield from store.list(above + names.LOG)
-        except StorageError:  # a reader's rights may end at its own partition
+        except Forbidden:  # a reader's rights may end at its own partition
             return
 
 

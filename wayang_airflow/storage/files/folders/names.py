@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 import re
 import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import unquote
 
+from wayang_airflow.storage.stores.urls import folder_of, name_of
 from wayang_airflow.storage.write.identity import RunIdentity
 
 #: Holds all that is not data. Other engines pass over names that start with an underscore.
@@ -54,7 +54,7 @@ class PartName:
 
     @classmethod
     def parse(cls, key: str) -> PartName | None:
-        match = _PART.match(key, key.rfind("/") + 1) if "part-w1-" in key else None
+        match = _PART.match(name_of(key)) if "part-w1-" in key else None
         identity = match and RunIdentity.parse(key)
         return cls(identity, match[1], match[2], match[3] or "") if match and identity else None
 
@@ -74,13 +74,6 @@ def _is_hidden_folder(folder: str) -> bool:
     return any(
         name.startswith(".") or (name.startswith("_") and "=" not in name) for name in folder.split("/")
     )
-
-
-def hidden_beside(key: str) -> str:
-    """What the keys of a single file's receipts, claims and drafts start with."""
-    name = key.rpartition("/")[2]
-    digest = hashlib.sha256(name.encode(errors="surrogateescape")).hexdigest()[:12]
-    return f"{key.removesuffix(name)}.wayang-{digest}-"
 
 
 def partition_of(relative: str) -> Partition:
@@ -111,8 +104,8 @@ def portable(folder: str) -> str:
 def folders_above(prefix: str) -> list[str]:
     """The folders of which this one may be a partition, nearest first."""
     found = []
-    while "=" in prefix[:-1].rpartition("/")[2]:
-        prefix = prefix[: prefix[:-1].rfind("/") + 1]
+    while "=" in name_of(prefix[:-1]):
+        prefix = folder_of(prefix[:-1])
         found.append(prefix)
     return found
 

@@ -10,6 +10,8 @@ from urllib.parse import unquote
 from wayang_airflow.core.errors import StorageError
 from wayang_airflow.storage.files.folders import names
 from wayang_airflow.storage.stores import File, Location, Store
+from wayang_airflow.storage.stores.failures import Forbidden
+from wayang_airflow.storage.stores.urls import folder_of, name_of
 
 _STREAM_LOG = "_spark_metadata/"
 #: For each kind of table, the folder of its log, a name in that, and what to do.
@@ -31,7 +33,7 @@ def counted_files(files: Sequence[File], listed: Collection[File], whole: str | 
     """
     if not files:
         return []
-    store, folders = files[0].store, {_folder_of(file.key) for file in files}
+    store, folders = files[0].store, {folder_of(file.key) for file in files}
     of_tables = [file.key for file in files if file.key.endswith(_OF_A_TABLE)]
     found = _with_logs(store, {log for f in folders for log in _logs_of(f, bool(of_tables))}, listed, whole)
     refuse_tables(store, found, of_tables)
@@ -43,7 +45,7 @@ def counted_files(files: Sequence[File], listed: Collection[File], whole: str | 
             for file in kept
             if not file.key.startswith(root)
             or names.is_hidden(file.key[len(root) :])
-            or _name_of(file.key) in written
+            or name_of(file.key) in written
         ]
     return _committed(kept, listed)
 
@@ -97,7 +99,7 @@ def _logs_of(folder: str, is_columnar: bool) -> set[str]:
 def _list(store: Store, prefix: str) -> Sequence[File]:
     try:
         return store.list(prefix)
-    except StorageError:  # a reader's rights may end at its own partition
+    except Forbidden:  # a reader's rights may end at its own partition
         return ()
 
 
@@ -105,8 +107,8 @@ def _by_root(files: Iterable[File], log: str) -> dict[str, list[str]]:
     """For each folder that has a folder `log`, the names in that."""
     found: dict[str, list[str]] = {}
     for file in files:
-        if log in file.key and f"/{_folder_of(file.key)}".endswith(f"/{log}"):
-            found.setdefault(_folder_of(file.key)[: -len(log)], []).append(_name_of(file.key))
+        if log in file.key and f"/{folder_of(file.key)}".endswith(f"/{log}"):
+            found.setdefault(folder_of(file.key)[: -len(log)], []).append(name_of(file.key))
     return found
 
 
@@ -117,7 +119,7 @@ def _streamed(store: Store, log: str, entries: Iterable[str]) -> set[str]:
     keys = [log + entry for number, entry in batches.items() if number >= first]
     try:
         lines = [line for data in _contents(store, keys) for line in data.splitlines()[1:] if line]
-        return {unquote(_name_of(json.loads(line)["path"])) for line in lines}
+        return {unquote(name_of(json.loads(line)["path"])) for line in lines}
     except (ValueError, KeyError, TypeError):
         raise StorageError(f"The log in {store.url(log)} is damaged. Restore it, or remove it.") from None
 
@@ -125,14 +127,14 @@ def _streamed(store: Store, log: str, entries: Iterable[str]) -> set[str]:
 def _committed(files: list[File], listed: Iterable[File]) -> list[File]:
     """Databricks marks each write in each folder, and leaves replaced and unfinished files for a vacuum."""
     hidden = (file for file in listed if "/_" in file.key or file.key.startswith("_"))
-    marks = [(file, mark) for file in hidden if (mark := _TRANSACTION.fullmatch(_name_of(file.key)))]
+    marks = [(file, mark) for file in hidden if (mark := _TRANSACTION.fullmatch(name_of(file.key)))]
     if not (marks and files):
         return files
     commits = [file.key for file, mark in marks if mark[1] == "committed"]
     unfinished = {mark[2] for _, mark in marks} - {mark[2] for _, mark in marks if mark[1] == "committed"}
     try:
         records = zip(commits, map(json.loads, _contents(files[0].store, commits)))
-        removed = {_folder_of(key) + name for key, record in records for name in record["removed"]}
+        removed = {folder_of(key) + name for key, record in records for name in record["removed"]}
     except (ValueError, KeyError, TypeError):
         raise StorageError(
             f"A _committed_ file beside {files[0].url} is damaged. Restore or remove it."
@@ -146,11 +148,3 @@ def _committed(files: list[File], listed: Iterable[File]) -> list[File]:
 
 def _contents(store: Store, keys: Sequence[str]) -> Sequence[bytes]:
     return store.each(lambda key: store.file(key).content(), keys)
-
-
-def _folder_of(key: str) -> str:
-    return key[: key.rfind("/") + 1]
-
-
-def _name_of(key: str) -> str:
-    return key.rpartition("/")[2]

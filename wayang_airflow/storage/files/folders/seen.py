@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from wayang_airflow.storage.files.folders import names
 from wayang_airflow.storage.files.folders.dataset import is_part
 from wayang_airflow.storage.files.folders.globs import Glob, is_glob
 from wayang_airflow.storage.files.folders.log import look
 from wayang_airflow.storage.stores import File, Location, Store
+from wayang_airflow.storage.stores.urls import folder_of, hidden_beside
 from wayang_airflow.storage.write import reads
 from wayang_airflow.storage.write.identity import RunIdentity
 
@@ -45,12 +45,12 @@ def note_listed(env: JobEnvironment, location: Location, files: Sequence[File], 
         else Glob(location.key, store.nearest_folder(location.key))
     )
     place = store.url(glob.folder if glob else location.prefix)
-    folders = () if is_named else {key[: key.rfind("/") + 1] for key in by_key}
+    folders = () if is_named else {folder_of(key) for key in by_key}
     reads.note_read(env, {place, *map(store.url, folders)})
     reads.note_seen(env, place, Listed(location, glob, by_key))
     # An engine names its files anew whenever it writes them again, so their going says nothing.
     urls = [store.url(key) for key in by_key if not is_part(key)]
-    parent = location.key[: location.key.rfind("/") + 1]
+    parent = folder_of(location.key)
     if not is_named:
         reads.note_inputs(env, place, urls)
         folder = Location(store, glob.folder if glob else location.prefix)
@@ -75,9 +75,7 @@ def _urls_in(store: Store, folder: str) -> Iterator[str]:
 
 def _receipted_writes(location: Location) -> list[dict[str, str]]:
     """As a ledger would list them."""
-    receipts = (
-        RunIdentity.parse(file.key) for file in location.store.list(names.hidden_beside(location.key))
-    )
+    receipts = (RunIdentity.parse(file.key) for file in location.store.list(hidden_beside(location.key)))
     return [{"id": one.tag, "run": one.run, "attempt": one.order} for one in receipts if one is not None]
 
 

@@ -29,6 +29,7 @@ from wayang_airflow.storage.files.targets.pieces import FolderPieces, may_hold
 from wayang_airflow.storage.files.targets.staging import FolderWriter, Staged
 from wayang_airflow.storage.files.writing.resources import WriteResources
 from wayang_airflow.storage.stores import File, Location
+from wayang_airflow.storage.stores.urls import folder_of
 from wayang_airflow.storage.write.identity import RERUN_HINT, RunIdentity
 from wayang_airflow.storage.write.modes import WriteMode
 from wayang_airflow.storage.write.state import FOLDER
@@ -323,7 +324,7 @@ class FolderTarget(Target):
         writer = replace(
             self.writer, layout=layout, name=PartName(self._identity, names.WRITTEN, layout.fingerprint)
         )
-        partition = path[: path.rfind("/") + 1]
+        partition = folder_of(path)
         return self._moves_of(writer.write_into(partition, itertools.chain([head], batches)), layout)
 
     def _stage_placeholder(self) -> dict[str, str]:

@@ -16,14 +16,13 @@ from wayang_airflow.core.errors import StorageError
 from wayang_airflow.plan.sinks import Writer
 from wayang_airflow.storage.files.compression import compressing
 from wayang_airflow.storage.files.folders.layout import Layout
-from wayang_airflow.storage.files.folders.names import hidden_beside
 from wayang_airflow.storage.files.folders.seen import Listed, is_same_file
 from wayang_airflow.storage.files.formats.base import Format
 from wayang_airflow.storage.files.formats.encoded import escaped_by, report_escaped
 from wayang_airflow.storage.files.writing.pipeline import write_files
 from wayang_airflow.storage.files.writing.resources import WriteResources
 from wayang_airflow.storage.stores import File, Location
-from wayang_airflow.storage.stores.local import LocalStore
+from wayang_airflow.storage.stores.urls import hidden_beside, name_of
 from wayang_airflow.storage.write import conflicts
 from wayang_airflow.storage.write.digests import Digest, Tally
 from wayang_airflow.storage.write.identity import RERUN_HINT, RunIdentity
@@ -78,12 +77,11 @@ class FileTarget(Target):
         self.name, self.key, self.write_id = name, f"{location.url}/", uuid.uuid4().hex[:12]
         self._store, self._key, self._mode, self._env = location.store, location.key, mode, env
         self._identity = RunIdentity.of(env)
-        leaf = self._key.rpartition("/")[2]
         self._hidden = hidden_beside(self._key)
         self._staged = f"{self._hidden}{self._identity.tag}-{self.write_id}"
         staged = Location(self._store, self._staged)
         self.writer = FileWriter(
-            staged, leaf, format, Layout(schema), WriteResources.of(env, format.piece_bytes)
+            staged, name_of(self._key), format, Layout(schema), WriteResources.of(env, format.piece_bytes)
         )
         self.local_files = not self._store.remote
         self._store.check_key(self._key)
@@ -94,8 +92,7 @@ class FileTarget(Target):
             raise self._taken()
 
     def open(self) -> None:
-        if isinstance(self._store, LocalStore):
-            self._store.reserve_replacement(self._staged, self._key)
+        self._store.reserve_replacement(self._staged, self._key)
 
     def take(self, reports: Sequence[tuple[int, int, int]]) -> int:
         [(self._rows, self._escaped, self._checksum)] = reports

@@ -3,22 +3,17 @@
 from __future__ import annotations
 
 import hashlib
-import mmap
-import os
-import tempfile
-import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.core.errors import DataError, PlanError
-from wayang_airflow.core.properties import storage
-from wayang_airflow.storage.files.compression import CHUNK_BYTES, compressing, read_chunks
 from wayang_airflow.storage.files.folders import names
+from wayang_airflow.storage.files.text.bad_lines_file import BadLinesFile
 from wayang_airflow.storage.stores import Location, locate, parse_url
 
 if TYPE_CHECKING:
-    from wayang_airflow.core.environment import Attempt, JobEnvironment
+    from wayang_airflow.core.environment import JobEnvironment
     from wayang_airflow.storage.files.folders.listing import DataFile
     from wayang_airflow.storage.files.sources import FileSource
 
@@ -62,8 +57,8 @@ class BadLines:
         _refuse_input(location, source, files, env)
         if url.endswith("/") or location.store.nearest_folder(location.prefix) == location.prefix:
             location /= _name_in_folder(env)
-        self._file = env.job_resources.get(("bad lines", location.url), lambda: _PendingLines(location, env))
-        self._file.keeps_old_lines |= source.is_read_once
+        self._file = env.job_resources.get(("bad lines", location.url), lambda: BadLinesFile(location, env))
+        self._file.only_grows |= source.is_read_once
 
     def add(self, lines: Sequence[BadLine]) -> None:
         self._file.add(lines)
@@ -108,80 +103,3 @@ def _name_in_folder(env: JobEnvironment) -> str:
     return (
         "bad-lines.txt" if key is None else f"bad-lines-{hashlib.sha256(key.encode()).hexdigest()[:20]}.txt"
     )
-
-
-class _LineSpool:
-    """Lines in a file with no name, each once however many jobs read it."""
-
-    def __init__(self, folder: str, content: Iterable[bytes] = ()) -> None:
-        self._file: IO[bytes] = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        last = b"\n"
-        for last in content:
-            self._file.write(last)
-        self._file.write(b"" if last.endswith(b"\n") else b"\n")
-        self.lines: set[int] = set()
-
-    def add(self, identity: int, text: bytes) -> None:
-        self.lines.add(identity)
-        self._file.write(text.rstrip(b"\r\n") + b"\n")
-
-    def extend(self, other: _LineSpool) -> None:
-        self.lines |= other.lines
-        self._file.writelines(other.chunks())
-
-    def is_within(self, other: _LineSpool) -> bool:
-        """Whether its lines stand in the other, one after another."""
-        if not self._size() or not other._size():
-            return not self._size()
-        with mmap.mmap(self._file.fileno(), 0) as ours, mmap.mmap(other._file.fileno(), 0) as theirs:
-            at = theirs.find(ours)
-            while at > 0 and theirs[at - 1] != ord("\n"):
-                at = theirs.find(ours, at + 1)
-            return at >= 0
-
-    def _size(self) -> int:
-        self._file.flush()
-        return self._file.seek(0, os.SEEK_END)
-
-    def chunks(self) -> Iterator[bytes]:
-        self._file.seek(0)
-        while lines := self._file.readlines(CHUNK_BYTES):
-            yield b"".join(lines)
-
-
-#: What the earlier jobs of each attempt have set aside, by URL. A rerun is another attempt, and starts anew.
-_written: weakref.WeakKeyDictionary[Attempt, dict[str, _LineSpool]] = weakref.WeakKeyDictionary()
-
-
-class _PendingLines:
-    """What one job adds to a file of bad lines. Its sources share it."""
-
-    def __init__(self, location: Location, env: JobEnvironment) -> None:
-        self.location, self._env = location, env
-        #: With `only_new`, the lines that other runs have set aside are the only trace of those rows.
-        self.keeps_old_lines = False
-        self._own = _LineSpool(env.scratch_directory())
-        self._of_attempt = _written.setdefault(env.attempt, {})
-        self._earlier = self._of_attempt.setdefault(location.url, _LineSpool(env.scratch_directory()))
-        env.before_commits.append(self._publish)
-
-    def add(self, lines: Sequence[BadLine]) -> None:
-        for line in lines:
-            identity = hash((line.url, line.line, line.text))
-            if identity not in self._earlier.lines and identity not in self._own.lines:
-                self._own.add(identity, line.text)
-
-    def _publish(self) -> None:
-        store, key, content = self.location.store, self.location.key, self._earlier
-        if self.keeps_old_lines and (old := store.stat(key)):
-            ratio = storage.DECOMPRESSION_RATIO.read(self._env.configuration)
-            content = _LineSpool(self._env.scratch_directory(), read_chunks(old, ratio))
-            content.lines = self._earlier.lines | self._own.lines
-            self._of_attempt[self.location.url] = content
-            if self._own.is_within(content):  # as in a rerun
-                return
-        content.extend(self._own)
-        with store.open_output(key) as stream, compressing(stream, key.rpartition("/")[2]) as packed:
-            for chunk in content.chunks():
-                packed.write(chunk)

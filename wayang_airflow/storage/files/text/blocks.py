@@ -80,6 +80,10 @@ class RecordFile(ABC):
     def inspect(self, block: Block, so_far: Any) -> Findings:
         """`so_far` are the Columns of some earlier blocks, which spare work."""
 
+    def warnings(self) -> list[str]:
+        """Those that a `BlockReader` would give, from as little of the file as it takes."""
+        return list(filter(None, [self.text.doubt_about_encoding()]))
+
 
 @dataclass(frozen=True)
 class BlockPiece:
@@ -134,7 +138,8 @@ class BlockReader:
         ):
             yield from itertools.chain.from_iterable(results)
 
-    def _warn(self, warning: str | None) -> None:
+    def warn(self, warning: str | None) -> None:
+        """Of many files with one flaw, only the first few are named."""
         if warning and len(self._warnings) < _MOST_WARNINGS:
             self._warnings.add(warning)
             self._env.warn(warning)
@@ -171,10 +176,10 @@ class BlockReader:
         with closing(map_ahead(start, fetched, threads, self._cancellation)) as started:
             for (number, file), (blocks, layout) in zip(files, started):
                 on_start(number, file)
-                self._warn(file.text.doubt_about_encoding())
+                self.warn(file.text.doubt_about_encoding())
                 key = None if layout is None else (layout, self._group_of(number))
                 for block in blocks:
-                    self._warn(block.warning)
+                    self.warn(block.warning)
                     if bundle and (key != last or held >= (size or lines.BLOCK_BYTES)):
                         yield bundle
                         bundle, held = [], 0

@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import itertools
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
@@ -29,7 +29,7 @@ from wayang_airflow.storage.files.text import lines
 from wayang_airflow.storage.files.text.bad_lines import BadLines
 from wayang_airflow.storage.files.text.blocks import BlockPiece, BlockReader, Findings, RecordFile
 from wayang_airflow.storage.files.text.lines import Limits, Span, TextFile
-from wayang_airflow.storage.files.text.splits import CHECKED, CheckedPart, Parser, TextPart, merged
+from wayang_airflow.storage.files.text.splits import Parser, RemoteRead, TextPart, merged, on_workers
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
@@ -109,6 +109,10 @@ class OpenInferred(OpenRecords):
     def _report(self, columns: Any) -> None:
         """Say what became of the values, given the Columns of all of them."""
 
+    def _may_warn(self) -> bool:
+        """Whether a file's `warnings` can have any."""
+        return not self.options.encoding.startswith("utf")
+
     def saw_rows(self) -> bool:
         return any(self.rows.values())
 
@@ -137,7 +141,8 @@ class OpenInferred(OpenRecords):
             if not set(wanted) <= in_folders.union(*(schema.names for schema in found.values())):
                 found = self._schemas(spread(numbers, storage.SCHEMA_FILES.read(self.env.configuration)))
         else:
-            self._sample() if self._may_guess else self._survey()
+            look = self._sample if self._may_guess else self._survey
+            look()
             found = self._schemas(list(self.rows))
         if self._bad_lines is not None:
             self.details["bad_lines"] = self._bad_lines.settle(self.saw_rows())
@@ -263,12 +268,16 @@ class OpenInferred(OpenRecords):
             if self.is_guess and asked == len(self._asked) and not self._checked:
                 self._checked, self._found = set(numbers), found
 
-    def confirm(self, read: Callable[[Scan], Iterable[pa.RecordBatch]] | None = None) -> None:
-        if not self.is_guess:
-            return self._report(self.columns)
+    def confirm(self, read: RemoteRead | None = None) -> None:
+        if self.is_guess:
+            self._check_guess(read)
+        if read is not None and self._may_warn():
+            self._warn_for_workers(read)
+        self._report(self._found if self.is_guess else self.columns)
+
+    def _check_guess(self, read: RemoteRead | None) -> None:
         # Before any scan, a column's type may be why planning failed.
-        asked = self._asked or self.type.names
-        parser = self._parser(pa.schema([]), asked)
+        parser = self._parser(pa.schema([]), self._asked or self.type.names)
         # A file that a filter skips has its say in the types too.
         others = spread(list(range(len(self.files))), storage.SCHEMA_FILES.read(self.env.configuration))
         left = sorted(self._kept.union(others) - self._checked)
@@ -276,10 +285,22 @@ class OpenInferred(OpenRecords):
             if read is None or not left:
                 found = merged(columns for _, (_, columns) in self._parsed(left, parser))
             else:
-                splits = [CheckedPart(part, part.size) for n in left for part in self._parts(n, parser)]
-                is_local = any(not self.files[number].file.store.remote for number in left)
-                scan = Scan(CHECKED, splits, Interval.of_exactly(len(splits)), local_files=is_local)
-                found = merged(CheckedPart.columns_in(read(scan)))
+                calls = [(part.columns, part.size) for number in left for part in self._parts(number, parser)]
+                found = merged(on_workers(read, calls, self._has_local(left)))
             self._checked, self._found = self._checked.union(left), merged([self._found, found])
             parser.check(self._found)
-        self._report(self._found)
+
+    def _warn_for_workers(self, read: RemoteRead) -> None:
+        """Workers cannot warn as they read, so the files that this process has not seen are asked."""
+        unseen = sorted(self._kept if self.is_guess else self._kept.difference(self.rows))
+        calls = [(self._file(number).warnings, self.files[number].file.size) for number in unseen]
+        found: Iterable[list[str]] = ()
+        if sum(size for _, size in calls) > lines.SPLIT_BYTES:
+            found = on_workers(read, calls, self._has_local(unseen))
+        elif calls:
+            found = self.files[0].file.store.each(lambda call: call[0](), calls, self.env.cancellation)
+        for warning in sorted(itertools.chain.from_iterable(found)):
+            self._reader.warn(warning)
+
+    def _has_local(self, numbers: Iterable[int]) -> bool:
+        return any(not self.files[number].file.store.remote for number in numbers)

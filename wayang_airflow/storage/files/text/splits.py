@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import pickle
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
 from wayang_airflow.core.errors import DataError, LimitError
-from wayang_airflow.plan.sources import Split, WrongGuess
+from wayang_airflow.core.intervals import Interval
+from wayang_airflow.plan.sources import Scan, Split, WrongGuess
 from wayang_airflow.storage.files.columns.arrays import one_value
 from wayang_airflow.storage.files.text.blocks import Block, RecordFile
 from wayang_airflow.storage.files.text.lines import Span
 from wayang_airflow.types.elements import records_of
 
-#: What a `CheckedPart` gives.
-CHECKED = records_of([("columns", pa.binary())])
+T = TypeVar("T")
+#: Runs a scan on another platform's workers.
+RemoteRead = Callable[[Scan], Iterable[pa.RecordBatch]]
+
+_RESULT = records_of([("result", pa.binary())])
 
 
 class Parser(ABC):
@@ -65,26 +69,29 @@ class TextPart(Split):
         with self.parser.guarding():
             self.parser.check_file(self.file)
             for block in self.file.blocks() if self.span is None else self.file.blocks_in(self.span):
-                if block.warning and self.parser.sample is not None:
-                    raise WrongGuess("Only the driver can warn.")
                 yield self.parser.parse(self.file, block)
+
+    def columns(self) -> Any:
+        """Reads it only to check the guess, and gives the Columns that it found."""
+        with self.parser.guarding():
+            return merged(columns for _, columns in self.parsed())
 
 
 @dataclass(frozen=True)
-class CheckedPart(Split):
-    """Reads a part only to check the guess, and gives the Columns that it found as one value."""
-
-    part: TextPart
+class _Call(Split):
+    function: Callable[[], Any]
     size: int = 0
 
     def read(self) -> Iterator[pa.RecordBatch]:
-        with self.part.parser.guarding():
-            found = merged(columns for _, columns in self.part.parsed())
-        yield pa.RecordBatch.from_arrays([one_value(pickle.dumps(found), pa.binary())], schema=CHECKED.schema)
+        result = one_value(pickle.dumps(self.function()), pa.binary())
+        yield pa.RecordBatch.from_arrays([result], schema=_RESULT.schema)
 
-    @staticmethod
-    def columns_in(batches: Iterable[pa.RecordBatch]) -> Iterator[Any]:
-        return (pickle.loads(value) for batch in batches for value in batch.column(0).to_pylist())
+
+def on_workers(read: RemoteRead, calls: Iterable[tuple[Callable[[], T], int]], is_local: bool) -> Iterator[T]:
+    """The results of functions, each given with the bytes that it reads, in any order."""
+    splits = [_Call(*call) for call in calls]
+    batches = read(Scan(_RESULT, splits, Interval.of_exactly(len(splits)), local_files=is_local))
+    return (pickle.loads(value) for batch in batches for value in batch.column(0).to_pylist())
 
 
 def merged(found: Iterable[Any]) -> Any:

@@ -17,6 +17,7 @@ from wayang_airflow.storage.stores import logins
 
 if TYPE_CHECKING:
     from wayang_airflow.core.connections import Connection
+    from wayang_airflow.core.environment import JobEnvironment
 
 # A token goes only to these, unless a connection names the server: a URL may come from a table's metadata.
 _AZURE_HOST = re.compile(
@@ -26,13 +27,14 @@ _AZURE_HOST = re.compile(
 _SIGNATURE = re.compile(r"(?:^|[?&])sig=([^&]+)")
 _PLACE = ("account", "endpoint")
 _READ_PIECE = 256 << 10
+_LARGEST_PUT = 5000 << 20
 
 # The SDK logs every request and reply at INFO, which would bury a task's log.
 _requests_log = logging.getLogger("wayang_airflow.azure")
 _requests_log.setLevel(logging.WARNING)
 
 
-def from_connection(connection: Connection | None) -> dict[str, Any]:
+def from_connection(connection: Connection | None, env: JobEnvironment) -> dict[str, Any]:
     if connection is None:
         return _from_environment()
     extra, name = logins.extras_of(connection), f'connection "{connection.conn_id}"'
@@ -95,7 +97,7 @@ def from_connection_string(text: Any, what: str) -> dict[str, Any]:
 
 
 def from_properties(
-    properties: Mapping[str, Any], host: str | None, base: Mapping[str, Any]
+    properties: Mapping[str, Any], base: Mapping[str, Any], host: str | None
 ) -> dict[str, Any]:
     def find(name: str) -> Any:
         """A REST catalog adds the account's host, or its name, to the names of what it hands out."""
@@ -218,7 +220,12 @@ def make_client(settings: Mapping[str, Any], root: str) -> Any:
         read_timeout=logins.REPLY_SECONDS,
         connection_data_block_size=_READ_PIECE,
     )
-    options = {"transport": transport, "retry_total": 0, "logger": _requests_log}
+    options = {
+        "transport": transport,
+        "retry_total": 0,
+        "logger": _requests_log,
+        "max_single_put_size": _LARGEST_PUT,
+    }
     if settings.get("development"):
         return blob.BlobServiceClient.from_connection_string("UseDevelopmentStorage=true", **options)
     if "sas_token" in settings:

@@ -12,42 +12,38 @@ from wayang_airflow.core.errors import StorageError
 from wayang_airflow.storage.stores import failures, logins
 from wayang_airflow.storage.stores.azure import login
 from wayang_airflow.storage.stores.base import Store
+from wayang_airflow.storage.stores.cloud import CloudStore
 from wayang_airflow.storage.stores.locations import File
 from wayang_airflow.storage.stores.urls import Url
 
 if TYPE_CHECKING:
-    from wayang_airflow.core.connections import Connection
-    from wayang_airflow.core.environment import JobEnvironment
+    pass
 
 _BLOCK_BYTES = 16 << 20
 _MOST_BLOCKS = 50_000
-# An emulator lacks the call, and a firewall may keep the account from reading itself.
-_NO_COPY_CODES = ("APINotImplemented", "CannotVerifyCopySource")
+_NO_BLOCKS_CODES = (
+    # An emulator cannot copy a block, and a firewall may keep the account from reading itself.
+    *("APINotImplemented", "CannotVerifyCopySource"),
+    # The blob that is there came through Data Lake's interface or SFTP, or has block ids of another length.
+    *("BlobOperationNotSupported", "BlobOperationNotSupportedForBlobCreatedBySftp", "InvalidBlobOrBlock"),
+)
 _COPIED_IN_ONE_WRITE = 1 << 20
 _PAGE = 1000
 _STORAGE_SCOPE = "https://storage.azure.com/.default"
 
 
-class AzureStore(Store):
+class AzureStore(CloudStore):
     schemes = ("az", "abfs", "abfss", "wasb", "wasbs")
     conn_types = ("wasb", "adls", "azure")
     default_conn_ids = ("wasb_default", "adls_default")
-    longest_key = 1024
+    login_module = login
 
     def __init__(self, url: Url, settings: Mapping[str, Any] | None = None) -> None:
         super().__init__(url, {**(settings or {}), "host": url.host and url.host.lower(), "root": url.root})
 
     @classmethod
-    def connect(cls, url: Url, connection: Connection | None, env: JobEnvironment) -> Store:
-        return cls(url, login.from_connection(connection))
-
-    @classmethod
-    def from_credentials_file(cls, url: Url, path: str) -> Store:
-        return cls(url, login.from_file(path))
-
-    @classmethod
     def from_properties(cls, url: Url, properties: Mapping[str, Any], base: Store | None) -> Store:
-        return cls(url, login.from_properties(properties, url.host, base.settings if base else {}))
+        return cls(url, login.from_properties(properties, base.settings if base else {}, url.host))
 
     def _make_client(self) -> Any:
         return login.make_client(self.settings, self.root)
@@ -97,49 +93,50 @@ class AzureStore(Store):
             content.seek(start)
             blob.stage_block(block, content.read(length))
 
-        if size <= _BLOCK_BYTES:
+        if size <= _BLOCK_BYTES or not self._put_blocks(blob, size, stage):
+            content.seek(0)
             blob.upload_blob(content.read(), overwrite=True)
-        else:
-            self._in_blocks(blob, size, stage)
 
-    def _in_blocks(self, blob: Any, size: int, stage: Callable[[str, int, int], object]) -> None:
-        """The blob stays as it was until the list of its blocks is committed."""
+    def _put_blocks(self, blob: Any, size: int, stage: Callable[[str, int, int], object]) -> bool:
+        """False if the blob cannot be written so. It stays as it was until its blocks are committed."""
         step = max(_BLOCK_BYTES, -(-size // _MOST_BLOCKS))
         # The ids of one blob must have one length, and this is the SDK's own.
         blocks = {start: f"{uuid.uuid4().int:048d}" for start in range(0, size, step)}
-        for start, block in blocks.items():
-            send = functools.partial(stage, block, start, min(step, size - start))
-            failures.retried(
-                send, self._status, lambda e: self._is_passing(e) and _code(e) not in _NO_COPY_CODES
-            )
-        blob.commit_block_list([*blocks.values()])
-
-    def _create(self, key: str, data: bytes) -> bool:
         try:
-            self._blob(key).upload_blob(data, overwrite=False)
+            for start, block in blocks.items():
+                send = functools.partial(stage, block, start, min(step, size - start))
+                failures.retried(
+                    send, self._status, lambda e: self._is_passing(e) and _code(e) not in _NO_BLOCKS_CODES
+                )
+            blob.commit_block_list([*blocks.values()])
         except Exception as error:
-            if _code(error) not in ("BlobAlreadyExists", "ConditionNotMet"):
+            if _code(error) not in _NO_BLOCKS_CODES:
+                raise
+            return False
+        return True
+
+    def _put_if(self, key: str, data: bytes, version: str | None) -> bool:
+        from azure.core import MatchConditions
+
+        same = {"etag": f'"{version}"', "match_condition": MatchConditions.IfNotModified} if version else {}
+        try:
+            self._blob(key).upload_blob(data, overwrite=bool(same), **same)
+        except Exception as error:
+            if _code(error) not in ("BlobAlreadyExists", "ConditionNotMet", "BlobNotFound"):
                 raise
             return False
         return True
 
     def _copy(self, source: str, target: str) -> None:
         """Azure's own Copy Blob empties the target at once and fills it later, so this copies by blocks."""
-        from azure.core.exceptions import HttpResponseError
+        file, blob = self._stat(source), self._blob(target)
 
-        file = self._stat(source)
-        if file.size > _COPIED_IN_ONE_WRITE:
-            blob, (url, options) = self._blob(target), self._as_source(source)
-            try:
-                return self._in_blocks(
-                    blob,
-                    file.size,
-                    lambda block, *span: blob.stage_block_from_url(block, url, *span, **options),
-                )
-            except HttpResponseError as error:
-                if _code(error) not in _NO_COPY_CODES:
-                    raise
-        self._copy_through_here(file, target)
+        def stage(block: str, start: int, length: int) -> None:
+            url, options = self._as_source(source)
+            blob.stage_block_from_url(block, url, start, length, **options)
+
+        if file.size <= _COPIED_IN_ONE_WRITE or not self._put_blocks(blob, file.size, stage):
+            self._copy_through_here(file, target)
 
     def _as_source(self, key: str) -> tuple[str, dict[str, str]]:
         """The service reads a source as any client would, so the source needs a login of its own."""
@@ -166,7 +163,8 @@ class AzureStore(Store):
 
     def _status(self, error: Exception) -> int | None:
         refused = type(error).__name__ in ("ClientAuthenticationError", "CredentialUnavailableError")
-        status = getattr(error, "status_code", None)
+        # A partition that is overloaded answers that with 500.
+        status = 503 if _code(error) == "OperationTimedOut" else getattr(error, "status_code", None)
         return 401 if refused and status != 403 else status
 
     def _is_missing(self, error: Exception) -> bool:
@@ -175,6 +173,9 @@ class AzureStore(Store):
         replaced = status == 416 or (status == 412 and not (code or "").startswith("Lease"))
         gone = replaced or (status == 404 and code != "ContainerNotFound")
         return super()._is_missing(error) or gone
+
+    def _is_archived(self, error: Exception) -> bool:
+        return _code(error) in ("BlobArchived", "BlobBeingRehydrated")
 
     def _failure(self, verb: str, key: str, error: Exception) -> StorageError:
         if _code(error) == "LeaseIdMissing":

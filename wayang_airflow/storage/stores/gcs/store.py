@@ -2,42 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import IO, TYPE_CHECKING, Any
 
 from wayang_airflow.storage.stores import logins
-from wayang_airflow.storage.stores.base import Store
+from wayang_airflow.storage.stores.cloud import CloudStore
 from wayang_airflow.storage.stores.gcs import login
 from wayang_airflow.storage.stores.locations import File
-from wayang_airflow.storage.stores.urls import Url
+from wayang_airflow.storage.stores.urls import folder_of
 
 if TYPE_CHECKING:
-    from wayang_airflow.core.connections import Connection
-    from wayang_airflow.core.environment import JobEnvironment
+    pass
 
 _UPLOAD_PIECE = 16 << 20
 _PIECE_SECONDS = 20
 _LISTED = "items(name,size,generation,updated),nextPageToken"
+# A conflicting change, and an upload's or a copy's session that is gone.
+_START_OVER = (409, 410)
+_LONGEST_REAL_FOLDER = 512
 _BYTES = "application/octet-stream"
 
 
-class GcsStore(Store):
+class GcsStore(CloudStore):
     schemes = ("gs", "gcs")
     conn_types = ("google_cloud_platform", "google-cloud-platform", "gcs")
     default_conn_ids = ("google_cloud_default",)
-    longest_key = 1024
-
-    @classmethod
-    def connect(cls, url: Url, connection: Connection | None, env: JobEnvironment) -> Store:
-        return cls(url, login.from_connection(connection, env))
-
-    @classmethod
-    def from_credentials_file(cls, url: Url, path: str) -> Store:
-        return cls(url, login.from_file(path))
-
-    @classmethod
-    def from_properties(cls, url: Url, properties: Mapping[str, Any], base: Store | None) -> Store:
-        return cls(url, login.from_properties(properties, base.settings if base else {}))
+    login_module = login
 
     def _make_client(self) -> Any:
         return login.make_client(self.settings)
@@ -48,11 +38,16 @@ class GcsStore(Store):
         return self.client.bucket(self.bucket, user_project=payer)
 
     def _file(self, blob: Any) -> File:
-        version, modified = (
-            blob.generation and str(blob.generation),
-            blob.updated and blob.updated.timestamp(),
-        )
-        return File(self, blob.name, blob.size, version, modified=modified)
+        version = blob.generation and str(blob.generation)
+        return File(self, blob.name, blob.size, version, modified=blob.updated and blob.updated.timestamp())
+
+    def check_key(self, key: str) -> None:
+        """A hierarchical namespace takes shorter folders. Asking whether it has one needs more rights."""
+        super().check_key(key)
+        if self._length_of(folder_of(key)) > _LONGEST_REAL_FOLDER:
+            probe = folder_of(key) + ".probe"
+            self._retry("write", key, lambda: self._create(probe, b""))
+            self.delete([probe])
 
     def _list(self, prefix: str) -> Iterator[File]:
         return self._list_after(prefix, "")
@@ -88,9 +83,11 @@ class GcsStore(Store):
         except RetryError as error:
             raise error.cause from None
 
-    def _create(self, key: str, data: bytes) -> bool:
+    def _put_if(self, key: str, data: bytes, version: str | None) -> bool:
         try:
-            self._bucket.blob(key).upload_from_string(data, _BYTES, if_generation_match=0, **_one_try())
+            self._bucket.blob(key).upload_from_string(
+                data, _BYTES, if_generation_match=int(version or 0), **_one_try()
+            )
         except Exception as error:
             if self._status(error) != 412:
                 raise
@@ -113,9 +110,10 @@ class GcsStore(Store):
 
         if isinstance(error, RefreshError):
             return 500 if error.retryable else 401
-        if isinstance(error, GoogleAPICallError):
-            return error.code
-        return getattr(getattr(error, "response", None), "status_code", None)
+        reply = getattr(error, "response", None)
+        status = error.code if isinstance(error, GoogleAPICallError) else getattr(reply, "status_code", None)
+        # A policy of the organization refuses with the status of a condition that is not met.
+        return 403 if status == 412 and "orgPolicyConstraintFailed" in getattr(reply, "text", "") else status
 
     def _is_missing(self, error: Exception) -> bool:
         status = self._status(error)
@@ -127,6 +125,7 @@ class GcsStore(Store):
 
         return (
             super()._is_passing(error)
+            or self._status(error) in _START_OVER
             or logins.is_broken_request(error)
             or isinstance(error, TransportError | DataCorruption)
         )

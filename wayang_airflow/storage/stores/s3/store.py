@@ -11,50 +11,39 @@ from typing import IO, TYPE_CHECKING, Any
 from wayang_airflow.core import secrets
 from wayang_airflow.core.errors import StorageError
 from wayang_airflow.core.extras import require
-from wayang_airflow.storage.stores.base import Store
+from wayang_airflow.storage.stores.cloud import CloudStore
 from wayang_airflow.storage.stores.key_ranges import KeyRanges
 from wayang_airflow.storage.stores.locations import File
 from wayang_airflow.storage.stores.s3 import login
-from wayang_airflow.storage.stores.urls import Url
+from wayang_airflow.storage.stores.urls import Url, folder_of
 
 if TYPE_CHECKING:
-    from wayang_airflow.core.connections import Connection
-    from wayang_airflow.core.environment import JobEnvironment
     from wayang_airflow.storage.stores.s3.client import S3Clients
 
 _ONE_REQUEST_BYTES = 16 << 20
 _DELETES_AT_ONCE = 1000
 # S3 answers these with 400.
 _STALE_LOGIN_CODES = ("ExpiredToken", "InvalidToken", "TokenRefreshRequired")
+# These may come with 400, from the key service, or within the 200 of a copy.
+_THROTTLING_CODES = ("SlowDown", "ThrottlingException", "KMS.ThrottlingException")
 _PASSING_CODES = (
-    *("RequestTimeout", "SlowDown", "InternalError", "ConditionalRequestConflict", "OperationAborted"),
-    *("BadDigest", "IncompleteBody"),
+    *("RequestTimeout", "InternalError", "ConditionalRequestConflict", "OperationAborted"),
+    *("BadDigest", "IncompleteBody", "NoSuchUpload"),
 )
-_DIRECTORY_BUCKET = "--x-s3"
+# A directory bucket (S3 Express One Zone), and an access point to one.
+_DIRECTORY_BUCKET = ("--x-s3", "--xa-s3")
 _TABLE_BUCKET = "--table-s3"
 
 
-class S3Store(Store):
+class S3Store(CloudStore):
     schemes = ("s3", "s3a", "s3n")
     conn_types = ("aws", "s3")
     default_conn_ids = ("aws_default",)
-    longest_key = 1024
+    login_module = login
 
     def __init__(self, url: Url, settings: Mapping[str, Any] | None = None) -> None:
         super().__init__(url, settings)
         self.tidies_itself = self.bucket.endswith(_TABLE_BUCKET)
-
-    @classmethod
-    def connect(cls, url: Url, connection: Connection | None, env: JobEnvironment) -> Store:
-        return cls(url, login.from_connection(connection, env))
-
-    @classmethod
-    def from_credentials_file(cls, url: Url, path: str) -> Store:
-        return cls(url, login.from_file(path))
-
-    @classmethod
-    def from_properties(cls, url: Url, properties: Mapping[str, Any], base: Store | None) -> Store:
-        return cls(url, login.from_properties(properties, base.settings if base else {}))
 
     def _make_client(self) -> S3Clients:
         require("boto3", "s3", "Reaching s3://")
@@ -87,8 +76,8 @@ class S3Store(Store):
         return KeyRanges(self, prefix, functools.partial(self._list_pages, prefix)).files(after)
 
     def _list_pages(self, prefix: str, after: str, page_size: int | None) -> Iterator[File]:
-        # A directory bucket (S3 Express One Zone) lists only whole folders.
-        asked = prefix[: prefix.rfind("/") + 1] if self.bucket.endswith(_DIRECTORY_BUCKET) else prefix
+        # A directory bucket lists only whole folders.
+        asked = folder_of(prefix) if self.bucket.endswith(_DIRECTORY_BUCKET) else prefix
         first, size = {"StartAfter": after} if after else {}, {"MaxKeys": page_size} if page_size else {}
 
         def fetch(token: str | None) -> tuple[list[File], str | None]:
@@ -126,11 +115,12 @@ class S3Store(Store):
             client = self.client
             client.for_parts.upload_fileobj(_Unclosed(content), self.bucket, key, Config=client.transfer)
 
-    def _create(self, key: str, data: bytes) -> bool:
+    def _put_if(self, key: str, data: bytes, version: str | None) -> bool:
+        condition = {"IfNoneMatch": "*"} if version is None else {"IfMatch": version}
         try:
-            self._s3.put_object(Bucket=self.bucket, Key=key, Body=data, IfNoneMatch="*")
+            self._s3.put_object(Bucket=self.bucket, Key=key, Body=data, **condition)
         except self._s3.exceptions.ClientError as error:
-            if _answer(error)[0] != 412:
+            if _answer(error)[0] != 412 and _answer(error)[1] != "NoSuchKey":
                 raise
             return False
         return True
@@ -168,7 +158,11 @@ class S3Store(Store):
 
     def _is_missing(self, error: Exception) -> bool:
         status, code = _answer(error)
-        return super()._is_missing(error) or status == 416 or (status == 404 and code != "NoSuchBucket")
+        is_gone = status == 404 and code not in ("NoSuchBucket", "NoSuchUpload")
+        return super()._is_missing(error) or status == 416 or is_gone
+
+    def _is_archived(self, error: Exception) -> bool:
+        return _answer(error)[1] == "InvalidObjectState"
 
     def _is_passing(self, error: Exception) -> bool:
         if (code := _answer(error)[1]) is not None:
@@ -184,6 +178,8 @@ class S3Store(Store):
 
     def _status(self, error: Exception) -> int | None:
         status, code = _answer(error)
+        if code in _THROTTLING_CODES:
+            return 503
         return 401 if code in _STALE_LOGIN_CODES or type(error).__name__ == "NoCredentialsError" else status
 
 

@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 
 # A short line so near the end may be part of a footer.
 _FOOTER_BYTES = 200
+_TAIL_BYTES = 1 << 20
 _ESCAPE_REMEDY = r'If a backslash stands before each quote within a field, as Spark writes, pass escape="\\".'
 
 
@@ -117,27 +118,31 @@ class CsvFile(RecordFile):
 
     def blocks(self, size: int | None = None) -> Iterator[Block]:
         header = self.header
-        if not header.names:
-            return iter(())
-        footer: list[bytes] = []
-        if count := self.options.skip_footer:
-            whole = self.text.blocks(header.grammar.last_record_end, header.offset, size)
-            rows = without_footer(
-                whole, count, header.grammar, not self.options.keep_empty_rows, footer.append
-            )
-            return self._with_warning(numbered(rows, header.line, header.offset), footer)
-        return self._with_warning(self._cut(self.text, header.line, header.offset, size))
+        return self._to_end(self.text, header.line, header.offset, size) if header.names else iter(())
 
     def blocks_in(self, span: Span) -> Iterator[Block]:
-        blocks = self._cut(self.text.within(span, self.header.offset), span.line or 1, 0, None)
-        return self._with_warning(blocks) if span.end >= self.text.file.size else blocks
+        blocks = self._to_end if span.end >= self.text.file.size else self._cut
+        return blocks(self.text.within(span, self.header.offset), span.line or 1, 0, None)
 
-    def _with_warning(self, blocks: Iterator[Block], footer: Sequence[bytes] = ()) -> Iterator[Block]:
+    def warnings(self) -> list[str]:
+        size = self.text.file.size
+        is_long = size > _TAIL_BYTES and self.text.is_plain()
+        last = self.blocks_in(Span(size - _TAIL_BYTES, size)) if is_long else self.blocks()
+        return [*super().warnings(), *(block.warning for block in last if block.warning)]
+
+    def _to_end(self, text: TextFile, line: int, offset: int, size: int | None) -> Iterator[Block]:
         """Adds an empty block to warn of a footer that is read, or of a row that is taken for one."""
+        grammar, footer = self.header.grammar, bytearray()
+        if count := self.options.skip_footer:
+            whole = text.blocks(grammar.last_record_end, offset, size)
+            rows = without_footer(whole, count, grammar, not self.options.keep_empty_rows, footer.extend)
+            blocks = numbered(rows, line, offset)
+        else:
+            blocks = self._cut(text, line, offset, size)
         last = Block(b"", self.header.line, self.header.offset)
         for last in blocks:
             yield last
-        if not self.noted and (doubt := doubt_about_end(last.data, b"".join(footer), self.header)):
+        if not self.noted and (doubt := doubt_about_end(last.data, bytes(footer), self.header)):
             end = last.offset + len(last.data)
             yield Block(b"", last.line, end, warning=f"{self.text.file.url} {doubt}")
 

@@ -147,6 +147,9 @@ class OpenCsv(OpenInferred):
     def _note_block(self, number: int, findings: Findings) -> None:
         self._empty_rows[number] += findings.empty_rows
 
+    def _may_warn(self) -> bool:
+        return not self.noted or super()._may_warn()
+
     def _can_guess(self) -> bool:
         has_no_doubt = not self._empty_rows.total() or self.options.keep_empty_rows is not None
         return has_no_doubt and len(self._types.delimiters) < 2
