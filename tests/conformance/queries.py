@@ -78,11 +78,13 @@ array_to_string(list_reverse_sort(string_split(s, '.')), '-'); list_position(str
 epoch_ms(ts); epoch_ms(tz); epoch_ms(d); epoch_ms(ts + interval 500 microsecond); epoch_ms(n); yearweek(d)
 time_bucket(interval 7 minute, ts); time_bucket(interval 1 week, d); time_bucket(interval 5 hour, tz)
 s[2:3]; s[0:1]; s[3:2]; repeat(s, 2)
+try_cast('-nan' || left(s, 0) as double); try_cast(g || '.4999999999999999999999' as int)
 1 / -x; s like '%a%b%'; s like '_%_'; s like '%\\%'; s like '%!_%' escape '!'
 """
 #: PostgreSQL has no exact form of these.
 SCALARS_FOR_SPARK = """
-sign(m); x % 2; regexp_extract(s, '([a-z])\\.', 1); regexp_replace(s, '(a)|\\.', '<\\0>', 'g')
+sign(m); x % 2; x % odd; strptime(g || ' 12 am', '%d %I %p')
+regexp_extract(s, '([a-z])\\.', 1); regexp_replace(s, '(a)|\\.', '<\\0>', 'g')
 regexp_replace(s, 'a', '$'); strptime(strftime(d, '%d/%m/%Y'), '%d/%m/%Y')
 (ts::varchar || '+02')::timestamp; sha1(s); {'a': n, 'B c': {'s': [s]}}; if(b, {'a': n}, null)
 [n, g]; list_contains([n, g], 7); list_sort([s, digits]); list_reverse_sort([n, g]); list_sum([n, g])

@@ -12,6 +12,7 @@ from wayang_airflow import Record
 from wayang_airflow.core.errors import DataError, PlanError
 from wayang_airflow.plan.operators import Read
 from wayang_airflow.platforms.local.duckdb.executor import ColumnExecutor
+from wayang_airflow.sql.query.statement import Request, parse_alone
 
 
 @pytest.fixture
@@ -121,3 +122,14 @@ def test_the_clock_is_read_when_the_query_runs(plan):
     plan.sql("select now() as t").collect()
     before = dt.datetime.now(dt.UTC)
     assert plan.sql("select now() as t").collect()[0].t >= before
+
+
+@pytest.mark.parametrize(
+    ("value", "is_clock"),
+    [
+        *((value, True) for value in ("current_date", "LOCALTIMESTAMP", "today()", "d.age()", "ago(wait)")),
+        *((value, False) for value in ("age", "current_balance", "'now'", "1 /* today */")),
+    ],
+)
+def test_only_a_call_reads_the_clock_and_no_column_or_text_that_is_named_alike(value, is_clock):
+    assert parse_alone(Request(f"select {value} from t", ("t",), ())).reads_clock == is_clock

@@ -109,6 +109,7 @@ GRAMMAR = {
     "bool": (
         ["r.b"],
         [*(f"(<{a}> {sign} <{b}>)" for sign in ("<", ">=", "==", "!=") for a, b in (("int", "int"), ("float", "float"), ("str", "str"), ("int", "float"), ("decimal", "float"))),
+         "(<inexact> < <inexact>)", "(<inexact> - <float> > 0)", "(math.hypot(r.k * 0.1, r.k * 0.7) <= math.hypot(r.k * 0.5, r.k * 0.5))",
          "(<decimal> <= <decimal>)", "(<decimal> > <int>)", "(<date> < <date>)", "(<time> == <time>)", "(<int> == <str>)", "(<int> < <int> <= <int>)", "((<int>, <str>) < (<int>, <str>))",
          "((<float>, <int>) == (<float>, <int>))", "(<bool> and <bool>)", "(<bool> or <bool>)", "(not <bool>)", "(not <float>)", "bool(<str>)", "bool(<decimal>)", "bool(<list>)", "(<bool> ^ <bool>)",
          "(<int> is None)", "(<str> is not None)", "(<bool> is True)", "(<str> in <str>)", "(<str> in <list>)", "(<str> in CODES)", "(<int> in (1, 2, None))", "(<float> in (0.0, 2.5))",
@@ -164,7 +165,7 @@ _BODIES = [
 
 def expression(chance, kind, depth):
     leaves, forms = GRAMMAR[kind]
-    if leaves and (depth == 0 or chance.random() < 0.25):
+    if leaves and (depth <= 0 or chance.random() < 0.25):
         return chance.choice(leaves)
     return re.sub(r"<(\w+)>", lambda slot: expression(chance, slot[1], depth - 1), chance.choice(forms))
 

@@ -1,13 +1,16 @@
 """Whole functions that a translator may easily get wrong: by hand, and generated."""
 
+import decimal
 import math
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, time
+from decimal import Decimal
 from functools import reduce
 from typing import NamedTuple
 
 import pyarrow as pa
 import pytest
+from lazy_object_proxy import Proxy
 
 from tests.translate import campaign, program_campaign, programs
 from tests.translate.comparing import as_bag, elements_of, entries_with_functions, ran_in_engine
@@ -16,6 +19,8 @@ from wayang_airflow.translate.interpreter.calls import Interpreter
 from wayang_airflow.translate.library import sums
 
 LINES = ["a,b,a,c,b", "b", "", "c,c"]
+# Airflow's context has such values.
+LAZY_DAY, LAZY_NONE = Proxy(lambda: datetime(2024, 1, 1)), Proxy(lambda: None)
 
 
 @dataclass(unsafe_hash=True)
@@ -200,6 +205,9 @@ STAY_PYTHON = [
     (shared_through_a_tuple, "also used elsewhere"),
     (shared_through_a_table, "also used elsewhere"),
     (last_long_tag, "a variable that a comprehension assigns"),
+    (lambda line: isinstance(LAZY_DAY, datetime) and line, "stands in for another"),
+    (lambda line: line if LAZY_NONE == None else "", "comparing a Proxy"),  # noqa: E711
+    (lambda line: str(math.hypot(len(line) * 18.9, len(line) * 25.2)), "last bits"),
     (lambda line: sum((1 for _ in line.split(",")), 1e16), "sum() from a float on"),
     (lambda line: datetime(2024, 11, 3, 1, fold=1) if line else datetime(2024, 1, 1), "datetime"),
 ]
@@ -281,7 +289,16 @@ def sets_what_has_no_slot(line):
 
 
 @pytest.mark.parametrize(
-    "function", [adds_in_a_tuple, sets_what_has_no_slot, lambda line: CheckedSpan(len(line), 1).end]
+    "function",
+    [
+        adds_in_a_tuple,
+        sets_what_has_no_slot,
+        lambda line: CheckedSpan(len(line), 1).end,
+        lambda line: sum([line], ""),
+        lambda line: next(enumerate([line], 1.5))[0],
+        lambda line: "{0}".format(**{"0": line}),  # noqa: UP030
+        lambda line: Decimal(len(line)).quantize(Decimal(1), ""),
+    ],
 )
 def test_a_job_fails_where_python_raises(duckdb_plan, function):
     with pytest.raises(FunctionError):
@@ -295,6 +312,36 @@ def test_the_last_bit_of_a_logarithm_decides_no_step(sql_plan):
 
     check(sql_plan, steps, [2**29, 2**29 + 1, 2**31, 2**39, 1000, 10**15, 1, 7])
     assert entries_with_functions(sql_plan)[0]["translated"]
+
+
+def test_the_last_bit_decides_nothing_between_two_results_or_after_a_subtraction(sql_plan):
+    def verdicts(n):
+        length, other = math.hypot(n * 0.1, n * 0.7), math.hypot(n * 0.5, n * 0.5)
+        return length < other, length == other
+
+    def nearest(n):
+        return min(
+            ((0.1, 0.7), (0.5, 0.5), (0.7, 0.1), (0.9, 0.9)), key=lambda p: math.hypot(n * p[0], n * p[1])
+        )
+
+    def excess(n):
+        return (math.hypot(n * 0.3, n * 0.4) - n * 0.5) * 1000
+
+    for function in (
+        verdicts,
+        nearest,
+        lambda n: excess(n) > 0,
+        lambda n: bool(excess(n)),
+        lambda n: math.ceil(excess(n)),
+        lambda n: math.isclose(math.hypot(n * 0.3, n * 0.4), n * 0.5, rel_tol=0.0),
+    ):
+        check(sql_plan, function, [0, 3, 12, 63, 187])
+        assert entries_with_functions(sql_plan)[0]["translated"]
+
+
+def test_a_decimal_context_that_traps_rounding_is_obeyed(duckdb_plan):
+    with decimal.localcontext(traps=[decimal.Inexact]), pytest.raises(FunctionError, match="Inexact"):
+        duckdb_plan.load_collection([Decimal("1.25")]).map(lambda d: round(d, 1)).collect()
 
 
 def test_a_repeated_clock_time_keeps_its_fold(engine_plan):

@@ -32,7 +32,7 @@ _LIKE_OURS = {
     *(("date", "string"), ("timestamp", "string")),
 }
 _PLAIN_DIGITS = 18
-_RARE_NUMBER = r"[+-]?(?:0[xXbB][0-9a-fA-F_]+\Z|[0-9.]+_[0-9][0-9_.eE+-]*\Z|[0-9.]+[eE][+-]?[0-9]{4,}\Z)"
+_RARE_NUMBER = r"[+-]?(?:0[xXbB][0-9a-fA-F_]+|[0-9.]+_[0-9][0-9_.eE+-]*|[0-9.]+[eE][+-]?[0-9]{4,})\Z"
 _RARE_MOMENT = r"-?(?:[0-9]+[-/\\ ][0-9]{1,2}[-/\\ ][0-9]{1,2}(?:[^0-9]|\Z)|(?:inf|infinity|epoch)\Z)"
 #: How the texts begin that DuckDB may read and we do not. They fail the job rather than become NULL.
 _RARE_FORMS = {**dict.fromkeys(NUMBERS, _RARE_NUMBER), **dict.fromkeys(MOMENTS, _RARE_MOMENT), "boolean": ""}
@@ -79,7 +79,14 @@ def _read(text: Expr, target: pa.DataType, strict: bool) -> Expr:
         zoned = make("regex_contains", BOOLEAN, text, r":[0-9.]+(?:Z|[+-][0-9:]+)\Z")
         digits = make("rstrip", STRING, text, "0123456789:")
         plain = make("case", STRING, zoned, make("rstrip", STRING, digits, "Z+-"), text)
+    if wanted == "float":
+        is_nan = make("regex_contains", BOOLEAN, text, r"\A[+-][nN][aA][nN]\Z")
+        plain = make("case", STRING, is_nan, "nan", text)
     if wanted == "integer":
+        # Only the first digit of a fraction counts, and later ones must not round it up.
+        is_long = make("regex_contains", BOOLEAN, text, r"\.[0-9]{18}[0-9]+\Z")
+        kept = make("add", INT64, make("position", INT64, text, "."), 2)
+        plain = make("case", STRING, is_long, make("substring", STRING, text, 0, kept), text)
         value = converted(cast(plain, decimal_type(20, _PLAIN_DIGITS), strict), target, strict)
     else:
         value = cast(plain, target, strict)

@@ -95,7 +95,8 @@ def _towards_zero(name: str, left: Expr, right: Expr) -> Expr:
         raise Unsupported("only DuckDB has // for floats")
     if kind(left) == "float":
         left, right = cast(left, FLOAT64), cast(right, FLOAT64)
-    elif left.type == HUGE or kind(left) == "integer":
+        return _unchecked(name, left, make("case", FLOAT64, make("eq", BOOLEAN, right, 0.0), math.nan, right))
+    if left.type == HUGE or kind(left) == "integer":
         left, right = cast(left, INT64), cast(right, INT64)
     return make(name, left.type, left, right)
 

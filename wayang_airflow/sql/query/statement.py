@@ -23,7 +23,9 @@ _STATEMENTS = (
     "SHOW_REF",
     *(f"{verb}_QUERY_NODE" for verb in ("INSERT", "UPDATE", "DELETE", "MERGE", "COPY")),
 )
-_CLOCK = re.compile(r"\b(now|today|ago?e?|(get_)?current_\w+|localtime\w*|transaction_timestamp)\b", re.I)
+_CLOCK_FUNCTION = re.compile(r"now|today|ago|age|(get_)?current_\w+|transaction_timestamp|pg_\w+_time")
+# These need no brackets, so they are parsed as columns.
+_CLOCK_WORD = re.compile("current_(date|time|timestamp)|localtime(stamp)?", re.IGNORECASE)
 _PARAMETER = re.compile(rb'\$\s*(?:([\w\x80-\xff]+)|"((?:[^"]|"")*)")')
 _ONLY_SELECT = "Write one SELECT, and use a write_ method to store its result."
 
@@ -94,25 +96,24 @@ def parse(request: Request, connection: Any) -> Statement:
     root = syntax_tree(text, connection)
     parts = list(nodes(root))
     _check_sources(parts, tables)
+    asked = {part["identifier"].lower() for part in parts if part.get("class") == "PARAMETER"}
+    calls = [(part["function_name"].lower(), part) for part in parts if "function_name" in part]
+    columns = [part["column_names"][-1] for part in parts if part.get("class") == "COLUMN_REF"]
     return Statement(
-        _filled(
-            text,
-            {part["identifier"].lower() for part in parts if part.get("class") == "PARAMETER"},
-            dict(values),
-        ),
-        any(modifier["type"] == "ORDER_MODIFIER" for modifier in root.get("modifiers", ())),
-        bool(_CLOCK.search(text)),
-        frozenset(part["function_name"].lower() for part in parts if "function_name" in part),
-        tuple(
+        text=_filled(text, asked, dict(values)),
+        is_ordered=any(modifier["type"] == "ORDER_MODIFIER" for modifier in root.get("modifiers", ())),
+        reads_clock=any(_CLOCK_FUNCTION.fullmatch(name) for name, _ in calls)
+        or any(map(_CLOCK_WORD.fullmatch, columns)),
+        functions=frozenset(name for name, _ in calls),
+        aliases=tuple(
             ((part.get("alias") or part["table_name"]).lower(), part["table_name"].lower())
             for part in parts
             if part.get("type") == "BASE_TABLE"
         ),
-        any("sample" in part for part in parts),
-        any(
-            part.get("function_name", "").lower() in ("first", "arbitrary")
-            and not part.get("order_bys", {}).get("orders")
-            for part in parts
+        samples=any("sample" in part for part in parts),
+        picks_any_row=any(
+            name in ("first", "arbitrary") and not call.get("order_bys", {}).get("orders")
+            for name, call in calls
         ),
     )
 

@@ -167,6 +167,12 @@ def _format(value: Expr, format: Expr) -> Expr:
     return formats.strftime(value, format)
 
 
+def _parse(text: Expr, format: Expr) -> Expr:
+    if ("%I" in constant(format).replace("%-", "%")) != ("%p" in constant(format)):
+        raise Unsupported("only DuckDB reads %I without %p, or %p without %I, in its way")
+    return formats.strptime(text, TIMESTAMP, format, literal(True))
+
+
 def _make_date(year: Expr, month: Expr, day: Expr) -> Expr:
     text = [cast(cast(part, INT64), STRING) for part in (year, month, day)]
     padded = make("pad_start", STRING, text[0], 4, "0")
@@ -199,6 +205,6 @@ FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "dayname": lambda value: _format(value, literal("%A")),
     "monthname": lambda value: _format(value, literal("%B")),
     "strftime": _format,
-    "strptime": lambda text, format: formats.strptime(text, TIMESTAMP, format, literal(True)),
+    "strptime": _parse,
     "make_date": _make_date,
 }

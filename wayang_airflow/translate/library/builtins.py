@@ -141,6 +141,10 @@ def _first_extreme(t: Trace, name: str, values: list[Any], scores: list[Any]) ->
     numbers = [lit(t.present(score)) for score in scores]
     t.guard(either(*map(terms.is_nan, numbers)))
     best = make("least" if name == "min" else "greatest", numbers[0].type, *numbers)
+    if floats.is_approximate(t, best):
+        near = [(floats.is_near(t, number, best), place) for place, number in enumerate(numbers)]
+        first, last = (merge_all([*some, (TRUE, -1)]) for some in (near, near[::-1]))
+        t.guard(negate(terms.equal(first, last)))
     return merge_all([(terms.test("eq", number, best), value) for number, value in zip(numbers, values)])
 
 
@@ -188,7 +192,7 @@ def _lazy(make: Callable[..., Items], looks_inside: bool = False) -> Callable[..
 
 
 def _enumerate(t: Trace, /, iterable: Any, start: Any = 0) -> Items:
-    found = entries(t, iterable)
+    found, start = entries(t, iterable), integers.whole(t, start)
     if is_fixed(found):
         return _iterator([tuple_of([binary(t, "add", start, i), e.value]) for i, e in enumerate(found)])
     is_json = isinstance(iterable, JsonList)
@@ -277,6 +281,8 @@ def _isinstance(t: Trace, value: Any, classes: Any, /) -> Any:
     wanted = tuple(structure(classes).items) if kind_of(classes) == "tuple" else (classes,)
     if any(map(is_symbolic, wanted)):
         raise Refusal("isinstance() with a class that is not a constant")
+    if not is_symbolic(value) and value.__class__ is not type(value):
+        raise Refusal(f"isinstance() of a {kind_of(value)}, which stands in for another")
     checks = (type(cls).__instancecheck__ for cls in wanted)
     if any(is_hand_written(check) and check.__module__ not in ("abc", "typing") for check in checks):
         raise Refusal("isinstance() with a class that has its own __instancecheck__")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import enum
 import math
 from dataclasses import astuple
 from decimal import Decimal
@@ -30,7 +31,8 @@ from wayang_airflow.translate.values import (
     constant,
     is_data,
     is_fixed,
-    is_hand_written,
+    is_simple_class,
+    is_symbolic,
     kind_of,
     options_of,
     structure,
@@ -44,8 +46,14 @@ _FALSY = {"int": 0, "float": 0.0, "str": "", "timedelta": datetime.timedelta(0)}
 
 
 def truth(t: Trace, value: Any) -> Term:
-    t.guard(where(value, lambda one: one.may_be_empty if isinstance(one, JsonObject) else FALSE))
+    t.guard(where(value, lambda one: _has_doubtful_truth(t, one)))
     return where(t.each(lambda one: t.call(bool, (one,)), value) if _needs_python(value) else value, _truth)
+
+
+def _has_doubtful_truth(t: Trace, value: Any) -> Term:
+    if isinstance(value, JsonObject):
+        return value.may_be_empty
+    return floats.is_near(t, value, lit(0.0)) if floats.is_approximate(t, value) else FALSE
 
 
 def _needs_python(value: Any) -> bool:
@@ -139,7 +147,7 @@ def _equals(t: Trace, left: Any, right: Any) -> Term:
         pass
     if left is None or right is None:
         other = right if left is None else left
-        if is_hand_written(type(other).__eq__) and not isinstance(other, Record | Term):
+        if not (is_symbolic(other) or _has_plain_equality(other)):
             raise Refusal(f"comparing a {kind_of(other)}")
         return is_none(other)
     kinds = kind_of(left), kind_of(right)
@@ -167,8 +175,15 @@ def _equals(t: Trace, left: Any, right: Any) -> Term:
     return both(*(equals_as_item(t, item, theirs[1][key]) for key, item in ours[1].items()))
 
 
+def _has_plain_equality(constant: Any) -> bool:
+    """Whether `==` and `!=` are those of a built-in class. A lazy proxy or an array has its own."""
+    cls = type(constant)
+    owners = (next(base for base in cls.__mro__ if name in vars(base)) for name in ("__eq__", "__ne__"))
+    return is_simple_class(cls) or is_data(constant) or set(owners) <= {object, int, str}
+
+
 def is_enum(value: Any) -> bool:
-    return hasattr(type(value), "__members__") and not is_hand_written(type(value).__eq__)
+    return isinstance(value, enum.Enum) and _has_plain_equality(value)
 
 
 def _as_built_ins(left: Any, right: Any) -> tuple[Any, Any] | None:
@@ -255,10 +270,11 @@ def _compare(t: Trace, op: str, left: Any, right: Any) -> Term:
             return lit(left == right if op == "eq" else left <= right if op == "le" else left < right)
         except ArithmeticError:
             raise Raises from None
+    if {*kinds} == {"decimal", "float"}:
+        decimals.require_default_context()  # it may trap that mixture
     left, right = (_counted(value) for value in (left, right))
-    for value, limit in ((left, right), (right, left)):
-        if floats.is_approximate(t, value) and not floats.is_approximate(t, limit):
-            floats.guard_near(t, value, floats.real(t, limit))
+    if floats.is_approximate(t, left) or floats.is_approximate(t, right):
+        t.guard(floats.is_near(t, floats.real(t, left), floats.real(t, right)))
     if kind_of(left) != "float" and isinstance(left, Term) and not isinstance(right, Term):
         return _against_constant(op, left, right, is_left=True)
     if kind_of(right) != "float" and isinstance(right, Term) and not isinstance(left, Term):

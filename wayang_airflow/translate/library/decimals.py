@@ -36,12 +36,14 @@ PYTHON_DIGITS = 28
 _FAST_DIGITS = 18
 # With more digits after the point, too few of the fast ones are left before it.
 _FAST_SCALE = 6
+_DEFAULT_TRAPS = {decimal.InvalidOperation, decimal.DivisionByZero, decimal.Overflow}
 _INT_ROUNDING = {
     "floor": decimal.ROUND_FLOOR,
     "ceil": decimal.ROUND_CEILING,
     "trunc": decimal.ROUND_DOWN,
     "rint": decimal.ROUND_HALF_EVEN,
 }
+_ROUNDINGS = (*_INT_ROUNDING.values(), decimal.ROUND_HALF_UP, decimal.ROUND_HALF_DOWN, decimal.ROUND_UP)
 
 
 def exact(t: Trace, value: Any) -> Term:
@@ -57,7 +59,8 @@ def exact(t: Trace, value: Any) -> Term:
 
 def require_default_context() -> None:
     context = decimal.getcontext()
-    if (context.prec, context.rounding) != (PYTHON_DIGITS, decimal.ROUND_HALF_EVEN):
+    traps = {signal for signal, is_on in context.traps.items() if is_on}
+    if (context.prec, context.rounding, traps) != (PYTHON_DIGITS, decimal.ROUND_HALF_EVEN, _DEFAULT_TRAPS):
         raise Refusal("a Decimal under a changed decimal context")
 
 
@@ -157,10 +160,8 @@ def rounded_units(t: Trace, value: Term, scale: int, rounding: str) -> Term:
     }
     if rounding in on_half:
         goes_up = either(less(step // 2, rest), both(equal(rest, step // 2), on_half[rounding]))
-    elif rounding in on_any:
-        goes_up = both(less(0, rest), on_any[rounding])
     else:
-        raise Refusal("this way of rounding a Decimal")
+        goes_up = both(less(0, rest), on_any[rounding])
     return integers.add(t, below, choose(goes_up, 1, 0))
 
 
@@ -177,8 +178,8 @@ def round_to(t: Trace, value: Term, scale: int, rounding: str = decimal.ROUND_HA
 
 
 def _quantize(t: Trace, value: Any, /, exp: Any, rounding: Any = None) -> Term:
-    if type(exp) is not Decimal or not exp.is_finite() or not isinstance(rounding, str | None):
-        raise Refusal("quantize() to a step that is not a constant")
+    if type(exp) is not Decimal or not exp.is_finite() or rounding not in (None, *_ROUNDINGS):
+        raise Refusal("quantize() to a step that is not a constant, or with a rare rounding")
     return round_to(t, lit(value), -int(exp.as_tuple().exponent), rounding or decimal.ROUND_HALF_EVEN)
 
 

@@ -85,15 +85,39 @@ def is_approximate(t: Trace, value: Any) -> bool:
     return not t.approximations.isdisjoint(postorder(value))
 
 
-def guard_near(t: Trace, value: Term, limit: Term) -> None:
-    """Leave to Python the rows on which last bits decide the side of a limit, as in `ceil(log2(n))`."""
-    t.guard(less(op("abs", op("sub", value, limit)), op("mul", op("abs", value), _LAST_BITS)))
+def is_near(t: Trace, left: Term, right: Term) -> Term:
+    """Whether last bits may decide which is the greater, as in `log2(n) > 29`."""
+    sizes = [_magnitude(t, side) for side in (left, right) if is_approximate(t, side)]
+    if not sizes:
+        return FALSE
+    return _is_within_error(op("sub", left, right), op("add", *sizes) if sizes[1:] else sizes[0])
+
+
+def _is_within_error(difference: Term, magnitude: Term) -> Term:
+    return less(op("abs", difference), op("mul", magnitude, _LAST_BITS))
+
+
+def _magnitude(t: Trace, value: Term) -> Term:
+    """What its error is a share of. However small `log(x) - 3` is, it has the error of the logarithm."""
+    sizes: dict[Term, Term] = {}
+    for term in postorder(value):
+        if term.type != FLOAT or (term not in t.approximations and sizes.keys().isdisjoint(term.args)):
+            continue
+        if term.function in ("add", "sub", "mul"):
+            operands = (sizes.get(arg) or op("abs", arg) for arg in term.args)
+            sizes[term] = op("mul" if term.function == "mul" else "add", *operands)
+        elif term.function == "div" and term.args[0] in sizes:
+            sizes[term] = op("div", sizes[term.args[0]], op("abs", term.args[1]))
+        else:
+            sizes[term] = sizes[term.args[0]] if term.function in ("neg", "abs") else op("abs", term)
+    return sizes.get(value) or op("abs", value)
 
 
 def _guard_steps(t: Trace, value: Term, offset: float = 0.0) -> None:
     """For a result that changes at each whole number plus `offset`."""
     if is_approximate(t, value):
-        guard_near(t, value, op("add", op("rint", op("sub", value, offset)), offset))
+        step = op("add", op("rint", op("sub", value, offset)), offset)
+        t.guard(_is_within_error(op("sub", value, step), _magnitude(t, value)))
 
 
 def rounding_error(left: Term, right: Term) -> Term:
@@ -215,8 +239,6 @@ def _within_one(value: Term) -> Term:
 
 
 def _log(t: Trace, value: Any, base: Any = FALSE, /) -> Term:
-    if "decimal" in (kind_of(value), kind_of(base)):
-        value = real(t, value)
     natural = _function("ln", _positive)
     return natural(t, value) if base is FALSE else divide(t, natural(t, value), natural(t, base))
 
@@ -251,7 +273,9 @@ def _is_close(t: Trace, a: Any, b: Any, /, *, rel_tol: Any = 1e-9, abs_tol: Any 
     a, b, relative, absolute = (real(t, value) for value in (a, b, rel_tol, abs_tol))
     t.guard(either(less(relative, 0.0), less(absolute, 0.0), is_infinite(a), is_infinite(b)))
     limits = (op("abs", op("mul", relative, a)), op("abs", op("mul", relative, b)), absolute)
-    return either(equal(a, b), *(less(op("abs", op("sub", b, a)), limit, True) for limit in limits))
+    distance = op("abs", op("sub", b, a))
+    t.guard(either(*(is_near(t, distance, limit) for limit in limits)))
+    return either(equal(a, b), *(less(distance, limit, or_equal=True) for limit in limits))
 
 
 def _is_integer(t: Trace, value: Any, /) -> Term:

@@ -51,6 +51,8 @@ def _present_text(t: Trace, value: Term) -> Term:
     if kind == "bool":
         return choose(value, "True", "False")
     if kind == "float":
+        if floats.is_approximate(t, value):
+            raise Refusal("every digit of a logarithm, a power or the like, whose last bits differ by engine")
         return choose(terms.is_nan(value), "nan", terms.text("float_text", value))
     if kind == "decimal" and value.type.scale <= _PLAIN_SCALE:
         return concat(*_fixed_point(t, value, value.type.scale, "-", False))
@@ -140,7 +142,8 @@ def format_method(t: Trace, template: Term, /, *args: Any, **named: Any) -> Term
     names = [name for _, name, _, _ in fields if name is not None]
     if "" in names and any(name.isdecimal() for name in names):
         raise Raises
-    given = {**named, **{str(position): value for position, value in enumerate(args)}}
+    given = {name: value for name, value in named.items() if name.isidentifier()}
+    given |= {str(position): value for position, value in enumerate(args)}
     pieces, counted = [], iter(range(len(fields)))
     for literal, name, specification, conversion in fields:
         pieces.append(literal)

@@ -12,7 +12,7 @@ from wayang_airflow.translate import terms
 from wayang_airflow.translate.library import floats, groups, integers, lists
 from wayang_airflow.translate.library.arithmetic import binary
 from wayang_airflow.translate.library.sequences import entries, visit
-from wayang_airflow.translate.refusal import Refusal
+from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.translate.terms import both, choose, equal, less, negate
 from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import ConditionalItem, is_symbolic, kind_of, options_of
@@ -22,6 +22,8 @@ _IS_COMPENSATED = sys.version_info >= (3, 12)
 
 
 def total_of(t: Trace, values: Any, /, start: Any = 0) -> Any:
+    if "str" in _kinds(start):
+        raise Raises
     total, rounded = start, []
     for entry in entries(t, values):
         if groups.is_over_group([entry]):
