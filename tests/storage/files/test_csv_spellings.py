@@ -223,3 +223,19 @@ def test_a_grouped_number_names_both_options(local, put):
 def test_a_line_of_another_width_names_the_likely_option(local, put, text, remedy):
     with pytest.raises(DataError, match=remedy):
         local.read_csv(put("a.csv", text)).collect()
+
+
+@pytest.mark.parametrize("error", ["#DIV/0!", "#REF!", "#NAME?"])
+def test_a_spreadsheets_error_is_named(local, put, error):
+    path = put("a.csv", f"a,b\n1.5,x\n{error},y\n2.5,z\n")
+    local.read_csv(path).collect()
+    assert "a spreadsheet's error" in warnings_of(local)[0]
+    assert [row.a for row in local.read_csv(path, null_values=[error]).collect()] == [1.5, None, 2.5]
+
+
+def test_dates_that_later_rows_settle_are_not_said_to_stay_text(local, put, small_blocks, caplog):
+    rows = "id;d\n" + "1;01/10/2025\n" * 200
+    assert local.read_csv(put("a.csv", rows + "2;13/10/2025\n")).to_arrow()["d"].type == "date32"
+    assert "stays text" not in caplog.text
+    local.read_csv(put("b.csv", rows)).to_arrow()
+    assert "stays text" in caplog.text

@@ -36,7 +36,7 @@ def codec_of(key: str) -> str | None:
 
 
 def format_suffix(key: str) -> str:
-    """ ".csv" for "a.CSV" and for "a.csv.gz"."""
+    """In lower case, and without a codec's: ".csv" for "a.CSV.gz"."""
     return posixpath.splitext(posixpath.splitext(key)[0] if codec_of(key) else key)[1].lower()
 
 

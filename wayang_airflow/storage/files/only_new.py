@@ -21,6 +21,7 @@ from wayang_airflow.storage.files.compression import codec_of, read_chunks
 from wayang_airflow.storage.files.folders import names
 from wayang_airflow.storage.files.folders.listing import DataFile
 from wayang_airflow.storage.stores import File
+from wayang_airflow.storage.stores.urls import folder_of
 from wayang_airflow.storage.write.progress import Intake, Progress
 from wayang_airflow.storage.write.races import Overtaken
 from wayang_airflow.storage.write.state import MissingState
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 #: By URL: size, version and checksum.
 Take = dict[str, list[Any]]
+_SIZE, _VERSION, _CHECKSUM = range(3)
 
 _SEGMENT_FILES = 2000
 # Starts the URL of a file whose new version was seen, and not read.
@@ -123,16 +125,25 @@ class FileIntake(Intake):
     def copies(self) -> Iterator[tuple[DataFile, str]]:
         """Those of its files that have the bytes of one that was taken under another URL, with that URL."""
         sizes = {each.file.size for each in self.files} - {0}
-        entries = (entry for _, take in self._takes.since(0) for entry in take.items()) if sizes else ()
-        taken = {(seen[0], seen[2]): url for url, seen in entries if seen[0] in sizes and seen[2] is not None}
-        for each, (size, _, checksum) in zip(self.files, self._take.values()) if taken else ():
-            if (url := taken.get((size, checksum), each.file.url).removeprefix(_NOTED)) != each.file.url:
+        if not sizes:
+            return
+        taken = {
+            (size, checksum): url.removeprefix(_NOTED)
+            for _, take in self._takes.since(0)
+            for url, (size, _, checksum) in take.items()
+            if size in sizes and checksum is not None
+        }
+        if not taken:  # the checksums can wait until the commit
+            return
+        for each, (size, _, checksum) in zip(self.files, self._take.values()):
+            if (url := taken.get((size, checksum), each.file.url)) != each.file.url:
                 yield each, url
 
     def taken_by(self, other: Progress) -> str | None:
-        takes = Takes(other).since(0) if isinstance(other.position, list) else ()
+        if not isinstance(other.position, list):
+            return None
         urls = set(self._urls)
-        return next((url for _, take in takes for url in take if url in urls), None)
+        return next((url for _, take in Takes(other).since(0) for url in take if url in urls), None)
 
     def moved(self, progress: Progress) -> list[int]:
         takes = Takes(progress)
@@ -172,14 +183,15 @@ def new_files(
     takes = Takes(progress)
     every = dict(takes.since(0))
     taken = {url.removeprefix(_NOTED): seen for take in every.values() for url, seen in take.items()}
-    for url in () if again is None else every[again]:
-        del taken[url]
+    if again is not None:
+        for url in every[again]:
+            del taken[url]
     listed = {each.file.url: each for each in files}
     new = listed.keys() - taken.keys()
     known = ((each.file, seen) for url, each in listed.items() if (seen := taken.get(url)))
     touched = [file for file, seen in known if not is_as_it_was(file, seen)]
     noted = dict(zip((file.url for file in touched), _described(touched, env)))
-    changed = [url for url, seen in noted.items() if seen[2] is None or seen[2] != taken[url][2]]
+    changed = [url for url, seen in noted.items() if _differs(seen, taken[url])]
     changed += _rewritten(sorted(new), taken.keys() - listed.keys())
     if changed and not progress.is_keyed and on_changed is None:
         raise StorageError(
@@ -222,6 +234,11 @@ def files_again(
     return new_files(files, progress, on_changed, env, mark) if progress.replaces else None
 
 
+def _differs(new: Sequence[Any], old: Sequence[Any]) -> bool:
+    """Of two versions of a file. Without a checksum, they are taken to."""
+    return new[_CHECKSUM] is None or new[_CHECKSUM] != old[_CHECKSUM]
+
+
 def _content(seen: Sequence[Any]) -> tuple[int | None, int | None]:
     size, _, checksum = seen
     return size if checksum is None else None, checksum
@@ -229,29 +246,29 @@ def _content(seen: Sequence[Any]) -> tuple[int | None, int | None]:
 
 def is_as_it_was(file: File, seen: Sequence[Any]) -> bool:
     """Our own files never change under one name, and have no version while their commit is finished."""
-    return file.size == seen[0] and (file.version == seen[1] or names.PartName.parse(file.key) is not None)
+    return file.size == seen[_SIZE] and (
+        file.version == seen[_VERSION] or names.PartName.parse(file.key) is not None
+    )
 
 
 def _rewritten(new: Sequence[str], gone: Collection[str]) -> list[str]:
     """New files of ours that took the place of taken ones: by a rerun, an overwrite or a compaction."""
-    former = [(url, part) for url in gone if (part := names.PartName.parse(url))] if new else []
-    runs = {part.identity.run for _, part in former if part.identity.has_key}
-    folders = {url.rpartition("/")[0] for url in gone} if new else set()
+    if not new:
+        return []
+    runs = {part.identity.run for part in map(names.PartName.parse, gone) if part and part.identity.has_key}
+    folders = set(map(folder_of, gone))
     return [
         url
         for url in new
         if (part := names.PartName.parse(url))
-        and (
-            part.identity.run in runs or (part.origin == names.WRITTEN and url.rpartition("/")[0] in folders)
-        )
+        and (part.identity.run in runs or (part.origin == names.WRITTEN and folder_of(url) in folders))
     ]
 
 
 def _described(files: Sequence[File], env: JobEnvironment) -> list[list[Any]]:
     def describe(file: File) -> list[Any]:
-        is_summed = not names.PartName.parse(file.key) and (
-            not file.store.remote or file.size <= _LARGEST_SUMMED
-        )
+        is_cheap = not file.store.remote or file.size <= _LARGEST_SUMMED
+        is_summed = is_cheap and not names.PartName.parse(file.key)
         return [file.size, file.version, _checksum(file, env) if is_summed else None]
 
     threads = _SUMMED_AT_ONCE if any(file.store.remote for file in files[:1]) else 1

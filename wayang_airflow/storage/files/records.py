@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -30,32 +31,8 @@ if TYPE_CHECKING:
     from wayang_airflow.storage.files.sources import FileSource
 
 # Files that people leave beside data, and that a lenient format would take for rows.
-_FOREIGN_SUFFIXES = frozenset(
-    [
-        ".md",
-        ".html",
-        ".pdf",
-        ".xls",
-        ".xlsx",
-        ".xml",
-        ".png",
-        ".jpg",
-        ".py",
-        ".sh",
-        ".log",
-        ".yml",
-        ".yaml",
-        ".crc",
-        ".avro",
-        ".orc",
-        ".csv",
-        ".tsv",
-        ".txt",
-        ".json",
-        ".jsonl",
-        ".ndjson",
-        ".parquet",
-    ]
+_FOREIGN_SUFFIX = re.compile(
+    r"\.(md|html|pdf|xlsx?|xml|png|jpg|py|sh|log|ya?ml|crc|avro|orc|csv|tsv|txt|jsonl?|ndjson|parquet)"
 )
 
 
@@ -184,9 +161,7 @@ class OpenRecords(OpenSource):
 
     def read_layouts(self) -> list[Layout | None]:
         """For each file that we wrote into a folder, the layout that we noted beside it."""
-        fingerprints = [
-            name.layout if (name := names.PartName.parse(f.file.key)) else None for f in self.files
-        ]
+        fingerprints = [names.fingerprint_of(each.file.key) for each in self.files]
         for fingerprint, each in dict(zip(fingerprints, self.files)).items():
             if fingerprint and (layout := Layout.noted_for(each.file)):
                 self.layouts[fingerprint] = layout
@@ -288,7 +263,7 @@ def _without_strays(files: Sequence[DataFile], source: FileSource) -> list[DataF
     suffixes = {format_suffix(each.file.key): each.file for each in kept if each.in_folder}
     own = [suffix for suffix in source.format.suffixes if suffix in suffixes]
     for suffix, file in suffixes.items():
-        if own and suffix in _FOREIGN_SUFFIXES and suffix not in own:
+        if own and _FOREIGN_SUFFIX.fullmatch(suffix) and suffix not in own:
             raise DataError(
                 f"{file.url} lies among the {source.format.name} files of {source.target}, but is not one by "
                 f'its name. Move it, or choose the files with a glob such as "**/*{own[0]}".'

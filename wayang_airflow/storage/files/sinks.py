@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from wayang_airflow.storage.files.folders.log import View
 
 _FILE_SUFFIXES = (*Parquet.suffixes, *Csv.suffixes, *Json.suffixes, ".txt", ".dat")
+_CSV_OPTIONS = ("delimiter", "header", "null_value", "encoding", "escape_formulas", "decimal")
 
 PartitionBy = str | Sequence[str] | None
 
@@ -106,7 +107,8 @@ class FileSink(RefreshableSink):
                 "To keep them on such a day, declare them with with_record_type."
             )
         location, mode, format = locate(self.url, env, self.conn_id), self.mode_in(env), self.format
-        if self.is_file and not self._is_folder(location):
+        if self.is_file and not self._is_own_folder(location):
+            self._refuse_folder(location)
             format.check_columns(schema, self.target)
             # A file is replaced as any program would replace it, also by one with no rows.
             mode = replace(mode, allow_empty=mode.allow_empty or mode.replaces_everything)
@@ -154,18 +156,16 @@ class FileSink(RefreshableSink):
     def _keeps_rows(self) -> bool:
         return self.mode in ("append", "overwrite_partitions")
 
-    def _is_folder(self, location: Location) -> bool:
-        store = location.store
-        if (
-            store.list(location.prefix)
-            if store.remote
-            else store.nearest_folder(location.key) == location.prefix
-        ):
+    def _is_own_folder(self, location: Location) -> bool:
+        """Whether a URL that names one file is written as the folder that is there."""
+        return False
+
+    def _refuse_folder(self, location: Location) -> None:
+        if location.is_real_folder() or (location.store.remote and location.store.list(location.prefix)):
             raise StorageError(
                 f"{self.target} is a folder, but its name asks for one file. "
                 "Add a slash to write into the folder, or choose another name."
             )
-        return False
 
 
 class ParquetSink(FileSink):
@@ -223,26 +223,21 @@ class CsvSink(FileSink):
         allow_empty: bool = False,
         on_rerun: OnRerun = "auto",
     ) -> None:
-        if decimal not in (".", ","):
-            raise PlanError(f'decimal must be "." or ",", not {decimal!r}.')
-        if delimiter is None:
-            usual = ";" if decimal == "," else ","
-            delimiter = "\t" if format_suffix(url_text(url)) in (".tsv", ".tab") else usual
-        format = Csv(
-            delimiter, header, [null_value], encoding, decimal=decimal, escape_formulas=escape_formulas
-        )
-        if set(null_value) & {delimiter, *'"\r\n'}:
-            raise PlanError(f"null_value={null_value!r} would need quotes, and then be text. Use another.")
-        super().__init__(
-            url,
-            format,
-            overwrite,
-            partition_by=partition_by,
-            mode=mode,
-            conn_id=conn_id,
-            allow_empty=allow_empty,
-            on_rerun=on_rerun,
-        )
+        options = passed_on(locals())
+        spelling = {name: options.pop(name) for name in _CSV_OPTIONS}
+        super().__init__(format=_csv(url_text(url), **spelling), **options)
+
+
+def _csv(url: str, delimiter: str | None, null_value: str, decimal: str, **options: Any) -> Csv:
+    if decimal not in (".", ","):
+        raise PlanError(f'decimal must be "." or ",", not {decimal!r}.')
+    if delimiter is None:
+        usual = ";" if decimal == "," else ","
+        delimiter = "\t" if format_suffix(url) in (".tsv", ".tab") else usual
+    format = Csv(delimiter, null_values=[null_value], decimal=decimal, **options)
+    if set(null_value) & {delimiter, *'"\r\n'}:
+        raise PlanError(f"null_value={null_value!r} would need quotes, and then be text. Use another.")
+    return format
 
 
 class JsonSink(FileSink):
@@ -274,14 +269,12 @@ class _ReplacingSink(FileSink):
     def _names_file(self, key: str) -> bool:
         return bool(key) and not key.endswith("/")
 
-    def _is_folder(self, location: Location) -> bool:
+    def _is_own_folder(self, location: Location) -> bool:
         from wayang_airflow.storage.files.folders import listing, log, names
 
         files = listing.data_files(log.look(location.store, location.prefix), location.prefix)
         # A slip of the path must not empty somebody's folder.
-        if not all(map(names.PartName.parse, files)):
-            return super()._is_folder(location)
-        return bool(files) or location.store.nearest_folder(location.key) == location.prefix
+        return all(map(names.PartName.parse, files)) if files else location.is_real_folder()
 
 
 class TextFileSink(_ReplacingSink):

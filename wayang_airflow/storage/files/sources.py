@@ -13,6 +13,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, cast, get_args
 
 from wayang_airflow.core.errors import DataError, PlanError
+from wayang_airflow.core.forwarding import passed_on
 from wayang_airflow.plan.sources import OpenSource
 from wayang_airflow.storage.files.folders.listing import DataFile, find_files
 from wayang_airflow.storage.files.folders.names import PartName
@@ -139,14 +140,18 @@ class FileSource(ResumableSource):
 
         with collector_paused():
             intake = new_files(self._listed(env, progress), progress, self._on_changed, env)
-        for file, original in () if progress.is_keyed else intake.copies():
+        if not progress.is_keyed:
+            self._warn_of_copy(intake, progress.target, env)
+        return intake
+
+    def _warn_of_copy(self, intake: FileIntake, target: str, env: JobEnvironment) -> None:
+        for file, original in intake.copies():
             if self._has_rows(file, env):
                 env.warn(
-                    f"{file.file.url} has the same bytes as {original}, whose rows {progress.target} has. "
+                    f"{file.file.url} has the same bytes as {original}, whose rows {target} has. "
                     "They are added again. If files are renamed once loaded, match only their final names."
                 )
-                break
-        return intake
+                return
 
     def _has_rows(self, file: DataFile, env: JobEnvironment) -> bool:
         """A day with no rows leaves the same file each time."""
@@ -216,13 +221,13 @@ class FileSource(ResumableSource):
 
     def _open_found(self, env: JobEnvironment) -> OpenSource:
         files = self.find(env)
-        # No filter passes over these without a look inside, so they can come while the job is planned.
-        sure = [each.file for each in files if not each.partition and not PartName.parse(each.file.key)]
-        start_fetching(sure if self.file_column is None else (), env)
+        if self.file_column is None:
+            # No filter passes over these without a look inside, so they can come while the job is planned.
+            sure = [each.file for each in files if not each.partition and not PartName.parse(each.file.key)]
+            start_fetching(sure, env)
         return self.open_files(files, env)
 
     def open_files(self, files: Sequence[DataFile], env: JobEnvironment) -> OpenSource:
-        """The source as if it had only these, of the files that `find` gives."""
         opened = self.format.open(self, files, env)
         if isinstance(opened, OpenWhole):
             if self.file_column is None:
@@ -264,17 +269,7 @@ class ParquetSource(FileSource):
         only_new: bool | str = False,
         on_changed: OnChanged | None = None,
     ) -> None:
-        super().__init__(
-            url,
-            Parquet(),
-            projection,
-            record_type,
-            missing_ok=missing_ok,
-            conn_id=conn_id,
-            file_column=file_column,
-            only_new=only_new,
-            on_changed=on_changed,
-        )
+        super().__init__(format=Parquet(), **passed_on(locals()))
 
     def prefer_dataset_output(self, prefer: bool = True) -> ParquetSource:
         """The same source, read as a Dataset when it runs on Spark."""

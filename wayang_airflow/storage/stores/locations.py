@@ -73,5 +73,9 @@ class Location:
         """The key as a folder, ready to have a name added."""
         return self.key if not self.key or self.key.endswith("/") else self.key + "/"
 
+    def is_real_folder(self) -> bool:
+        """Object stores have none."""
+        return self.store.nearest_folder(self.prefix) == self.prefix
+
     def __truediv__(self, name: str) -> Location:
         return Location(self.store, self.prefix + name)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import decimal
+import enum
 import math
 import re
 from dataclasses import dataclass, replace
@@ -42,15 +43,39 @@ KINDS = {
 #: A float keeps any number of so many digits.
 SURE_DIGITS = 15
 _DECIMAL_DIGITS = (18, 38)
-_SIGNS = {
-    "fraction": (b".", b"e-", b"E-", b"e+", b"E+", b"-0\n"),
-    "exponent": (b"e", b"E"),
-    "not finite": (b"n", b"N"),
-}
 _MINUS, _POINT, _ZERO, _NINE = b"-.09"
 _FIRST_DAY = (datetime.date.min - datetime.date(1970, 1, 1)).days
 # How far from 1970 nanoseconds reach, in microseconds.
 _NEAR = 2**63 // 1000
+
+
+class Trait(enum.Flag):
+    """What at least one value has shown."""
+
+    NONE = 0
+    FRACTION = enum.auto()
+    EXPONENT = enum.auto()
+    NOT_FINITE = enum.auto()
+    #: It is beyond a 64-bit integer.
+    HUGE = enum.auto()
+    #: A float would change it.
+    INEXACT = enum.auto()
+    #: It has signs between thousands.
+    GROUPED = enum.auto()
+    #: It is grouped, but cannot be a list of ids.
+    NO_LIST = enum.auto()
+    #: It is negative in a ledger's or a typesetter's way.
+    OTHER_MINUS = enum.auto()
+    NANOSECONDS = enum.auto()
+    #: It is beyond the years that nanoseconds reach.
+    FAR = enum.auto()
+
+
+_SIGNS = {
+    Trait.FRACTION: (b".", b"e-", b"E-", b"e+", b"E+", b"-0\n"),
+    Trait.EXPONENT: (b"e", b"E"),
+    Trait.NOT_FINITE: (b"n", b"N"),
+}
 
 
 @dataclass(frozen=True)
@@ -59,8 +84,7 @@ class Profile:
 
     #: None for no values; else "number", "text" or one of `KINDS`.
     kind: str | None = None
-    #: Facts that some value has shown, such as "fraction".
-    seen: frozenset[str] = frozenset()
+    seen: Trait = Trait.NONE
     whole_digits: int = 0
     scale: int = 0
 
@@ -70,42 +94,42 @@ class Profile:
         digits, scale = max(self.whole_digits, other.whole_digits), max(self.scale, other.scale)
         return Profile(self.kind or other.kind, self.seen | other.seen, digits, scale)
 
-    def having(self, *facts: str) -> Profile:
-        return replace(self, seen=self.seen.union(facts))
+    def having(self, traits: Trait) -> Profile:
+        return replace(self, seen=self.seen | traits)
 
     @property
     def type(self) -> pa.DataType:
         if self.kind == "number":
             return self._number_type()
         if self.kind in ("timestamp", "instant"):
-            if {"nanoseconds", "far"} <= self.seen:
+            if (Trait.NANOSECONDS | Trait.FAR) in self.seen:
                 return pa.string()
-            unit = "ns" if "nanoseconds" in self.seen else "us"
+            unit = "ns" if Trait.NANOSECONDS in self.seen else "us"
             return pa.timestamp(unit, "UTC" if self.kind == "instant" else None)
         return {None: pa.null(), "boolean": pa.bool_(), "date": pa.date32()}.get(self.kind, pa.string())
 
     @property
     def may_be_lists(self) -> bool:
-        return self.seen & {"grouped", "no list", "fraction"} == {"grouped"}
+        return Trait.GROUPED in self.seen and not self.seen & (Trait.NO_LIST | Trait.FRACTION)
 
     @property
     def decimal_type(self) -> pa.DataType | None:
         """The decimal that holds every value, if one does."""
-        if self.kind not in (None, "number") or self.seen & {"exponent", "not finite"}:
+        if self.kind not in (None, "number") or self.seen & (Trait.EXPONENT | Trait.NOT_FINITE):
             return None
         digits = next((most for most in _DECIMAL_DIGITS if self.whole_digits + self.scale <= most), None)
         return pa.decimal128(digits, self.scale) if digits else None
 
     def _number_type(self) -> pa.DataType:
-        if not self.seen & {"fraction", "exponent", "not finite"}:
-            return (self.decimal_type or pa.string()) if "huge" in self.seen else pa.int64()
-        if not self.seen & {"fraction", "not finite"}:  # 12E3 alone is as likely a code
+        if not self.seen & (Trait.FRACTION | Trait.EXPONENT | Trait.NOT_FINITE):
+            return (self.decimal_type or pa.string()) if Trait.HUGE in self.seen else pa.int64()
+        if not self.seen & (Trait.FRACTION | Trait.NOT_FINITE):  # 12E3 alone is as likely a code
             return pa.string()
-        return (self.decimal_type or pa.string()) if "inexact" in self.seen else pa.float64()
+        return (self.decimal_type or pa.string()) if Trait.INEXACT in self.seen else pa.float64()
 
 
 EMPTY, TEXT = Profile(), Profile("text")
-_INTEGER, _FLOAT = Profile("number"), Profile("number", frozenset({"fraction"}))
+_INTEGER, _FLOAT = Profile("number"), Profile("number", Trait.FRACTION)
 #: A profile, and the values themselves if they had to be parsed to find it.
 Profiled = tuple[Profile, pa.Array | None]
 
@@ -114,21 +138,30 @@ def profile(strings: pa.Array, spelling: Spelling = PLAIN, so_far: Profile = EMP
     """Of trimmed values. `so_far` spares work. A spelling with a format takes nothing else."""
     if strings.null_count == len(strings):
         return EMPTY, None
-    if spelling.date_format or spelling.timestamp_format:
-        return _by_format(strings, spelling)
+    if spelling.format:
+        return _by_format(strings, spelling, spelling.format)
     if so_far.kind in (None, "number"):
-        signed = values.with_plain_minus(strings) if spelling.any_minus else strings
-        numbers = values.plain_numbers(signed, replace(spelling, any_minus=False))
-        likely = so_far if so_far.kind else _FLOAT if "." in _first(numbers) else _INTEGER
-        found, parsed = profile_plain(numbers, likely) or (_numbers(numbers.drop_null(), so_far), None)
-        if found.kind == "number":
-            if numbers is not signed and pc.less(*map(pc.binary_length, (numbers, signed))).true_count:
-                is_no_list = pc.match_substring_regex(signed, _NO_LIST).true_count
-                found = found.having("grouped", "no list") if is_no_list else found.having("grouped")
-            return found if signed is strings else found.having("other minus"), parsed
-        if so_far.kind == "number":
-            return TEXT, None
+        found, parsed = _profile_numbers(strings, spelling, so_far)
+        if found.kind == "number" or so_far.kind == "number":
+            return found, parsed
     return profile_plain(strings, so_far) or (_other(strings.drop_null(), so_far), None)
+
+
+def _profile_numbers(strings: pa.Array, spelling: Spelling, so_far: Profile) -> Profiled:
+    """TEXT unless all are numbers."""
+    signed = values.with_plain_minus(strings) if spelling.any_minus else strings
+    numbers = values.plain_numbers(signed, replace(spelling, any_minus=False))
+    likely = so_far
+    if so_far.kind is None:
+        likely = _FLOAT if "." in _first(numbers) else _INTEGER
+    found, parsed = profile_plain(numbers, likely) or (_numbers(numbers.drop_null(), so_far), None)
+    if found.kind != "number":
+        return TEXT, None
+    if numbers is not signed and pc.less(pc.binary_length(numbers), pc.binary_length(signed)).true_count:
+        found = found.having(Trait.GROUPED)
+        if pc.match_substring_regex(signed, _NO_LIST).true_count:
+            found = found.having(Trait.NO_LIST)
+    return found if signed is strings else found.having(Trait.OTHER_MINUS), parsed
 
 
 def profile_decimals(strings: pa.Array, spelling: Spelling = PLAIN) -> Profile:
@@ -136,7 +169,7 @@ def profile_decimals(strings: pa.Array, spelling: Spelling = PLAIN) -> Profile:
     if strings.null_count == len(strings):
         return EMPTY
     numbers = _written_out(values.plain_numbers(strings.drop_null(), spelling))
-    return _numbers(numbers, EMPTY.having("inexact"))
+    return _numbers(numbers, EMPTY.having(Trait.INEXACT))
 
 
 def parse_plain(strings: pa.Array, arrow: pa.DataType) -> pa.Array | None:
@@ -172,11 +205,11 @@ def profile_plain(strings: pa.Array, so_far: Profile) -> Profiled | None:
     largest = max(abs(end.as_py()) for end in pc.min_max(parsed).values())
     found = Profile("number", whole_digits=len(str(int(largest))))
     if pa.types.is_integer(parsed.type):
-        return found.having("inexact") if _are_inexact(strings, so_far, False) else found, parsed
+        return found.having(Trait.INEXACT) if _are_inexact(strings, so_far, False) else found, parsed
     if len(points := np.flatnonzero(codes == _POINT)):
         has_one_each = len(points) == len(strings)
         ends = offsets[1:] if has_one_each else offsets[np.searchsorted(offsets, points, "right")]
-        found = replace(found, scale=int((ends - points).max()) - 1).having("fraction")
+        found = replace(found, scale=int((ends - points).max()) - 1).having(Trait.FRACTION)
     return found, parsed
 
 
@@ -214,11 +247,13 @@ def _first(strings: pa.Array) -> str:
 def _numbers(numbers: pa.Array, so_far: Profile) -> Profile:
     if not re.fullmatch(_NUMBER, _first(numbers)):
         return TEXT
-    lines, seen, scale = _Lines(numbers), set(), 0
+    lines, seen, scale = _Lines(numbers), Trait.NONE, 0
     if lines.all(_WHOLE):
         whole_digits = pc.max(pc.binary_length(pc.ascii_ltrim(numbers, "-"))).as_py()
     elif lines.all(_NUMBER):
-        seen = {fact for fact, marks in _SIGNS.items() if any(mark in lines.data for mark in marks)}
+        for trait, signs in _SIGNS.items():
+            if any(sign in lines.data for sign in signs):
+                seen |= trait
         unsigned = pc.ascii_ltrim(numbers, "-")
         lengths, points = pc.binary_length(unsigned), pc.find_substring(unsigned, ".")
         whole = pc.if_else(pc.less(points, integer(0)), lengths, points)
@@ -226,15 +261,15 @@ def _numbers(numbers: pa.Array, so_far: Profile) -> Profile:
     else:
         return TEXT
     if not seen and whole_digits > _DECIMAL_DIGITS[0] and values.try_parse(numbers, pa.int64()) is None:
-        seen.add("huge")
-    if _are_inexact(numbers, so_far, "exponent" in seen):
-        seen.add("inexact")
-    return Profile("number", frozenset(seen), whole_digits, scale)
+        seen |= Trait.HUGE
+    if _are_inexact(numbers, so_far, Trait.EXPONENT in seen):
+        seen |= Trait.INEXACT
+    return Profile("number", seen, whole_digits, scale)
 
 
 def _are_inexact(numbers: pa.Array, so_far: Profile, has_exponents: bool) -> bool:
     """Whether a float would change one, unless that is known already."""
-    if "inexact" in so_far.seen:
+    if Trait.INEXACT in so_far.seen:
         return False
     doubtful = pc.greater(pc.binary_length(numbers), integer(SURE_DIGITS))
     if has_exponents:
@@ -242,9 +277,9 @@ def _are_inexact(numbers: pa.Array, so_far: Profile, has_exponents: bool) -> boo
     return bool(doubtful.true_count) and not floats_hold(numbers.filter(doubtful))
 
 
-def _by_format(strings: pa.Array, spelling: Spelling) -> Profiled:
-    form = spelling.date_format or spelling.timestamp_format or ""
-    found = Profile("date" if spelling.date_format else "instant" if "%z" in form else "timestamp")
+def _by_format(strings: pa.Array, spelling: Spelling, form: str) -> Profiled:
+    with_time = "instant" if "%z" in form else "timestamp"
+    found = Profile("date" if spelling.date_format else with_time)
     parsed = None if _are_shorter_numbers(strings, form) else values.try_parse(strings, found.type, spelling)
     return TEXT if parsed is None else found, parsed
 
@@ -260,10 +295,10 @@ def _other(strings: pa.Array, so_far: Profile) -> Profile:
     zone = "UTC" if kind == "instant" else None
     is_fine = lines.any(r"\.\d{6}0*[1-9]")
     if values.try_parse(strings, pa.timestamp("ns", zone)) is not None:
-        return Profile(kind).having("nanoseconds") if is_fine else Profile(kind)
+        return Profile(kind).having(Trait.NANOSECONDS) if is_fine else Profile(kind)
     if is_fine or values.try_parse(strings, pa.timestamp("us", zone)) is None:
         return TEXT
-    return Profile(kind).having("far")
+    return Profile(kind).having(Trait.FAR)
 
 
 def _written_out(numbers: pa.Array) -> pa.Array:

@@ -37,8 +37,12 @@ class Spelling:
     #: Whether negative numbers may be spelled as typesetters and ledgers do.
     any_minus: bool = False
 
+    @property
+    def format(self) -> str | None:
+        return self.date_format or self.timestamp_format
 
-_FRACTION_DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
+
+FRACTION_DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 
 PLAIN = Spelling()
 COMMAS = Spelling(",", ".")
@@ -59,7 +63,7 @@ def to_text(values: pa.Array) -> pa.Array:
     arrow = values.type
     if types.is_timestamp(arrow):
         spelled = values.cast(pa.timestamp(arrow.unit)).cast(pa.string())
-        spelled = pc.replace_substring(spelled, "." + "0" * _FRACTION_DIGITS[arrow.unit], "")
+        spelled = pc.replace_substring(spelled, "." + "0" * FRACTION_DIGITS[arrow.unit], "")
         return spelled if arrow.tz is None else pc.binary_join_element_wise(spelled, text("Z"), text(""))
     spelled = (values.cast(pa.int64()) if types.is_duration(arrow) else values).cast(pa.string())
     if types.is_floating(arrow):
@@ -222,6 +226,8 @@ def _as_iso(strings: pa.Array, form: str, part: str) -> pa.Array:
 @functools.lru_cache(maxsize=1 << 17)
 def _iso(value: str, form: str, part: str) -> str:
     moment = datetime.datetime.strptime(value, form)
-    if part == "date" and moment.time() != datetime.time():
+    if part != "date":
+        return (moment.time() if part == "time" else moment).isoformat()
+    if moment.time() != datetime.time():
         raise ValueError("a date with a time of day")
-    return (moment.date() if part == "date" else moment.time() if part == "time" else moment).isoformat()
+    return moment.date().isoformat()

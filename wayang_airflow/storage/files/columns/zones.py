@@ -7,6 +7,8 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
+from wayang_airflow.storage.files.columns.values import FRACTION_DIGITS
+
 _MOMENT = re.compile(r"\s*\d{4}-\d\d-\d\d(?:[T ][\d:.]+ ?(Z|UTC|[-+][\d:]+)?)?\s*")
 
 
@@ -30,6 +32,6 @@ def timestamp_remedy(value: object, arrow: pa.DataType) -> str | None:
     wanted = f'pa.timestamp("{unit}", "UTC")' if zoned or arrow.tz else f'pa.timestamp("{unit}")'
     if zoned and arrow.tz is None:
         return f"It has a zone, so declare {wanted}; a value without one is then in UTC."
-    if {"s": 0, "ms": 3, "us": 6, "ns": 9}[arrow.unit] < digits <= 9:
+    if FRACTION_DIGITS[arrow.unit] < digits <= 9:
         return f"It has more digits, so declare {wanted}."
     return None

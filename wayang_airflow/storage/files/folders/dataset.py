@@ -29,14 +29,11 @@ def check_replaceable(files: Mapping[str, File], folder: Location, format: Forma
     """A slip of the path must not empty somebody's folder. `by_suffix` takes any file of the format."""
     real = os.path.join(os.path.realpath(folder.prefix), "")
     for path, file in files.items():
-        suffix = format_suffix(path)
         if not all("=" in name for name in path.split("/")[:-1]):
             fault = "lies in a folder that is no partition, and so belongs to something else"
         elif not folder.store.remote and os.path.realpath(file.key) != real + path:
             fault = "is reached through a symbolic link"
-        elif names.PartName.parse(path) or (is_part(path) and suffix in ("", *format.suffixes)):
-            continue
-        elif not (by_suffix and suffix in format.suffixes):
+        elif not _is_of_format(path, format, by_suffix):
             fault = f"is not a part of a {format.name} dataset"
         else:
             continue
@@ -46,12 +43,21 @@ def check_replaceable(files: Mapping[str, File], folder: Location, format: Forma
         )
 
 
+def _is_of_format(path: str, format: Format, by_suffix: bool) -> bool:
+    suffix = format_suffix(path)
+    if suffix in format.suffixes:
+        return by_suffix or is_part(path)
+    return names.PartName.parse(path) is not None or (not suffix and is_part(path))
+
+
 def check_dots_were_kept(
     new: Sequence[str], old: Sequence[str], partition: Callable[[str], str], folder: Location
 ) -> None:
     """Azure drops a final dot that is not escaped, so `Acme Inc` may hold older rows of `Acme Inc.`."""
-    dotted = [path for path in new if "%2E/" in path] if "abfs" in folder.store.schemes else []
-    held = set(map(partition, old)) if dotted else set()
+    dotted = [path for path in new if "%2E/" in path]
+    if not dotted or "abfs" not in folder.store.schemes:
+        return
+    held = set(map(partition, old))
     for path in dotted:
         twin = re.sub(r"\.*%2E/", "/", path)
         if partition(path) in held or partition(twin) in map(partition, new):

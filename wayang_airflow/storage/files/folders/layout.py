@@ -75,11 +75,11 @@ class Layout:
     @classmethod
     def noted_for(cls, file: File) -> Layout | None:
         """What we noted beside a file that we wrote into a folder, if it is still there."""
-        name, folder = names.PartName.parse(file.key), folder_of(file.key)
-        if name is None:
+        fingerprint, folder = names.fingerprint_of(file.key), folder_of(file.key)
+        if fingerprint is None:
             return None
         for root in (*reversed(names.folders_above(folder)), folder):
-            key = f"{root}{names.SCHEMAS}{name.layout}"
+            key = f"{root}{names.SCHEMAS}{fingerprint}"
             if data := file.store.get(key):
                 return cls.decode(data, file.store.url(key))
         return None

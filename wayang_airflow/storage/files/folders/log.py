@@ -10,7 +10,7 @@ from __future__ import annotations
 import json
 import re
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING
 
@@ -121,13 +121,18 @@ def _look_once(store: Store, prefix: str, enter: Callable[[str], bool]) -> View 
     return view
 
 
-def _logs_above(store: Store, prefix: str) -> Iterable[File]:
+def _logs_above(store: Store, prefix: str) -> list[File]:
     folder = folder_of(prefix)
-    for above in ([] if folder == prefix else [folder]) + names.folders_above(folder):
-        try:
-            yield from store.list(above + names.LOG)
-        except Forbidden:  # a reader's rights may end at its own partition
-            return
+    above = [each for each in (folder, *names.folders_above(folder)) if each != prefix]
+    return [file for each in above for file in list_if_allowed(store, each + names.LOG)]
+
+
+def list_if_allowed(store: Store, prefix: str) -> Sequence[File]:
+    """For a log outside the folder that is read. A reader's rights may end at its own partition."""
+    try:
+        return store.list(prefix)
+    except Forbidden:
+        return ()
 
 
 def _follow(view: View, store: Store, prefix: str, folder: str) -> None:

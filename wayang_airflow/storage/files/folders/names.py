@@ -63,6 +63,11 @@ class PartName:
         return f"part-{self.identity.tag}-{self.origin}{self.layout}-{unique}{suffix}"
 
 
+def fingerprint_of(key: str) -> str | None:
+    """Of the layout of a data file of ours."""
+    return name.layout if (name := PartName.parse(key)) else None
+
+
 def is_hidden(relative: str) -> bool:
     """Whether a path within a folder is no data: `_SUCCESS` and `.x.crc`, but not `_id=1/a.csv`."""
     folder, _, name = relative.rpartition("/")

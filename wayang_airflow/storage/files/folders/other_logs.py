@@ -9,8 +9,8 @@ from urllib.parse import unquote
 
 from wayang_airflow.core.errors import StorageError
 from wayang_airflow.storage.files.folders import names
+from wayang_airflow.storage.files.folders.log import list_if_allowed
 from wayang_airflow.storage.stores import File, Location, Store
-from wayang_airflow.storage.stores.failures import Forbidden
 from wayang_airflow.storage.stores.urls import folder_of, name_of
 
 _STREAM_LOG = "_spark_metadata/"
@@ -36,7 +36,8 @@ def counted_files(files: Sequence[File], listed: Collection[File], whole: str | 
     store, folders = files[0].store, {folder_of(file.key) for file in files}
     of_tables = [file.key for file in files if file.key.endswith(_OF_A_TABLE)]
     found = _with_logs(store, {log for f in folders for log in _logs_of(f, bool(of_tables))}, listed, whole)
-    refuse_tables(store, found, of_tables)
+    if of_tables:
+        refuse_tables(store, found, of_tables)
     kept = list(files)
     for root, entries in _by_root(found, _STREAM_LOG).items():
         written = _streamed(store, root + _STREAM_LOG, entries)
@@ -52,7 +53,7 @@ def counted_files(files: Sequence[File], listed: Collection[File], whole: str | 
 
 def refuse_tables(store: Store, listed: Collection[File], keys: Sequence[str]) -> None:
     """Raises if one of these keys lies in a table that has its log among `listed`."""
-    for root, kind, log, remedy in _tables(listed) if keys else ():
+    for root, kind, log, remedy in _tables(listed):
         if any(key.startswith(root) and not key.startswith(root + log) for key in keys):
             raise StorageError(
                 f"{store.url(root)} is {kind}, so its files also hold rows that were deleted. {remedy}"
@@ -74,7 +75,10 @@ def check_writable(folder: Location, listed: Collection[File]) -> None:
 
 def _with_logs(store: Store, logs: set[str], listed: Collection[File], whole: str | None) -> list[File]:
     unlisted = {log for log in logs if whole is None or not log.startswith(whole)}
-    return [*listed, *(file for some in store.each(lambda log: _list(store, log), unlisted) for file in some)]
+    return [
+        *listed,
+        *(file for some in store.each(lambda log: list_if_allowed(store, log), unlisted) for file in some),
+    ]
 
 
 def _tables(files: Collection[File]) -> Iterator[tuple[str, str, str, str]]:
@@ -94,13 +98,6 @@ def _logs_of(folder: str, is_columnar: bool) -> set[str]:
     if re.search(r"/[A-Za-z0-9]{2}/$", root):  # Delta's random prefixes
         logs.add(root[:-3] + "_delta_log/")
     return logs | {folder[: found.start()] + "metadata/" for found in re.finditer(r"(?<![^/])data/", folder)}
-
-
-def _list(store: Store, prefix: str) -> Sequence[File]:
-    try:
-        return store.list(prefix)
-    except Forbidden:  # a reader's rights may end at its own partition
-        return ()
 
 
 def _by_root(files: Iterable[File], log: str) -> dict[str, list[str]]:

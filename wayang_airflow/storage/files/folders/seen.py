@@ -39,12 +39,11 @@ def note_listed(env: JobEnvironment, location: Location, files: Sequence[File], 
     store, by_key = location.store, {file.key: file for file in files}
     is_named = by_key.keys() == {location.key}
     is_literal = is_named or any(file.key.startswith(location.prefix) for file in files[:1])
-    glob = (
-        None
-        if is_literal or not is_glob(location.key)
-        else Glob(location.key, store.nearest_folder(location.key))
-    )
-    place = store.url(glob.folder if glob else location.prefix)
+    glob = None
+    if not is_literal and is_glob(location.key):
+        glob = Glob(location.key, store.nearest_folder(location.key))
+    folder = Location(store, glob.folder if glob else location.prefix)
+    place = folder.url
     folders = () if is_named else {folder_of(key) for key in by_key}
     reads.note_read(env, {place, *map(store.url, folders)})
     reads.note_seen(env, place, Listed(location, glob, by_key))
@@ -53,7 +52,6 @@ def note_listed(env: JobEnvironment, location: Location, files: Sequence[File], 
     parent = folder_of(location.key)
     if not is_named:
         reads.note_inputs(env, place, urls)
-        folder = Location(store, glob.folder if glob else location.prefix)
         reads.note_state(env, place, partial(_state_of, folder))
     elif is_chosen:
         reads.note_inputs(env, store.url(parent), urls)

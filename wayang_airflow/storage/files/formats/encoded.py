@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
+from wayang_airflow.core.errors import PlanError
 from wayang_airflow.storage.files.formats.base import Format, Output
 
 if TYPE_CHECKING:
@@ -16,6 +17,17 @@ if TYPE_CHECKING:
 class EncodedFormat(Format):
     # Rows are copied several times on their way, which is quick while they fit the processor's cache.
     piece_bytes = 4 << 20
+
+    def _can_hold(self, arrow: pa.DataType) -> bool:
+        return True
+
+    def check_columns(self, schema: pa.Schema, target: str) -> None:
+        for field in schema:
+            if not self._can_hold(field.type):
+                raise PlanError(
+                    f'Column "{field.name}" holds {field.type}, which {self.name} cannot, so {target} was '
+                    "not written. Convert or drop the column, or write Parquet."
+                )
 
 
 class Encoded(NamedTuple):

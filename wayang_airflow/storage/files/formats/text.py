@@ -14,6 +14,12 @@ from wayang_airflow.plan.sources import OpenSource, Split
 from wayang_airflow.storage.files.formats.base import OpenWhole, Output
 from wayang_airflow.storage.files.formats.encoded import Encoded, EncodedFormat, EncodedOutput, encode_batches
 from wayang_airflow.storage.files.text import lines
+from wayang_airflow.storage.files.text.encodings import (
+    Transcoder,
+    checked_encoding,
+    invalid_utf8_at,
+    not_encoded,
+)
 from wayang_airflow.storage.files.text.lines import Span, TextFile
 
 if TYPE_CHECKING:
@@ -37,7 +43,7 @@ class Text(EncodedFormat):
     encoding: str = "utf-8"
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "encoding", lines.checked_encoding(self.encoding))
+        object.__setattr__(self, "encoding", checked_encoding(self.encoding))
 
     def open(self, source: FileSource, files: Sequence[DataFile], env: JobEnvironment) -> OpenSource:
         import pyarrow as pa
@@ -54,7 +60,7 @@ class Text(EncodedFormat):
 
     @contextmanager
     def output(self, stream: IO[bytes], schema: pa.Schema) -> Iterator[Output]:
-        yield EncodedOutput(stream, lines.Transcoder(self.encoding))
+        yield EncodedOutput(stream, Transcoder(self.encoding))
 
     def encoder(self, layout: Layout) -> Callable[[pa.Table], Encoded]:
         return partial(encode_batches, _joined_lines)
@@ -93,7 +99,7 @@ class _LineSplit(Split):
         text = self.text if self.span is None else self.text.within(self.span)
         offset, schema = 0, Scalar(pa.string()).schema
         for block in text.blocks():
-            if (wrong := lines.invalid_utf8_at(block)) is not None:
-                raise DataError(f"{text.place(offset + wrong)}: {lines.not_encoded('utf-8')}")
+            if (wrong := invalid_utf8_at(block)) is not None:
+                raise DataError(f"{text.place(offset + wrong)}: {not_encoded('utf-8')}")
             offset += len(block)
             yield pa.RecordBatch.from_arrays([split_lines(block)], schema=schema)

@@ -59,17 +59,12 @@ class ParquetColumns:
         return len({name.lower() for name in names}) == len(names) and "" not in names and not has_map
 
     def _is_native(self, name: str) -> bool:
-        if (
-            name not in self.leaves
-            or name in self.decodings
-            or not _is_native_type(self.schema.field(name).type)
-        ):
+        if name not in self.leaves or name in self.decodings:
             return False
-        [leaf] = self.leaves[name]
-        physical, logical = (
-            self._described.column(leaf).physical_type,
-            self._described.column(leaf).logical_type,
-        )
+        if not _is_native_type(self.schema.field(name).type):
+            return False
+        leaf = self._described.column(self.leaves[name][0])
+        physical, logical = leaf.physical_type, leaf.logical_type
         if logical.type not in PLAIN_LOGICAL_TYPES or physical == "INT96":
             return False
         # Spark reads bytes of a fixed length only as decimals, and other bytes only as text or binary.

@@ -146,10 +146,8 @@ def _rebased(values: pa.Array, is_in_utc: bool) -> pa.Array:
     import pyarrow.compute as pc
 
     is_date = pa.types.is_date(values.type)
-    per_day, numbers = (
-        1 if is_date else _PER_DAY[values.type.unit],
-        values.view("int32" if is_date else "int64"),
-    )
+    per_day = 1 if is_date else _PER_DAY[values.type.unit]
+    numbers = values.view("int32" if is_date else "int64")
     first = pc.min(numbers).as_py()
     if first is None or first // per_day >= (_FIRST_GREGORIAN_DAY if is_in_utc else _FIRST_SURE_DAY):
         return values

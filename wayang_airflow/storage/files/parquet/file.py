@@ -164,7 +164,8 @@ class ParquetFile:
                 first = self.rows(range(group)) if index else 0
                 for batch in self._group_batches(stream, group, stored):
                     if self._index is not None and self._index[0] in names:
-                        ids = self._index[1][first : (first := first + batch.num_rows)]
+                        ids = self._index[1][first : first + batch.num_rows]
+                        first += batch.num_rows
                         batch = batch.append_column(self._index[0], integers(ids))
                     yield conform(self._decoded(batch), schema, self.file.url)
 

@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from wayang_airflow.storage.stores import File
 
 _TAIL_BYTES = 4 << 10
-_ROWS_AND_GROUPS: thrift.Wanted = {3: ("num_rows", {}), 4: ("row_groups", {})}
 # How Thrift spells what `ParquetFile.is_native` looks for. Other bytes may match, and then cost a parse.
 _RARE_CODEC = re.compile(rb"\x15[\x06\x08\x0a\x0e]\x16")
 _BYTE_STREAM_SPLIT = re.compile(rb"\x19[\x15\x25\x35\x45\x55\x65][\x00-\x10]{0,5}\x12")
@@ -32,7 +31,7 @@ class FooterPattern:
         if parquet.has_named_range or parquet.rows() != parquet.metadata.num_rows:
             return None
         footer = raw_footer(parquet.file)
-        rows, groups = sorted(thrift.find_fields(footer, _ROWS_AND_GROUPS))
+        rows, groups = sorted(thrift.find_fields(footer, thrift.ROWS_AND_GROUPS))
         # Thrift lets fields come in any order, though no writer is known to use that.
         return cls(footer[: rows.start], footer[groups.end :]) if groups.start == rows.end + 1 else None
 

@@ -175,6 +175,7 @@ class FolderTarget(Target):
         moves = self._moves_of(self._staged, self._layout) if adds and self._staged else {}
         if adds:
             removed |= self._replaced(removed)
+        if adds and self._staged:
             self._check_neighbours({path: file for path, file in self._files.items() if path not in removed})
         going = {path: self._files[path] for path in removed}
         dataset.check_replaceable(going, self._folder, self.writer.format, self._by_suffix)
@@ -189,12 +190,10 @@ class FolderTarget(Target):
                 SEAL, seal_of(left | {path: self._sizes[path] for path in moves if path in self._sizes})
             )
         summaries = [name for name in _SUMMARIES if self._folder.prefix + name in self._view.files]
-        is_needed = moves or removed or self.state.changed
-        self._record = (
-            log.CommitRecord(moves, sorted(removed) + summaries * bool(moves or removed), [])
-            if is_needed
-            else None
-        )
+        if moves or removed:
+            self._record = log.CommitRecord(moves, [*sorted(removed), *summaries], [])
+        else:
+            self._record = log.CommitRecord({}, [], []) if self.state.changed else None
 
     def commit(self) -> dict[str, Any] | None:
         log.finish_all(self._store, self._view)
@@ -281,7 +280,7 @@ class FolderTarget(Target):
 
     def _check_neighbours(self, kept: Mapping[str, File]) -> None:
         """The new files must be readable together with those that stay."""
-        format, files = self.writer.format, [file for file in kept.values() if file.size and self._staged]
+        format, files = self.writer.format, [file for file in kept.values() if file.size]
         for file in files:
             suffix = format_suffix(file.key)
             if suffix in _RECORD_SUFFIXES and suffix not in format.suffixes:
@@ -290,7 +289,7 @@ class FolderTarget(Target):
                     "beside that. Write the same format, or choose another folder."
                 )
         # One file stands for all of ours with its layout, and one for those of other writers.
-        samples = {part and part.layout: file for file in files for part in [PartName.parse(file.key)]}
+        samples = {names.fingerprint_of(file.key): file for file in files}
         samples.pop(self._layout.fingerprint, None)
         for file in samples.values():
             if (schema := format.stated_schema(file)) is not None:
@@ -347,6 +346,8 @@ class FolderTarget(Target):
 
     def _old_drafts(self) -> list[File]:
         """A kill within a commit to disk leaves a draft of the state, which is not named after its run."""
-        drafts = () if self._store.remote else self._store.list(f"{self._folder.prefix}{FOLDER}/.")
+        if self._store.remote:
+            return []
+        drafts = self._store.list(f"{self._folder.prefix}{FOLDER}/.")
         started = self._env.attempt.started_ns
         return [file for file in drafts if file.modified and file.modified * 1e9 < started]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -59,10 +60,12 @@ class FolderPieces:
         return self._format.open(source, [DataFile(file)], replace(self._env, may_guess=False))
 
     def _read(self, path: str, file: File, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        if not file.size:
+            return
         constants = {
             name: self._typed(name, text)[0] for name, text in names.partition_of(path) if name in columns
         }
-        for batch in self.stored_rows(file, columns) if file.size else ():
+        for batch in self.stored_rows(file, columns):
             for name in constants.keys() - set(batch.schema.names):
                 batch = batch.append_column(name, pa.repeat(constants[name], batch.num_rows))
             yield batch
@@ -94,8 +97,6 @@ def may_hold(files: Mapping[str, File], conditions: Sequence[Expr]) -> dict[str,
     def has_rows(path: str) -> bool:
         return bool(ParquetFile(files[path]).row_groups_matching(conditions, outside[path]))
 
-    if not (conditions and paths):
-        return {path: files[path] for path in paths}
-    return {
-        path: files[path] for path, found in zip(paths, files[paths[0]].store.each(has_rows, paths)) if found
-    }
+    if conditions and paths:
+        paths = list(itertools.compress(paths, files[paths[0]].store.each(has_rows, paths)))
+    return {path: files[path] for path in paths}

@@ -142,7 +142,9 @@ class FileTarget(Target):
     def former_appends(self, run_key: str, run: RunIdentity) -> list[FormerAppend]:
         found = (RunIdentity.parse(key) for key in self._receipts)
         return [
-            FormerAppend(one.tag, one.order, *((None, 1) if one == self._author else (0, 0)))
+            FormerAppend(one.tag, one.order, None, 1)
+            if one == self._author
+            else FormerAppend(one.tag, one.order, 0, 0)
             for one in found
             if one is not None and one.run == run.run
         ]
@@ -205,17 +207,13 @@ class FileTarget(Target):
             parts = {**self.state.parts, **self.state.changed, _WRITE: self.write_id}
             self._store.put(receipt, pack(parts) if self._mode.name == "error" else b"")
         self._store.move(self._staged, self._key)
-        self._store.delete(
-            key
-            for key in self._beside
-            if key != receipt
-            and (
-                key.endswith(_RECEIPT)
-                or _CLAIM in key[len(self._hidden) :]
-                or self._identity.supersedes(RunIdentity.parse(key))
-            )
-        )
+        self._store.delete(key for key in self._beside if key != receipt and self._is_spent(key))
         return report_escaped(self._escaped, self.name, self._env)
+
+    def _is_spent(self, key: str) -> bool:
+        """Once the file is ours: any receipt or claim, and the drafts of our earlier attempts."""
+        is_claim = _CLAIM in key.removeprefix(self._hidden)
+        return key.endswith(_RECEIPT) or is_claim or self._identity.supersedes(RunIdentity.parse(key))
 
     def abort(self) -> None:
         self._store.delete([self._staged])

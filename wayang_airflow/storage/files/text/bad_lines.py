@@ -55,7 +55,7 @@ class BadLines:
         conn_id = source.conn_id if same_store and not parsed.conn_id else None
         location = locate(url, env, conn_id)
         _refuse_input(location, source, files, env)
-        if url.endswith("/") or location.store.nearest_folder(location.prefix) == location.prefix:
+        if url.endswith("/") or location.is_real_folder():
             location /= _name_in_folder(env)
         self._file = env.job_resources.get(("bad lines", location.url), lambda: BadLinesFile(location, env))
         self._file.only_grows |= source.is_read_once

@@ -73,8 +73,8 @@ class RecordFile(ABC):
         """Whether it can be read from any record on."""
 
     @abstractmethod
-    def layout_of(self, block: Block) -> Hashable | None:
-        """Blocks with equal layouts can be parsed as one. None for a block that must stay alone."""
+    def dialect_of(self, block: Block) -> Hashable | None:
+        """Blocks with equal dialects can be parsed as one. None for a block that must stay alone."""
 
     @abstractmethod
     def inspect(self, block: Block, so_far: Any) -> Findings:
@@ -92,6 +92,10 @@ class BlockPiece:
     number: int
     file: RecordFile
     block: Block
+
+
+#: A file's blocks with the first ones at hand, and its dialect if it is small.
+_Started = tuple[Iterator[Block], Hashable | None]
 
 
 def numbered(blocks: Iterable[bytes], line: int = 1, offset: int = 0) -> Iterator[Block]:
@@ -151,33 +155,14 @@ class BlockReader:
         size: int | None,
         threads: int,
     ) -> Generator[list[BlockPiece], None, None]:
-        ahead = size or (self._bytes_ahead if len(files) > 1 else lines.BLOCK_BYTES // 4)
-
-        def start(pair: tuple[int, RecordFile]) -> tuple[Iterator[Block], Hashable | None]:
-            """The file's blocks with the first ones at hand, and its layout if it is small."""
-            blocks, first, held = pair[1].blocks(size), [], 0
-            for block in blocks:
-                first.append(block)
-                if (held := held + len(block.data)) >= ahead:
-                    return itertools.chain(_drained(first), blocks), None
-            layouts = (
-                {pair[1].layout_of(block) for block in first} if held < lines.BLOCK_BYTES // 4 else set()
-            )
-            return _drained(first), layouts.pop() if len(layouts) == 1 else None
-
-        if size is None and any(file.text.file.store.remote for _, file in files):
-            threads = max(threads, _REMOTE_FILES_AT_ONCE)
-        fetched = fetch_ahead(files, lambda pair: pair[1].text.file, self._cancellation)
+        """Each is one block, or the blocks of small files that can be parsed as one."""
         bundle: list[BlockPiece] = []
         last, held = None, 0
-        # A thread would cost a small file more than it saves.
-        if max((file.text.file.size for _, file in files), default=0) < lines.HEAD_BYTES:
-            threads = 1
-        with closing(map_ahead(start, fetched, threads, self._cancellation)) as started:
-            for (number, file), (blocks, layout) in zip(files, started):
+        with closing(self._started(files, size, threads)) as started:
+            for (number, file), (blocks, dialect) in zip(files, started):
                 on_start(number, file)
                 self.warn(file.text.doubt_about_encoding())
-                key = None if layout is None else (layout, self._group_of(number))
+                key = None if dialect is None else (dialect, self._group_of(number))
                 for block in blocks:
                     self.warn(block.warning)
                     if bundle and (key != last or held >= (size or lines.BLOCK_BYTES)):
@@ -190,6 +175,30 @@ class BlockReader:
                         last, held = key, held + len(block.data)
         if bundle:
             yield bundle
+
+    def _started(
+        self, files: Sequence[tuple[int, RecordFile]], size: int | None, threads: int
+    ) -> Generator[_Started, None, None]:
+        stored = [file.text.file for _, file in files]
+        if max((file.size for file in stored), default=0) < lines.HEAD_BYTES:
+            threads = 1  # a thread would cost a small file more than it saves
+        elif size is None and any(file.store.remote for file in stored):
+            threads = max(threads, _REMOTE_FILES_AT_ONCE)
+        ahead = size or (self._bytes_ahead if len(files) > 1 else lines.BLOCK_BYTES // 4)
+        fetched = fetch_ahead([file for _, file in files], lambda file: file.text.file, self._cancellation)
+        return map_ahead(lambda file: _start(file, size, ahead), fetched, threads, self._cancellation)
+
+
+def _start(file: RecordFile, size: int | None, ahead: int) -> _Started:
+    blocks, first, held = file.blocks(size), [], 0
+    for block in blocks:
+        first.append(block)
+        held += len(block.data)
+        if held >= ahead:
+            return itertools.chain(_drained(first), blocks), None
+    if held < lines.BLOCK_BYTES // 4 and len(dialects := set(map(file.dialect_of, first))) == 1:
+        return _drained(first), dialects.pop()
+    return _drained(first), None
 
 
 def _drained(blocks: list[Block]) -> Iterator[Block]:

@@ -10,9 +10,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from wayang_airflow.core.errors import DataError, LimitError, PlanError
+from wayang_airflow.core.errors import DataError, LimitError
 from wayang_airflow.core.properties import storage
 from wayang_airflow.storage.files.compression import CHUNK_BYTES, codec_of, read_chunks
+from wayang_airflow.storage.files.text.encodings import (
+    encoding_of,
+    invalid_utf8_at,
+    not_encoded,
+)
 from wayang_airflow.storage.stores import File
 
 if TYPE_CHECKING:
@@ -23,13 +28,6 @@ BLOCK_BYTES = CHUNK_BYTES
 _USUAL_RATIO = 4
 HEAD_BYTES = 64 << 10
 
-_MARKS = (
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
 _BINARY = {
     b"\x1f\x8b": "gzip: end its name in .gz",
     b"\x28\xb5\x2f\xfd": "zstd: end its name in .zst",
@@ -51,14 +49,6 @@ class Limits:
     def of(cls, configuration: Configuration) -> Limits:
         limits = (storage.LINE_BYTES, storage.NESTING, storage.COLUMNS, storage.DECOMPRESSION_RATIO)
         return cls(*(limit.read(configuration) for limit in limits))
-
-
-def checked_encoding(name: str) -> str:
-    try:
-        "".encode(name)
-        return codecs.lookup(name).name
-    except (LookupError, TypeError, ValueError):
-        raise PlanError(f'There is no text encoding {name!r}. Try "utf-8", "cp1252" or "utf-16".') from None
 
 
 def count_lines(data: bytes) -> int:
@@ -108,10 +98,10 @@ class TextFile:
         """Whether the bytes in the store are the UTF-8 text itself, so that it can be read from any line."""
         if codec_of(self.file.key):
             return False
-        return _encoding(self.file.read(0, 4), self.encoding)[0] == "utf-8"
+        return encoding_of(self.file.read(0, 4), self.encoding)[0] == "utf-8"
 
     def mark_bytes(self) -> int:
-        return _encoding(self.file.read(0, 4), self.encoding)[1]
+        return encoding_of(self.file.read(0, 4), self.encoding)[1]
 
     def doubt_about_encoding(self) -> str | None:
         """Most older encodings take any bytes, but hardly a text in one of them is valid UTF-8 too."""
@@ -136,7 +126,7 @@ class TextFile:
             return
         chunks = read_chunks(self.file, self.limits.decompression_ratio, size)
         first = next(chunks, b"")
-        encoding, mark = _encoding(first, self.encoding)
+        encoding, mark = encoding_of(first, self.encoding)
         for magic, kind in _BINARY.items():
             if first.startswith(magic):
                 raise DataError(f"{self.file.url} is not text, but {kind}.")
@@ -241,22 +231,6 @@ class TextFile:
         return self.file.size
 
 
-def not_encoded(encoding: str) -> str:
-    other = "cp1252" if encoding == "utf-8" else "utf-8"
-    return f'the text is not valid {encoding.upper()}. Name the file\'s encoding, as in encoding="{other}".'
-
-
-def invalid_utf8_at(data: bytes) -> int | None:
-    from wayang_airflow.storage.files.columns.arrays import is_utf8
-
-    try:
-        if not data.isascii() and not is_utf8(data):  # each is many times faster than the next
-            data.decode()
-    except UnicodeDecodeError as error:
-        return error.start
-    return None
-
-
 def estimate_lines(files: list[TextFile]) -> tuple[float, bool]:
     """From the start of the largest file, and whether the count is exact."""
     if not files:
@@ -281,29 +255,3 @@ def text_bytes(format: str, files: Iterable[File]) -> dict[str, float]:
 
 def _unpacked_size(file: File) -> int:
     return file.size * (_USUAL_RATIO if codec_of(file.key) else 1)
-
-
-def _encoding(head: bytes, given: str) -> tuple[str, int]:
-    """With the length of its BOM."""
-    for mark, encoding in _MARKS:
-        if head.startswith(mark) and (given.startswith("utf") or encoding == "utf-8"):
-            return encoding, len(mark)
-    return ("utf-8" if given == "utf-8-sig" else given), 0
-
-
-class Transcoder:
-    """UTF-8 to the encoding of a file that is being written."""
-
-    def __init__(self, encoding: str) -> None:
-        self._encoding = encoding
-        self._encoder = codecs.getincrementalencoder(encoding)()
-
-    def __call__(self, data: bytes) -> bytes:
-        if self._encoding == "utf-8":
-            return data
-        try:
-            return self._encoder.encode(str(data, "utf-8"))
-        except UnicodeEncodeError as error:
-            wrong = error.object[error.start]
-            message = f'{self._encoding} cannot hold one of the characters. Write with encoding="utf-8".'
-            raise DataError(message).about(wrong) from None

@@ -31,7 +31,6 @@ _OFFSET: tuple[str, thrift.Wanted] = "offset", {}
 _IN_CHUNK: thrift.Wanted = {2: _OFFSET, 3: (None, {9: _OFFSET, 10: _OFFSET, 11: _OFFSET})}
 _IN_ROW_GROUP: thrift.Wanted = {1: (None, _IN_CHUNK), 5: _OFFSET, 7: ("ordinal", {})}
 _POSITIONS: thrift.Wanted = {4: ("row_groups", _IN_ROW_GROUP)}
-_TOTALS: thrift.Wanted = {3: ("num_rows", {}), 4: ("row_groups", {})}
 
 
 class RowGroup(NamedTuple):
@@ -129,7 +128,7 @@ class ParquetOutput:
         first = self._first_footer
         if first is None or not self._described:
             return first
-        rows, groups = thrift.find_fields(first, _TOTALS)
+        rows, groups = thrift.find_fields(first, thrift.ROWS_AND_GROUPS)
         return b"".join(
             [
                 first[: rows.start],

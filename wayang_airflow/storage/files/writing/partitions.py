@@ -21,14 +21,14 @@ _MOST_OPEN_FILES = 128
 _BYTES_PER_OPEN_FILE = 2 << 20
 _FEWEST_OPEN_FILES = 16
 
-Split = Callable[[pa.Table], Iterable[tuple[Hashable, pa.Table]]]
+Partitioner = Callable[[pa.Table], Iterable[tuple[Hashable, pa.Table]]]
 #: A partition with its next rows, or with None once it has no more.
-Piece = tuple[Hashable, pa.Table | None]
+PartitionRows = tuple[Hashable, pa.Table | None]
 
 
 def pieces_by_partition(
-    batches: Iterable[pa.RecordBatch], split: Split, resources: WriteResources
-) -> Generator[Piece, None, None]:
+    batches: Iterable[pa.RecordBatch], split: Partitioner, resources: WriteResources
+) -> Generator[PartitionRows, None, None]:
     """Rows keep their order within a partition, and only so many partitions are begun but not ended."""
     tables = gathered(batches, resources.piece_bytes)
     with (
@@ -82,7 +82,7 @@ class _Waiting:
         self._held_bytes = 0
         self._spilled: dict[Hashable, list[Ticket]] = {}
 
-    def add(self, partition: Hashable, rows: pa.Table) -> Iterator[Piece]:
+    def add(self, partition: Hashable, rows: pa.Table) -> Iterator[PartitionRows]:
         size = bytes_of(rows)
         self._held.setdefault(partition, []).append(rows)
         self._sizes[partition] = self._sizes.get(partition, 0) + size
@@ -90,7 +90,7 @@ class _Waiting:
         if self._sizes[partition] >= self._piece_bytes and self._may_begin(partition):
             yield from self._pieces(partition)
 
-    def make_room(self) -> Iterator[Piece]:
+    def make_room(self) -> Iterator[PartitionRows]:
         """The largest partitions go first, and only as many as need to: they make the largest pieces."""
         if self._held_bytes <= self._room:
             return
@@ -103,7 +103,7 @@ class _Waiting:
             if self._held_bytes <= self._room:
                 break
 
-    def rest(self) -> Iterator[Piece]:
+    def rest(self) -> Iterator[PartitionRows]:
         for partition in dict.fromkeys([*self._begun, *self._spilled, *self._held]):
             yield from self._pieces(partition)
             yield partition, None
@@ -115,7 +115,7 @@ class _Waiting:
         self._held_bytes -= self._sizes.pop(partition, 0)
         return self._held.pop(partition, [])
 
-    def _pieces(self, partition: Hashable) -> Iterator[Piece]:
+    def _pieces(self, partition: Hashable) -> Iterator[PartitionRows]:
         self._begun[partition] = None
         spilled = map(self._spill.get_table, self._spilled.pop(partition, ()))
         tables = itertools.chain(spilled, self._take(partition))

@@ -10,7 +10,12 @@ from typing import Any, Protocol
 import pyarrow as pa
 
 from wayang_airflow.core.concurrency import map_ahead
-from wayang_airflow.storage.files.writing.partitions import PIECE_ROWS, Piece, Split, pieces_by_partition
+from wayang_airflow.storage.files.writing.partitions import (
+    PIECE_ROWS,
+    Partitioner,
+    PartitionRows,
+    pieces_by_partition,
+)
 from wayang_airflow.storage.files.writing.resources import WriteResources
 from wayang_airflow.types.batches import gathered
 
@@ -32,7 +37,7 @@ def write_files(
     open_file: Callable[[Any], AbstractContextManager[GrowingFile]],
     resources: WriteResources,
     *,
-    split: Split | None = None,
+    split: Partitioner | None = None,
     file_bytes: float = math.inf,
     remote: bool = False,
 ) -> None:
@@ -42,7 +47,7 @@ def write_files(
     block ends with the error if anything fails. The blocks of `remote` files end side by side.
     """
 
-    def encoded(piece: Piece) -> tuple[Hashable, Any]:
+    def encoded(piece: PartitionRows) -> tuple[Hashable, Any]:
         partition, rows = piece
         return partition, None if rows is None else encode(rows)
 
@@ -51,7 +56,7 @@ def write_files(
         blocks = stack.enter_context(ExitStack())
         if split is None:
             tables = gathered(batches, resources.piece_bytes, PIECE_ROWS)
-            pieces: Iterable[Piece] = ((None, rows) for rows in tables)
+            pieces: Iterable[PartitionRows] = ((None, rows) for rows in tables)
         else:
             pieces = stack.enter_context(closing(pieces_by_partition(batches, split, resources)))
         ready = stack.enter_context(closing(map_ahead(encoded, pieces, resources.busy_threads)))

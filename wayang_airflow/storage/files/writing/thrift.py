@@ -10,6 +10,8 @@ _LONG_LIST = 15
 
 #: By field id: the name to report the field under, if any, and what is wanted within it or its items.
 Wanted = Mapping[int, tuple[str | None, "Wanted"]]
+#: In a footer: its count of rows, and its list of row groups.
+ROWS_AND_GROUPS: Wanted = {3: ("num_rows", {}), 4: ("row_groups", {})}
 _NOTHING: tuple[None, Wanted] = None, {}
 
 

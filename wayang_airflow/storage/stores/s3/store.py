@@ -78,7 +78,8 @@ class S3Store(CloudStore):
     def _list_pages(self, prefix: str, after: str, page_size: int | None) -> Iterator[File]:
         # A directory bucket lists only whole folders.
         asked = folder_of(prefix) if self.bucket.endswith(_DIRECTORY_BUCKET) else prefix
-        first, size = {"StartAfter": after} if after else {}, {"MaxKeys": page_size} if page_size else {}
+        first = {"StartAfter": after} if after else {}
+        size = {"MaxKeys": page_size} if page_size else {}
 
         def fetch(token: str | None) -> tuple[list[File], str | None]:
             start = {"ContinuationToken": token} if token else first
@@ -138,7 +139,9 @@ class S3Store(CloudStore):
         self._s3.delete_object(Bucket=self.bucket, Key=key)
 
     def delete(self, keys: Iterable[str]) -> None:
-        keys = [] if self.tidies_itself else [*keys]
+        if self.tidies_itself:
+            return None
+        keys = list(keys)
         # A batch is XML, which cannot carry control characters.
         if len(keys) < 2 or not all(key.isprintable() for key in keys):
             return super().delete(keys)

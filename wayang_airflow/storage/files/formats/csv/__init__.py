@@ -12,7 +12,7 @@ from wayang_airflow.core.errors import PlanError
 from wayang_airflow.storage.files.formats.base import Output
 from wayang_airflow.storage.files.formats.csv.conventions import DELIMITERS, FORMULAS_NOTE
 from wayang_airflow.storage.files.formats.encoded import Encoded, EncodedFormat
-from wayang_airflow.storage.files.text.lines import checked_encoding
+from wayang_airflow.storage.files.text.encodings import checked_encoding
 from wayang_airflow.storage.flags import check_flags
 
 if TYPE_CHECKING:
@@ -80,15 +80,10 @@ class Csv(EncodedFormat):
 
         return OpenCsv.of(self, source, files, env)
 
-    def check_columns(self, schema: pa.Schema, target: str) -> None:
+    def _can_hold(self, arrow: pa.DataType) -> bool:
         from wayang_airflow.storage.files.columns.values import has_text
 
-        for field in schema:
-            if not has_text(field.type):
-                raise PlanError(
-                    f'Column "{field.name}" holds {field.type}, which CSV cannot, so {target} was not '
-                    "written. Convert or drop the column, or write Parquet."
-                )
+        return has_text(arrow)
 
     def spelling_notes(self, schema: pa.Schema) -> dict[str, str]:
         from pyarrow import types

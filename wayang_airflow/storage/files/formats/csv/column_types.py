@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.core.privacy import shape
+from wayang_airflow.storage.files.columns.type_inference import Trait
 from wayang_airflow.storage.files.columns.values import PLAIN, Spelling
-from wayang_airflow.storage.files.formats.csv.columns import ColumnProfile, CsvColumns
+from wayang_airflow.storage.files.formats.csv.columns import ColumnProfile, CsvColumns, Fact
 from wayang_airflow.storage.files.formats.csv.date_formats import is_ambiguous, option_for
 from wayang_airflow.storage.files.formats.csv.type_warnings import Hint
 
@@ -40,12 +41,12 @@ _EITHER_ORDER = ("%d/%m", "%m/%d", "%d-%m", "%m-%d")
 
 def depends_on_others(column: ColumnProfile) -> bool:
     marks = _decimal_marks(column)
-    return "," in marks or bool(marks and "semicolons" in column.facts)
+    return "," in marks or bool(marks and Fact.SEMICOLONS in column.facts)
 
 
 def _decimal_marks(column: ColumnProfile) -> dict[str, Spelling]:
     """Those with which its values are numbers, if any has a mark. Only a comma is quoted out of need."""
-    if not column.facts & {"point", "comma"} or not column.facts & {"bare", "comma"}:
+    if not column.facts & (Fact.POINT | Fact.COMMA) or not column.facts & (Fact.UNQUOTED | Fact.COMMA):
         return {}
     return {each.decimal: each for each, found in (column.spellings or {}).items() if found.kind == "number"}
 
@@ -78,37 +79,37 @@ class ColumnTypes:
         marks = [(column, set(_decimal_marks(column))) for column in columns.profiles.values()]
         shown = {"."} if any(own == {"."} and not _may_be_lists(column) for column, own in marks) else set()
         for column, own in marks:
-            if "semicolons" in column.facts:
+            if Fact.SEMICOLONS in column.facts:
                 has_commas = own == {","} or column.starts_with_decimal_comma
-                is_sure = has_commas and ("bare" in column.facts or "." not in shown)
+                is_sure = has_commas and (Fact.UNQUOTED in column.facts or "." not in shown)
             else:  # beside decimal points, 1,2 is a list
-                is_sure = own == {","} and "comma" in column.facts and "." not in shown
+                is_sure = own == {","} and Fact.COMMA in column.facts and "." not in shown
             if is_sure:
                 return {",", *shown}
         return shown
 
     def _reading(self, name: str, column: ColumnProfile, shown: set[str]) -> ColumnReading:
         if column.spellings is None:
-            has_text = "blank" in column.facts or column.null_words
-            blank = pa.decimal128(18, 0) if name in self.decimals else pa.string() if has_text else pa.null()
+            blank = pa.string() if Fact.BLANK in column.facts or column.null_words else pa.null()
+            if name in self.decimals:
+                blank = pa.decimal128(18, 0)
             return ColumnReading(blank, is_blank=not column.null_words)
         chosen = self._spelling(name, column, shown) if column.spellings else column.near_miss
         if name in self.decimals:
             return self._decimal(name, column, chosen)
-        if not column.facts & {"bare", "comma"}:
+        if not column.facts & (Fact.UNQUOTED | Fact.COMMA):
             return AS_TEXT
         if not isinstance(chosen, Spelling):
             return replace(AS_TEXT, hint=chosen)
         found, options = column.spellings[chosen], self.options
         if found.type == pa.string():
             return AS_TEXT
-        form = chosen.date_format or chosen.timestamp_format
         is_liberal = (
             column.null_words > 0
-            or "other minus" in found.seen
-            or ("grouped" in found.seen and not options.thousands)
+            or Trait.OTHER_MINUS in found.seen
+            or (Trait.GROUPED in found.seen and not options.thousands)
             or (chosen.decimal == "," and not (options.decimal or options.thousands))
-            or (form is not None and form not in (options.date_format, options.timestamp_format))
+            or chosen.format not in (None, options.date_format, options.timestamp_format)
         )
         return ColumnReading(found.type, chosen, column.null_words > 0, is_liberal)
 
@@ -127,7 +128,7 @@ class ColumnTypes:
         """Or why the column stays text."""
         assert column.spellings
         spelling = next(iter(column.spellings))
-        forms = [form for each in column.spellings if (form := each.date_format or each.timestamp_format)]
+        forms = [each.format for each in column.spellings if each.format]
         if forms:
             is_guess = not (self.options.date_format or self.options.timestamp_format)
             if is_ambiguous(forms[0], forms):
@@ -147,8 +148,8 @@ class ColumnTypes:
             spelling = chosen
             self._check_files_agree(name, column, spelling)
         found = column.spellings[spelling]
-        is_amount = column.facts & {"short", "comma"} or {"semicolons", "point"} <= column.facts
-        is_grouped = "grouped" in found.seen and "fraction" not in found.seen
+        is_amount = column.facts & (Fact.SHORT | Fact.COMMA) or (Fact.SEMICOLONS | Fact.POINT) in column.facts
+        is_grouped = Trait.GROUPED in found.seen and Trait.FRACTION not in found.seen
         if found.may_be_lists or (is_grouped and not is_amount):  # as 101,102,103 or 10.168.100.200
             sign = (column.marked or "").lstrip("-\u22120123456789")[:1]
             remedy = f'If these are numbers, pass thousands="{sign}"; if not, declare the column as str.'
@@ -157,8 +158,8 @@ class ColumnTypes:
 
     def _check_files_agree(self, name: str, column: ColumnProfile, spelling: Spelling) -> None:
         """No file changes the numbers of another, or settles those of one with another delimiter."""
-        is_overruled = self.has_several_files and spelling.decimal == "," and "1.200" in column.facts
-        if is_overruled or (len(self.delimiters) > 1 and "doubtful" in column.facts):
+        is_overruled = self.has_several_files and spelling.decimal == "," and Fact.LONE_POINT in column.facts
+        if is_overruled or (len(self.delimiters) > 1 and Fact.DOUBTFUL in column.facts):
             raise DataError(
                 f'In column "{name}" of {self.target}, a mark before three digits may stand for decimals in '
                 "one file and for thousands in another. If all the files spell numbers alike, say how with "
@@ -168,7 +169,7 @@ class ColumnTypes:
     def _by_marks(
         self, name: str, column: ColumnProfile, marks: dict[str, Spelling], shown: set[str]
     ) -> Spelling | Hint:
-        has_semicolons, value = "semicolons" in column.facts, column.marked
+        has_semicolons, value = Fact.SEMICOLONS in column.facts, column.marked
         if "," not in marks:
             if has_semicolons and "," in shown:  # as the period 2025.10
                 remedy = "Declare it in column_types: as float to read numbers, or as str."
@@ -178,7 +179,7 @@ class ColumnTypes:
             if "," in shown or not shown:
                 return marks[","]
             return Hint('Other columns have decimal points. If these are numbers, pass decimal=",".', value)
-        mark = "." if "point" in column.facts else ","
+        mark = "." if Fact.POINT in column.facts else ","
         if shown and not (mark == "." and "," in shown):
             return marks["," if "," in shown else "."]
         if mark == "." and not (has_semicolons or shown):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import enum
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ from wayang_airflow.storage.files.columns.arrays import joined_bytes, text, text
 from wayang_airflow.storage.files.columns.type_inference import (
     EMPTY,
     Profile,
+    Trait,
     profile,
     profile_decimals,
     profile_plain,
@@ -36,17 +38,33 @@ _LONE_MARK = r"^\D?[1-9]\d?\d?[{}]\d{{3}}\D?$"
 _SHORT = len("-999 999")
 
 
+class Fact(enum.Flag):
+    """What at least one value of a column has shown of its spelling."""
+
+    NONE = 0
+    #: It is only spaces or quotes.
+    BLANK = enum.auto()
+    #: It has no quotes, or stands in a file where they mean nothing.
+    UNQUOTED = enum.auto()
+    POINT = enum.auto()
+    COMMA = enum.auto()
+    #: It is too short for a phone number or an address.
+    SHORT = enum.auto()
+    #: Its file has semicolons between the fields, which hints at decimal commas.
+    SEMICOLONS = enum.auto()
+    #: It is like 1.200, which alone would be 1.2.
+    LONE_POINT = enum.auto()
+    #: It is like 1,200, or like 1.200 between semicolons, so only other values tell what it is.
+    DOUBTFUL = enum.auto()
+
+
 @dataclass(frozen=True)
 class ColumnProfile:
     """`a | b` is that of the values of both."""
 
     #: The spellings in which every value is a number, date or the like. None until there is a value.
     spellings: Mapping[Spelling, Profile] | None = None
-    #: "blank": a value is only spaces or quotes. "bare": one stood without quotes, or quotes mean nothing.
-    #: "point", "comma": one has this mark. "short": one is too short for a phone number or an address.
-    #: "semicolons": the file has them between its fields. "1.200": one is like that, and alone would be 1.2.
-    #: "doubtful": one is like 1,200, or like 1.200 between semicolons, so only others tell what it is.
-    facts: frozenset[str] = frozenset()
+    facts: Fact = Fact.NONE
     null_words: int = 0
     #: The first value, and the first with a decimal mark or a sign between thousands.
     first: str | None = None
@@ -79,11 +97,16 @@ class ColumnProfile:
     def is_settled(self) -> bool:
         """Whether more values of its type, if spelled as programs do, can change no column's reading."""
         left = self.spellings or {}
-        if not left or "bare" not in self.facts or self.facts & {"blank", "comma"} or self.null_words:
+        if (
+            not left
+            or Fact.UNQUOTED not in self.facts
+            or self.facts & (Fact.BLANK | Fact.COMMA)
+            or self.null_words
+        ):
             return False
-        if any(each.date_format or each.timestamp_format for each in left):
+        if _have_formats(left):
             return False
-        has_points = "point" in self.facts and all(each.decimal == "." for each in left)
+        has_points = Fact.POINT in self.facts and all(each.decimal == "." for each in left)
         return has_points or not any(pa.types.is_floating(found.type) for found in left.values())
 
     @property
@@ -92,6 +115,8 @@ class ColumnProfile:
 
 
 UNSEEN, ONLY_TEXT = ColumnProfile(), ColumnProfile({})
+#: With the values, in those spellings in which they had to be parsed.
+_Profiled = tuple[ColumnProfile, dict[Spelling, pa.Array]]
 
 
 @dataclass(frozen=True)
@@ -121,19 +146,23 @@ def blanks_as_null(strings: pa.Array, null_values: Sequence[str]) -> pa.Array:
     return _as_null(pc.ascii_trim_whitespace(strings), ["", *null_values])
 
 
-def _short(strings: pa.Array, so_far: ColumnProfile) -> set[str]:
-    is_short = "short" in so_far.facts or pc.min(pc.utf8_length(strings)).as_py() <= _SHORT
-    return {"short"} if is_short else set()
+def _short(strings: pa.Array, so_far: ColumnProfile) -> Fact:
+    is_short = Fact.SHORT in so_far.facts or pc.min(pc.utf8_length(strings)).as_py() <= _SHORT
+    return Fact.SHORT if is_short else Fact.NONE
 
 
-def _lone_marks(strings: pa.Array, facts: set[str], marks: set[str]) -> set[str]:
-    """The facts about values whose only mark stands before three digits. `marks` are those that occur."""
-    point = "doubtful" if "semicolons" in facts else "1.200"
-    return {
-        fact
-        for name, mark, fact in (("point", ".", point), ("comma", ",", "doubtful"))
-        if name in marks and pc.match_substring_regex(strings, _LONE_MARK.format(mark)).true_count
-    }
+def _lone_marks(strings: pa.Array, facts: Fact) -> Fact:
+    """Of the values whose only mark stands before three digits. It looks for the marks that `facts` name."""
+    found = Fact.NONE
+    if Fact.POINT in facts and pc.match_substring_regex(strings, _LONE_MARK.format(".")).true_count:
+        found |= Fact.DOUBTFUL if Fact.SEMICOLONS in facts else Fact.LONE_POINT
+    if Fact.COMMA in facts and pc.match_substring_regex(strings, _LONE_MARK.format(",")).true_count:
+        found |= Fact.DOUBTFUL
+    return found
+
+
+def _have_formats(spellings: Iterable[Spelling]) -> bool:
+    return any(each.format for each in spellings)
 
 
 def _as_null(strings: pa.Array, words: Sequence[str]) -> pa.Array:
@@ -150,49 +179,42 @@ class Profiler:
     #: Whether the column is declared as Decimal.
     is_decimal: bool
 
-    def __call__(
-        self, strings: pa.Array, so_far: ColumnProfile, is_quoted: bool
-    ) -> tuple[ColumnProfile, dict[Spelling, pa.Array]]:
-        """With the values in those spellings in which they had to be parsed."""
-        facts = {"semicolons"} if may_have_commas(self.options, self.delimiter) else set()
-        bare = {"bare"} if self.is_decimal or not is_quoted else set()
-        if found := self._plain(strings, so_far, facts | bare):
+    def __call__(self, strings: pa.Array, so_far: ColumnProfile, is_quoted: bool) -> _Profiled:
+        facts = Fact.SEMICOLONS if may_have_commas(self.options, self.delimiter) else Fact.NONE
+        unquoted = Fact.UNQUOTED if self.is_decimal or not is_quoted else Fact.NONE
+        if found := self._plain(strings, so_far, facts | unquoted):
             return found
         present = blanks_as_null(strings, self.options.null_values)
-        facts |= {"blank"} if present.null_count > strings.null_count else set()
+        if present.null_count > strings.null_count:
+            facts |= Fact.BLANK
         nulls = present.null_count
         if not (self.options.null_values or self.is_decimal):
             present = _as_null(present, NULL_WORDS)
         words = present.null_count - nulls
         if present.null_count == len(present):
-            return ColumnProfile(None, frozenset(facts), words), {}
-        return self._plain(present, so_far, facts | bare, words) or self._any(
-            present, so_far, facts | bare, words
-        )
+            return ColumnProfile(None, facts, words), {}
+        facts |= unquoted
+        return self._plain(present, so_far, facts, words) or self._any(present, so_far, facts, words)
 
     def _plain(
-        self, strings: pa.Array, so_far: ColumnProfile, facts: set[str], words: int = 0
-    ) -> tuple[ColumnProfile, dict[Spelling, pa.Array]] | None:
+        self, strings: pa.Array, so_far: ColumnProfile, facts: Fact, words: int = 0
+    ) -> _Profiled | None:
         """One look serves every spelling that is left, where the values are as programs write them."""
         left = so_far.spellings or {}
-        if self.is_decimal or not left or any(each.date_format or each.timestamp_format for each in left):
+        if self.is_decimal or not left or _have_formats(left):
             return None
         if (plain := profile_plain(strings, next(iter(left.values())))) is None:
             return None
-        if "fraction" in plain[0].seen and (
-            "point" not in so_far.facts or any(s.decimal != "." for s in left)
-        ):
+        found, values = plain
+        knows_points = Fact.POINT in so_far.facts and all(each.decimal == "." for each in left)
+        if Trait.FRACTION in found.seen and not knows_points:
             return None
-        if plain[0].scale >= len("200") and "semicolons" in facts and "doubtful" not in so_far.facts:
-            facts = facts | _lone_marks(strings, facts, {"point"})
-        found = ColumnProfile(
-            dict.fromkeys(left, plain[0]), frozenset(facts | _short(strings, so_far)), words
-        )
-        return found, dict.fromkeys(left, plain[1])
+        if found.scale >= len("200") and Fact.SEMICOLONS in facts and Fact.DOUBTFUL not in so_far.facts:
+            facts |= _lone_marks(strings, facts | Fact.POINT)
+        facts |= _short(strings, so_far)
+        return ColumnProfile(dict.fromkeys(left, found), facts, words), dict.fromkeys(left, values)
 
-    def _any(
-        self, strings: pa.Array, so_far: ColumnProfile, facts: set[str], words: int
-    ) -> tuple[ColumnProfile, dict[Spelling, pa.Array]]:
+    def _any(self, strings: pa.Array, so_far: ColumnProfile, facts: Fact, words: int) -> _Profiled:
         present = strings.drop_null()
         first = present[0].as_py()
         tried = so_far.spellings or dict.fromkeys(self._candidates(first), EMPTY)
@@ -204,18 +226,19 @@ class Profiler:
                 found, values = profile(strings, spelling, earlier)
             if (earlier | found).kind != "text" and not self._is_list(present, spelling):
                 spellings[spelling] = found
-                parsed.update({} if values is None else {spelling: values})
+                if values is not None:
+                    parsed[spelling] = values
         if not spellings:
             was = next(iter(tried.values())).kind
             hint = near_miss(present, was, list(tried))
-            return ColumnProfile({}, frozenset(facts), first=first, near_miss=hint), {}
+            return ColumnProfile({}, facts, first=first, near_miss=hint), {}
         data = joined_bytes(present).to_pybytes()
-        marks = {fact for fact, mark in (("point", b"."), ("comma", b",")) if mark in data}
+        marks = (Fact.POINT if b"." in data else Fact.NONE) | (Fact.COMMA if b"," in data else Fact.NONE)
         marked = None
-        if not so_far.marked and (marks or any("grouped" in found.seen for found in spellings.values())):
+        if not so_far.marked and (marks or any(Trait.GROUPED in found.seen for found in spellings.values())):
             marked = present.filter(pc.match_substring_regex(present, r"[.,]|\d\D\d"))[0].as_py()
-        marks |= _short(present, so_far) | _lone_marks(present, facts, marks)
-        return ColumnProfile(spellings, frozenset(facts | marks), words, first, marked), parsed
+        facts |= marks | _short(present, so_far) | _lone_marks(present, facts | marks)
+        return ColumnProfile(spellings, facts, words, first, marked), parsed
 
     def _is_list(self, strings: pa.Array, spelling: Spelling) -> bool:
         """A comma with no digit on one side is no decimal mark, unless the options say so."""
@@ -233,9 +256,8 @@ class Profiler:
             numbers = [Spelling(mark, _GROUPINGS.get(mark), any_minus=True) for mark in marks]
         if self.is_decimal:
             return numbers
-        forms = [Spelling(date_format=options.date_format)] if options.date_format else []
-        forms += [Spelling(timestamp_format=options.timestamp_format)] if options.timestamp_format else []
-        forms = forms or [
+        named = Spelling(date_format=options.date_format), Spelling(timestamp_format=options.timestamp_format)
+        forms = [each for each in named if each.format] or [
             Spelling(timestamp_format=form) if ":" in form else Spelling(date_format=form)
             for form in guessed_formats(first)
         ]

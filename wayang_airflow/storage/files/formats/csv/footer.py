@@ -73,7 +73,7 @@ def _rows_backwards(data: bytes, grammar: Grammar) -> Iterator[list[bytes]]:
     """The values of each line that has some. A part of a longer record has none."""
     for _, line in _lines_backwards(data):
         if line.strip(_BLANK + grammar.delimiter.encode()):
-            yield [grammar.value(field).strip() for field in next(grammar.records(line))[2] or ()]
+            yield [grammar.value(field).strip() for field in next(grammar.records(line)).fields or ()]
 
 
 def _kinds(row: list[bytes]) -> list[str]:

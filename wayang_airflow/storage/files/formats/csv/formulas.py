@@ -7,8 +7,7 @@ import pyarrow.compute as pc
 
 from wayang_airflow.storage.files.columns.arrays import text
 
-# Spreadsheets in East Asia take the full-width signs too.
-#: What a formula starts with.
+#: What a formula starts with. Spreadsheets in East Asia take the full-width signs too.
 SIGN = r"[\s\pZ\x{feff}]*[-+=@－＋＝＠]"
 # A sign alone, a number or a handle: nothing that computes.
 _HARMLESS = r"\s*(?:[-+][\d., ]*(?:\d[eE][-+]?\d+|%)?|@[\pL\pN_.]*)$"

@@ -6,6 +6,7 @@ import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,13 @@ import pyarrow.compute as pc
 from wayang_airflow.storage.files.columns.arrays import one_value
 from wayang_airflow.storage.files.text.byte_search import codes_of, places_of
 from wayang_airflow.storage.files.text.lines import LINE_END, last_line_end
+
+
+class RawRecord(NamedTuple):
+    start: int
+    end: int
+    #: As they are spelled. None if the quotes are wrong, and the record is then one line.
+    fields: list[bytes] | None
 
 
 @dataclass(frozen=True)
@@ -109,8 +117,7 @@ class Grammar:
             at = field.end() + 1
         return re.compile(self._patterns["open"].encode()).match(data, at) is not None
 
-    def records(self, data: bytes, start: int = 0) -> Iterator[tuple[int, int, list[bytes] | None]]:
-        """Each record's start, end and fields as spelled. A wrongly quoted one is one line, with None."""
+    def records(self, data: bytes, start: int = 0) -> Iterator[RawRecord]:
         mark = self.delimiter.encode()
         while start < len(data):
             line_end = LINE_END.search(data, start)
@@ -121,7 +128,7 @@ class Grammar:
                 fields, end = self._quoted_record(data, start, mark) or (None, end)
             if fields is not None and self.trim:
                 fields = [field.strip(b" ") for field in fields]
-            yield start, end, fields
+            yield RawRecord(start, end, fields)
             start = end
 
     def _quoted_record(self, data: bytes, at: int, mark: bytes) -> tuple[list[bytes], int] | None:

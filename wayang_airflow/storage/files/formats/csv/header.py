@@ -13,8 +13,12 @@ from wayang_airflow.core.properties import storage
 from wayang_airflow.storage.files.compression import format_suffix
 from wayang_airflow.storage.files.formats.csv.conventions import DELIMITERS, NEEDS_QUOTES
 from wayang_airflow.storage.files.formats.csv.first_rows import looks_like_data, title_rows
-from wayang_airflow.storage.files.formats.csv.grammar import Grammar
+from wayang_airflow.storage.files.formats.csv.grammar import Grammar, RawRecord
 from wayang_airflow.storage.files.text import lines
+from wayang_airflow.storage.files.text.encodings import (
+    invalid_utf8_at,
+    not_encoded,
+)
 from wayang_airflow.storage.files.text.lines import TextFile
 from wayang_airflow.types.record import positional_names
 
@@ -25,10 +29,8 @@ _ROWS_LOOKED_AT = 50
 # Excel's way to name the delimiter.
 _SEP_LINE = re.compile(rb'"?sep=([^\w\r\n"\0\x80-\xff])"?[,;\t]*(?:\r\n|\n|\r)', re.IGNORECASE)
 _BLANK_LINES = re.compile(rb"[ \t,;|\r\n]*[\r\n]")
+_SKIPPED_ROWS = "lines that look like rows, as skip_rows says"
 COMMA_NUMBER = re.compile(rb"\s*[-+]?[\d.]*(?:,\d+)?(?:[eE][-+]?\d+)?\s*")
-
-#: A record's start, end and fields.
-Row = tuple[int, int, list[bytes] | None]
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ class _Start:
             count = next((len(fields) for _, _, fields in rows if fields), 0)
             names = tuple(given_names or positional_names(count))
             self._check_count(len(names))
-            passed_over = ("lines that look like rows, as skip_rows says",) * self._skips_rows(grammar, rows)
+            passed_over = (_SKIPPED_ROWS,) if self._skips_rows(grammar, rows) else ()
             return Header(grammar, names, self._at, self._line(self._at), passed_over=passed_over)
         if not rows and len(self._skipped) > 1:
             raise self._error(
@@ -104,23 +106,23 @@ class _Start:
             return Header(grammar, (), len(self._data), self._line(len(self._data)))
         return self._named(grammar, rows, given_names)
 
-    def _skips_rows(self, grammar: Grammar, rows: list[Row]) -> bool:
-        last = next(grammar.records(self._skipped[-1]))[2] if self._skipped else None
-        below = [fields for _, _, fields in rows if fields]
+    def _skips_rows(self, grammar: Grammar, rows: list[RawRecord]) -> bool:
+        last = next(grammar.records(self._skipped[-1])).fields if self._skipped else None
+        below = _fields_of(rows)
         return bool(last and len(last) == len((below or [last])[0]) and looks_like_data(grammar, last, below))
 
-    def _named(self, grammar: Grammar, rows: list[Row], given_names: Sequence[str] | None) -> Header:
+    def _named(self, grammar: Grammar, rows: list[RawRecord], given_names: Sequence[str] | None) -> Header:
         title = 0 if given_names else self._title(grammar, rows)
-        passed_over = [f"{self._line(rows[title][0]) - 1} line(s) above the header"] if title else []
-        (start, end, fields), below = rows[title], [fields for _, _, fields in rows[title + 1 :] if fields]
+        passed_over = [f"{self._line(rows[title].start) - 1} line(s) above the header"] if title else []
+        (start, end, fields), below = rows[title], _fields_of(rows[title + 1 :])
         if fields is None:
             raise self._error(start, "the header has a stray quote. Mend it, or pass quote=None.")
         if b"\0" in self._data[start:end]:
             raise self._error(
                 start, 'the header holds NUL bytes. Name the encoding, as in encoding="utf-16-le".'
             )
-        if lines.invalid_utf8_at(self._data[start:end]) is not None:
-            raise self._error(start, lines.not_encoded("utf-8"))
+        if invalid_utf8_at(self._data[start:end]) is not None:
+            raise self._error(start, not_encoded("utf-8"))
         self._check_count(len(fields))
         spelled = [(grammar.value(f) if grammar.is_quoted(f) else f.strip()).decode() for f in fields]
         if given_names and [n.lstrip("'") for n in spelled] == [n.lstrip("'") for n in given_names]:
@@ -144,22 +146,24 @@ class _Start:
             names,
             end,
             self._line(end),
-            unnamed,
-            is_bare,
-            b"\r" in self._data[end - 2 : end],
-            tuple(passed_over),
-            self._data[:end] if is_usual else None,
+            unnamed=unnamed,
+            quotes_mean_text=is_bare,
+            has_return=b"\r" in self._data[end - 2 : end],
+            passed_over=tuple(passed_over),
+            spelled=self._data[:end] if is_usual else None,
         )
 
-    def _rows(self, grammar: Grammar) -> list[Row]:
+    def _rows(self, grammar: Grammar) -> list[RawRecord]:
         """The first that are not empty."""
         whole = self._data if self._is_all else self._data[: grammar.last_record_end(self._data)]
         found = (
-            row for row in grammar.records(whole, self._at) if row[2] is None or b"".join(row[2]).strip()
+            row
+            for row in grammar.records(whole, self._at)
+            if row.fields is None or b"".join(row.fields).strip()
         )
         return list(itertools.islice(found, _ROWS_LOOKED_AT))
 
-    def _detected(self, given_names: Sequence[str] | None) -> tuple[Grammar, list[Row]]:
+    def _detected(self, given_names: Sequence[str] | None) -> tuple[Grammar, list[RawRecord]]:
         """The delimiter that splits the first line, and most of the others into as many fields."""
         if self._delimiter is None and self._is_one_column_with_commas(given_names):
             return self._trimmed(";")
@@ -184,52 +188,56 @@ class _Start:
         if given_names:
             return len(given_names) == 1
         rows = self._rows(Grammar(",", self._options.quote, escape=self._options.escape))
-        if not (self._has_header and rows and len(rows[0][2] or ()) == 1):
+        if not (self._has_header and rows and len(rows[0].fields or ()) == 1):
             return False
         below = [self._data[start:end] for start, end, fields in rows[1:] if len(fields or ()) > 1]
         return bool(below and COMMA_NUMBER.fullmatch(below[0]))
 
-    def _trimmed(self, delimiter: str) -> tuple[Grammar, list[Row]]:
+    def _trimmed(self, delimiter: str) -> tuple[Grammar, list[RawRecord]]:
         """People who type "a, b, c" mean no spaces."""
         grammar = Grammar(delimiter, self._options.quote, bool(self._options.trim), self._options.escape)
         rows = self._rows(grammar)
-        first = rows[0][2] if rows else None
+        first = rows[0].fields if rows else None
         if self._options.trim is None and first and first[1:] and all(f[:1] == b" " for f in first[1:]):
             grammar = replace(grammar, trim=True)
             rows = self._rows(grammar)
         return grammar, rows
 
-    def _fit(self, grammar: Grammar, rows: list[Row]) -> tuple[bool, float, int]:
-        counts = [len(fields or ()) for _, _, fields in rows]
+    def _fit(self, grammar: Grammar, rows: list[RawRecord]) -> tuple[bool, float, int]:
+        """Whether it splits the header, the share of rows that agree, and their width. Greater is better."""
+        counts = [len(row.fields or ()) for row in rows]
         title, is_sure = self._titles(grammar, rows)
-        width = counts[title * is_sure] if counts else 0
+        first = title if is_sure else 0
+        width = counts[first] if counts else 0
         if width < 2:  # one column, or a title
             most = max((counts.count(count) for count in counts if count > 1), default=0)
             return False, most / len(counts) if 2 * most >= len(counts) > 0 else 0, 0
-        alike = counts[title * is_sure :].count(width)
-        if rows[0][2] and _trailing_fields(rows[0][2], [fields for _, _, fields in rows[1:] if fields]):
+        alike = counts[first:].count(width)
+        if rows[0].fields and _trailing_fields(rows[0].fields, _fields_of(rows[1:])):
             alike = len(counts)
         # In a row of values, a decimal comma can make more fields than the delimiter does.
         return True, alike / len(counts), width if self._has_header else 0
 
-    def _titles(self, grammar: Grammar, rows: list[Row]) -> tuple[int, bool]:
-        first = rows[0][2] if rows else None
+    def _titles(self, grammar: Grammar, rows: list[RawRecord]) -> tuple[int, bool]:
+        first = rows[0].fields if rows else None
         is_widest = (
-            first and grammar.value(first[-1]).strip() and all(len(r[2] or ()) <= len(first) for r in rows)
+            first
+            and grammar.value(first[-1]).strip()
+            and all(len(r.fields or ()) <= len(first) for r in rows)
         )
         if not self._has_header or is_widest:
             return 0, False
         cells = [[grammar.value(field).strip() for field in fields or ()] for _, _, fields in rows]
-        after_gaps = {n for n in range(1, len(rows)) if rows[n][0] > rows[n - 1][1]}
+        after_gaps = {n for n in range(1, len(rows)) if rows[n].start > rows[n - 1].end}
         return title_rows(cells, after_gaps)
 
-    def _title(self, grammar: Grammar, rows: list[Row]) -> int:
+    def _title(self, grammar: Grammar, rows: list[RawRecord]) -> int:
         """How many of `rows` stand above the header."""
         title, is_sure = self._titles(grammar, rows)
         if title and not is_sure:
-            line = self._line(rows[title][0])
+            line = self._line(rows[title].start)
             raise self._error(
-                rows[0][0],
+                rows[0].start,
                 f"this may be a title, or a header with too few names, since line {line} has more fields. "
                 f"If line {line} is the header, pass skip_rows={line - 1}; if not, pass another delimiter.",
             )
@@ -249,11 +257,17 @@ class _Start:
         return DataError(f"{self._text.file.url}, line {self._line(offset)}: {problem}")
 
 
+def _fields_of(rows: Sequence[RawRecord]) -> list[list[bytes]]:
+    return [row.fields for row in rows if row.fields]
+
+
 def _trailing_fields(names: list[bytes], rows: list[list[bytes]]) -> int:
     """1 if the rows end in a delimiter and the header does not; -1 for the reverse."""
     longer = sum(len(row) == len(names) + 1 and not row[-1].strip() for row in rows)
-    shorter = sum(len(row) == len(names) - 1 for row in rows) * (not names[-1].strip())
-    return 0 if 2 * max(longer, shorter) <= len(rows) else 1 if longer > shorter else -1
+    shorter = 0 if names[-1].strip() else sum(len(row) == len(names) - 1 for row in rows)
+    if 2 * max(longer, shorter) <= len(rows):
+        return 0
+    return 1 if longer > shorter else -1
 
 
 def _distinct(names: list[str]) -> tuple[str, ...]:

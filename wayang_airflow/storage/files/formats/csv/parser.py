@@ -41,11 +41,13 @@ class CsvParser(Parser):
                 f"{file.text.file.url} has none of the columns of the other files. "
                 "Check its header and delimiter."
             )
-        if self.sample is not None and not self.known_names.issuperset(file.wanted_names()):
+        if self.sample is None:
+            return
+        if not self.known_names.issuperset(file.wanted_names()):
             raise WrongGuess("A file has a column that the first ones lack.")
-        if self.sample is not None and not file.delimiters <= self.types.delimiters:
+        if not file.delimiters <= self.types.delimiters:
             raise WrongGuess("Only a survey compares files with different delimiters.")
-        if self.sample is not None and not self.passed_over.issuperset(file.header.passed_over):
+        if not self.passed_over.issuperset(file.header.passed_over):
             raise WrongGuess("Only a survey says what it passed over.")
 
     def parse(self, file: CsvFile, block: Block) -> tuple[list[pa.RecordBatch], CsvColumns | None]:
@@ -54,29 +56,36 @@ class CsvParser(Parser):
             name: self.readings.get(name) or file.reading_of(name, self.schema.field(name).type)
             for name in names
         }
-        found = None
         if self.sample is None:
-            cells = file.cells(block, names, {**file.checked_readings(), **readings}, self.keeps_empty_rows)
+            typed = {**file.checked_readings(), **readings}
+            cells, found = file.cells(block, names, typed, self.keeps_empty_rows), None
         else:
-            live = [name for name in self.sample.profiles if name in file.numbers]
-            cells = file.cells(block, [*names, *live], file.checked_readings(), self.keeps_empty_rows)
-            plain = self._plain_columns(file, cells)
-            found, parsed = file.profiles(cells, [name for name in live if name not in plain], self.sample)
-            self.check(found)
-            for name, reading in readings.items():
-                values = plain[name] if name in plain else parsed.get(name, {}).get(reading.spelling)
-                if values is not None and values.type == reading.type and name in self.readings:
-                    cells.typed[name] = values
-            done = {name for name in names if name in cells.typed and name not in file.decimals}
-            cells = file.parsed(cells, {name: readings[name] for name in names if name not in done})
-            if cells.bad or (cells.empty_rows and file.options.keep_empty_rows is None and not file.noted):
-                raise WrongGuess("Only a survey sets lines aside.")
+            cells, found = self._checked_cells(file, block, readings, self.sample)
         if not names:
             return [rows_only(cells.batch.num_rows)], found
         arrays = [cells.typed[name] for name in names]
         if file.is_escaped:
             arrays = [formulas.unescape(each) if each.type == pa.string() else each for each in arrays]
         return [pa.RecordBatch.from_arrays(arrays, names)], found
+
+    def _checked_cells(
+        self, file: CsvFile, block: Block, readings: Mapping[str, ColumnReading], sample: CsvColumns
+    ) -> tuple[Cells, CsvColumns]:
+        """Checks the guess. The values that this had to parse are not parsed again."""
+        live = [name for name in sample.profiles if name in file.numbers]
+        cells = file.cells(block, [*readings, *live], file.checked_readings(), self.keeps_empty_rows)
+        plain = self._plain_columns(file, cells)
+        found, parsed = file.profiles(cells, [name for name in live if name not in plain], sample)
+        self.check(found)
+        for name, reading in readings.items():
+            values = plain[name] if name in plain else parsed.get(name, {}).get(reading.spelling)
+            if values is not None and values.type == reading.type and name in self.readings:
+                cells.typed[name] = values
+        done = cells.typed.keys() - set(file.decimals)
+        cells = file.parsed(cells, {name: each for name, each in readings.items() if name not in done})
+        if cells.bad or (cells.empty_rows and file.options.keep_empty_rows is None and not file.noted):
+            raise WrongGuess("Only a survey sets lines aside.")
+        return cells, found
 
     @functools.cached_property
     def _settled(self) -> dict[pa.DataType, list[str]]:
@@ -94,7 +103,8 @@ class CsvParser(Parser):
         for arrow, settled in self._settled.items():
             if names := [name for name in settled if name in file.numbers]:
                 values = parse_plain(stacked(cells.batch.select(names).columns), arrow)
-                found.update({} if values is None else unstacked(values, names))
+                if values is not None:
+                    found.update(unstacked(values, names))
         return found
 
     def check(self, columns: CsvColumns | None) -> None:

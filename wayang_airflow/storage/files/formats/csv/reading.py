@@ -20,6 +20,7 @@ from wayang_airflow.storage.files.formats.csv.columns import (
     NULL_WORDS,
     ONLY_TEXT,
     CsvColumns,
+    Fact,
     Profiler,
     blanks_as_null,
     may_have_commas,
@@ -32,6 +33,10 @@ from wayang_airflow.storage.files.records import respelled
 from wayang_airflow.storage.files.text import lines
 from wayang_airflow.storage.files.text.bad_lines import BadLine
 from wayang_airflow.storage.files.text.blocks import Block, Findings, RecordFile, numbered
+from wayang_airflow.storage.files.text.encodings import (
+    invalid_utf8_at,
+    not_encoded,
+)
 from wayang_airflow.storage.files.text.lines import Span, TextFile
 from wayang_airflow.types.arrays import arrow_buffer
 
@@ -166,7 +171,7 @@ class CsvFile(RecordFile):
     def can_split(self) -> bool:
         return not self.options.skip_footer and self.text.is_plain()
 
-    def layout_of(self, block: Block) -> Hashable | None:
+    def dialect_of(self, block: Block) -> Hashable | None:
         if block.warning or not self._is_well_quoted(block):  # another file's quote could close it
             return None
         return self.header, self.options.decimal, self.is_escaped, tuple(self.types.items())
@@ -203,7 +208,9 @@ class CsvFile(RecordFile):
     ) -> tuple[CsvColumns, dict[str, dict[Spelling, pa.Array]]]:
         """Of these columns in one block, with the values that were parsed on the way."""
         columns = [name for name in columns if not so_far.of(name).is_text]
-        quoted = self._wholly_quoted(cells, [name for name in columns if "bare" not in so_far.of(name).facts])
+        quoted = self._wholly_quoted(
+            cells, [name for name in columns if Fact.UNQUOTED not in so_far.of(name).facts]
+        )
         are_text = self._with_empty_text(cells, columns).difference(self.decimals)
         found, parsed = dict.fromkeys(are_text, ONLY_TEXT), {}
         for name in columns:
@@ -263,7 +270,7 @@ class CsvFile(RecordFile):
         grammar, data = self.header.grammar, block.data
         if grammar.trim or grammar.has_escapes(data):
             return None
-        if lines.invalid_utf8_at(data) is not None or not self._is_well_quoted(block):
+        if invalid_utf8_at(data) is not None or not self._is_well_quoted(block):
             return None
         try:
             batch = self.split(data, columns)
@@ -290,8 +297,8 @@ class CsvFile(RecordFile):
             elif len(fields) != width:
                 remedy = _width_remedy(record, fields, width, len(block.data) - end, self.options)
                 problem = f"there are {len(fields)} field(s), not {width}. {remedy}"
-            elif lines.invalid_utf8_at(record) is not None:
-                problem = lines.not_encoded("utf-8")
+            elif invalid_utf8_at(record) is not None:
+                problem = not_encoded("utf-8")
             else:
                 rows.append((line, record))
                 empty_rows += is_empty

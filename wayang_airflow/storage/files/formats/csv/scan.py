@@ -28,6 +28,8 @@ from wayang_airflow.storage.files.text.schema_inference import OpenInferred
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
+    from wayang_airflow.expressions.nodes import Expr
+    from wayang_airflow.plan.sources import Scan
     from wayang_airflow.storage.files.folders.listing import DataFile
     from wayang_airflow.storage.files.formats.csv import Csv
     from wayang_airflow.storage.files.sources import FileSource
@@ -59,12 +61,6 @@ class OpenCsv(OpenInferred):
         for name, arrow in self.declared.items():
             if not values.has_text(arrow) and not pa.types.is_binary(arrow):
                 raise PlanError(f'Column "{name}" is declared as {arrow}, which CSV cannot hold. Use str.')
-        for name, reading in self._readings.items():
-            if reading.hint is not None:
-                env.warn(
-                    f'Column "{name}" of {self.target} stays text, as it holds {reading.hint}',
-                    reading.hint.value,
-                )
         self._keeps_empty_rows = self._decide_on_empty_rows()
         self._say_what_was_passed_over()
 
@@ -129,7 +125,9 @@ class OpenCsv(OpenInferred):
     def _peek(self, number: int, names: Sequence[str]) -> Iterator[Mapping[str, Sequence[object]]]:
         file = replace(self._new_file(number, None), is_lenient=True)
         present = [name for name in names if name in file.names]
-        for block in file.blocks() if present else ():
+        if not present:
+            return
+        for block in file.blocks():
             batch = file.cells(block, present, {}).batch
             yield {name: batch.column(name).drop_null()[:_FIRST_VALUES].to_pylist() for name in present}
 
@@ -193,7 +191,7 @@ class OpenCsv(OpenInferred):
                     "pass keep_empty_rows=True; False skips them without this warning."
                 )
         for number, count in self._empty_rows.items():
-            self.rows[number] += count * keeps
+            self.rows[number] += count if keeps else 0
         return keeps
 
     def _say_what_was_passed_over(self) -> None:
@@ -201,8 +199,21 @@ class OpenCsv(OpenInferred):
             self.details.setdefault("passed_over", []).append(what)
             self.env.warn(f"Reading {self.target} passed over {what}.")
 
+    def _warn_of_text(self) -> None:
+        """Only once the source is used, and of a guess only what has been checked."""
+        for name, reading in self._readings.items():
+            is_checked = not (self.is_guess and self._asked) or name in self._asked
+            if (hint := reading.hint) is not None and is_checked:
+                self.env.warn(f'Column "{name}" of {self.target} stays text, as it holds {hint}', hint.value)
+
+    def scan(self, columns: Sequence[str] | None, conditions: Sequence[Expr]) -> Scan:
+        if not self.is_guess:
+            self._warn_of_text()
+        return super().scan(columns, conditions)
+
     def _report(self, columns: CsvColumns | None) -> None:
-        for name, column in columns.profiles.items() if columns else ():
+        self._warn_of_text()
+        for name, column in (columns or CsvColumns()).profiles.items():
             reading = self._readings.get(name)
             if reading and reading.has_null_words and name not in self._kept_as_text:
                 self.details.setdefault("null_words", {})[name] = column.null_words

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -28,6 +29,7 @@ _SPELLED_DATE = (
 _SPELLED_NUMBER = r"^[-(\x{2212}]?[$€£]?\d{1,3}(?:[,'\x{a0}\x{202f}]?\d{3})*(?:[.,]\d+)?[-)%]?$"
 _GROUPED_WITH_POINTS = r"^[-+]?\d{1,3}(?:\.\d{3})+,\d+$"
 _THOUSANDS_POINTS = r"[-+]?\d{1,3}(\.\d{3})+"
+_SPREADSHEET_ERROR = r"#[A-Z/0]+[!?]"
 _MOMENTS = {"date": pa.date32(), "timestamp": pa.timestamp("us"), "instant": pa.timestamp("us", "UTC")}
 _LEAVING_OUT = "list it in null_values, or leave its line out with skip_footer (a totals row)"
 
@@ -61,18 +63,22 @@ def near_miss(strings: pa.Array, was: str | None, spellings: Sequence[Spelling])
         for each in (strings, *readings)
     ):
         return None
-    are_numbers = max((pc.match_substring_regex(each, _NUMBER) for each in readings), key=_true_count)
+    are_numbers = max(
+        (pc.match_substring_regex(each, _NUMBER) for each in readings), key=attrgetter("true_count")
+    )
     others = strings.filter(pc.invert(are_numbers))
     if not len(others):  # just 00501
         return None
     odd = others[0].as_py()
+    if re.fullmatch(_SPREADSHEET_ERROR, odd):
+        return Hint("That is a spreadsheet's error. Mend its formula, or list it in null_values.", odd)
+    if not re.search(r"\d", odd):
+        return Hint(f"To read numbers, {_LEAVING_OUT}.", odd)
     if odd.startswith("+"):
         return Hint("To read numbers with a plus sign, declare their type in column_types.", odd)
     if re.search("[$€£%]", odd):
         return Hint("To get numbers, take the sign off with .str.replace_all, and cast.", odd)
-    if not re.search(r"\d", odd):
-        return Hint(f"To read numbers, {_LEAVING_OUT}.", odd)
-    if options := grouping_option(odd):
+    if options := _grouping_option(odd):
         return Hint(f"To read numbers, pass {options}.", odd)
     return Hint("To read numbers, see null_values, decimal and thousands.", odd)
 
@@ -107,7 +113,7 @@ def _remedy(value: str, arrow: pa.DataType) -> str:
         return (
             'Give a timestamp_format, or a type with the right unit and zone, as pa.timestamp("ns", "UTC").'
         )
-    if option := grouping_option(value):
+    if option := _grouping_option(value):
         return f"Say how numbers are spelled: {option}."
     if re.fullmatch(r"[-+]?\d[\d.' ]*,[\d.,]+", value):
         return 'Say what the comma is: decimal="," or thousands=",".'
@@ -116,7 +122,7 @@ def _remedy(value: str, arrow: pa.DataType) -> str:
     return "Declare another type, list the word in null_values, or leave a totals row out with skip_footer."
 
 
-def grouping_option(value: str) -> str | None:
+def _grouping_option(value: str) -> str | None:
     """For a number with both marks, such as 1.234,5."""
     found = re.fullmatch(r"[-+]?\d{1,3}(?:([.,'\s])\d{3})+([.,])\d+", value)
     if found is None or found[1] == found[2]:
@@ -128,7 +134,7 @@ def _odd_moment(strings: pa.Array, was: str | None, spelling: Spelling) -> str |
     """The first value that is no date or timestamp, where the others are as `spelling` has them."""
     for kind, arrow in _MOMENTS.items():
         form = spelling.date_format if kind == "date" else spelling.timestamp_format
-        if not form and (spelling.date_format or spelling.timestamp_format):
+        if not form and spelling.format:
             continue
         if was not in (None, kind) or (form and ("%z" in form) != (kind == "instant")):
             continue
@@ -148,8 +154,4 @@ def _odd_moment(strings: pa.Array, was: str | None, spelling: Spelling) -> str |
 
 def _are_mostly(strings: pa.Array, pattern: str) -> bool:
     first = strings[:_VALUES_TRIED]
-    return 2 * _true_count(pc.match_substring_regex(first, pattern)) > len(first)
-
-
-def _true_count(mask: pa.BooleanArray) -> int:
-    return mask.true_count
+    return 2 * pc.match_substring_regex(first, pattern).true_count > len(first)

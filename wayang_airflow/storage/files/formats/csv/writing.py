@@ -29,7 +29,7 @@ from wayang_airflow.storage.files.formats.csv.conventions import (
     QUOTED_STARTS,
 )
 from wayang_airflow.storage.files.formats.encoded import Encoded, EncodedOutput, encode_batches
-from wayang_airflow.storage.files.text.lines import Transcoder
+from wayang_airflow.storage.files.text.encodings import Transcoder
 
 if TYPE_CHECKING:
     from wayang_airflow.storage.files.formats.csv import Csv

@@ -11,7 +11,7 @@ from typing import IO, TYPE_CHECKING
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.storage.files.formats.base import Output
 from wayang_airflow.storage.files.formats.encoded import Encoded, EncodedFormat, EncodedOutput, encode_batches
-from wayang_airflow.storage.files.text.lines import checked_encoding
+from wayang_airflow.storage.files.text.encodings import checked_encoding
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -43,10 +43,10 @@ class Json(EncodedFormat):
 
         return OpenJson.of(self, source, files, env)
 
-    def check_columns(self, schema: pa.Schema, target: str) -> None:
-        from wayang_airflow.storage.files.formats.json.writing import check_columns
+    def _can_hold(self, arrow: pa.DataType) -> bool:
+        from wayang_airflow.storage.files.formats.json.writing import can_hold
 
-        check_columns(schema, target)
+        return can_hold(arrow)
 
     @contextmanager
     def output(self, stream: IO[bytes], schema: pa.Schema) -> Iterator[Output]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from wayang_airflow.core.errors import DataError, LimitError
@@ -97,13 +97,22 @@ class _Document:
     def items(self, records: str | None) -> Iterator[tuple[int, str]]:
         """Each record's line and text."""
         while sign := self._next_sign():
-            for _ in self._members("]") if sign == "[" else range(1):
-                yield from [self._value()] if records is None else self._items_at(records, records)
+            if sign == "[":
+                for _ in self._members("]"):
+                    yield from self._records(records)
+            else:
+                yield from self._records(records)
+
+    def _records(self, path: str | None) -> Iterable[tuple[int, str]]:
+        """The value that starts here, or the items at `path` within it."""
+        return [self._value()] if path is None else self._items_at(path, path)
 
     def _items_at(self, path: str, whole: str) -> Iterator[tuple[int, str]]:
         """Those of the array at `path` within the object that starts here. It passes over the other keys."""
         line, is_found = self._line, False
-        for _ in self._members("}") if self._next_sign() == "{" else ():
+        if self._next_sign() != "{":
+            raise self._no_array(whole, line)
+        for _ in self._members("}"):
             key = json.loads(self._value()[1]) if self._next_sign() == '"' else None
             if key is None or self._next_sign() != ":":
                 raise self._error("Expecting a key and ':'", self._at)
@@ -118,16 +127,21 @@ class _Document:
             else:
                 is_found |= self._value()[1] == "null" and key == path
         if not is_found:
-            raise DataError(
-                f'{self._text.file.url}, line {line}: there is no array under the key "{whole}". '
-                "Correct records=, or leave it out."
-            )
+            raise self._no_array(whole, line)
+
+    def _no_array(self, key: str, line: int) -> DataError:
+        return DataError(
+            f'{self._text.file.url}, line {line}: there is no array under the key "{key}". '
+            "Correct records=, or leave it out."
+        )
 
     def _members(self, closing: str) -> Iterator[None]:
         """Stops at the start of each member of the array or object that opens here, for it to be read."""
         self._at += 1
-        sign = closing if self._next_sign() == closing else ","
-        self._at += sign == closing
+        if self._next_sign() == closing:
+            self._at += 1
+            return
+        sign = ","
         while sign == ",":
             self._next_sign()
             yield None

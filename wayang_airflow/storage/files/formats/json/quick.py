@@ -15,6 +15,9 @@ from wayang_airflow.storage.files.columns.arrays import one_value, texts
 from wayang_airflow.storage.files.columns.type_inference import floats_hold
 from wayang_airflow.storage.files.text import lines
 from wayang_airflow.storage.files.text.byte_search import codes_of, places_of, windows
+from wayang_airflow.storage.files.text.encodings import (
+    invalid_utf8_at,
+)
 from wayang_airflow.types.arrays import arrow_buffer
 
 _OBJECT_A_LINE = r"\A(?:[ \t]*\{[^\r\n]*\}[ \t]*\r?(?:\n|\z))*\z"
@@ -39,7 +42,7 @@ def read_quickly(data: bytes, schema: pa.Schema, allows_other_keys: bool) -> pa.
     count = lines.count_lines(data) + (not data.endswith(b"\n"))
     if not leaves or not all(map(_is_plain, leaves)) or count * len(leaves) > MOST_CELLS:
         return None
-    if not data or lines.invalid_utf8_at(data) is not None:
+    if not data or invalid_utf8_at(data) is not None:
         return None
     try:
         table = json.read_json(

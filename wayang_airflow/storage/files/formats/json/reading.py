@@ -25,10 +25,14 @@ from wayang_airflow.storage.files.formats.json.shapes import Conflict, Numeral, 
 from wayang_airflow.storage.files.text import lines
 from wayang_airflow.storage.files.text.bad_lines import BadLine
 from wayang_airflow.storage.files.text.blocks import Block, Findings, RecordFile, numbered
+from wayang_airflow.storage.files.text.encodings import (
+    not_encoded,
+)
 from wayang_airflow.storage.files.text.lines import Span, TextFile
 from wayang_airflow.storage.files.text.splits import Parser
 
-_FIRST_LINES = 200
+#: As many as give a first idea of the records.
+FIRST_LINES = 200
 _NO_BRACKET = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"?|[^\[\]{}"]+')
 _SURROGATE = re.compile(rb"\\u[dD]")
 
@@ -89,7 +93,7 @@ class JsonFile(RecordFile):
         """Only a reading from the start tells where the items of a document end."""
         return self.text.is_plain() and not self._is_document()
 
-    def layout_of(self, block: Block) -> Hashable | None:
+    def dialect_of(self, block: Block) -> Hashable | None:
         # Each file's own records say whether they or its folders give a column.
         return None if self.in_folders else self.own_keys
 
@@ -104,7 +108,7 @@ class JsonFile(RecordFile):
         """With the records, as Arrow read them if they are all like those so far."""
         shape, checked = so_far.copy(), self.checked_types()
         if not shape.inner:
-            self.add_rows(shape, self.rows(block, checked, _FIRST_LINES)[0])
+            self.add_rows(shape, self.rows(block, checked, FIRST_LINES)[0])
         types = {name: self.declared.get(name, inner.type) for name, inner in shape.inner.items()}
         # Keys that are passed over could hide a bad line, a wanted key that is new to us, or a nested one.
         allows_other_keys = (
@@ -172,7 +176,7 @@ class JsonFile(RecordFile):
             if _SURROGATE.search(data):
                 building.spell(record).encode()
         except UnicodeDecodeError:
-            return lines.not_encoded("utf-8")
+            return not_encoded("utf-8")
         except UnicodeEncodeError:
             return "a text holds half of a surrogate pair, which is no character. Mend the line."
         except json.JSONDecodeError as error:

@@ -17,7 +17,7 @@ from wayang_airflow.core.properties import storage
 from wayang_airflow.plan.sources import WrongGuess
 from wayang_airflow.storage.files.columns.values import ANY_DECIMAL
 from wayang_airflow.storage.files.formats.json import paths
-from wayang_airflow.storage.files.formats.json.reading import JsonFile, JsonParser
+from wayang_airflow.storage.files.formats.json.reading import FIRST_LINES, JsonFile, JsonParser
 from wayang_airflow.storage.files.formats.json.shapes import Conflict, Shape
 from wayang_airflow.storage.files.text.blocks import Block, Findings
 from wayang_airflow.storage.files.text.schema_inference import OpenInferred
@@ -27,8 +27,6 @@ if TYPE_CHECKING:
     from wayang_airflow.storage.files.folders.listing import DataFile
     from wayang_airflow.storage.files.formats.json import Json
     from wayang_airflow.storage.files.sources import FileSource
-
-_FIRST_LINES = 200
 
 
 class OpenJson(OpenInferred):
@@ -149,11 +147,11 @@ class OpenJson(OpenInferred):
 
     def _warn_of_slips(self) -> None:
         """A declared key may be rare, so it takes a similar one to show a slip."""
-        seen, given = set() if self.noted else self._seen_paths, self.source.column_types
+        if self.noted:
+            return
+        given, known = self.source.column_types, self._seen_paths | self._in_folders()
         for name in given:
-            if name not in seen | self._in_folders() and (
-                meant := paths.likely_meant(name, seen - set(given))
-            ):
+            if name not in known and (meant := paths.likely_meant(name, self._seen_paths - set(given))):
                 self.env.warn(
                     f'column_types names "{name}", which no record of {self.target} has. '
                     f'Did you mean "{meant}"?'
@@ -192,6 +190,6 @@ def _first_values(file: JsonFile, block: Block, path: str) -> list[object]:
     dated = re.compile(spelled + rb'"\s*:\s*"\s*\d{4}-')
     if not dated.search(block.data):
         return []
-    some = itertools.islice(filter(dated.search, block.data.splitlines()), _FIRST_LINES)
+    some = itertools.islice(filter(dated.search, block.data.splitlines()), FIRST_LINES)
     rows, _ = file.rows(replace(block, data=b"\n".join(some)), {})
     return [value for row in rows for value in paths.values_at(row.record, path)]

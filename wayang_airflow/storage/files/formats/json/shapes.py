@@ -15,6 +15,7 @@ from wayang_airflow.storage.files.columns.type_inference import (
     EMPTY,
     SURE_DIGITS,
     Profile,
+    Trait,
     profile,
     profile_decimals,
 )
@@ -126,8 +127,8 @@ class Shape:
 
     def _add_numbers(self, numbers: pa.Array) -> None:
         self.numbers |= profile(numbers, so_far=self.numbers)[0]
-        if "exponent" in self.numbers.seen:  # here 1e5 can only be a number
-            self.numbers = self.numbers.having("fraction")
+        if Trait.EXPONENT in self.numbers.seen:  # here 1e5 can only be a number
+            self.numbers = self.numbers.having(Trait.FRACTION)
 
     def _within(self, key: str, path: str | None) -> Shape:
         if key not in self.inner:
@@ -147,7 +148,9 @@ class Shape:
             return pa.list_(self.inner[""].type)
         if self.kind is dict:
             return pa.struct([(key, shape.type) for key, shape in self.inner.items()])
-        return pa.null() if self.kind is None else pa.string() if self.kind is str else pa.bool_()
+        if self.kind is None:
+            return pa.null()
+        return pa.string() if self.kind is str else pa.bool_()
 
 
 def _joined(path: str, key: str) -> str:

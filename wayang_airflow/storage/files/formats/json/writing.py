@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from wayang_airflow.core.errors import PlanError
 from wayang_airflow.storage.files.columns import values
 from wayang_airflow.storage.files.columns.arrays import joined_bytes, text
 from wayang_airflow.storage.files.columns.signs import Signs
@@ -19,20 +18,11 @@ from wayang_airflow.storage.files.columns.signs import Signs
 _Parts = list[str | pa.Array]
 
 
-def check_columns(schema: pa.Schema, target: str) -> None:
-    for field in schema:
-        if not _can_hold(field.type):
-            raise PlanError(
-                f'Column "{field.name}" holds {field.type}, which JSON cannot, so {target} was not written. '
-                "Convert or drop the column, or write Parquet."
-            )
-
-
-def _can_hold(arrow: pa.DataType) -> bool:
+def can_hold(arrow: pa.DataType) -> bool:
     if types.is_map(arrow):
-        return values.has_text(arrow.key_type) and _can_hold(arrow.item_type)
+        return values.has_text(arrow.key_type) and can_hold(arrow.item_type)
     if types.is_list(arrow) or types.is_struct(arrow):
-        return all(_can_hold(arrow.field(number).type) for number in range(arrow.num_fields))
+        return all(can_hold(arrow.field(number).type) for number in range(arrow.num_fields))
     return values.has_text(arrow)
 
 

@@ -57,10 +57,10 @@ class Parquet(Format):
         from wayang_airflow.storage.files.folders.layout import METADATA_KEY
         from wayang_airflow.storage.files.writing.parquet import ParquetEncoder
 
-        noted = {METADATA_KEY: layout.encoded} if layout.partition_by else None
-        return ParquetEncoder(
-            layout.stored.with_metadata(noted) if noted else layout.stored, self.compression
-        )
+        schema = layout.stored
+        if layout.partition_by:
+            schema = schema.with_metadata({METADATA_KEY: layout.encoded})
+        return ParquetEncoder(schema, self.compression)
 
     def stated_schema(self, file: File) -> pa.Schema | None:
         from wayang_airflow.storage.files.parquet.file import ParquetFile

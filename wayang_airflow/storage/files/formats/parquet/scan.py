@@ -113,7 +113,8 @@ class _FolderPlanner(ParquetPlanner[int]):
                 if rows := pattern.rows_in(footer):
                     self.matched[key] = model, rows
 
-        small[models[0]].store.each(match, small if patterns else (), self._cancellation)
+        if patterns:
+            small[models[0]].store.each(match, small, self._cancellation)
 
     def _worth_reading(self, keys: list[int], tested: Sequence[str]) -> list[int]:
         """A matched footer is at hand, and has only statistics to add."""
@@ -194,9 +195,7 @@ class OpenParquet(OpenRecords):
         return replace(scan, read_all=lambda: read_ahead(scan.splits))
 
     def _expected(self, number: int) -> pa.Schema | None:
-        if self.schemas[number] is not None:
-            return None
-        return self.found if self.source.wanted_columns() is None else None
+        return self.found if self.schemas[number] is None and self.source.wanted_columns() is None else None
 
     def _part(
         self, number: int, columns: tuple[str, ...], conditions: Sequence[Expr], part: FileSlice
