@@ -221,7 +221,7 @@ def test_options(local, put, text, options, expected):
 
 def test_what_is_skipped_or_stays_text_is_warned_of(local, put):
     local.read_csv(put("a.csv", "n,d,zip,id\n1,03/04/2025,00501,1\n,,,\n2,,1,2\nnone yet,,2,3\n")).collect()
-    number, day, empty = local.explanations[-1].to_dict()["warnings"]
+    empty, number, day = local.explanations[-1].to_dict()["warnings"]
     assert "aaaa aaa" in number and "null_values" in number
     assert "%d/%m/%Y" in day and "%m/%d/%Y" in day
     assert "1 empty row" in empty
