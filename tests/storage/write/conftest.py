@@ -1,6 +1,8 @@
 import pytest
 
 from tests.storage.write.targets import DATABASES, KINDS
+from wayang_airflow.api.context import session_of
+from wayang_airflow.core.task_runs import TaskContext, TaskRun
 
 
 @pytest.fixture
@@ -14,9 +16,13 @@ def target(request, tmp_path):
 
 @pytest.fixture
 def attempt(make_plan, target):
-    """Makes a plan that can reach `target`, as a new attempt of the given run."""
+    """Makes a plan for `target`, as a new attempt of the run: a key, or a TaskRun of task a or b."""
 
     def make(run=None, platform="local", properties=None):
+        if isinstance(run, TaskRun):
+            plan = make(run.run_key, platform, properties)
+            session_of(plan._context).attempt.tasks[run.run_key] = TaskContext(run, task_ids=frozenset("ab"))
+            return plan
         keyed = {"wayang.core.run-key": run} if run else {}
         return make_plan(platform, target.connections, {**keyed, **(properties or {})})
 

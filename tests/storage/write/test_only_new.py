@@ -10,8 +10,7 @@ import pytest
 
 from tests.storage.write.targets import APPENDABLE, KINDS, LAKE_TABLES, TABLES, on
 from wayang_airflow import DeltaSink, PlanError, RecordType, StorageError, col
-from wayang_airflow.api.context import session_of
-from wayang_airflow.core.task_runs import TaskContext, TaskRun
+from wayang_airflow.core.task_runs import TaskRun
 from wayang_airflow.storage.files.text.bad_lines_file import BadLinesFile
 from wayang_airflow.storage.write.contract import TargetWrite
 
@@ -312,12 +311,72 @@ def test_each_sink_has_its_own_progress_and_a_collect_has_none(attempt, load, la
     assert [result["rows"] for result in plan.build_and_execute()] == [1, 2]
 
 
+@on(*TABLES)
+def test_an_old_run_undoes_nothing_that_came_from_another_source(attempt, land, inbox, target):
+    def apply(mode, day):
+        rows = attempt(f"{mode} {day}").read_csv(inbox / f"{mode}*", only_new=True)
+        target.write(rows, mode=mode, keys="id")
+
+    land("upsert 1", 1, 2), land("delete 1", 1), apply("upsert", 1), apply("delete", 1)
+    land("upsert 2", 1, n=5), apply("upsert", 2), apply("delete", 2)
+    apply("delete", 1)
+    assert target.rows("id", "n") == [(1, 5), (2, 0)]
+
+
+@on("delta")
+def test_a_task_is_run_again_though_another_of_its_dag_run_wrote_after_it(attempt, land, inbox, target):
+    def load(task, run_id):
+        run = TaskRun("airflow", "d", task, run_id, day="2024-01-01")
+        plan = attempt(run)
+        target.write(plan.read_csv(inbox / f"{task}*", only_new=True), mode="upsert", keys="id")
+
+    land("a1", 1), land("b1", 2), load("a", "one"), load("b", "one")
+    land("a1", 1, n=5), load("a", "one")
+    assert target.rows("id", "n") == [(1, 5), (2, 0)]
+    land("b2", 1, n=6), load("b", "two"), load("a", "one")
+    assert target.rows("id", "n") == [(1, 6), (2, 0)]
+
+
+@pytest.fixture
+def load_checked(attempt, inbox, target, tmp_path):
+    """Gives the ids in the quarantine."""
+
+    def load(run, least, **options):
+        rows = attempt(run).read_csv(inbox, only_new=True)
+        target.write(rows.check("id", col("id") >= least, quarantine=DeltaSink(tmp_path / "q")), **options)
+        return sorted(row.id for row in attempt().read_delta_table(tmp_path / "q").collect())
+
+    return load
+
+
+@on(*TABLES)
+def test_a_rerun_that_leaves_its_rows_leaves_its_quarantine(load_checked, land, target):
+    upsert = {"mode": "upsert", "keys": "id"}
+    land("a", 1, 2), load_checked("day 1", 2, **upsert), land("b", 3), load_checked("day 2", 2, **upsert)
+    assert (load_checked("day 1", 1, **upsert), target.column("id")) == ([1], [2, 3])
+
+
+@on("delta")
+def test_a_quarantine_takes_a_changed_file_if_its_write_does(load_checked, land, target):
+    land("a", 5), load_checked("day 1", 2), land("a", 1, 5, n=7)
+    with pytest.raises(StorageError, match=f"{target.target} has its earlier rows"):
+        load_checked("day 2", 2)
+    assert load_checked("day 2", 2, mode="upsert", keys="id") == [1]
+    assert target.rows("id", "n") == [(5, 7)]
+
+
+@on("delta", "folder")
+def test_a_file_that_was_empty_is_new_once_it_is_filled(load, land, inbox, target):
+    land("a", 1), (inbox / "b.csv").touch(), load("day 1"), land("b", 2)
+    assert [load("day 2"), load("day 3"), load("day 1")] == [1, 0, 0]
+    assert target.column("id") == [1, 2]
+
+
 @on("delta")
 def test_another_tasks_progress_is_refused_unless_it_is_named(attempt, land, inbox, target):
     def load(task, only_new=True):
         run = TaskRun("airflow", "d", task, f"run {os.urandom(4).hex()}", day="2024-01-01")
-        plan = attempt(run.run_key)
-        session_of(plan._context).attempt.tasks[run.run_key] = TaskContext(run, task_ids=frozenset("ab"))
+        plan = attempt(run)
         return target.write(plan.read_csv(inbox, only_new=only_new))["rows"]
 
     land("x", 1), load("a"), land("y", 2)

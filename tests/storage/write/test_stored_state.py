@@ -16,6 +16,7 @@ from tests.storage.write.targets import on
 from wayang_airflow import StorageError, col
 from wayang_airflow.core.connections import Connections
 from wayang_airflow.core.environment import JobEnvironment
+from wayang_airflow.core.task_runs import TaskRun
 from wayang_airflow.storage.tables.changes import changes_since
 from wayang_airflow.storage.tables.history import Bookmark
 from wayang_airflow.storage.tables.seal import is_sealed
@@ -124,3 +125,15 @@ def test_lower_bounds_and_the_names_of_progress_are_still_known(attempt, target,
         target.write(attempt("run").load_collection([{"id": 3}]).filter(col("id") > 2))
     target.write(attempt("run").load_collection([{"id": 3}]).filter(col("id") > 0))
     assert target.column("id") == [3, 100]
+
+
+@on("sqlite")
+def test_the_dag_run_of_a_progress_is_still_known(attempt, target, tmp_path, monkeypatch):
+    """In the DAG run "one", task a upserted inbox/a.json, and then task b upserted inbox/b.json."""
+    monkeypatch.chdir(tmp_path)
+    Path("inbox").mkdir()
+    Path("inbox/a.json").write_text('{"id": 1, "n": 55}')
+    target.database.execute((SAMPLES.parent / "run-ids.sql").read_text(encoding="utf-8"))
+    plan = attempt(TaskRun("airflow", "d", "a", "one", day="2024-01-01"))
+    target.write(plan.read_json("/proc/self/cwd/inbox/a.json", only_new=True), mode="upsert", keys="id")
+    assert target.rows() == [(1, 55), (2, 0)]

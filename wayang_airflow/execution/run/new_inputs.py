@@ -32,10 +32,14 @@ def with_new_inputs(roots: Sequence[Operator], env: JobEnvironment) -> list[Oper
     """Roots that take the same inputs still share their operators. One with no progress follows the first."""
     own: dict[Operator, Intakes] = {}
     idle: dict[Operator, Operator] = {}
+    # The sources of the writes that a rerun leaves alone. Quarantines come after their writes.
+    left_alone: set[str] = set()
     for root in roots:
         sink = root.sink if isinstance(root, ops.Write) else None
         if isinstance(sink, StatefulSink) and sink.keeps_state and (sources := _sources(root)):
-            own[root] = intakes = _intakes(sink, sources, env)
+            is_quarantine = any(isinstance(op, ops.Quarantined) for op in topological([root]))
+            own[root] = intakes = _intakes(sink, sources, is_quarantine, left_alone, env)
+            left_alone |= sources.keys() - intakes.keys()
             _check_is_only_taker(root, sink, sources, intakes, own, env)
             if all(intake.is_empty for intake in intakes.values()):
                 idle[root] = idle_write(root)
@@ -118,14 +122,22 @@ def _giving(intakes: Intakes, _: Operator, op: Operator) -> Operator:
     return op.but(source=source.giving(intakes[_name(source)])) if source and _name(source) in intakes else op
 
 
-def _intakes(sink: StatefulSink, sources: dict[str, ResumableSource], env: JobEnvironment) -> Intakes:
+def _intakes(
+    sink: StatefulSink,
+    sources: dict[str, ResumableSource],
+    is_quarantine: bool,
+    left_alone: set[str],
+    env: JobEnvironment,
+) -> Intakes:
     """Empty if the write is to leave its target alone."""
     from wayang_airflow.storage.write.ledger import Ledger
 
     state, intent = sink.stored_state(env), intent_of(env, sink)
     mode = sink.write_mode
     replaces = mode.rerun_choice(env.configuration) == "replace"
-    progresses = {name: Progress(state, name, sink.target, mode.is_keyed, replaces) for name in sources}
+    progresses = {
+        name: Progress(state, name, sink.target, mode.is_keyed, replaces, is_quarantine) for name in sources
+    }
     for name, source in sources.items():
         if source.only_new is True:
             progresses[name].check_is_own(env)
@@ -134,6 +146,8 @@ def _intakes(sink: StatefulSink, sources: dict[str, ResumableSource], env: JobEn
     )
     if earlier is None:
         intakes = {name: source.intake(env, progresses[name]) for name, source in sources.items()}
+    elif is_quarantine and not left_alone.isdisjoint(sources):
+        intakes = {}  # or a row that passes the check now would be in neither target
     else:
         intakes = _again(earlier, sink, sources, progresses, env)
     for name, intake in intakes.items():
@@ -166,7 +180,7 @@ def _again(
     marks = earlier.taken or {}
     for name, source in sources.items():
         progress = progresses[name]
-        if progress.last_run not in (None, earlier.run) and sink.write_mode.depends_on_order:
+        if sink.write_mode.depends_on_order and progress.has_later_run(earlier.run, env):
             why = "later runs have written it since, and their rows must not give way to older ones."
         elif progress.part in marks and (again := source.intake_again(env, progress, marks[progress.part])):
             intakes[name] = again

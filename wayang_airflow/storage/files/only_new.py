@@ -193,15 +193,18 @@ def new_files(
     noted = dict(zip((file.url for file in touched), _described(touched, env)))
     changed = [url for url, seen in noted.items() if _differs(seen, taken[url])]
     changed += _rewritten(sorted(new), taken.keys() - listed.keys())
-    if changed and not progress.is_keyed and on_changed is None:
+    # Such a file gave no rows, as when its upload had only begun.
+    was_empty = {url for url in changed if url in taken and not taken[url][0]}
+    repeated = [url for url in changed if url not in was_empty]
+    if repeated and on_changed is None and not (progress.is_keyed or progress.is_quarantine):
         raise StorageError(
-            f"{changed[0]} was delivered again with other contents, and {progress.target} has its earlier "
+            f"{repeated[0]} was delivered again with other contents, and {progress.target} has its earlier "
             "rows. Nothing was changed. To replace them, clear the run that loaded the file, or use "
             'mode="refresh". To keep them, pass on_changed="append", which doubles the rows that the file '
             'repeats, or on_changed="ignore", which passes over it.'
         )
     for url in changed:
-        if on_changed != "ignore":
+        if on_changed != "ignore" or url in was_empty:
             new.add(url)
             noted.pop(url, None)
         elif url in new:

@@ -90,7 +90,7 @@ def only_new_option(value: object) -> bool | str:
 
 
 _NO_NAMES = ("", "true", "false", "none")
-#: The part of the state that lists the name of each progress.
+#: The part of the state that names each progress, in the order in which they last took something new.
 _NAMES = "progress.names"
 
 
@@ -105,6 +105,8 @@ class Progress:
     is_keyed: bool
     #: Whether a rerun is to remove its earlier rows, even if it cannot have their inputs again.
     replaces: bool = False
+    #: Whether the target holds the rows that a check set aside, and so takes whatever the check is given.
+    is_quarantine: bool = False
 
     @property
     def part(self) -> str:
@@ -138,7 +140,9 @@ class Progress:
 
     def check_takes_nothing_twice(self, intake: Intake) -> None:
         """For progress that goes by a URL, which starts anew when the URL is edited."""
-        for name in [] if self._head() or intake.is_empty else self.state.get(_NAMES) or []:
+        if self._head() or intake.is_empty:
+            return
+        for name in self._names():
             if taken := intake.taken_by(replace(self, name=name)):
                 raise StorageError(
                     f"{self.target} has the rows of {taken}, which it took under the progress {name}. "
@@ -146,19 +150,31 @@ class Progress:
                     f'only_new="{name}" to go on from there, or only_new="a name" to take the files again.'
                 )
 
-    @property
-    def last_run(self) -> str | None:
-        """Of the write that last took something new, as in RunIdentity."""
-        return self._head().get("run")
+    def has_later_run(self, run: str, env: JobEnvironment) -> bool:
+        """Whether another has since loaded the target, from any source. `run` is as in RunIdentity."""
+        if self._head().get("run") not in (None, run):
+            return True
+        names = self._names()
+        later = names[names.index(self.name) + 1 :] if self.name in names else []
+        # The tasks of one DAG run are cleared together.
+        own = env.task.run.run_id if env.task else run
+        heads = (replace(self, name=name)._head() for name in later)
+        return any((head.get("run_id") or head.get("run")) != own for head in heads)
 
     def move(self, intake: Intake, env: JobEnvironment, is_new: bool) -> None:
         task = env.task and [env.task.run.dag, env.task.run.task]
-        run = RunIdentity.of(env).run if is_new else self.last_run
-        head = {"name": self.name, "task": task, "run": run, "position": intake.moved(self)}
-        if not self._head():
-            self.state.put(_NAMES, [*(self.state.get(_NAMES) or ()), self.name])
-        columns = list(dict.fromkeys([*self.columns, *intake.columns]))
-        self.state.put(self.part, head | ({"columns": columns} if columns else {}))
+        head = {**self._head(), "name": self.name, "task": task, "position": intake.moved(self)}
+        if is_new:
+            head |= {"run": RunIdentity.of(env).run, "run_id": env.task and env.task.run.run_id}
+        if columns := list(dict.fromkeys([*self.columns, *intake.columns])):
+            head["columns"] = columns
+        names = self._names()
+        if names[-1:] != [self.name] and (is_new or self.name not in names):
+            self.state.put(_NAMES, [*(name for name in names if name != self.name), self.name])
+        self.state.put(self.part, head)
+
+    def _names(self) -> list[str]:
+        return self.state.get(_NAMES) or []
 
     def _head(self) -> dict[str, Any]:
         try:
