@@ -9,9 +9,17 @@ import pyarrow as pa
 import pytest
 
 from tests.storage.write.targets import APPENDABLE, KINDS, LAKE_TABLES, TABLES, on
-from wayang_airflow import DeltaSink, PlanError, RecordType, StorageError, col
+from wayang_airflow import (
+    DataError,
+    DeltaSink,
+    PlanError,
+    RecordType,
+    StorageError,
+    WayangError,
+    col,
+)
 from wayang_airflow.core.task_runs import TaskRun
-from wayang_airflow.storage.files.text.bad_lines_file import BadLinesFile
+from wayang_airflow.storage.files.text import set_aside as aside
 from wayang_airflow.storage.write.contract import TargetWrite
 
 
@@ -202,6 +210,35 @@ def test_an_upsert_keeps_the_column_that_a_late_file_lacks(load, land, inbox, ta
 
 
 @on("delta")
+@pytest.mark.parametrize("sample", [1, 1 << 20])
+def test_an_upsert_erases_no_value_because_another_file_has_the_column(
+    make_plan, load, land, inbox, target, sample
+):
+    def upsert(change=lambda rows: rows, **options):
+        plan = make_plan("local", properties={"wayang.files.sample-bytes": sample})
+        target.write(change(plan.read_csv(inbox, only_new=True, **options)), mode="upsert", keys="id")
+
+    (inbox / "0.csv").write_text("id\n0\n")
+    land("a", 1, n=5), upsert(), land("b", 2, n=6)
+    (inbox / "c.csv").write_text("id\n1\n")
+    with pytest.raises(DataError, match=r'c\.csv lacks the column "n", which .*b\.csv has'):
+        upsert()
+    upsert(column_types={"n": int})
+    assert target.rows("id", "n") == [(0, None), (1, None), (2, 6)]
+    land("d", 3), (inbox / "e.csv").write_text("id\n2\n")
+    upsert(lambda rows: rows.select("id"))
+    assert target.rows("id", "n")[2:] == [(2, 6), (3, None)]
+
+
+@on("folder")
+def test_a_folder_keeps_a_column_as_text_after_a_file_that_lacked_it(load, inbox, target):
+    for day, text in enumerate(["id,room\n1,12A\n", "id\n2\n", "id,room\n3,12\n"]):
+        (inbox / f"{day}.csv").write_text(text)
+        load(f"day {day}")
+    assert target.rows("id", "room") == [(1, "12A"), (2, None), (3, "12")]
+
+
+@on("delta")
 @pytest.mark.parametrize("name", ["bad.txt", "bad.txt.gz", "bad/"])
 def test_the_bad_lines_of_loaded_files_stay(set_aside, inbox, name):
     load = functools.partial(set_aside, name=name)
@@ -256,9 +293,35 @@ def test_runs_that_overlap_lose_no_bad_line(set_aside, tmp_path, monkeypatch, na
 
     for word in old:
         load(word)
-    pending, write = ["quick"], BadLinesFile._write
-    monkeypatch.setattr(BadLinesFile, "_write", lambda *args: (write(*args), pending and load(pending.pop())))
+    pending, write = ["quick"], aside._write
+    monkeypatch.setattr(aside, "_write", lambda *args: (write(*args), pending and load(pending.pop())))
     assert load("slow") == [*old, "quick", "slow"]
+
+
+@on("delta")
+@pytest.mark.parametrize("name", ["bad.txt", "bad/"])
+def test_runs_that_take_one_file_at_once_keep_its_bad_line_once(set_aside, inbox, monkeypatch, name):
+    (inbox / "1.csv").write_text("id,n\n1,1\nbroken\n")
+    pending, write = ["quick"], aside._write
+    monkeypatch.setattr(aside, "_write", lambda *a: (write(*a), pending and set_aside(pending.pop(), name)))
+    assert set_aside("slow", name) == ["broken"]
+
+
+@on("delta")
+def test_a_run_that_dies_after_the_index_loses_no_bad_line(set_aside, inbox, monkeypatch):
+    (inbox / "1.csv").write_text("id,n\n1,1\nbroken\n")
+    with monkeypatch.context() as patch, pytest.raises(WayangError):
+        patch.setattr(aside, "_write", None)
+        set_aside("day 1")
+    assert set_aside("day 1") == ["broken"]
+
+
+def test_an_index_of_bad_lines_of_version_1(tmp_path, make_plan):
+    (tmp_path / "bad.txt").write_text("broken\n")
+    (tmp_path / ".wayang-dde622e09cb0-inputs-1").write_text("0123456789abcdef0123 0\n")
+    (tmp_path / "a.csv").write_text("id,n\n1,1\nodd\n")
+    make_plan("local").read_csv(tmp_path / "a.csv", bad_lines=tmp_path / "bad.txt").collect()
+    assert (tmp_path / "bad.txt").read_text() == "broken\nodd\n"
 
 
 @on(*APPENDABLE)

@@ -120,8 +120,7 @@ class OpenRecords(OpenSource):
 
     def _has_no_rows(self, number: int) -> bool:
         """As far as is known without reading more."""
-        name = names.PartName.parse(self.files[number].file.key)
-        return name is not None and name.origin == names.PLACEHOLDER
+        return names.is_placeholder(self.files[number].file.key)
 
     def is_blank(self) -> bool:
         """Whether the files have no rows, and do not tell what columns they would have."""
@@ -193,7 +192,33 @@ class OpenRecords(OpenSource):
         schema = (self.type if columns is None else self.type.select(columns)).schema
         used = columns_of(*conditions)
         kept = [n for n in self._scanned if may_match(conditions, self.outside_ranges(n, used))]
+        if len(kept) > 1 and (intake := self.source._intake) is not None:
+            at_risk = [name for name in schema.names if self.source._keeps_stored_values(name)]
+            self._refuse_erasing(kept, at_risk, intake.earlier_columns)
         return self._scan_files(kept, schema, conditions)
+
+    def _names_in(self, number: int) -> Collection[str]:
+        """A file's own columns. Empty if they are not known."""
+        schema = self.schemas[number]
+        return () if schema is None else schema.names
+
+    def _refuse_erasing(self, numbers: Sequence[int], columns: Sequence[str], earlier: Sequence[str]) -> None:
+        """Alone, a file that lacks a column leaves its stored values. Beside others, its rows have NULL."""
+        if not columns:
+            return
+        found = self.files[0].file.store.each(self._names_in, numbers, self.env.cancellation)
+        files = {self.files[number].file.url: own for number, own in zip(numbers, found) if own}
+        for name in columns:
+            holder = next((url for url, own in files.items() if name in own), None)
+            was_seen = name in earlier
+            for url, own in files.items():
+                if holder and was_seen and name not in own:
+                    raise DataError(
+                        f'{url} lacks the column "{name}", which {holder} has. Loaded together, they would '
+                        "erase the values of its rows. Nothing was changed. Move one of them away for a run, "
+                        "or declare the column in column_types or record_type to write NULL."
+                    )
+                was_seen = was_seen or name in own
 
     def only(self, files: Sequence[DataFile]) -> OpenRecords:
         """The rows of just these files, in the types that all have given."""

@@ -175,16 +175,15 @@ class FileSource(ResumableSource):
 
     @property
     def earlier_columns(self) -> Sequence[str]:
-        """Those of the files that `only_new` has taken before, which are NULL in new ones that lack them.
+        """Those of the files that `only_new` has taken before, which are NULL in new ones that lack them."""
+        earlier = () if self._intake is None else self._intake.earlier_columns
+        return [name for name in earlier if not self._keeps_stored_values(name)]
 
-        A write with keys would erase stored values by such NULLs, so it gets only those that were declared.
-        """
-        if self._intake is None:
-            return ()
-        if self.format.omits_nulls or not self._intake.is_keyed:
-            return self._intake.earlier_columns
-        named = {*self.column_types, *self._named_columns()}
-        return [name for name in self._intake.earlier_columns if name in named]
+    def _keeps_stored_values(self, column: str) -> bool:
+        """Whether a file that lacks it gives no NULLs, which would erase values in a write with keys."""
+        if self._intake is None or not self._intake.is_keyed or self.format.omits_nulls:
+            return False
+        return column not in self.column_types and column not in self._named_columns()
 
     @property
     def is_read_once(self) -> bool:

@@ -208,12 +208,13 @@ def _timestamps(strings: pa.Array, target: pa.TimestampType, form: str | None) -
 def _formatted(strings: pa.Array, form: str, target: pa.DataType) -> pa.Array:
     if types.is_timestamp(target) and (forms := _DATE_AND_TIME.fullmatch(form)):
         gap = re.escape(form[forms.end(1)]).replace("\\ ", " +")
-        halves = pc.extract_regex(strings, rf"^(?P<date>.*?){gap}(?P<time>\d\d?:.*)$")
-        if halves.null_count > strings.null_count:
+        encoded = pc.dictionary_encode(strings)
+        halves = pc.extract_regex(encoded.dictionary, rf"^(?P<date>.*?){gap}(?P<time>\d\d?:.*)$")
+        if halves.null_count:
             raise ValueError("no time of day")
         dates, times = halves.flatten()
         spelled = _as_iso(dates, forms[1], "date"), _as_iso(times, forms[2], "time")
-        return parse(pc.binary_join_element_wise(*spelled, text(" ")), target)
+        return parse(pc.binary_join_element_wise(*spelled, text(" ")), target).take(encoded.indices)
     return parse(_as_iso(strings, form, "date" if types.is_date(target) else "both"), target)
 
 

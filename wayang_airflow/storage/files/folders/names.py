@@ -68,6 +68,10 @@ def fingerprint_of(key: str) -> str | None:
     return name.layout if (name := PartName.parse(key)) else None
 
 
+def is_placeholder(key: str) -> bool:
+    return (name := PartName.parse(key)) is not None and name.origin == PLACEHOLDER
+
+
 def is_hidden(relative: str) -> bool:
     """Whether a path within a folder is no data: `_SUCCESS` and `.x.crc`, but not `_id=1/a.csv`."""
     folder, _, name = relative.rpartition("/")

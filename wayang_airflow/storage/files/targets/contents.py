@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -15,7 +16,7 @@ from wayang_airflow.storage.files.folders.listing import data_files
 from wayang_airflow.storage.files.folders.names import PartName
 from wayang_airflow.storage.files.formats.base import Format
 from wayang_airflow.storage.files.targets.pieces import may_hold
-from wayang_airflow.storage.stores import Location, MissingFile
+from wayang_airflow.storage.stores import File, Location, MissingFile
 from wayang_airflow.storage.write.sinks import Standing
 from wayang_airflow.storage.write.target import SEAL
 from wayang_airflow.types.fitting import may_fit
@@ -38,20 +39,30 @@ def look_into(folder: Location, target: str) -> log.View:
 
 
 def stated_schema(view: log.View, folder: Location, format: Format) -> pa.Schema | None:
-    """Of the folder's newest file that has rows. A file of ours has its time in its name."""
+    """Each column in the type of the newest file that gives it one. One file stands for all of its layout."""
     files = [
         file
         for file in data_files(view, folder.prefix).values()
-        if format_suffix(file.key) in format.suffixes
-        and not ((own := PartName.parse(file.key)) and own.origin == names.PLACEHOLDER)
+        if file.size and format_suffix(file.key) in format.suffixes and not names.is_placeholder(file.key)
     ]
-    newest = max(
-        files, key=lambda f: part.identity.order if (part := PartName.parse(f.key)) else "", default=None
-    )
+    newest: dict[str | None, File] = {}
+    for file in sorted(files, key=_attempt_order, reverse=True):
+        newest.setdefault(names.fingerprint_of(file.key), file)
     try:
-        return format.stated_schema(newest) if newest and newest.size else None
-    except MissingFile:  # another writer has just replaced it
+        schemas = [
+            each for each in folder.store.each(format.stated_schema, newest.values()) if each is not None
+        ]
+    except MissingFile:  # another writer has just replaced one
         return stated_schema(log.look(folder.store, folder.prefix), folder, format)
+    fields: dict[str, pa.Field] = {}
+    for field in itertools.chain.from_iterable(schemas):
+        if field.name not in fields or pa.types.is_null(fields[field.name].type):
+            fields[field.name] = field
+    return pa.schema(fields.values()) if schemas else None
+
+
+def _attempt_order(file: File) -> str:
+    return part.identity.order if (part := PartName.parse(file.key)) else ""
 
 
 def beside(schema: pa.Schema, stated: pa.Schema | None) -> pa.Schema:

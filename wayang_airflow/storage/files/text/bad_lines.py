@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.core.errors import DataError, PlanError
 from wayang_airflow.storage.files.folders import names
-from wayang_airflow.storage.files.text.bad_lines_file import BadLinesFile
+from wayang_airflow.storage.files.text.set_aside import FilePerInput, OneFile, SetAside, file_name
 from wayang_airflow.storage.stores import Location, locate, parse_url
 
 if TYPE_CHECKING:
@@ -55,13 +55,11 @@ class BadLines:
         conn_id = source.conn_id if same_store and not parsed.conn_id else None
         location = locate(url, env, conn_id)
         _refuse_input(location, source, files, env)
-        if url.endswith("/") or location.is_real_folder():
-            location /= _name_in_folder(env)
-        self._file = env.job_resources.get(("bad lines", location.url), lambda: BadLinesFile(location, env))
-        self._file.only_grows |= source.is_read_once
+        is_folder = url.endswith("/") or location.is_real_folder()
+        self._aside = _set_aside(location, is_folder, source.is_read_once, env)
 
     def add(self, lines: Sequence[BadLine]) -> None:
-        self._file.add(lines)
+        self._aside.add(lines)
         self._count, self._first = self._count + len(lines), self._first or lines[0]
         if (most := self._source.max_bad_lines) is not None and self._count > most:
             raise DataError(
@@ -80,7 +78,7 @@ class BadLines:
                 "To go on with no rows, allow as many with max_bad_lines."
             ).about(self._first.culprit)
         self._env.warn(
-            f"{self._count:,} bad line(s) of {target} are set aside in {self._file.location.url}. "
+            f"{self._count:,} bad line(s) of {target} are set aside in {self._aside.location.url}. "
             f"The first is {self._first}",
             self._first.culprit,
         )
@@ -97,9 +95,14 @@ def _refuse_input(
         raise PlanError(f"bad_lines={location.url} lies among the files that are read. Put it elsewhere.")
 
 
-def _name_in_folder(env: JobEnvironment) -> str:
-    """Each run has a file of its own, which its reruns replace."""
-    key = env.run_key
-    return (
-        "bad-lines.txt" if key is None else f"bad-lines-{hashlib.sha256(key.encode()).hexdigest()[:20]}.txt"
-    )
+def _set_aside(location: Location, is_folder: bool, is_read_once: bool, env: JobEnvironment) -> SetAside:
+    """The job's sources share it."""
+    if is_folder and is_read_once:
+        return env.job_resources.get(
+            ("bad lines by input", location.url), lambda: FilePerInput(location, env)
+        )
+    if is_folder:  # each run has a file of its own, which its reruns replace
+        location /= file_name(env.run_key and hashlib.sha256(env.run_key.encode()).hexdigest()[:20])
+    file = env.job_resources.get(("bad lines", location.url), lambda: OneFile(location, env))
+    file.only_grows |= is_read_once
+    return file

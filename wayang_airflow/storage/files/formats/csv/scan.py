@@ -117,6 +117,9 @@ class OpenCsv(OpenInferred):
             is_escaped=FORMULAS_NOTE.encode() in notes,
         )
 
+    def _names_in(self, number: int) -> Collection[str]:
+        return self._file(number).names
+
     def _zoned(self, names: Sequence[str]) -> dict[str, bool]:
         if form := self.options.timestamp_format:
             return dict.fromkeys(names, "%z" in form)
@@ -150,7 +153,9 @@ class OpenCsv(OpenInferred):
 
     def _can_guess(self) -> bool:
         has_no_doubt = not self._empty_rows.total() or self.options.keep_empty_rows is not None
-        return has_no_doubt and len(self._types.delimiters) < 2
+        # Later rows are likely to tell whether the day or the month comes first.
+        has_open_dates = any(column.has_ambiguous_dates for column in self.columns.profiles.values())
+        return has_no_doubt and not has_open_dates and len(self._types.delimiters) < 2
 
     @property
     def _types(self) -> ColumnTypes:
