@@ -18,7 +18,7 @@ from unittest import mock
 from tests.translate import generator
 from tests.translate.comparing import elements_of, ran_in_engine, spelled
 from wayang_airflow import Configuration, PlanBuilder, WayangContext, WayangError
-from wayang_airflow.expressions.values import Unsupported
+from wayang_airflow.expressions.values import BOOLEAN, INT64, Unsupported
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.operators import Count
 from wayang_airflow.plan.translation import Translation
@@ -85,11 +85,11 @@ def _compare(translated, rows, load, tally):
 
 
 def _run(translations, load):
-    values, types = [terms.make("col", terms.INT, value="n")], [Scalar(terms.INT)]
+    values, types = [terms.make("col", INT64, value="n")], [Scalar(INT64)]
     for translation in translations:
         is_odd = terms.test("is_true", translation.guard or terms.FALSE)
         values += [is_odd, *(terms.mask(value, terms.negate(is_odd)) for value in translation.values)]
-        types.append(tuple_of(Scalar(terms.BOOL), translation.type))
+        types.append(tuple_of(Scalar(BOOLEAN), translation.type))
     plan, quanta = load()
     with mock.patch.object(
         operators, "translate_map", return_value=Translation(tuple_of(*types), tuple(values))

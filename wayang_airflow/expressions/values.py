@@ -28,7 +28,6 @@ NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9}
 #: Wide enough that no sum or product of two columns is ever rounded.
 EXACT = Context(prec=400)
 EPOCH = dt.datetime(1970, 1, 1)
-UTC = dt.UTC
 MICROSECOND = dt.timedelta(microseconds=1)
 #: No position in a text or a list is further from its ends.
 LONGEST = 2**30
@@ -148,7 +147,7 @@ def literal(value: Any) -> Lit:
             offset = value.utcoffset()
             if offset is None:
                 return Lit(plain, TIMESTAMP)
-            return Lit((plain - offset).replace(tzinfo=UTC), INSTANT)
+            return Lit((plain - offset).replace(tzinfo=dt.UTC), INSTANT)
         case dt.date():
             return Lit(dt.date(value.year, value.month, value.day), DATE)
         case dt.time(tzinfo=None):
@@ -253,4 +252,4 @@ def _fitted_moment(value: Any, target: pa.DataType) -> Any:
     nanoseconds = (moment - EPOCH) // MICROSECOND * 1000
     if nanoseconds % NANOSECONDS[target.unit] or abs(nanoseconds // NANOSECONDS[target.unit]) >= 2**63:
         return None
-    return moment.replace(tzinfo=UTC) if target.tz else moment
+    return moment.replace(tzinfo=dt.UTC) if target.tz else moment

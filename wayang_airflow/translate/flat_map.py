@@ -5,6 +5,7 @@ from __future__ import annotations
 import pyarrow as pa
 
 from wayang_airflow.expressions.nodes import postorder
+from wayang_airflow.expressions.values import INT64
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.translation import Explosion, Term, Translation
 from wayang_airflow.translate import terms
@@ -36,13 +37,13 @@ def _as_one(t: Interpreter, found: list[ConditionalItem]) -> ConditionalItem:
         raise Refusal("a function that gives nothing")
     if any(entry.loop for entry in found):
         return found[0] if len(found) == 1 else lists.entry_of(t, lists.as_term(found))
-    position = t.variable(terms.INT)
+    position = t.variable(INT64)
     spots = [terms.equal(position, index) for index in range(len(found))]
     is_there = terms.either(*(terms.both(spot, entry.condition) for spot, entry in zip(spots, found)))
     return ConditionalItem(
         merge_all([(spot, entry.value) for spot, entry in zip(spots, found)]),
         terms.TRUE if all(entry.condition is terms.TRUE for entry in found) else is_there,
-        ListLoop(terms.lit(tuple(range(len(found))), pa.list_(terms.INT)), position),
+        ListLoop(terms.lit(tuple(range(len(found))), pa.list_(INT64)), position),
     )
 
 

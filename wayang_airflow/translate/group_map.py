@@ -8,6 +8,7 @@ from pyarrow import types
 
 from wayang_airflow.expressions.functions.registry import FUNCTIONS
 from wayang_airflow.expressions.nodes import Col, columns_of, postorder
+from wayang_airflow.expressions.values import INT64
 from wayang_airflow.plan.functions import ColumnKey, Key, Udf
 from wayang_airflow.plan.translation import Term, Translation
 from wayang_airflow.translate import terms
@@ -50,7 +51,7 @@ def _same_in_a_group(key: Key, type: ElementType) -> set[Term]:
     else:
         found = list(key.translation.values)
     # An integer column is widened before it is used.
-    found += [term.args[0] for term in found if term.function == "cast" and term.type == terms.INT]
+    found += [term.args[0] for term in found if term.function == "cast" and term.type == INT64]
     return {term for term in found if term.function != "lit" and _is_exact(term)}
 
 

@@ -15,6 +15,7 @@ from pyarrow import types
 
 from wayang_airflow.core.origin import short_place
 from wayang_airflow.expressions.nodes import Expr
+from wayang_airflow.expressions.values import BOOLEAN, INT64
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import Udf, is_extended
 from wayang_airflow.plan.operators import Operator
@@ -135,7 +136,7 @@ def translate_filter(udf: Udf, type: ElementType) -> Translation:
     t, result = _read(udf, type)
     holds = comparisons.truth(t, result)
     return Translation(
-        Scalar(terms.BOOL), (holds,), t.final_guard, pruning_condition=pruning.condition(holds, t.odd)
+        Scalar(BOOLEAN), (holds,), t.final_guard, pruning_condition=pruning.condition(holds, t.odd)
     )
 
 
@@ -162,9 +163,9 @@ def translate_join_key(udf: Udf, type: ElementType) -> Translation:
     key_type, values = _key(t, result)
     copied = _copied(t, key_type, values)
     for index, value in enumerate(values):
-        if value.type == terms.INT:
+        if value.type == INT64:
             t.guard(terms.both(terms.negate(terms.is_none(value)), terms.equal(value, terms.INT_MIN)))
-            values[index] = terms.make("coalesce", terms.INT, value, terms.INT_MIN)
+            values[index] = terms.make("coalesce", INT64, value, terms.INT_MIN)
     return Translation(key_type, tuple(values), t.final_guard, copied=copied)
 
 

@@ -15,17 +15,23 @@ from pyarrow import types
 from wayang_airflow.expressions.functions.nested import BINDERS
 from wayang_airflow.expressions.functions.registry import FUNCTIONS
 from wayang_airflow.expressions.nodes import node_of, postorder
+from wayang_airflow.expressions.values import (
+    BOOLEAN,
+    DATE,
+    DURATION,
+    FLOAT64,
+    INSTANT,
+    INT64,
+    MICROSECOND,
+    STRING,
+    TIMESTAMP,
+)
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate.refusal import Refusal
 
-BOOL, INT, FLOAT, TEXT, DATE = pa.bool_(), pa.int64(), pa.float64(), pa.string(), pa.date32()
-NAIVE, INSTANT = pa.timestamp("us"), pa.timestamp("us", "UTC")
-#: A timedelta, computed as whole microseconds. It never becomes a column.
-SPAN = pa.duration("us")
 INT_MIN, INT_MAX = -(2**63), 2**63 - 1
-MICROSECOND = datetime.timedelta(microseconds=1)
 
-_SIMPLE_TYPES = {bool: BOOL, float: FLOAT, datetime.date: DATE}
+_SIMPLE_TYPES = {bool: BOOLEAN, float: FLOAT64, datetime.date: DATE}
 _made: weakref.WeakValueDictionary[Any, Term] = weakref.WeakValueDictionary()
 
 
@@ -57,9 +63,9 @@ def literal_type(value: Any) -> pa.DataType | None:
     """The type of a column that holds exactly this constant."""
     cls = type(value)
     if cls is int:
-        return INT if INT_MIN <= value <= INT_MAX else None
+        return INT64 if INT_MIN <= value <= INT_MAX else None
     if cls is str:
-        return TEXT if value.isascii() or not any("\ud800" <= c <= "\udfff" for c in value) else None
+        return STRING if value.isascii() or not any("\ud800" <= c <= "\udfff" for c in value) else None
     if cls is Decimal:
         sign, digits, exponent = value.as_tuple()
         if not isinstance(exponent, int) or exponent > 0 or (sign and not value):
@@ -68,9 +74,9 @@ def literal_type(value: Any) -> pa.DataType | None:
         return pa.decimal128(precision, -exponent) if precision <= 38 else None
     if cls is datetime.datetime and not value.fold:
         is_utc = value.tzinfo is datetime.UTC or getattr(value.tzinfo, "key", None) == "UTC"
-        return NAIVE if value.tzinfo is None else INSTANT if is_utc else None
+        return TIMESTAMP if value.tzinfo is None else INSTANT if is_utc else None
     if cls is datetime.timedelta:
-        return SPAN if abs(value // MICROSECOND) < 2**62 else None
+        return DURATION if abs(value // MICROSECOND) < 2**62 else None
     return _SIMPLE_TYPES.get(cls)
 
 
@@ -89,11 +95,11 @@ TRUE, FALSE = lit(True), lit(False)
 
 
 def integer(op: str, *operands: Any, low: int, high: int) -> Term:
-    return make(op, INT, *operands, low=max(low, INT_MIN), high=min(high, INT_MAX))
+    return make(op, INT64, *operands, low=max(low, INT_MIN), high=min(high, INT_MAX))
 
 
 def test(op: str, *operands: Any) -> Term:
-    return make(op, BOOL, *operands)
+    return make(op, BOOLEAN, *operands)
 
 
 def cast(term: Term, arrow: pa.DataType) -> Term:
@@ -172,7 +178,7 @@ def choose(condition: Term, then: Any, otherwise: Any) -> Term:
         return then
     if condition is FALSE:
         return otherwise
-    if then.type == BOOL and not then.nullable and not otherwise.nullable:
+    if then.type == BOOLEAN and not then.nullable and not otherwise.nullable:
         if then is TRUE or then is condition:
             return either(condition, otherwise)
         if otherwise is FALSE or otherwise is condition:
@@ -195,7 +201,7 @@ def less(left: Any, right: Any, or_equal: bool = False) -> Term:
     left, right = lit(left), lit(right)
     if left.function == right.function == "lit" and None not in (left.value, right.value):
         return lit(left.value <= right.value if or_equal else left.value < right.value)
-    if left.type == INT:
+    if left.type == INT64:
         if left.high < right.low + or_equal:
             return TRUE
         if left.low >= right.high + or_equal:
@@ -209,14 +215,14 @@ def equal(left: Any, right: Any) -> Term:
     left, right = lit(left), lit(right)
     if left.function == right.function == "lit":
         return lit(left.value == right.value)
-    if left.type == INT and (left.high < right.low or right.high < left.low):
+    if left.type == INT64 and (left.high < right.low or right.high < left.low):
         return FALSE
     # In SQL, NaN equals itself.
     return both(test("eq", left, right), TRUE if is_nan(right) is FALSE else negate(is_nan(left)))
 
 
 def is_nan(term: Term) -> Term:
-    if term.type != FLOAT or (term.function == "cast" and not types.is_floating(term.args[0].type)):
+    if term.type != FLOAT64 or (term.function == "cast" and not types.is_floating(term.args[0].type)):
         return FALSE
     if term.function == "lit":
         return lit(term.value is not None and math.isnan(term.value))
@@ -258,11 +264,11 @@ def rebuilt(term: Term, args: Sequence[Term]) -> Term:
 
 def size(sequence: Term) -> Term:
     """The length of a text or a list."""
-    return integer("len_chars" if sequence.type == TEXT else "list_len", sequence, low=0, high=2**31 - 1)
+    return integer("len_chars" if sequence.type == STRING else "list_len", sequence, low=0, high=2**31 - 1)
 
 
 def text(op: str, *operands: Any) -> Term:
-    return make(op, TEXT, *operands)
+    return make(op, STRING, *operands)
 
 
 def concat(*pieces: Any) -> Term:

@@ -18,6 +18,16 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import types
 
+from wayang_airflow.expressions.values import (
+    BOOLEAN,
+    DATE,
+    DURATION,
+    FLOAT64,
+    INSTANT,
+    INT64,
+    STRING,
+    TIMESTAMP,
+)
 from wayang_airflow.plan.python_calls import PythonCall
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
@@ -36,14 +46,14 @@ _MOST_ALTERNATIVES = 64
 #: Tells which of two events in the reading of a function came first.
 tick = itertools.count(1).__next__
 _TERM_KINDS = {
-    terms.BOOL: "bool",
-    terms.INT: "int",
-    terms.FLOAT: "float",
-    terms.TEXT: "str",
-    terms.DATE: "date",
-    terms.NAIVE: "datetime",
-    terms.INSTANT: "instant",
-    terms.SPAN: "timedelta",
+    BOOLEAN: "bool",
+    INT64: "int",
+    FLOAT64: "float",
+    STRING: "str",
+    DATE: "date",
+    TIMESTAMP: "datetime",
+    INSTANT: "instant",
+    DURATION: "timedelta",
 }
 _CONSTANT_KINDS: dict[type, str] = {
     type(None): "None",

@@ -21,7 +21,6 @@ from wayang_airflow.expressions.values import (
     MICROSECOND,
     MOMENTS,
     TIMESTAMP,
-    UTC,
     kind,
     kind_of,
     literal,
@@ -54,7 +53,7 @@ def _zone(name: str) -> dt.tzinfo:
 
 
 def _from_local(clock: dt.datetime, zone: str) -> dt.datetime:
-    return max(clock.replace(tzinfo=_zone(zone), fold=fold).astimezone(UTC) for fold in (0, 1))
+    return max(clock.replace(tzinfo=_zone(zone), fold=fold).astimezone(dt.UTC) for fold in (0, 1))
 
 
 def _in_utc(site: Site) -> Site:

@@ -18,7 +18,6 @@ from wayang_airflow.expressions.values import (
     MICROSECOND,
     NANOSECONDS,
     TEXT_FORMS,
-    UTC,
     kind_of,
     parse_moment,
     to_float32,
@@ -99,13 +98,13 @@ def _to_timestamp(source: pa.DataType, target: pa.DataType, value: Any) -> dt.da
         return None
     if not isinstance(moment, dt.datetime):
         moment = dt.datetime(moment.year, moment.month, moment.day)
-    clock = moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    clock = moment.astimezone(dt.UTC).replace(tzinfo=None) if moment.tzinfo else moment
     if target.unit != "ns":
         step = NANOSECONDS[target.unit] // 1000
         clock = dt.datetime(*clock.timetuple()[:6]).replace(microsecond=clock.microsecond // step * step)
     elif type(clock) is dt.datetime and abs((clock - EPOCH) // MICROSECOND) * 1000 >= 2**63:
         return None
-    return clock.replace(tzinfo=UTC) if target.tz else clock
+    return clock.replace(tzinfo=dt.UTC) if target.tz else clock
 
 
 def _to_time(source: pa.DataType, target: pa.DataType, value: dt.time) -> dt.time:

@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from wayang_airflow.expressions.values import UTC, integer_range
+from wayang_airflow.expressions.values import integer_range
 
 _NAN, _NULL = (1,), (2,)
 
@@ -32,7 +32,7 @@ def order_key(value: Any) -> tuple[Any, ...]:
         return (0, tuple(map(order_key, value.values() if isinstance(value, dict) else value)))
     if isinstance(value, dt.datetime) and value.tzinfo:
         # Python compares two times of one zone by their clocks.
-        return (0, value.astimezone(UTC))
+        return (0, value.astimezone(dt.UTC))
     return (0, value) if value == value else _NAN
 
 

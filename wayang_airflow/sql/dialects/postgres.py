@@ -6,6 +6,7 @@ arithmetic gives infinity or rounds to zero, so extreme doubles take a subquery 
 
 from __future__ import annotations
 
+import datetime as dt
 import math
 import re
 from collections.abc import Callable, Mapping
@@ -20,7 +21,6 @@ from wayang_airflow.expressions.nodes import Expr, Lit
 from wayang_airflow.expressions.values import (
     FLOAT64,
     NUMBERS,
-    UTC,
     Unsupported,
     integer_range,
     kind,
@@ -353,7 +353,7 @@ class PostgresDialect(Dialect):
         if kind == "binary":
             return f"decode('{value.hex()}', 'hex')"
         if kind == "instant" and value.tzinfo is None:
-            value = value.replace(tzinfo=UTC)
+            value = value.replace(tzinfo=dt.UTC)
         return super().literal(value, arrow)
 
     def fail(self, message: str, type: str) -> str:

@@ -17,7 +17,6 @@ from wayang_airflow.expressions.values import (
     EPOCH,
     EXACT,
     FLOAT64,
-    UTC,
     Mismatch,
     Unsupported,
     kind,
@@ -157,7 +156,7 @@ def _constant(value: Node) -> Expr:
             return Lit(EPOCH.date() + dt.timedelta(days=raw), type)
         case "timestamp" | "instant" if type.unit == "us" or raw % 1000 == 0:
             moment = EPOCH + dt.timedelta(microseconds=raw if type.unit == "us" else raw // 1000)
-            return Lit(moment.replace(tzinfo=UTC) if type.tz else moment, type)
+            return Lit(moment.replace(tzinfo=dt.UTC) if type.tz else moment, type)
         case "duration":
             span = Lit(dt.timedelta(days=raw["days"], microseconds=raw["micros"]), type)
             return Call("interval", (literal(raw["months"]), span), type) if raw["months"] else span

@@ -9,6 +9,7 @@ from pyarrow import types
 
 from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit
 from wayang_airflow.expressions.origins import origin_of
+from wayang_airflow.expressions.values import BOOLEAN
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 
@@ -41,7 +42,7 @@ def _weakened(term: Term, depth: int = 0) -> Expr | None:
     """A bound condition that holds wherever the term does. None stands for one that always holds."""
     if term.function == "not":
         inner = _exact(term.args[0])
-        return inner and Call("not", (inner,), terms.BOOL)
+        return inner and Call("not", (inner,), BOOLEAN)
     if term.function not in ("and", "or"):
         return _exact(term)
     if depth == _DEEPEST or (term.function == "or" and len(term.args) > _MOST_PARTS):
@@ -57,7 +58,7 @@ def _weakened(term: Term, depth: int = 0) -> Expr | None:
 
 def _exact(term: Term) -> Expr | None:
     if term.function == "col":
-        return Call("eq", (Col(term.value, term.type), Lit(True, terms.BOOL)), terms.BOOL)
+        return Call("eq", (Col(term.value, term.type), Lit(True, BOOLEAN)), BOOLEAN)
     if term.function not in ("is_null", "in_list", "starts_with", *_MIRRORED):
         return None
     function, (subject, *others) = term.function, term.args
@@ -70,7 +71,7 @@ def _exact(term: Term) -> Expr | None:
     if len(values) > _MOST_CHOICES or any(value != value for value in values):
         return None
     function = "is_in" if function == "in_list" else function
-    return Call(function, (column, *(Lit(value, subject.type) for value in values)), terms.BOOL)
+    return Call(function, (column, *(Lit(value, subject.type) for value in values)), BOOLEAN)
 
 
 def _column(term: Term) -> Expr | None:
@@ -81,4 +82,4 @@ def _column(term: Term) -> Expr | None:
 
 
 def _joined(function: str, parts: Sequence[Expr]) -> Expr:
-    return reduce(lambda a, b: Call(function, (a, b), terms.BOOL), parts)
+    return reduce(lambda a, b: Call(function, (a, b), BOOLEAN), parts)

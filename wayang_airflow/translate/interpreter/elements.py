@@ -11,6 +11,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from wayang_airflow.expressions.nodes import postorder
+from wayang_airflow.expressions.values import DURATION, FLOAT64, INSTANT, INT64
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.interpreter import mixed_types
@@ -59,9 +60,9 @@ def column(name: str, arrow: pa.DataType) -> Term:
 def widened(arrow: pa.DataType) -> pa.DataType:
     """The type that the same values have when they come from Python."""
     if types.is_integer(arrow) and arrow != pa.uint64():
-        return terms.INT
+        return INT64
     if types.is_floating(arrow):
-        return terms.FLOAT
+        return FLOAT64
     if types.is_timestamp(arrow) and arrow.unit != "ns":
         return pa.timestamp("us", arrow.tz)
     return pa.list_(widened(arrow.value_type)) if types.is_list(arrow) else arrow
@@ -72,7 +73,7 @@ def settled(t: Trace, term: Term) -> Any:
     if term.function == "lit" and not types.is_list(term.type):
         return term.value
     if term.type == pa.uint64():
-        signed = terms.make("try_cast", terms.INT, term, nullable=term.nullable, low=0)
+        signed = terms.make("try_cast", INT64, term, nullable=term.nullable, low=0)
         t.guard(terms.both(terms.negate(terms.is_none(term)), terms.failed(signed)))
         return signed
     return term
@@ -104,9 +105,9 @@ def columns(t: Trace, value: Any, use: Use = None) -> tuple[ElementType, list[Te
     if not isinstance(value, Term) and terms.literal_type(value) is None:
         raise Refusal(f"a result that is a {kind_of(value)}")
     term = terms.lit(value)
-    if term.type == terms.SPAN:
+    if term.type == DURATION:
         raise Refusal("a result that is a timedelta")
-    if term.type == terms.INSTANT and any(map(_has_another_utc, postorder(term))):
+    if term.type == INSTANT and any(map(_has_another_utc, postorder(term))):
         raise Refusal("a result in a time zone other than datetime.timezone.utc")
     return Scalar(term.type), [term]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from decimal import Decimal
 from typing import Any
 
+from wayang_airflow.expressions.values import FLOAT64
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.library import floats
@@ -29,7 +30,7 @@ def in_one_type(t: Trace, value: Mixed, is_key: bool) -> Any:
 
 def _equal_to(number: Any, column: Term) -> Any:
     """The constant in the column's type. None if that has no such number."""
-    if column.type == terms.FLOAT:
+    if column.type == FLOAT64:
         return float(number) if type(number) is int and abs(number) <= floats.EXACT else None
     if type(number) not in (int, Decimal) or terms.literal_type(number) is None:
         return None

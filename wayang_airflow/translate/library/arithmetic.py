@@ -6,6 +6,7 @@ import operator
 from types import UnionType
 from typing import Any
 
+from wayang_airflow.expressions.values import INT64
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.library import (
@@ -160,7 +161,7 @@ def _numbers(t: Trace, op: str, left: Any, right: Any) -> Term:
         return floats.divide_integers(t, a, b)
     if op == "pow":
         return integers.power(t, a, b)
-    return terms.make(_BITS[op], terms.INT, a, b) if op in _BITS else integers.shift(t, op, a, b)
+    return terms.make(_BITS[op], INT64, a, b) if op in _BITS else integers.shift(t, op, a, b)
 
 
 def _floats(t: Trace, op: str, left: Term, right: Term) -> Term:

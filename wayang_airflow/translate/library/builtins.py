@@ -11,6 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from wayang_airflow.expressions.values import INT64
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.library import (
@@ -173,8 +174,8 @@ def _range(t: Trace, first: Any, stop: Any = _ABSENT, stride: Any = _ABSENT, /) 
         return iterating.stepped_range(t, first, stop, stride)
     start, end = (integers.whole(t, value) for value in ((0, first) if stop is _ABSENT else (first, stop)))
     count = integers.greatest(integers.sub(t, end, start), 0)
-    steps = make("range", pa.list_(terms.INT), t.within(count, less(count, _LONGEST_RANGE)))
-    step = t.variable(terms.INT, low=0, high=_LONGEST_RANGE)
+    steps = make("range", pa.list_(INT64), t.within(count, less(count, _LONGEST_RANGE)))
+    step = t.variable(INT64, low=0, high=_LONGEST_RANGE)
     entry = ConditionalItem(step, TRUE, ListLoop(steps, step))
     return Items(visit(t, [entry], lambda offset: [ConditionalItem(integers.add(t, start, offset))]), "range")
 

@@ -8,10 +8,11 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from wayang_airflow.expressions.values import DATE, INSTANT
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate.library import integers, subclasses, times
 from wayang_airflow.translate.refusal import Refusal
-from wayang_airflow.translate.terms import DATE, INSTANT, both, choose, either, equal, lit, make, negate
+from wayang_airflow.translate.terms import both, choose, either, equal, lit, make, negate
 from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import MOMENTS, Struct, kind_of, merge_all, tuple_of
 

@@ -10,6 +10,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
+from wayang_airflow.expressions.values import BOOLEAN, INT64
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.library import decimals, floats, integers, lists
@@ -295,7 +296,7 @@ def _in_utc(moment: Any) -> Any:
 
 
 def _counted(value: Any) -> Any:
-    return terms.choose(value, 1, 0) if isinstance(value, Term) and value.type == terms.BOOL else value
+    return terms.choose(value, 1, 0) if isinstance(value, Term) and value.type == BOOLEAN else value
 
 
 def _compare_across(t: Trace, op: str, left: Any, right: Any) -> Term:
@@ -317,7 +318,7 @@ def _compare_across(t: Trace, op: str, left: Any, right: Any) -> Term:
 
 def _against_constant(op: str, term: Term, number: Any, is_left: bool) -> Term:
     """An int or a decimal against any number, exactly: the constant moves to the nearest step."""
-    is_decimal = term.type != terms.INT
+    is_decimal = term.type != INT64
     if isinstance(number, float) and not math.isfinite(number):
         if is_decimal and math.isnan(number) and op != "eq":
             raise Raises

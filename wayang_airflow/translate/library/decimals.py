@@ -9,13 +9,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from wayang_airflow.expressions.values import FLOAT64, INT64
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate.library import integers
 from wayang_airflow.translate.refusal import Refusal
 from wayang_airflow.translate.terms import (
     FALSE,
-    FLOAT,
-    INT,
     TRUE,
     both,
     cast,
@@ -128,13 +127,13 @@ def to_float(t: Trace, value: Term) -> Term:
     """Engines divide the digits by a power of ten, which rounds as Python does while both are exact."""
     if value.type.precision > 15:
         value = narrowed(t, value, 15, value.type.scale)
-    return make("cast", FLOAT, value)
+    return make("cast", FLOAT64, value)
 
 
 def _units(t: Trace, value: Term) -> Term:
     """The digits, with no point."""
     value = narrowed(t, value, _FAST_DIGITS, value.type.scale)
-    return make("decimal_units", INT, value, low=-(10**_FAST_DIGITS), high=10**_FAST_DIGITS)
+    return make("decimal_units", INT64, value, low=-(10**_FAST_DIGITS), high=10**_FAST_DIGITS)
 
 
 def rounded_units(t: Trace, value: Term, scale: int, rounding: str) -> Term:

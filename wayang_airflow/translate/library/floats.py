@@ -9,12 +9,12 @@ from typing import Any
 from pyarrow import types
 
 from wayang_airflow.expressions.nodes import postorder
+from wayang_airflow.expressions.values import FLOAT64
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate.library import decimals, integers
 from wayang_airflow.translate.refusal import Refusal
 from wayang_airflow.translate.terms import (
     FALSE,
-    FLOAT,
     TRUE,
     both,
     choose,
@@ -53,11 +53,11 @@ def real(t: Trace, value: Any) -> Term:
         return lit(float(number))
     if kind == "decimal":
         return decimals.to_float(t, value)
-    return value if kind == "float" else make("cast", FLOAT, integers.whole(t, value))
+    return value if kind == "float" else make("cast", FLOAT64, integers.whole(t, value))
 
 
 def op(name: str, *operands: Any) -> Term:
-    return make(name, FLOAT, *operands)
+    return make(name, FLOAT64, *operands)
 
 
 def is_finite(value: Term) -> Term:
@@ -80,7 +80,7 @@ def approximate(t: Trace, name: str, *operands: Any) -> Term:
 
 
 def is_approximate(t: Trace, value: Any) -> bool:
-    if not t.approximations or not isinstance(value, Term) or value.type != FLOAT:
+    if not t.approximations or not isinstance(value, Term) or value.type != FLOAT64:
         return False
     return not t.approximations.isdisjoint(postorder(value))
 
@@ -101,7 +101,7 @@ def _magnitude(t: Trace, value: Term) -> Term:
     """What its error is a share of. However small `log(x) - 3` is, it has the error of the logarithm."""
     sizes: dict[Term, Term] = {}
     for term in postorder(value):
-        if term.type != FLOAT or (term not in t.approximations and sizes.keys().isdisjoint(term.args)):
+        if term.type != FLOAT64 or (term not in t.approximations and sizes.keys().isdisjoint(term.args)):
             continue
         if term.function in ("add", "sub", "mul"):
             operands = (sizes.get(arg) or op("abs", arg) for arg in term.args)
@@ -176,8 +176,10 @@ def _overflows(root: Term) -> Term:
         operands = [bounds.get(arg, math.inf) for arg in term.args]
         if term.function == "col" and types.is_floating(term.type):
             bounds[term] = _TAME
-            inputs.append(less(_TAME, op("abs", term if term.type == FLOAT else make("cast", FLOAT, term))))
-        elif term.type != FLOAT:
+            inputs.append(
+                less(_TAME, op("abs", term if term.type == FLOAT64 else make("cast", FLOAT64, term)))
+            )
+        elif term.type != FLOAT64:
             continue
         elif term.function == "lit" and term.value is not None:
             bounds[term] = abs(term.value)

@@ -6,6 +6,7 @@ import re
 import string
 from typing import Any
 
+from wayang_airflow.expressions.values import FLOAT64
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.library import decimals, floats, integers, text, time_formats
@@ -119,7 +120,7 @@ def _whole_part(number: Term, has_commas: bool) -> Term:
 
 
 def _fixed_point(t: Trace, value: Term, digits: int, sign: str, has_commas: bool) -> tuple[Term, Term]:
-    if value.type == terms.FLOAT:
+    if value.type == FLOAT64:
         whole, is_possible = floats.scaled(t, value, digits)
         t.guard(negate(is_possible))
         units, is_negative = floats.to_integer(t, whole, "rint"), floats.is_negative(value)

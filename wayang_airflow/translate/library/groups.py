@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from wayang_airflow.expressions.values import INT64
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.library import floats, integers, lists
@@ -25,8 +26,8 @@ from wayang_airflow.translate.values import (
 )
 
 #: Stands for the rows of one group. No leaf has this name, since a path in a name is never empty.
-ROWS = make("col", pa.list_(terms.INT), value="\x1frows")
-ROW = make("variable", terms.INT, value="row")
+ROWS = make("col", pa.list_(INT64), value="\x1frows")
+ROW = make("variable", INT64, value="row")
 _ORDERED = ("int", "float", "decimal", "str", *MOMENTS)
 # Python's default context keeps 28 digits, and a group has under 2**31 rows.
 _SUM_DIGITS, _ITEM_DIGITS = 28, 18

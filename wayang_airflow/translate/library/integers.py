@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+from wayang_airflow.expressions.values import BOOLEAN, STRING
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.refusal import Refusal
@@ -31,7 +32,7 @@ def whole(t: Trace, value: Any) -> Term:
     if kind_of(t.present(value)) not in ("int", "bool"):
         raise Refusal(f"a {kind_of(value)} where an int is needed")
     term = lit(value)
-    return choose(term, 1, 0) if term.type == terms.BOOL else term
+    return choose(term, 1, 0) if term.type == BOOLEAN else term
 
 
 def add(t: Trace, left: Any, right: Any) -> Term:
@@ -123,4 +124,4 @@ def shift(t: Trace, op: str, value: Term, bits: Term) -> Term:
 
 
 def digits(value: Term) -> Term:
-    return terms.make("int_text", terms.TEXT, value)
+    return terms.make("int_text", STRING, value)

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from wayang_airflow.expressions.nodes import columns_of
+from wayang_airflow.expressions.values import FLOAT64
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.json_layout import FLOAT, INTEGER, JsonLayout
@@ -97,7 +98,7 @@ def _reader(cls: type, written: Term) -> tuple[Term, Callable[[], Any]]:
         return is_int, lambda: terms.integer("text_int", mask(written, is_int), low=-(10**18), high=10**18)
     if cls is float:  # DuckDB may write the integer -0 as -0.0
         is_float = both(matches(written, rf"^{FLOAT}\Z"), negate(equal(written, "-0.0")))
-        return is_float, lambda: make("text_float", terms.FLOAT, mask(written, is_float))
+        return is_float, lambda: make("text_float", FLOAT64, mask(written, is_float))
     return either(equal(written, "true"), equal(written, "false")), lambda: equal(written, "true")
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from wayang_airflow.expressions.values import DURATION
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.refusal import Refusal
@@ -75,7 +76,7 @@ def _or_empty(items: Term) -> Term:
 def as_term(entries: Sequence[ConditionalItem]) -> Term:
     values = [entry.value for entry in entries if entry.value is not None]
     found = {value.type if isinstance(value, Term) else terms.literal_type(value) for value in values}
-    if len(found) != 1 or None in found or terms.SPAN in found:
+    if len(found) != 1 or None in found or DURATION in found:
         kinds = " and ".join(sorted({kind_of(value) for value in values})) or "nothing"
         raise Refusal(f"a list of {kinds}, which is not one column")
     [arrow] = found

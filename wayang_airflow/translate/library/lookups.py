@@ -9,6 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from wayang_airflow.expressions.values import DATE, DURATION, INT64, STRING
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.library import json_values, lists, python_calls, sequences, text
@@ -40,7 +41,7 @@ _FEW = 8
 # Engines search these from the start, so beyond this size Python's hashing wins.
 _LARGEST_TABLE = 1000
 _LARGEST_SET = 10_000
-_KEY_TYPES = (terms.INT, terms.TEXT, terms.DATE)
+_KEY_TYPES = (INT64, STRING, DATE)
 
 
 def contains(t: Trace, container: Any, value: Any) -> Term:
@@ -147,7 +148,7 @@ def _pick(values: list[Any], position: Term) -> Any:
         forbid_changes(*values)
         return Struct(first.cls, {k: _pick([s.fields[k] for s in structs], position) for k in first.fields})
     arrow, *others = {terms.literal_type(value) for value in values if value is not None} or {None}
-    if arrow in (None, terms.SPAN) or others:
+    if arrow in (None, DURATION) or others:
         if len(values) > _FEW * _FEW:
             raise Refusal("a look-up in a large dict whose values are not of one type")
         return merge_all([(terms.equal(position, index), value) for index, value in enumerate(values)])

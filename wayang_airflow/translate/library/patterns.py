@@ -11,11 +11,11 @@ from typing import Any
 import pyarrow as pa
 
 from wayang_airflow.expressions.regex import SETTLED, Regex, rewrite
-from wayang_airflow.expressions.values import Unsupported
+from wayang_airflow.expressions.values import STRING, Unsupported
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate.library.text import TEXTS, guard_outside, matches, string_of
 from wayang_airflow.translate.refusal import Raises, Refusal
-from wayang_airflow.translate.terms import TEXT, choose, equal, lit, make, test, text
+from wayang_airflow.translate.terms import choose, equal, lit, make, test, text
 from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import Struct, Symbolic, is_symbolic, merge, tuple_of
 
@@ -119,7 +119,7 @@ def _captured(match: Match, number: int) -> Term:
         lambda p: "(?:" if p[0] == "(" and next(numbers) not in wanted else p[0], match.source
     )
     captures = make(
-        "regex_captures", pa.struct([(f"g{each}", TEXT) for each in wanted]), match.subject, source
+        "regex_captures", pa.struct([(f"g{each}", STRING) for each in wanted]), match.subject, source
     )
     return text("struct_field", captures, f"g{number}")
 

@@ -19,6 +19,16 @@ from typing import Any
 import pyarrow as pa
 
 from wayang_airflow.expressions.nodes import postorder
+from wayang_airflow.expressions.values import (
+    BOOLEAN,
+    DATE,
+    DURATION,
+    FLOAT64,
+    INSTANT,
+    INT64,
+    STRING,
+    TIMESTAMP,
+)
 from wayang_airflow.plan.python_calls import PythonCall
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
@@ -97,13 +107,13 @@ _KEYS = (len, abs, int, float, str.lower, str.casefold)
 
 _MOMENT = datetime.datetime(2024, 1, 2, 3, 4, 5)
 _SAMPLES: dict[pa.DataType, Sequence[Any]] = {
-    terms.BOOL: (True, False),
-    terms.INT: (1, 2, 12, 7, 65),
-    terms.FLOAT: (1.5, 0.25, 20.0),
-    terms.DATE: (_MOMENT.date(),),
-    terms.NAIVE: (_MOMENT,),
-    terms.INSTANT: (_MOMENT.replace(tzinfo=datetime.UTC),),
-    terms.TEXT: (
+    BOOLEAN: (True, False),
+    INT64: (1, 2, 12, 7, 65),
+    FLOAT64: (1.5, 0.25, 20.0),
+    DATE: (_MOMENT.date(),),
+    TIMESTAMP: (_MOMENT,),
+    INSTANT: (_MOMENT.replace(tzinfo=datetime.UTC),),
+    STRING: (
         *("a", "12", "YWJj", "Ab, c-1\nd", "10.0.0.1", "https://a.example:80/b/c.txt?d=1#e"),
         *("2024-01-02", "2024-01-02T03:04:05+00:00", "Tue, 02 Jan 2024 03:04:05 +0000"),
     ),
@@ -156,7 +166,7 @@ def call(t: Trace, name: str, function: Any, args: Sequence[Any], named: Mapping
     if arrow:
         return _asked(t, made, arrow)[0]
     made = replace(made, gives=cls)
-    return PythonValue(made, t.path, _asked(t, PythonCall(_nothing, (made,), made.title), terms.BOOL)[1])
+    return PythonValue(made, t.path, _asked(t, PythonCall(_nothing, (made,), made.title), BOOLEAN)[1])
 
 
 def or_call(
@@ -217,8 +227,8 @@ def _csv_fields(line: str, **options: Any) -> list[str]:
 def _asked(t: Trace, made: PythonCall, arrow: pa.DataType) -> tuple[Term, Term]:
     """The call's value, and whether it failed. It is made only for the rows that get this far."""
     is_reached = terms.both(*t.path, terms.negate(terms.test("is_true", t.odd)) if t.guards else terms.TRUE)
-    pair = pa.struct([("value", arrow), ("failed", terms.BOOL)])
-    answer = terms.make("python_call", pair, terms.lit(made, terms.INT), is_reached, *made.inputs)
+    pair = pa.struct([("value", arrow), ("failed", BOOLEAN)])
+    answer = terms.make("python_call", pair, terms.lit(made, INT64), is_reached, *made.inputs)
     t.guard(failure := terms.test("struct_field", answer, "failed"))
     return terms.make("struct_field", arrow, answer, "value", nullable=True), failure
 
@@ -237,7 +247,7 @@ def _argument(t: Trace, value: Any, refusal: Refusal) -> Any:
         if is_fixed(value.entries):
             return PythonCall(_list_of, tuple(_argument(t, entry.value, refusal) for entry in value.entries))
         value = lists.as_term(value.entries)
-    if isinstance(value, Term) and value.type == terms.SPAN:
+    if isinstance(value, Term) and value.type == DURATION:
         return PythonCall(datetime.timedelta, (0, 0, _argument(t, times.ticks(value), refusal)))
     if isinstance(value, Term) and _is_passed_exactly(t, value):
         return value
@@ -262,17 +272,17 @@ def _is_passed_exactly(t: Trace, term: Term) -> bool:
 
 def _tried(made: PythonCall) -> list[Any]:
     """What it gives for some plain values, but for None."""
-    samples = {**_SAMPLES, terms.TEXT: (*_suitable_texts(made), *_SAMPLES[terms.TEXT])}
+    samples = {**_SAMPLES, STRING: (*_suitable_texts(made), *_SAMPLES[STRING])}
 
     def sample(arrow: pa.DataType, index: int) -> Any:
         if pa.types.is_list(arrow):
             return [sample(arrow.value_type, index + offset) for offset in range(2)]
         if pa.types.is_decimal(arrow):
-            return terms.rescaled(sample(terms.INT, index), arrow.scale)
+            return terms.rescaled(sample(INT64, index), arrow.scale)
         return samples[arrow][index % len(samples[arrow])]
 
     results = []
-    for turn in range(len(samples[terms.TEXT])):
+    for turn in range(len(samples[STRING])):
         columns = {term: [sample(term.type, turn + at)] for at, term in enumerate(made.inputs)}
         with suppress(Exception):  # the sample does not suit this call
             results += made.results(columns, 1)
@@ -284,16 +294,16 @@ def _suitable_texts(made: PythonCall) -> list[str]:
     found = [each for arg in made.args if isinstance(arg, PythonCall) for each in _suitable_texts(arg)]
     for constant in (arg for arg in made.args if type(arg) is str):
         is_format = made.function == datetime.datetime.strptime
-        found.append(_SAMPLES[terms.INSTANT][0].strftime(constant) if is_format else f"/?&{constant}=1")
+        found.append(_SAMPLES[INSTANT][0].strftime(constant) if is_format else f"/?&{constant}=1")
     return found
 
 
 def _column_type(results: Sequence[Any]) -> pa.DataType | None:
     are_lists = type(results[0]) is list
     values = [item for result in results for item in result if item is not None] if are_lists else results
-    arrow, *others = {terms.INT if type(v) is int else terms.literal_type(v) for v in values} or {None}
+    arrow, *others = {INT64 if type(v) is int else terms.literal_type(v) for v in values} or {None}
     # A time that is in UTC for a sample is in any zone for the data.
-    if others or arrow not in _SAMPLES or arrow == terms.INSTANT:
+    if others or arrow not in _SAMPLES or arrow == INSTANT:
         return None
     return pa.list_(arrow) if are_lists else arrow
 

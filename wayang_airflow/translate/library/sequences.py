@@ -6,6 +6,7 @@ import enum
 from collections.abc import Callable
 from typing import Any
 
+from wayang_airflow.expressions.values import STRING
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.library import groups, integers, lists, text
@@ -188,10 +189,10 @@ def item_at(t: Trace, sequence: Any, position: Any) -> Any:
     sequence, index = lit(t.present(sequence)), integers.whole(t, position)
     count = size(sequence)
     t.guard(either(less(index, integers.sub(t, 0, count)), both(less(-1, index), less(count, index, True))))
-    if index is lit(-1) and sequence.type != terms.TEXT:
+    if index is lit(-1) and sequence.type != STRING:
         return lists.last(sequence)
     start = _clamped(t, index, count)
-    return text.part(sequence, start, 1) if sequence.type == terms.TEXT else lists.item(sequence, start)
+    return text.part(sequence, start, 1) if sequence.type == STRING else lists.item(sequence, start)
 
 
 def _fixed_item(t: Trace, items: list[Any], position: Any) -> Any:

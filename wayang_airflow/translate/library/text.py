@@ -10,15 +10,13 @@ from typing import Any
 import pyarrow as pa
 
 from wayang_airflow.expressions.regex import SETTLED
-from wayang_airflow.expressions.values import WHITE_SPACE
+from wayang_airflow.expressions.values import FLOAT64, STRING, WHITE_SPACE
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.library import integers, lists
 from wayang_airflow.translate.library.comparisons import truth
 from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.translate.terms import (
-    FLOAT,
-    TEXT,
     both,
     choose,
     concat,
@@ -35,7 +33,7 @@ from wayang_airflow.translate.terms import (
 from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import Struct, Symbolic, kind_of, structure, tuple_of
 
-TEXTS = pa.list_(TEXT)
+TEXTS = pa.list_(STRING)
 _LONGEST_PADDING = 100_000
 _LATIN = "A-Za-zÀ-ÖØ-Þà-öø-þ"
 # Where upper and lower case are the same in every engine and Unicode version as in Python. The gaps
@@ -113,7 +111,7 @@ def _capitalize(t: Trace, value: Term, /) -> Term:
 
 def _title(t: Trace, value: Term, /) -> Term:
     guard_outside(t, value, _LATIN)
-    run = t.variable(TEXT)
+    run = t.variable(STRING)
     runs = make("regex_groups", TEXTS, value, f"[{_LATIN}]+|[^{_LATIN}]+", 0)
     return text("join", make("transform", TEXTS, runs, run, _capitalized(run)), "")
 
@@ -229,7 +227,7 @@ def _splitter(from_right: bool) -> Callable[..., Term]:
 
 
 def _words(t: Trace, value: Term, maxsplit: int) -> Term:
-    word = t.variable(TEXT)
+    word = t.variable(STRING)
     words = make("filter", TEXTS, make("split_at_spaces", TEXTS, value), word, negate(equal(word, "")))
     if maxsplit < 0:
         return words
@@ -322,7 +320,7 @@ def parse_hex(t: Trace, value: Term) -> Term:
 
 def parse_float(t: Trace, value: Term) -> Term:
     number = "(?:[0-9]{1,30}(?:[.][0-9]{0,30})?|[.][0-9]{1,30})(?:[eE][+-]?[0-9]{1,2})?"
-    return make("text_float", FLOAT, _number_in(t, value, number))
+    return make("text_float", FLOAT64, _number_in(t, value, number))
 
 
 def _number_in(t: Trace, value: Term, digits: str) -> Term:

@@ -7,11 +7,12 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from wayang_airflow.expressions.values import DATE, INSTANT
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.library import calendars, integers, text, times
 from wayang_airflow.translate.refusal import Refusal
-from wayang_airflow.translate.terms import DATE, INSTANT, choose, concat, equal, integer, less, lit
+from wayang_airflow.translate.terms import choose, concat, equal, integer, less, lit
 from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import merge_all
 

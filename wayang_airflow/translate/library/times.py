@@ -6,24 +6,11 @@ import datetime
 from collections.abc import Callable
 from typing import Any
 
+from wayang_airflow.expressions.values import DATE, DURATION, INSTANT, INT64, MICROSECOND, TIMESTAMP
 from wayang_airflow.plan.translation import Term
-from wayang_airflow.translate import terms
 from wayang_airflow.translate.library import floats, integers
 from wayang_airflow.translate.refusal import Raises, Refusal
-from wayang_airflow.translate.terms import (
-    DATE,
-    INSTANT,
-    MICROSECOND,
-    NAIVE,
-    SPAN,
-    both,
-    equal,
-    integer,
-    less,
-    lit,
-    make,
-    negate,
-)
+from wayang_airflow.translate.terms import both, equal, integer, less, lit, make, negate
 from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import MOMENTS, kind_of
 
@@ -55,12 +42,12 @@ def ticks(value: Any) -> Term:
     if term.function == "of_ticks":
         return term.args[0]
     if term.function == "lit":
-        start = {DATE: datetime.date(1970, 1, 1), SPAN: datetime.timedelta(0)}.get(term.type)
+        start = {DATE: datetime.date(1970, 1, 1), DURATION: datetime.timedelta(0)}.get(term.type)
         if start is None:
             start = datetime.datetime(1970, 1, 1, tzinfo=term.value.tzinfo)
         return lit((term.value - start) // (datetime.timedelta(days=1) if term.type == DATE else MICROSECOND))
-    if term.type == SPAN:
-        return make("ticks", terms.INT, term)
+    if term.type == DURATION:
+        return make("ticks", INT64, term)
     if term.function == "first_of_month":
         return integer("ticks", term, low=_FIRST_DAY, high=_LAST_DAY)
     reach = 2**31 if term.type == DATE else 2**62
@@ -68,7 +55,7 @@ def ticks(value: Any) -> Term:
 
 
 def span(microseconds: Any) -> Term:
-    return make("of_ticks", SPAN, microseconds)
+    return make("of_ticks", DURATION, microseconds)
 
 
 def _moment(t: Trace, count: Term, arrow: Any) -> Term:
@@ -102,10 +89,10 @@ def part(t: Trace, moment: Any, name: str) -> Term:
 
 def attribute(t: Trace, value: Term, name: str) -> Any:
     """None if the value has no such attribute."""
-    if value.type == SPAN and name in ("days", "seconds", "microseconds"):
+    if value.type == DURATION and name in ("days", "seconds", "microseconds"):
         whole, rest = integers.divide(t, ticks(value), _DAY)
         return whole if name == "days" else integers.divide(t, rest, _SECOND)[name == "microseconds"]
-    if value.type != SPAN and (name in _CALENDAR or (name in _CLOCK and value.type != DATE)):
+    if value.type != DURATION and (name in _CALENDAR or (name in _CLOCK and value.type != DATE)):
         return part(t, value, name)
     return None
 
@@ -154,7 +141,7 @@ def new_date(t: Trace, /, year: Any, month: Any, day: Any) -> Term:
 def zone_type(zone: Any) -> Any:
     if zone is not None and zone is not datetime.UTC:
         raise Refusal("a time zone other than datetime.timezone.utc")
-    return NAIVE if zone is None else INSTANT
+    return TIMESTAMP if zone is None else INSTANT
 
 
 def at(t: Trace, day: Term, clock: dict[str, Any], arrow: Any) -> Term:

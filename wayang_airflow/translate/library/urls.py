@@ -6,6 +6,7 @@ import urllib.parse
 from collections.abc import Callable
 from typing import Any
 
+from wayang_airflow.expressions.values import STRING
 from wayang_airflow.plan.python_calls import PythonCall
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
@@ -45,7 +46,7 @@ def _parts(t: Trace, url: Term) -> dict[str, Term]:
     return {
         "scheme": choose(text.matches(url, f"^{_SCHEME}:"), terms.text("lower", around(url, ":")[0]), ""),
         "netloc": netloc,
-        "hostname": choose(equal(host, ""), lit(None, terms.TEXT), terms.text("lower", host)),
+        "hostname": choose(equal(host, ""), lit(None, STRING), terms.text("lower", host)),
         "path": choose(
             is_bare, rest, terms.text("regex_group", rest, f"^(?:{_SCHEME}:)?(?://[^/]*)?([^?]*)", 1)
         ),
@@ -56,7 +57,7 @@ def _parts(t: Trace, url: Term) -> dict[str, Term]:
 
 def _splitter(function: Callable[[str], Any]) -> Callable[..., PythonValue]:
     def apply(t: Trace, /, url: Any) -> PythonValue:
-        if not isinstance(url, Term) or url.type != terms.TEXT:
+        if not isinstance(url, Term) or url.type != STRING:
             raise Refusal(f"{function.__name__}() of a value that is not a column of texts")
         parts = _parts(t, t.present(url))
         if function is urllib.parse.urlparse:  # it would take parameters off the path

@@ -13,6 +13,7 @@ from decimal import Decimal
 from typing import Any
 
 from wayang_airflow.expressions.nodes import postorder
+from wayang_airflow.expressions.values import FLOAT64
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.translation import Fold, Term, Translation
 from wayang_airflow.translate import terms
@@ -118,7 +119,7 @@ class _Cases:
                 continue
             # With no value to add, an exact sum sends its group to Python, and a sum of floats is NULL.
             if pair == (None, None):
-                allowed = [None] if column.type == terms.FLOAT else blanks + zeros
+                allowed = [None] if column.type == FLOAT64 else blanks + zeros
             else:
                 allowed = zeros if place in self._true else zeros[:1]
             found = self._gives(place, pair)
@@ -196,7 +197,7 @@ def _zeros(value: Term) -> list[Any]:
     """Those that leave a sum as it is, with the one of its own type first."""
     if kind_of(value) == "decimal":
         return [terms.rescaled(0, value.type.scale), Decimal(0), 0]
-    return [0.0, 0] if value.type == terms.FLOAT else [0]
+    return [0.0, 0] if value.type == FLOAT64 else [0]
 
 
 def _unless_none(guard: Term) -> Term:

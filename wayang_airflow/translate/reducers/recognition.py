@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from wayang_airflow.expressions.values import FLOAT64
 from wayang_airflow.plan.translation import Fold, Term, Translation
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.interpreter import elements
@@ -68,7 +69,7 @@ class _Folding:
         fold = self._fold(result, a, b)
         if fold in ("sum", "all", "any"):
             self.row.present(a)
-        if fold == "sum" and a.type == terms.FLOAT:
+        if fold == "sum" and a.type == FLOAT64:
             self.row.guard(terms.test("is_negative_zero", a))  # engines start a sum from 0.0
         if fold == "sum" and kind_of(a) == "decimal":
             digits = _FINE_DIGITS if a.type.scale > _FINE_SCALE else _SUMMED_DIGITS
