@@ -117,6 +117,7 @@ def test_a_bad_value_fails_the_job_and_names_the_query(plan, value):
     [
         ("select x::varchar from t", "casts double to string"),
         ("select strptime(g || ' 1 pm', '%d %H %p') from t", "%p without %I"),
+        ("select sum(n) over (order by id rows between 2 preceding and 3 preceding) from t", "ends before"),
         ("select first(s) from t", "first depends on the order"),
         ("select list_distinct([n, g]) from t", "only DuckDB has list_"),
         ("with recursive r as (select 1 n union all select n + 1 from r where n < 3) from r", "RECURSIVE"),

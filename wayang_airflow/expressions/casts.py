@@ -32,6 +32,7 @@ from wayang_airflow.expressions.values import (
     kind,
     kind_of,
     literal,
+    offset_us,
     parse_moment,
     to_float32,
     type_of,
@@ -159,6 +160,10 @@ def rescale(count: Expr, unit: str, wanted: str) -> Expr:
     )
 
 
+def zone_of(expr: Expr) -> str | None:
+    return type_of(expr).tz if kind(expr) == "instant" else None
+
+
 def has_clock_changes(zone: str | None) -> bool:
     return zone is not None and zone not in UTC_NAMES and zone[0] not in "+-"
 
@@ -167,7 +172,7 @@ def _offset_text(instant: Expr) -> Expr:
     """As `isoformat` ends: "+09:00", with seconds only where a zone's early history has them."""
     zone = type_of(instant).tz
     if not has_clock_changes(zone):
-        minutes = 0 if zone in UTC_NAMES else _offset_us(zone) // 60_000_000
+        minutes = 0 if zone in UTC_NAMES else offset_us(zone) // 60_000_000
         return literal("{}{:02}:{:02}".format("-" if minutes < 0 else "+", *divmod(abs(minutes), 60)))
     local, utc = (make("epoch_us", INT64, each) for each in (local_time(instant), cast(instant, TIMESTAMP)))
     offset = make("sub", INT64, local, utc)
@@ -181,11 +186,11 @@ def _offset_text(instant: Expr) -> Expr:
 
 def local_time(expr: Expr) -> Expr:
     """What the clocks of a timestamp's own zone show, in microseconds."""
-    zone = type_of(expr).tz if kind(expr) == "instant" else None
+    zone = zone_of(expr)
     if zone is None or zone in UTC_NAMES:
         return cast(expr, TIMESTAMP)
     if zone[0] in "+-":
-        return shifted(cast(expr, TIMESTAMP), literal(_offset_us(zone)))
+        return shifted(cast(expr, TIMESTAMP), literal(offset_us(zone)))
     return make("to_local", TIMESTAMP, cast(expr, INSTANT), zone)
 
 
@@ -193,7 +198,7 @@ def in_zone(clock: Expr, zone: str | None) -> Expr:
     """The instant at which the clocks of `zone` show this time; the later one, if they do so twice."""
     if zone is not None and zone not in UTC_NAMES:
         if zone[0] in "+-":
-            clock = shifted(clock, literal(-_offset_us(zone)))
+            clock = shifted(clock, literal(-offset_us(zone)))
         else:
             clock = make("from_local", INSTANT, clock, zone)
     return cast(clock, pa.timestamp("us", zone))
@@ -201,11 +206,6 @@ def in_zone(clock: Expr, zone: str | None) -> Expr:
 
 def shifted(clock: Expr, microseconds: Expr) -> Expr:
     return make("from_epoch_us", TIMESTAMP, make("add", INT64, make("epoch_us", INT64, clock), microseconds))
-
-
-def _offset_us(zone: str) -> int:
-    digits = zone[1:].replace(":", "").ljust(4, "0")
-    return int(zone[0] + "1") * (int(digits[:2]) * 60 + int(digits[2:])) * 60_000_000
 
 
 def as_decimal(expr: Expr) -> Expr:

@@ -128,7 +128,7 @@ class Call(Expr):
 
 
 LEAVES: dict[str, Callable[..., Expr]] = {"col": Col, "lit": Lit, "variable": Var}
-_SIGNS = {
+SIGNS = {
     "add": "+",
     "sub": "-",
     "mul": "*",
@@ -256,8 +256,8 @@ def describe(expr: Expr) -> str:
             text = repr(node.value)
         elif isinstance(node, Var):
             text = node.value
-        elif node.function in _SIGNS and len(args) == 2:
-            text = f"({args[0]} {_SIGNS[node.function]} {args[1]})"
+        elif node.function in SIGNS and len(args) == 2:
+            text = f"({args[0]} {SIGNS[node.function]} {args[1]})"
         else:
             text = f"{node.function}({', '.join(args)})"
         return text if len(text) <= _LONGEST_DESCRIPTION else text[: _LONGEST_DESCRIPTION - 3] + "..."

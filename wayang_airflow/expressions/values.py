@@ -28,7 +28,7 @@ NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9}
 #: Wide enough that no sum or product of two columns is ever rounded.
 EXACT = Context(prec=400)
 EPOCH = dt.datetime(1970, 1, 1)
-MICROSECOND = dt.timedelta(microseconds=1)
+MICROSECOND, DAY_US = dt.timedelta(microseconds=1), 86_400_000_000
 #: No position in a text or a list is further from its ends.
 LONGEST = 2**30
 #: What Python's `str.strip` removes.
@@ -187,17 +187,19 @@ def to_float32(value: float) -> float:
     return float(struct.unpack("<f", struct.pack("<f", value))[0])
 
 
+def offset_us(zone: str) -> int:
+    """Of "Z", "+09" or "-03:30"."""
+    digits = zone[1:].replace(":", "").ljust(4, "0")
+    return (-1 if zone[0] == "-" else 1) * (int(digits[:2]) * 60 + int(digits[2:])) * 60_000_000
+
+
 def parse_moment(text: str) -> dt.date | dt.datetime | None:
     """An ISO date or timestamp, as it was written; None for any other text."""
     if not (found := re.fullmatch(_MOMENT, text.strip(" "))):
         return None
     *fields, fraction, zone = found.groups()
     year, month, day, hour, minute, second = (int(field or 0) for field in fields)
-    tzinfo = None
-    if zone:
-        digits = zone[1:].replace(":", "").ljust(4, "0")
-        offset = dt.timedelta(hours=int(digits[:2]), minutes=int(digits[2:]))
-        tzinfo = dt.timezone(-offset if zone[0] == "-" else offset)
+    tzinfo = dt.timezone(offset_us(zone) * MICROSECOND) if zone else None
     try:
         microsecond = int((fraction or "").ljust(6, "0")[:6])
         moment = dt.datetime(year, month, day, hour, minute, second, microsecond, tzinfo)

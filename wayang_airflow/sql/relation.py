@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from wayang_airflow.plan.operators import Operator
+from wayang_airflow.sql.dialects.base import order_sql
 from wayang_airflow.types.elements import ElementType
 
 if TYPE_CHECKING:
@@ -67,8 +68,7 @@ class Relation:
     @property
     def order_by(self) -> str:
         """An ORDER BY clause with a leading space, or nothing."""
-        items = [f"o{index}{' DESC' if down else ''} NULLS LAST" for index, down in enumerate(self.order)]
-        return f" ORDER BY {', '.join(items)}" if items else ""
+        return f" ORDER BY {order_sql(zip(self.order_columns, self.order))}" if self.order else ""
 
     def steps(self) -> Iterator[Relation]:
         """This relation and all that it reads, each once, inputs first."""

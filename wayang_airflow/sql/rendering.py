@@ -148,9 +148,7 @@ class Renderer:
         else:
             longest = _SHORT if function.is_cheap else 0
         is_fixed = call.variables or function.is_aggregate or (may_fail and call not in self._certain)
-        # DuckDB allows no call of Python within TRY, and would make it once for each use.
-        is_python = call.function == "python_call"
-        wants_name = is_python or sql.depth > _DEEP or (is_shared and len(sql.text) > longest)
+        wants_name = function.stands_alone or sql.depth > _DEEP or (is_shared and len(sql.text) > longest)
         if wants_name and self._adds_steps and not is_fixed:
             is_large = sql.size > LARGEST_INLINED and (self._dialect.merges_steps or len(sql.text) > _LONG)
             sql = self._name(sql, pinned=may_fail or is_large or sql.depth > _DEEP)

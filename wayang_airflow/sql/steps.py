@@ -13,7 +13,7 @@ from wayang_airflow.expressions.binder import split_aggregates
 from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit, conjuncts, with_args
 from wayang_airflow.expressions.values import INT64, type_of
 from wayang_airflow.plan.operators import Operator
-from wayang_airflow.sql.dialects.base import Dialect
+from wayang_airflow.sql.dialects.base import Dialect, order_sql
 from wayang_airflow.sql.relation import Derived, Relation, new_name
 from wayang_airflow.sql.rendering import LARGEST_INLINED, Renderer
 from wayang_airflow.types.elements import Composite, ElementType, records_of
@@ -89,18 +89,13 @@ def aggregate(
     """The leaves of `type` are `keys`, then `values`, which are expressions over aggregate calls."""
     calls, results = split_aggregates(values)
     calls = calls or [Call("count_rows", (), INT64)]
-    # Options stay literals.
-    operands = (
-        arg for call in calls for at, arg in enumerate(call.args) if not (at and isinstance(arg, Lit))
-    )
+    operands = (arg for call in calls for at, arg in enumerate(call.args) if not _is_option(at, arg))
     inputs = list(dict.fromkeys(operands))
     needed = [*keys, *inputs] or [Lit(1, INT64)]
     rows = project(replace(source, order=()), needed, row_type(needed), op, dialect)
     names = dict(zip(inputs, leaves(rows.type)[len(keys) :]))
     totals = [
-        with_args(
-            call, [arg if at and isinstance(arg, Lit) else names[arg] for at, arg in enumerate(call.args)]
-        )
+        with_args(call, [arg if _is_option(at, arg) else names[arg] for at, arg in enumerate(call.args)])
         for call in calls
     ]
     renderer = Renderer(rows, totals, op, dialect)
@@ -115,6 +110,10 @@ def aggregate(
     derived = {name: rows.derived[name] for name in rows.columns[: len(keys)] if name in rows.derived}
     grouped = renderer.step(f"SELECT {items} FROM {rows.name}{grouping}", rows, grouped_type, (), derived)
     return project(grouped, [*leaves(grouped_type)[: len(keys)], *results], type, op, dialect)
+
+
+def _is_option(position: int, arg: Expr) -> bool:
+    return position > 0 and isinstance(arg, Lit)
 
 
 def sort(
@@ -170,11 +169,9 @@ def first_per_key(
 ) -> Relation:
     """For each key, the row that sorts first by `by`, with NULL last."""
     keyed, columns = with_keys(source, [*keys, *by], op, dialect)
-    ranks = [
-        f"{text}{' DESC' if down else ''} NULLS LAST" for text, down in zip(columns[len(keys) :], descending)
-    ]
+    order = order_sql(zip(columns[len(keys) :], descending)) or columns[0]
     partition = f"PARTITION BY {', '.join(columns[: len(keys)])} " if keys else ""
-    window = f"row_number() OVER ({partition}ORDER BY {', '.join(ranks or columns[:1])})"
+    window = f"row_number() OVER ({partition}ORDER BY {order})"
     passed = ", ".join(source.columns)
     body = f"SELECT {passed} FROM (SELECT {passed}, {window} AS n FROM {keyed.name}) t WHERE n = 1"
     return Relation(new_name(), source.type, body, (keyed,), (), source.derived)

@@ -27,7 +27,7 @@ def translate_flat_map(udf: Udf, type: ElementType) -> Translation:
     assert loop is not None
     with t.looping(loop):
         result_type, values = elements.columns(t, entry.value, "result")
-    item = terms.make("col", loop.item.type, value=_ITEM, nullable=loop.item.nullable)
+    item = terms.column_like(loop.item, _ITEM)
     keep, *values = _bound([entry.condition, *values], loop.item, item)
     return Translation(result_type, tuple(values), t.final_guard, Explosion(loop.items, item, keep))
 

@@ -70,9 +70,7 @@ class _Aggregates:
         """The same term over the aggregates' columns."""
         if term not in self._done:
             if (aggregate := self._as_aggregate(term)) is not None:
-                facts = {"nullable": term.nullable, "low": term.low, "high": term.high}
-                name = f"a{len(self.columns)}"
-                column = make("col", term.type, value=name, **facts)
+                column = terms.column_like(term, f"a{len(self.columns)}")
                 self._done[term] = self.columns.setdefault(aggregate, column)
             elif term is ROWS:
                 raise Refusal("a use of a group's list other than to count, add up or find the best")

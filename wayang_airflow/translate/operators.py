@@ -10,10 +10,10 @@ from dataclasses import replace
 from types import CodeType
 from typing import Any
 
-import pyarrow as pa
 from pyarrow import types
 
 from wayang_airflow.core.origin import short_place
+from wayang_airflow.expressions.casts import has_clock_changes
 from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.expressions.values import BOOLEAN, INT64
 from wayang_airflow.plan import operators as ops
@@ -183,13 +183,9 @@ def _key(t: Interpreter, result: Any) -> tuple[ElementType, list[Term]]:
     key_type, values = elements.columns(t, result, "key")
     if any(types.is_nested(value.type) for value in values) or not compares_by_leaves(key_type):
         raise Refusal("a key that holds a list, or an object that is not compared by all of its fields")
-    if any(_has_clock_changes(value.type) for value in values):
+    if any(has_clock_changes(getattr(value.type, "tz", None)) for value in values):
         raise Refusal("a key in a named time zone, which Python compares by its clock time")
     return key_type, values
-
-
-def _has_clock_changes(arrow: pa.DataType) -> bool:
-    return types.is_timestamp(arrow) and arrow.tz not in (None, "UTC") and arrow.tz[0] not in "+-"
 
 
 def _has_order(type: ElementType) -> bool:

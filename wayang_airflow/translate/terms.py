@@ -41,14 +41,9 @@ def make(op: str, type: pa.DataType, *operands: Any, value: Any = None, **facts:
     They must be in the function's domain, or NULL, on every row: see `mask` and `Trace.within`.
     """
     args = tuple(map(lit, operands))
-    key = (
-        op,
-        type,
-        args,
-        repr(value),
-        facts.get("nullable", False),
-        facts.get("low") if op == "variable" else None,
-    )
+    # A call's bounds follow from its operands. Two columns of one name may have different ones.
+    bounds = None if args else (facts.get("low", INT_MIN), facts.get("high", INT_MAX))
+    key = op, type, args, repr(value), facts.get("nullable", False), bounds
     term = _made.get(key)
     if term is None:
         variables = frozenset([value] if op == "variable" else ()).union(*(arg.variables for arg in args))
@@ -108,7 +103,7 @@ def cast(term: Term, arrow: pa.DataType) -> Term:
         return term
     if term.function == "lit" and types.is_decimal(arrow):
         return lit(term.value if term.value is None else rescaled(term.value, arrow.scale), arrow)
-    return make("cast", arrow, term, nullable=term.nullable, low=term.low, high=term.high)
+    return make("cast", arrow, term, **_facts_of(term))
 
 
 def rescaled(number: int | Decimal, scale: int) -> Decimal:
@@ -161,6 +156,12 @@ def parts(condition: Term, op: str = "and") -> tuple[Term, ...]:
     if condition.function == op:
         return condition.args
     return () if condition is (TRUE if op == "and" else FALSE) else (condition,)
+
+
+def beyond(conditions: Iterable[Term], known: Iterable[Term]) -> Term:
+    """That all the conditions hold, where the `known` ones do."""
+    given = set(known)
+    return both(*(condition for condition in conditions if condition not in given))
 
 
 def _connect(op: str, dual: str, neutral: Term, decisive: Term, conditions: Iterable[Term]) -> Term:
@@ -227,9 +228,8 @@ def is_nan(term: Term) -> Term:
     if term.function == "lit":
         return lit(term.value is not None and math.isnan(term.value))
     if "nan" not in term.derived:
-        term.derived["nan"] = (_choice_is_nan(*term.args) if term.function == "case" else None) or test(
-            "is_nan", term
-        )
+        known = _choice_is_nan(*term.args) if term.function == "case" else None
+        term.derived["nan"] = known or test("is_nan", term)
     return term.derived["nan"]
 
 
@@ -247,6 +247,11 @@ def columns_in(*roots: Term) -> set[Term]:
     return {term for term in postorder(*roots) if term.function == "col"}
 
 
+def column_like(term: Term, name: str, **facts: Any) -> Term:
+    """A column that holds the term's values."""
+    return make("col", term.type, value=name, **{**_facts_of(term), **facts})
+
+
 def replace_columns(root: Term, replacement: Callable[[Term], Term]) -> Term:
     done: dict[Term, Term] = {}
     for term in postorder(root):
@@ -258,8 +263,11 @@ def replace_columns(root: Term, replacement: Callable[[Term], Term]) -> Term:
 
 def rebuilt(term: Term, args: Sequence[Term]) -> Term:
     """The same primitive over other terms, which have the same bounds."""
-    facts = {"nullable": term.nullable, "low": term.low, "high": term.high}
-    return make(term.function, term.type, *args, value=term.value, **facts) if args else term
+    return make(term.function, term.type, *args, **_facts_of(term)) if args else term
+
+
+def _facts_of(term: Term) -> dict[str, Any]:
+    return {"nullable": term.nullable, "low": term.low, "high": term.high}
 
 
 def size(sequence: Term) -> Term:
@@ -273,11 +281,13 @@ def text(op: str, *operands: Any) -> Term:
 
 def concat(*pieces: Any) -> Term:
     flat: list[Term] = []
-    for piece in (
-        part for whole in map(lit, pieces) for part in (whole.args if whole.function == "concat" else [whole])
-    ):
+    for piece in (part for whole in pieces for part in _pieces_of(lit(whole))):
         if flat and flat[-1].function == piece.function == "lit":
             flat[-1] = lit(flat[-1].value + piece.value)
         elif piece is not lit(""):
             flat.append(piece)
     return lit("") if not flat else flat[0] if len(flat) == 1 else text("concat", *flat)
+
+
+def _pieces_of(term: Term) -> Sequence[Term]:
+    return term.args if term.function == "concat" else [term]

@@ -137,10 +137,9 @@ class Trace(ABC):
     def narrow(self, condition: Term) -> None:
         self.path += tuple(part for part in parts(condition) if part not in self.path)
 
-    def since(self, path: tuple[Term, ...]) -> Term:
+    def since(self, path: Collection[Term]) -> Term:
         """What the current path adds to an earlier one."""
-        known = set(path)
-        return both(*(part for part in self.path if part not in known))
+        return terms.beyond(self.path, path)
 
     def under(self, condition: Term, compute: Callable[..., Any], *args: Any) -> Any:
         """`compute(*args)` for the rows that meet the condition."""
@@ -155,6 +154,11 @@ class Trace(ABC):
             return NO_ROWS
         finally:
             self.path = start
+
+    def also(self, holds: Term, test: Callable[..., Term], *args: Any) -> Term:
+        """`holds and test(*args)`"""
+        rest = self.under(holds, test, *args)
+        return FALSE if rest is NO_ROWS else both(holds, rest)
 
     def branch(self, *options: tuple[Term, Callable[[], Any]]) -> Any:
         """The result of the option whose condition holds. Exactly one does."""
@@ -197,7 +201,7 @@ class Trace(ABC):
                 raise Refusal("a loop over a list of unknown length that reads the list which it fills")
         finally:
             self._repeats.pop()
-            found = [both(*(p for p in guard if p not in self.path)) for guard in self.guards[count:]]
+            found = [terms.beyond(guard, self.path) for guard in self.guards[count:]]
             del self.guards[count:]
             # What is the same in every turn is tested once.
             alike = either(*(each for each in found if loop.item.value not in each.variables))

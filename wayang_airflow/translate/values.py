@@ -197,6 +197,14 @@ class PythonValue(Symbolic):
 
 
 @dataclass(eq=False)
+class EncodedText(Symbolic):
+    """A text as UTF-8."""
+
+    text: Term
+    kind = "bytes"
+
+
+@dataclass(eq=False)
 class NumpyBool(Symbolic):
     """No column holds it, but an engine can tell whether it is true."""
 
@@ -223,6 +231,8 @@ class Unusable(Symbolic):
 
 #: A local that has no value yet.
 UNBOUND = Symbolic()
+#: An argument that was not given, where None would be a value.
+ABSENT: Any = object()
 
 
 class NotConstant(Exception):

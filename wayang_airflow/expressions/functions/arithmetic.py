@@ -17,7 +17,7 @@ from wayang_airflow.expressions.functions import time
 from wayang_airflow.expressions.functions.entry import Function
 from wayang_airflow.expressions.functions.reference import Failure, checked, fits
 from wayang_airflow.expressions.functions.site import Rule, Site
-from wayang_airflow.expressions.nodes import Expr, Lit
+from wayang_airflow.expressions.nodes import SIGNS, Expr, Lit
 from wayang_airflow.expressions.values import (
     DIGITS,
     EXACT,
@@ -33,8 +33,6 @@ from wayang_airflow.expressions.values import (
     with_scale,
 )
 
-_SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "floordiv": "//", "mod": "%", "pow": "**"}
-
 
 def _arithmetic(function: str, left: Expr, right: Expr) -> Expr:
     kinds = {kind(left), kind(right)} - {"null"}
@@ -42,8 +40,8 @@ def _arithmetic(function: str, left: Expr, right: Expr) -> Expr:
         parts = [cast(side, STRING) for side in (left, right)]
         return make("concat", STRING, *parts)
     if kinds & {*MOMENTS, "duration"}:
-        return time.arithmetic(function, _SIGNS[function], left, right)
-    sides = [number(side, _SIGNS[function]) for side in (left, right)]
+        return time.arithmetic(function, left, right)
+    sides = [number(side, SIGNS[function]) for side in (left, right)]
     if "float" in kinds or function in ("div", "pow"):
         return make(function, FLOAT64, *(cast(side, FLOAT64) for side in sides))
     if "decimal" in kinds:
@@ -175,7 +173,7 @@ def _pow_check(site: Site) -> str:
 
 def _operator(name: str, exact: Callable[..., Any]) -> Function:
     """Two decimals may be of any types. Their result must be exact, or fail."""
-    sql = f"{{0}} {_SIGNS[name]} {{1}}"
+    sql = f"{{0}} {SIGNS[name]} {{1}}"
     return Function(
         name,
         bind=functools.partial(_arithmetic, name),

@@ -27,7 +27,7 @@ from wayang_airflow.expressions.values import (
     type_of,
 )
 
-_CLOCK_FIELDS = ("hour", "minute", "second", "microsecond")
+CLOCK_FIELDS = ("hour", "minute", "second", "microsecond")
 
 
 def moment(expr: Expr) -> Expr:
@@ -36,7 +36,7 @@ def moment(expr: Expr) -> Expr:
 
 def field(name: str, expr: Expr) -> Expr:
     expr = moment(expr)
-    return make(name, INT64, expr if kind(expr) == "date" and name not in _CLOCK_FIELDS else local_time(expr))
+    return make(name, INT64, expr if kind(expr) == "date" and name not in CLOCK_FIELDS else local_time(expr))
 
 
 def _add_months(day: dt.date, months: int) -> dt.date:

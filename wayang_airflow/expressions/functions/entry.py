@@ -53,6 +53,8 @@ class Function:
     branches: bool = False
     #: Whether computing it twice costs less than naming its result.
     is_cheap: bool = False
+    #: Whether its result is always named, so that it is computed once and within no other call.
+    stands_alone: bool = False
 
     def __post_init__(self) -> None:
         if bool(self.takes) != (self.gives is not None) or (self.takes and self.bind):

@@ -26,7 +26,7 @@ from wayang_airflow.expressions.values import (
 
 _MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
 _WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
-_SHORTHANDS = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%R": "%H:%M", "%D": "%m/%d/%y"}
+SHORTHANDS = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%R": "%H:%M", "%D": "%m/%d/%y"}
 _NUMBERED = {
     "Y": ("year", 4),
     "m": ("month", 2),
@@ -64,7 +64,7 @@ _READ = {
 def _pieces(format: Expr, known: Sequence[str]) -> list[tuple[str, str]]:
     """Each piece is a code or plain text, with "" for the other."""
     text = option(format, str, "A date format")
-    text = re.sub(r"%.", lambda found: _SHORTHANDS.get(found[0], found[0]), text)
+    text = re.sub(r"%.", lambda found: SHORTHANDS.get(found[0], found[0]), text)
     pieces = []
     for code, plain in re.findall(r"(%\.f|%-?.?)|([^%]+)", text, re.DOTALL):
         if code and code != "%%" and code.lstrip("%-") not in known:

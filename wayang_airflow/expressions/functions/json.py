@@ -146,4 +146,11 @@ FUNCTIONS = [
     Function("json_at_path", python=_at_path),
     # (..., an object's keys). With no keys, an array's items. NULL for any other value.
     Function("json_members", python=_members),
+    # The rest are for `json.loads` in a translated function.
+    # (text, pattern in RE2's syntax): whether the whole text matches.
+    Function("json_fits"),
+    # (text, structure as DuckDB's from_json takes it): a struct, or NULL for a text that is not JSON.
+    Function("json_parsed"),
+    # The text that a string in JSON stands for.
+    Function("json_text"),
 ]

@@ -93,7 +93,7 @@ def _condition(expr: Expr, what: str) -> Expr:
 
 
 def balanced(function: str, *parts: Expr) -> Expr:
-    """Balanced, so that a thousand alternatives are ten levels deep."""
+    """The "and" or the "or" of all, as a tree in which a thousand parts are ten levels deep."""
     level = [_condition(part, "&" if function == "and" else "|") for part in parts]
     while len(level) > 1:
         pairs = [level[index : index + 2] for index in range(0, len(level), 2)]
@@ -226,7 +226,8 @@ def _extreme(name: str, best: Callable[..., Any]) -> Function:
 
 FUNCTIONS = [
     # (literal PythonCall, whether to make it, its inputs...): a struct of "value" and "failed".
-    Function("python_call"),
+    # DuckDB allows no call of Python within TRY, and would make it once for each use.
+    Function("python_call", stands_alone=True),
     _comparing("eq", "({0} = {1})"),
     _comparing("ne", "({0} <> {1})"),
     _comparing("lt", keyed("({0} < {1})")),

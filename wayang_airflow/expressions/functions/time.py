@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime as dt
 import re
 from collections.abc import Callable
 
@@ -21,16 +20,19 @@ from wayang_airflow.expressions.casts import (
     rescale,
     shifted,
     unify,
+    zone_of,
 )
 from wayang_airflow.expressions.functions.calendar import field, moment
 from wayang_airflow.expressions.functions.entry import Function
-from wayang_airflow.expressions.nodes import Call, Expr, Lit, describe
+from wayang_airflow.expressions.nodes import SIGNS, Expr, Lit, describe
 from wayang_airflow.expressions.values import (
     BOOLEAN,
     DATE,
+    DAY_US,
     DURATION,
     FLOAT64,
     INT64,
+    MICROSECOND,
     MOMENTS,
     STRING,
     TIMESTAMP,
@@ -40,8 +42,7 @@ from wayang_airflow.expressions.values import (
     type_of,
 )
 
-_DAY_US = 86_400_000_000
-_MICROSECONDS = {"us": 1, "ms": 1000, "s": 10**6, "m": 60 * 10**6, "h": 3600 * 10**6, "d": _DAY_US}
+_MICROSECONDS = {"us": 1, "ms": 1000, "s": 10**6, "m": 60 * 10**6, "h": 3600 * 10**6, "d": DAY_US}
 _MONTHS = {"mo": 1, "q": 3, "y": 12}
 _DAYS = {"d": 1, "w": 7}
 _SPAN = r"([0-9]{1,9})(us|ms|mo|s|m|h|d|w|q|y)"
@@ -53,20 +54,17 @@ def _epoch_us(expr: Expr) -> Expr:
 
 def _duration_us(expr: Expr) -> Expr:
     if isinstance(expr, Lit) and expr.value is not None:
-        return literal(expr.value // dt.timedelta(microseconds=1))
+        return literal(expr.value // MICROSECOND)
     return rescale(cast(expr, INT64), type_of(expr).unit, "us")
-
-
-def _zone(expr: Expr) -> str | None:
-    return type_of(expr).tz if kind(expr) == "instant" else None
 
 
 def _later(expr: Expr, microseconds: Expr) -> Expr:
     """By elapsed time, whatever the clocks of its zone do meanwhile."""
-    return cast(shifted(cast(expr, TIMESTAMP), microseconds), pa.timestamp("us", _zone(expr)))
+    return cast(shifted(cast(expr, TIMESTAMP), microseconds), _us_type(expr))
 
 
-def arithmetic(function: str, sign: str, left: Expr, right: Expr) -> Expr:
+def arithmetic(function: str, left: Expr, right: Expr) -> Expr:
+    sign = SIGNS[function]
     if function in ("add", "mul") and kind(left) not in MOMENTS and kind(right) in (*MOMENTS, "duration"):
         left, right = right, left
     left, right = (Lit(None, DURATION) if kind(side) == "null" else side for side in (left, right))
@@ -74,23 +72,13 @@ def arithmetic(function: str, sign: str, left: Expr, right: Expr) -> Expr:
     if function == "sub" and {ours, theirs} <= {*MOMENTS, "string"}:
         left, right = unify([left, right], sign)
         return cast(make("sub", INT64, _epoch_us(left), _epoch_us(right)), DURATION)
-    if function in ("add", "sub") and ours in MOMENTS and theirs in ("duration", "integer"):
-        amount = _duration_us(right) if theirs == "duration" else cast(right, INT64)
-        if function == "sub":
-            is_known = isinstance(amount, Lit) and amount.value is not None
-            amount = literal(-amount.value) if is_known else make("neg", INT64, amount)
-        if ours == "date" and theirs == "integer":
-            return make("add_days", DATE, left, amount)
-        if (
-            ours == "date"
-            and isinstance(amount, Lit)
-            and amount.value is not None
-            and not amount.value % _DAY_US
-        ):
-            return make("add_days", DATE, left, amount.value // _DAY_US)
-        if theirs == "duration":
-            return _later(left, amount)
-    if ours == theirs == "duration" and function != "pow" and function != "mul":
+    if function in ("add", "sub") and (ours, theirs) == ("date", "integer"):
+        return make("add_days", DATE, left, _signed(function, cast(right, INT64)))
+    if function in ("add", "sub") and ours in MOMENTS and theirs == "duration":
+        amount = _signed(function, _duration_us(right))
+        is_whole_days = ours == "date" and isinstance(amount.value, int) and not amount.value % DAY_US
+        return make("add_days", DATE, left, amount.value // DAY_US) if is_whole_days else _later(left, amount)
+    if ours == theirs == "duration" and function not in ("pow", "mul"):
         counts = [_duration_us(left), _duration_us(right)]
         if function == "div":
             return make("div", FLOAT64, *(cast(count, FLOAT64) for count in counts))
@@ -104,6 +92,14 @@ def arithmetic(function: str, sign: str, left: Expr, right: Expr) -> Expr:
     )
 
 
+def _signed(function: str, amount: Expr) -> Expr:
+    """What to add, for an addition or a subtraction of `amount`."""
+    if function == "add":
+        return amount
+    is_known = isinstance(amount, Lit) and amount.value is not None
+    return literal(-amount.value) if is_known else make("neg", INT64, amount)
+
+
 def _on_calendar(expr: Expr, move: Callable[[Expr], Expr], keep_clock: bool) -> Expr:
     """Moves the date in the column's own zone."""
     if kind(expr) == "date":
@@ -111,8 +107,8 @@ def _on_calendar(expr: Expr, move: Callable[[Expr], Expr], keep_clock: bool) -> 
     clock = local_time(expr)
     moved = cast(move(cast(clock, DATE)), TIMESTAMP)
     if keep_clock:
-        moved = shifted(moved, make("mod", INT64, _epoch_us(clock), _DAY_US))
-    return in_zone(moved, _zone(expr))
+        moved = shifted(moved, make("mod", INT64, _epoch_us(clock), DAY_US))
+    return in_zone(moved, zone_of(expr))
 
 
 def _back(day: Expr, days: Expr) -> Expr:
@@ -152,7 +148,7 @@ def _to_multiple(expr: Expr, span: int) -> Expr:
     clock = _epoch_us(local_time(expr))
     excess = make("mod", INT64, clock, span)
     start = _later(expr, make("neg", INT64, excess))
-    if has_clock_changes(_zone(expr)):
+    if has_clock_changes(zone_of(expr)):
         # If the clocks were changed since `start`, they showed another time then.
         wanted = make("sub", INT64, clock, excess)
         start = _later(start, make("sub", INT64, wanted, _epoch_us(local_time(start))))
@@ -167,7 +163,7 @@ def _round(expr: Expr, every: Expr) -> Expr:
 
 
 def _us_type(expr: Expr) -> pa.DataType:
-    return pa.timestamp("us", _zone(expr))
+    return pa.timestamp("us", zone_of(expr))
 
 
 def _offset_by(expr: Expr, by: Expr) -> Expr:
@@ -235,7 +231,7 @@ def _replace_time_zone(
     expr, name = moment(expr), None if kind(zone) == "null" else time_zone(zone)
     twice = _choice(ambiguous, "ambiguous", ("latest", "earliest", "null"))
     skipped = _choice(non_existent, "non_existent", ("shift", "null"))
-    if name == _zone(expr):
+    if name == zone_of(expr):
         return cast(expr, _us_type(expr))
     clock = local_time(expr)
     later = in_zone(clock, name)
@@ -244,7 +240,7 @@ def _replace_time_zone(
         branches += make("ne", BOOLEAN, local_time(later), clock), null
     if twice != "latest":
         # The other reading has the offset that the zone had a day before.
-        eve = cast(shifted(cast(later, TIMESTAMP), literal(-_DAY_US)), later.type)
+        eve = cast(shifted(cast(later, TIMESTAMP), literal(-DAY_US)), later.type)
         gain = make("sub", INT64, *(make("epoch_us", INT64, each) for each in (clock, local_time(eve))))
         earlier = cast(shifted(cast(eve, TIMESTAMP), gain), later.type)
         is_twice = make(
@@ -270,7 +266,7 @@ def _parsed_in_zone(parsed: Expr, text: Expr, zone: Expr) -> Expr:
     has_offset: Expr = literal(True)
     if kind(parsed) != "instant":
         pattern = r":[0-9.]+(?:Z|[+-][0-9:]+) *\Z"
-        has_offset = Call("regex_contains", (cast(text, STRING), literal(pattern)), BOOLEAN)
+        has_offset = make("regex_contains", BOOLEAN, cast(text, STRING), pattern)
     local = _replace_time_zone(parsed, zone)
     return make("case", local.type, has_offset, _convert_time_zone(parsed, zone), local)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, ClassVar
 
@@ -41,6 +41,8 @@ class Dialect:
         "right": "RIGHT JOIN",
         "full": "FULL JOIN",
     }
+    #: Whether a full join is refused unless its condition has an equality of the two sides.
+    full_join_needs_key: ClassVar[bool] = False
     #: A join's test for keys whose NULLs match. The engine must be able to hash it.
     same_key: ClassVar[str] = "({0} IS NOT DISTINCT FROM {1})"
     #: The value {0}, made volatile: the engine must not copy it into a condition or compute it earlier.
@@ -151,5 +153,6 @@ class Dialect:
         return f"string_agg({'DISTINCT ' * distinct}{text}, {separator} ORDER BY {order_sql(keys)})"
 
 
-def order_sql(keys: Sequence[tuple[str, bool]]) -> str:
+def order_sql(keys: Iterable[tuple[str, bool]]) -> str:
+    """Each key comes with whether it descends."""
     return ", ".join(f"{key}{' DESC' * descends} NULLS LAST" for key, descends in keys)

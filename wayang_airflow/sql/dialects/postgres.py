@@ -19,6 +19,7 @@ from wayang_airflow.expressions.functions.logic import choices_as_text, listed_s
 from wayang_airflow.expressions.functions.site import Rule, Site
 from wayang_airflow.expressions.nodes import Expr, Lit
 from wayang_airflow.expressions.values import (
+    DAY_US,
     FLOAT64,
     NUMBERS,
     Unsupported,
@@ -44,7 +45,6 @@ TYPES = {
     pa.timestamp("us"): "TIMESTAMP",
     pa.duration("us"): "BIGINT",
 }
-_DAY_US = 86_400_000_000
 _INFINITY = "CAST('Infinity' AS DOUBLE PRECISION)"
 # The natural logarithms past which a double is infinite, or zero.
 _TOO_LARGE, _TOO_SMALL = "709.782712893384", "-745.1332191019"
@@ -248,6 +248,7 @@ class PostgresDialect(Dialect):
     name = "PostgreSQL"
     types = TYPES
     patterns = "postgres"
+    full_join_needs_key = True
     merges_steps = True
     stores_steps = True
     # Unlike IS NOT DISTINCT FROM, this can be a hash join.
@@ -313,8 +314,8 @@ class PostgresDialect(Dialect):
         "epoch_us": "CAST(EXTRACT(EPOCH FROM {0}) * 1000000 AS BIGINT)",
         # In two parts, since an interval is multiplied in doubles.
         "from_epoch_us": (
-            f"(DATE '1970-01-01' + CAST({{0}} / {_DAY_US} AS INTEGER) "
-            f"+ {{0}} % {_DAY_US} * INTERVAL '1 microsecond')"
+            f"(DATE '1970-01-01' + CAST({{0}} / {DAY_US} AS INTEGER) "
+            f"+ {{0}} % {DAY_US} * INTERVAL '1 microsecond')"
         ),
         "add_months": "CAST({0} + make_interval(months => CAST({1} AS INTEGER)) AS DATE)",
         "to_local": _in_zone,

@@ -19,6 +19,7 @@ from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.expressions.values import (
     BOOLEAN,
     EPOCH,
+    MICROSECOND,
     NANOSECONDS,
     NUMBERS,
     STRING,
@@ -406,7 +407,7 @@ class SparkDialect(Dialect):
         if kind == "time" or (kind in ("timestamp", "instant") and arrow.unit == "ns"):
             moment = dt.datetime.combine(EPOCH, value) if kind == "time" else value
             since = moment.replace(tzinfo=None) - (moment.utcoffset() or dt.timedelta()) - EPOCH
-            count = since // dt.timedelta(microseconds=1) * 1000 // NANOSECONDS[arrow.unit]
+            count = since // MICROSECOND * 1000 // NANOSECONDS[arrow.unit]
             return f"CAST({count} AS {self.type_name(arrow)})"
         return super().literal(value, arrow)
 

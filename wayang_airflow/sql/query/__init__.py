@@ -56,12 +56,12 @@ def lower_query(op: Query, inputs: Sequence[Relation], dialect: Dialect) -> Rela
     analysis = analyse(op)
     if dialect is DUCKDB:
         body, sources = native_select(analysis, inputs)
+        order = (False,) * analysis.statement.is_ordered
     else:
         from wayang_airflow.sql.query.operators import rewritten
 
         source = rewritten(analyse(op, afresh=analysis.statement.reads_clock), inputs, op, dialect)
-        body, sources = f"SELECT * FROM {source.name}", [source]
-    order = (False,) * analysis.statement.is_ordered if dialect is DUCKDB else source.order
+        body, sources, order = f"SELECT * FROM {source.name}", [source], source.order
     # So that no later condition is moved inside, where it would meet rows that the query drops.
     derived = {f"c{index}": Derived(fallible=True) for index in range(len(op.type.leaves))}
     return Relation(new_name(), op.type, body, tuple(sources), order, derived, op, frozenset({"sql"}))

@@ -25,17 +25,15 @@ from wayang_airflow.expressions.values import (
     literal,
     type_of,
 )
+from wayang_airflow.sql.query.conversions import constant
 from wayang_airflow.sql.query.functions import divide
 from wayang_airflow.sql.query.rows import Rows, union
 from wayang_airflow.sql.query.scalars import name_of, scalar
 from wayang_airflow.sql.query.statement import Node
-from wayang_airflow.sql.query.times import constant
-from wayang_airflow.sql.query.types import plan_type
+from wayang_airflow.sql.query.types import plan_type, require_flat
 
 _SPREADS = {
-    **{
-        name: name for name in ("var_samp", "var_pop", "stddev_samp", "stddev_pop", "covar_pop", "covar_samp")
-    },
+    **{f"{name}_{of}": f"{name}_{of}" for name in ("var", "stddev", "covar") for of in ("samp", "pop")},
     "variance": "var_samp",
     "stddev": "stddev_samp",
 }
@@ -70,13 +68,15 @@ class Step:
     inputs: list[Expr] = field(default_factory=list)
     calls: dict[tuple[str, pa.DataType], None] = field(default_factory=dict)
 
-    def column(self, value: Expr, is_key: bool = False) -> str:
+    def column(self, value: Expr) -> str:
         if value not in self.inputs:
             self.inputs.append(value)
-        name = f"c{self.inputs.index(value)}"
-        if is_key and pa.types.is_nested(type_of(value)):
-            raise Unsupported("only DuckDB compares lists and structs in its way")
-        return self.rows.dialect.key(name, type_of(value)) if is_key else name
+        return f"c{self.inputs.index(value)}"
+
+    def key(self, value: Expr) -> str:
+        """Its column, as it must be written to be compared."""
+        require_flat(type_of(value))
+        return self.rows.dialect.key(self.column(value), type_of(value))
 
     def call(self, sql: str, type: pa.DataType) -> Finish:
         entry = f"CAST({sql} AS {self.rows.dialect.type_name(type)})", type
@@ -89,11 +89,9 @@ class Step:
         form = self.rows.dialect.aggregates.get(name)
         return None if form is None else self.call(form.format(*columns, over=over), type)
 
-    def order_by(self, orders: Sequence[Node]) -> str:
-        keys = zip(*self.rows.sort_keys(orders))
-        return "ORDER BY " + ", ".join(
-            f"{self.column(k, True)}{' DESC' * down} NULLS LAST" for k, down in keys
-        )
+    def order(self, orders: Sequence[Node]) -> list[tuple[str, bool]]:
+        """Each key, and whether it descends."""
+        return [(self.key(key), descends) for key, descends in zip(*self.rows.sort_keys(orders))]
 
     def select(self, passed: Sequence[tuple[str, pa.DataType]], rest: str = "") -> Rows:
         """The `passed` columns, then the calls."""
@@ -142,19 +140,14 @@ def call(node: Node, step: Step, over: str = "") -> Finish:
         args[0] = make("case", args[0].type, condition, args[0], Lit(None, args[0].type))
     distinct = "DISTINCT " * (node.get("aggregate_type") == "DISTINCT" or bool(node.get("distinct")))
     orders = node.get("order_bys", {}).get("orders") or node.get("arg_orders")
-    if name in ("string_agg", "group_concat", "listagg") and orders and not over:
-        return _joined_text(args[0], node["function_data"]["separator"], distinct, orders, step)
-    finish = None if orders else _in_its_own_way(name, args, distinct, step, over)
-    if not (finish or orders or (distinct and over) or (name == "any_value" and "ORDER BY" in over)):
-        finish = _plain(name, args, distinct, step, over)
-    if finish is None and name in ("median", "quantile_cont") and result == FLOAT64 and not distinct:
-        finish = _quantile(args[0], node["function_data"], step, over)
-    if (
-        finish is None
-        and name in ("median", "quantile_cont", "quantile_disc")
-        and not (distinct or over or pa.types.is_list(result))
-    ):
-        finish = _exact_quantile(name == "quantile_disc", args[0], node["function_data"], step)
+    if name in ("median", "quantile_cont", "quantile_disc"):
+        finish = None if distinct else _quantile(name, args[0], result, node["function_data"], step, over)
+    elif not orders:
+        finish = _in_its_own_way(name, args, distinct, step, over) or _plain(name, args, distinct, step, over)
+    elif name in ("string_agg", "group_concat", "listagg") and not over:
+        finish = _joined_text(args[0], node["function_data"]["separator"], distinct, orders, step)
+    else:
+        finish = None
     if finish is None:
         raise Unsupported(
             f"only DuckDB has {name}({distinct}{', '.join(str(a.type) for a in args)}) in this form"
@@ -172,8 +165,7 @@ def _from_list(name: str, node: Node, step: Step) -> Finish | None:
         return None
     if not orders or node.get("filter"):
         raise Unsupported(f"only DuckDB has {_ENDS.get(name, name)} with a FILTER, or with no ORDER BY")
-    value, (keys, descending) = scalar(children[0], step.rows.values), step.rows.sort_keys(orders)
-    order = [(step.column(key, True), descends) for key, descends in zip(keys, descending)]
+    value, order = scalar(children[0], step.rows.values), step.order(orders)
     listed = step.call(step.rows.dialect.ordered_list(step.column(value), order), pa.list_(value.type))
     if name in _ENDS:
         return lambda results: make(
@@ -197,29 +189,26 @@ def _in_its_own_way(name: str, args: Sequence[Expr], distinct: str, step: Step, 
     """Those that standard SQL lacks, if the dialect has them."""
     value = args[0]
     if name == "count" and distinct and over and kind(value) != "float":
-        return step.own("count_distinct", INT64, over, step.column(value, True))
+        return step.own("count_distinct", INT64, over, step.key(value))
     if name == "any_value" and "ORDER BY" in over and not distinct and kind(value) != "list":
         return step.own("first_not_null", value.type, over, step.column(value))
     if name in _BEST_ROWS and len(args) == 2:
         rank = make("case", args[1].type, make("is_null", BOOLEAN, value), Lit(None, args[1].type), args[1])
-        return step.own(_BEST_ROWS[name], value.type, over, step.column(value), step.column(rank, True))
+        return step.own(_BEST_ROWS[name], value.type, over, step.column(value), step.key(rank))
     return None
 
 
 def _plain(name: str, args: Sequence[Expr], distinct: str, step: Step, over: str) -> Finish | None:
     def of(function: str, type: pa.DataType, *values: Expr) -> Finish:
-        is_key = bool(distinct) or function in ("min", "max")
-        return step.call(
-            f"{function}({distinct}{', '.join(step.column(v, is_key) for v in values)}){over}", type
-        )
+        columns = map(step.key if distinct or function in ("min", "max") else step.column, values)
+        return step.call(f"{function}({distinct}{', '.join(columns)}){over}", type)
 
     value = args[0]
+    if (distinct and over) or (name == "any_value" and "ORDER BY" in over):
+        return None
     if name in ("count", "count_star"):
-        return (
-            step.call(f"count(*){over}", INT64)
-            if value == literal(True) and not distinct
-            else of("count", INT64, value)
-        )
+        is_of_rows = value == literal(True) and not distinct
+        return step.call(f"count(*){over}", INT64) if is_of_rows else of("count", INT64, value)
     if name in _EXTREMES and len(args) == 1:
         comparable = cast(value, INT64) if kind(value) == "boolean" else value
         return of(_EXTREMES[name], type_of(comparable), comparable)
@@ -237,24 +226,25 @@ def _plain(name: str, args: Sequence[Expr], distinct: str, step: Step, over: str
         return of(_SPREADS[name], FLOAT64, *args)
     if name == "corr" and not distinct:
         x, y = (make("case", FLOAT64, make("is_null", BOOLEAN, b), b, a) for a, b in (args, args[::-1]))
-        shared, ours, theirs = (
-            of("covar_pop", FLOAT64, x, y),
-            of("stddev_pop", FLOAT64, x),
-            of("stddev_pop", FLOAT64, y),
-        )
+        shared = of("covar_pop", FLOAT64, x, y)
+        ours, theirs = (of("stddev_pop", FLOAT64, each) for each in (x, y))
         return lambda results: divide(shared(results), make("mul", FLOAT64, ours(results), theirs(results)))
     return None
 
 
-def _share(details: Node) -> Any:
-    [share] = details["quantiles"]
-    return constant(scalar({"type": "VALUE_CONSTANT", "value": share}, []))
-
-
-def _quantile(value: Expr, details: Node, step: Step, over: str) -> Finish | None:
-    if details["desc"]:
+def _quantile(
+    name: str, value: Expr, result: pa.DataType, details: Node, step: Step, over: str
+) -> Finish | None:
+    if details["desc"] or pa.types.is_list(result):
         return None
-    share = float(_share(details))
+    [written] = details["quantiles"]
+    share = constant(scalar({"type": "VALUE_CONSTANT", "value": written}, []))
+    if name != "quantile_disc" and result == FLOAT64:
+        return _interpolated(value, float(share), step, over)
+    return None if over else _exact_quantile(name == "quantile_disc", value, share, step)
+
+
+def _interpolated(value: Expr, share: float, step: Step, over: str) -> Finish | None:
     column, written = step.column(cast(value, FLOAT64)), step.rows.dialect.literal(share, FLOAT64)
     if share == 0.5 and over:
         return step.own("moving_median" if "ORDER BY" in over else "median", FLOAT64, over, column)
@@ -265,15 +255,14 @@ def _quantile(value: Expr, details: Node, step: Step, over: str) -> Finish | Non
     return step.call(f"percentile_cont({written}) WITHIN GROUP (ORDER BY {column})", FLOAT64)
 
 
-def _exact_quantile(is_discrete: bool, value: Expr, details: Node, step: Step) -> Finish | None:
+def _exact_quantile(is_discrete: bool, value: Expr, share: Any, step: Step) -> Finish | None:
     """One of the sorted values, or the median of decimals, whose last digit DuckDB rounds towards zero."""
-    share = _share(details)
     is_median = kind(value) == "decimal" and type_of(value).precision <= _DIGITS_OF_A_DOUBLE and share == 0.5
-    if details["desc"] or not (isinstance(share, Decimal) if is_discrete else is_median):
+    if not (isinstance(share, Decimal) if is_discrete else is_median):
         return None
     column = step.column(value)
     listed = step.call(
-        step.rows.dialect.ordered_list(column, [(step.column(value, True), False)]), pa.list_(value.type)
+        step.rows.dialect.ordered_list(column, [(step.key(value), False)]), pa.list_(value.type)
     )
     count = step.call(f"count({column})", INT64)
 
@@ -296,9 +285,8 @@ def _exact_quantile(is_discrete: bool, value: Expr, details: Node, step: Step) -
 
 
 def _joined_text(value: Expr, separator: str, distinct: str, orders: Sequence[Node], step: Step) -> Finish:
-    dialect, (keys, descending) = step.rows.dialect, step.rows.sort_keys(orders)
-    if distinct and keys != [value]:
+    dialect = step.rows.dialect
+    if distinct and step.rows.sort_keys(orders)[0] != [value]:
         raise Unsupported("only DuckDB sorts distinct texts by another value")
-    text = step.column(value, True)
-    order = [(step.column(key, True), descends) for key, descends in zip(keys, descending)]
+    text, order = step.key(value), step.order(orders)
     return step.call(dialect.joined_text(text, dialect.text(separator), order, bool(distinct)), STRING)

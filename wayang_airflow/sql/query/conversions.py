@@ -1,9 +1,10 @@
-"""DuckDB's casts in our own terms."""
+"""DuckDB's casts in our own terms, and the value of a constant."""
 
 from __future__ import annotations
 
 import math
 from decimal import Decimal
+from typing import Any
 
 import pyarrow as pa
 
@@ -37,6 +38,12 @@ _RARE_MOMENT = r"-?(?:[0-9]+[-/\\ ][0-9]{1,2}[-/\\ ][0-9]{1,2}(?:[^0-9]|\Z)|(?:i
 #: How the texts begin that DuckDB may read and we do not. They fail the job rather than become NULL.
 _RARE_FORMS = {**dict.fromkeys(NUMBERS, _RARE_NUMBER), **dict.fromkeys(MOMENTS, _RARE_MOMENT), "boolean": ""}
 _TRUTHS = {True: ("true", "t", "1", "yes", "y"), False: ("false", "f", "0", "no", "n")}
+
+
+def constant(value: Expr) -> Any:
+    if not isinstance(value, Lit) or value.value is None:
+        raise Unsupported("only DuckDB takes a column where others need a constant")
+    return value.value
 
 
 def converted(value: Expr, target: pa.DataType, strict: bool) -> Expr:

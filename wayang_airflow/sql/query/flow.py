@@ -20,7 +20,7 @@ _EQUALITIES = ("COMPARE_EQUAL", "COMPARE_NOT_DISTINCT_FROM")
 _NEVER_PADDED = ("INNER", "LEFT", "SEMI", "ANTI", "MARK", "SINGLE"), ("INNER", "RIGHT")
 
 #: Where an output column comes from, in each scan that decides it.
-Column = dict[object, Origin]
+Origins = dict[object, Origin]
 
 
 @dataclass(frozen=True)
@@ -34,13 +34,10 @@ class Flow:
 
 
 def flow_of(op: Query, side: int) -> Flow:
-    if (
-        any(source.type.is_pending for source in op.inputs)
-        or (plan := (analysis := analyse(op)).plan) is None
-    ):
+    if any(source.type.is_pending for source in op.inputs) or (analysis := analyse(op)).plan is None:
         return Flow()
     try:
-        rows = _Tracer(analysis.tables).rows(plan)
+        rows = _Tracer(analysis.tables).rows(analysis.plan)
     except _UnknownNode:
         return Flow()
     own = [scan for scan, table in rows.tables.items() if table == side]
@@ -72,13 +69,13 @@ class _UnknownNode(Exception):
 
 
 @dataclass(frozen=True)
-class _Flow:
-    columns: Sequence[Column]
+class _Traced:
+    columns: Sequence[Origins]
     #: The table of each scan beneath.
     tables: Mapping[object, int] = field(default_factory=dict)
     linear: frozenset[object] = frozenset()
 
-    def of(self, expr: Node) -> Column:
+    def of(self, expr: Node) -> Origins:
         if expr["type"] == "BOUND_REF":
             return self.columns[expr["index"]]
         if expr["type"] == "OPERATOR_CAST" and expr["return_type"]["id"] == "DATE":
@@ -87,14 +84,14 @@ class _Flow:
                 return {scan: origin._replace(is_day=True) for scan, origin in self.of(inner).items()}
         return {}
 
-    def at(self, positions: Sequence[int] | None) -> _Flow:
+    def at(self, positions: Sequence[int] | None) -> _Traced:
         return replace(self, columns=[self.columns[at] for at in positions]) if positions else self
 
-    def within(self, keys: Sequence[Sequence[Node]], added: int = 0) -> _Flow:
+    def within(self, keys: Sequence[Sequence[Node]], added: int = 0) -> _Traced:
         """After a step that works within each of these keys. Only the columns of all of them still decide."""
         kept = [[self.of(expr) for expr in key] for key in keys]
         columns = [column if all(column in key for key in kept) else {} for column in self.columns]
-        return _Flow([*columns, *[{}] * added], self.tables)
+        return _Traced([*columns, *[{}] * added], self.tables)
 
 
 class _Tracer:
@@ -102,13 +99,13 @@ class _Tracer:
         self._tables = tables
         self._named: dict[int, Node] = {}
 
-    def rows(self, node: Node) -> _Flow:
+    def rows(self, node: Node) -> _Traced:
         method = getattr(self, f"_{node['type'].removeprefix('LOGICAL_').lower()}", None)
         if method is None:
             raise _UnknownNode
         return method(node, *node.get("children", ()))
 
-    def _get(self, node: Node, *_: Any) -> _Flow:
+    def _get(self, node: Node, *_: Any) -> _Traced:
         if (index := scans.table_index(node)) is None:
             raise _UnknownNode
         scan, held = object(), self._tables[index].columns
@@ -118,60 +115,60 @@ class _Tracer:
             else {}
             for column in node["column_indexes"]
         ]
-        return _Flow(columns, {scan: index}, frozenset([scan])).at(node.get("projection_ids"))
+        return _Traced(columns, {scan: index}, frozenset([scan])).at(node.get("projection_ids"))
 
-    def _dummy_scan(self, node: Node) -> _Flow:
-        return _Flow([{}])
+    def _dummy_scan(self, node: Node) -> _Traced:
+        return _Traced([{}])
 
-    def _expression_get(self, node: Node, child: Node) -> _Flow:
-        return _Flow([{}] * len(node["expr_types"]), self.rows(child).tables)
+    def _expression_get(self, node: Node, child: Node) -> _Traced:
+        return _Traced([{}] * len(node["expr_types"]), self.rows(child).tables)
 
-    def _delim_get(self, node: Node) -> _Flow:
-        return _Flow([{}] * len(node["chunk_types"]))
+    def _delim_get(self, node: Node) -> _Traced:
+        return _Traced([{}] * len(node["chunk_types"]))
 
     _chunk_get = _delim_get
 
-    def _projection(self, node: Node, child: Node) -> _Flow:
+    def _projection(self, node: Node, child: Node) -> _Traced:
         rows = self.rows(child)
         return replace(rows, columns=[rows.of(expr) for expr in node["expressions"]])
 
-    def _filter(self, node: Node, child: Node) -> _Flow:
+    def _filter(self, node: Node, child: Node) -> _Traced:
         return self.rows(child).at(node.get("projection_map"))
 
-    def _order_by(self, node: Node, child: Node) -> _Flow:
+    def _order_by(self, node: Node, child: Node) -> _Traced:
         return self.rows(child).at(node.get("projections"))
 
-    def _unnest(self, node: Node, child: Node) -> _Flow:
+    def _unnest(self, node: Node, child: Node) -> _Traced:
         rows = self.rows(child)
         return replace(rows, columns=[*rows.columns, *[{}] * len(node["expressions"])])
 
-    def _limit(self, node: Node, child: Node) -> _Flow:
+    def _limit(self, node: Node, child: Node) -> _Traced:
         return self.rows(child) if scans.is_fence(node) else self.rows(child).within([()])
 
-    def _distinct(self, node: Node, child: Node) -> _Flow:
+    def _distinct(self, node: Node, child: Node) -> _Traced:
         return self.rows(child).within([node["distinct_targets"]])
 
-    def _window(self, node: Node, child: Node) -> _Flow:
+    def _window(self, node: Node, child: Node) -> _Traced:
         calls = node["expressions"]
         return self.rows(child).within([call.get("partitions", ()) for call in calls], len(calls))
 
-    def _aggregate_and_group_by(self, node: Node, child: Node) -> _Flow:
+    def _aggregate_and_group_by(self, node: Node, child: Node) -> _Traced:
         rows, sets = self.rows(child), node.get("grouping_sets", ())
         keys = [
             rows.of(e) if all(at in s for s in sets) else {} for at, e in enumerate(node.get("groups", ()))
         ]
         added = len(node.get("expressions", ())) + len(node.get("grouping_functions", ()))
-        return _Flow([*keys, *[{}] * added], rows.tables)
+        return _Traced([*keys, *[{}] * added], rows.tables)
 
-    def _union(self, node: Node, *children: Node) -> _Flow:
+    def _union(self, node: Node, *children: Node) -> _Traced:
         parts = [self.rows(child) for child in children]
         columns = [_merged(*each) for each in zip(*(part.columns for part in parts))]
         # None is linear: the other branches' rows would come again with each part of the table.
-        return _Flow(columns, _merged(*(part.tables for part in parts)))
+        return _Traced(columns, _merged(*(part.tables for part in parts)))
 
     _except = _intersect = _union
 
-    def _comparison_join(self, node: Node, *children: Node) -> _Flow:
+    def _comparison_join(self, node: Node, *children: Node) -> _Traced:
         how, sides = node.get("join_type", "INNER"), [self.rows(child) for child in children]
         if how not in (*_NEVER_PADDED[0], "RIGHT", "FULL", "OUTER") or node.get("delim_flipped"):
             raise _UnknownNode
@@ -179,7 +176,7 @@ class _Tracer:
         is_plain = node["type"] != "LOGICAL_DELIM_JOIN"
         is_as_of = node["type"] == "LOGICAL_ASOF_JOIN"  # a right row displaces others
         is_kept = [how in _NEVER_PADDED[0], how in _NEVER_PADDED[1] and is_plain and not is_as_of]
-        columns: list[list[Column]] = [
+        columns: list[list[Origins]] = [
             [*side.columns] if kept else [{}] * len(side.columns) for side, kept in zip(sides, is_kept)
         ]
         # The mark of an IN may turn NULL on any row once the other side holds a NULL. Not that of EXISTS.
@@ -192,22 +189,22 @@ class _Tracer:
                         at = pair[own]["index"]
                         columns[own][at] = _merged(columns[own][at], sides[other].of(pair[other]))
         left, right = (
-            _Flow(each).at(node.get(f"{name}_projection_map")).columns
+            _Traced(each).at(node.get(f"{name}_projection_map")).columns
             for name, each in zip(("left", "right"), columns)
         )
         right = [] if how in ("SEMI", "ANTI") else [{}] if how == "MARK" else right
         linear = frozenset().union(*(side.linear for side, kept in zip(sides, is_kept) if kept))
-        return _Flow([*left, *right], _merged(*(side.tables for side in sides)), linear)
+        return _Traced([*left, *right], _merged(*(side.tables for side in sides)), linear)
 
     _any_join = _asof_join = _cross_product = _delim_join = _comparison_join
 
-    def _materialized_cte(self, node: Node, definition: Node, body: Node) -> _Flow:
+    def _materialized_cte(self, node: Node, definition: Node, body: Node) -> _Traced:
         if any(each.get("type") == "LOGICAL_DELIM_GET" for each in nodes(definition)):
             raise _UnknownNode
         self._named[node["table_index"]] = definition
         return self.rows(body)
 
-    def _cte_ref(self, node: Node) -> _Flow:
+    def _cte_ref(self, node: Node) -> _Traced:
         """Each use counts as scans of its own."""
         if node["cte_index"] not in self._named:
             raise _UnknownNode

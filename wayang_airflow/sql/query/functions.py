@@ -28,7 +28,7 @@ from wayang_airflow.expressions.values import (
     literal,
 )
 from wayang_airflow.sql.query import lists, times
-from wayang_airflow.sql.query.times import constant
+from wayang_airflow.sql.query.conversions import constant
 from wayang_airflow.sql.query.types import HUGE
 
 _ARITHMETIC = {"+": "add", "-": "sub", "*": "mul"}
@@ -101,16 +101,6 @@ def _towards_zero(name: str, left: Expr, right: Expr) -> Expr:
     return make(name, left.type, left, right)
 
 
-def _extreme(test: str, *values: Expr) -> Expr:
-    """NULLs are passed over."""
-
-    def better(best: Expr, other: Expr) -> Expr:
-        wins = make("or", BOOLEAN, make("is_null", BOOLEAN, best), make(test, BOOLEAN, other, best))
-        return make("case", best.type, wins, other, best)
-
-    return functools.reduce(better, values)
-
-
 def _sign(value: Expr) -> Expr:
     number = cast(value, FLOAT64)
     flat = make("or", BOOLEAN, make("eq", BOOLEAN, number, 0.0), make("is_nan", BOOLEAN, number))
@@ -167,16 +157,16 @@ def _text(value: Expr) -> Expr:
 
 def _substring(text: Expr, start: Expr, length: Expr | None = None) -> Expr:
     size: Expr = literal(2**30) if length is None else length
-    if isinstance(start, Lit) and start.value is not None and start.value < 0 and length is None:
-        return TYPE_RULES["tail"](text, literal(-start.value))
+    offset, count = (arg.value or 0 if isinstance(arg, Lit) else 0 for arg in (start, size))
+    if offset < 0 and length is None:
+        return TYPE_RULES["tail"](text, literal(-offset))
+    if offset > 0 and count > 0:
+        return TYPE_RULES["slice"](text, literal(offset - 1), size)
     # Positions from 1. A negative one counts from the end, and a negative length goes backwards.
-    count = make("len_chars", INT64, text)
-    from_end = make("add", INT64, count, start)
+    from_end = make("add", INT64, make("len_chars", INT64, text), start)
     first = make("case", INT64, make("lt", BOOLEAN, start, 0), from_end, make("sub", INT64, start, 1))
-    if isinstance(start, Lit) and isinstance(size, Lit) and (start.value or 0) > 0 <= (size.value or -1):
-        return TYPE_RULES["slice"](text, literal(start.value - 1), size)
     last = make("add", INT64, first, size)
-    low, high = (_extreme("gt", _extreme(test, first, last), literal(0)) for test in ("lt", "gt"))
+    low, high = (make("greatest", INT64, make(end, INT64, first, last), 0) for end in ("least", "greatest"))
     return _constant_or_null(make("substring", STRING, text, low, make("sub", INT64, high, low)), start, size)
 
 
@@ -265,8 +255,8 @@ _SPELLINGS: dict[str, Callable[..., Any]] = {
     "pow power ** ^": _power,
     "isnan": TYPE_RULES["is_nan"],
     "isfinite": TYPE_RULES["is_finite"],
-    "greatest": functools.partial(_extreme, "gt"),
-    "least": functools.partial(_extreme, "lt"),
+    "greatest": TYPE_RULES["greatest"],
+    "least": TYPE_RULES["least"],
     "constant_or_null": _constant_or_null,
     "||": _of_text("concat", STRING),
     "concat": _concat,

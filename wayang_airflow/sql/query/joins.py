@@ -6,8 +6,6 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-import pyarrow as pa
-
 from wayang_airflow.expressions.casts import cast, make
 from wayang_airflow.expressions.functions.logic import balanced
 from wayang_airflow.expressions.nodes import Call, Col, Expr, columns_of, conjuncts, substitute
@@ -16,6 +14,7 @@ from wayang_airflow.sql import steps
 from wayang_airflow.sql.query.rows import Rows
 from wayang_airflow.sql.query.scalars import operator, scalar
 from wayang_airflow.sql.query.statement import Node
+from wayang_airflow.sql.query.types import require_flat
 from wayang_airflow.sql.relation import table
 from wayang_airflow.sql.rendering import Renderer
 from wayang_airflow.sql.reshaping import nearest_keys
@@ -124,8 +123,7 @@ def as_of(node: Node, left: Rows, right: Rows) -> Rows:
         for side, rows in (("left", left), ("right", right))
     )
     our_keys, their_keys = ours.values[-count:], theirs.values[-count:]
-    if any(pa.types.is_nested(type_of(key)) for key in our_keys):
-        raise Unsupported("only DuckDB compares lists and structs in its way")
+    require_flat(*map(type_of, our_keys))
     type = steps.row_type([*ours.values, our_keys[-1]])
     sides = ours.relation, theirs.relation
     searched = nearest_keys(
@@ -160,14 +158,9 @@ def _single(node: Node, left: Rows, right: Rows) -> Rows:
     )
     pair = _Pair(left, counted)
     *theirs, count = pair.theirs
+    is_many = make("gt", BOOLEAN, count, 1)
     checked = [
-        make(
-            "case",
-            value.type,
-            make("gt", BOOLEAN, count, 1),
-            make("error", value.type, _MANY_ROWS),
-            value,
-        )
+        make("case", value.type, is_many, make("error", value.type, _MANY_ROWS), value)
         for value in kept(node, "right", theirs)
     ]
     joined = pair.join("left", conditions_of(node, pair.ours, theirs))
@@ -192,15 +185,11 @@ class _Pair:
         self._b = f"(SELECT {', '.join(renamed)} FROM {self._right.relation.name}) b"
 
     def join(self, how: str, conditions: Sequence[Expr]) -> Rows:
-        joins, is_filter = self._left.dialect.joins, how in ("semi", "anti")
-        if (
-            how == "full"
-            and self._left.dialect.name == "PostgreSQL"
-            and not any(map(self._is_key, conditions))
-        ):
-            raise Unsupported("a full join in PostgreSQL needs an equality")
-        if how in joins:
-            rest = f"{joins[how]} {self._b} ON {self._all(conditions)}"
+        dialect, is_filter = self._left.dialect, how in ("semi", "anti")
+        if how == "full" and dialect.full_join_needs_key and not any(map(self._is_key, conditions)):
+            raise Unsupported(f"a full join in {dialect.name} needs an equality")
+        if how in dialect.joins:
+            rest = f"{dialect.joins[how]} {self._b} ON {self._all(conditions)}"
         else:
             rest = f"WHERE {'NOT ' * (how == 'anti')}{self._exists(conditions)}"
         types = self._left.types if is_filter else self._types

@@ -20,7 +20,7 @@ from wayang_airflow.expressions.values import (
     literal,
     type_of,
 )
-from wayang_airflow.sql.query.times import constant
+from wayang_airflow.sql.query.conversions import constant
 
 
 def _item(items: Expr, place: Expr) -> Expr:

@@ -18,7 +18,7 @@ from wayang_airflow.sql.query.analysis import Analysis
 from wayang_airflow.sql.query.rows import Rows, union
 from wayang_airflow.sql.query.scalars import name_of, scalar
 from wayang_airflow.sql.query.statement import Node
-from wayang_airflow.sql.query.types import plan_type
+from wayang_airflow.sql.query.types import plan_type, require_flat
 from wayang_airflow.sql.query.unnesting import Lateral, unnested
 from wayang_airflow.sql.query.windows import window
 from wayang_airflow.sql.relation import Relation, from_select
@@ -135,8 +135,7 @@ class _PlanRewriter:
         if set(keys) == set(rows.values):
             return _distinct_rows(rows)
         by, descending = rows.sort_keys(node.get("order_by", {}).get("orders", ()))
-        for key in keys:
-            rows.giving([key]).stored().key(0)
+        require_flat(*map(type_of, keys))
         return replace(
             rows, relation=steps.first_per_key(rows.relation, keys, by, descending, rows.op, rows.dialect)
         )

@@ -9,12 +9,13 @@ import pyarrow as pa
 
 from wayang_airflow.expressions.casts import make
 from wayang_airflow.expressions.nodes import Col, Expr, Lit
-from wayang_airflow.expressions.values import BOOLEAN, Unsupported, type_of
+from wayang_airflow.expressions.values import BOOLEAN, type_of
 from wayang_airflow.plan.operators import Operator
 from wayang_airflow.sql import steps
 from wayang_airflow.sql.dialects.base import Dialect
 from wayang_airflow.sql.query.scalars import scalar
 from wayang_airflow.sql.query.statement import Node
+from wayang_airflow.sql.query.types import require_flat
 from wayang_airflow.sql.relation import Relation, new_name
 from wayang_airflow.types.elements import records_of
 
@@ -62,8 +63,7 @@ class Rows:
 
     def key(self, index: int) -> str:
         """A column of the relation, as it must be written to group or sort by."""
-        if pa.types.is_nested(self.types[index]):
-            raise Unsupported("only DuckDB compares lists and structs in its way")
+        require_flat(self.types[index])
         return self.dialect.key(f"c{index}", self.types[index])
 
     def sort_keys(self, orders: Sequence[Node]) -> tuple[list[Expr], list[bool]]:
@@ -71,8 +71,7 @@ class Rows:
         keys: list[tuple[Expr, bool]] = []
         for order in orders:
             key = scalar(order["expression"], self.values)
-            if pa.types.is_nested(type_of(key)):
-                raise Unsupported("only DuckDB sorts lists and structs in its way")
+            require_flat(type_of(key))
             if order["null_order"].endswith("FIRST"):
                 keys.append((make("is_null", BOOLEAN, key), True))
             keys.append((key, order["type"] == "DESCENDING"))

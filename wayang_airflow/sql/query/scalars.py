@@ -27,7 +27,7 @@ from wayang_airflow.expressions.values import (
 )
 from wayang_airflow.sql.query.conversions import converted
 from wayang_airflow.sql.query.statement import Node
-from wayang_airflow.sql.query.types import has_bare_times, plan_type
+from wayang_airflow.sql.query.types import has_bare_times, plan_type, require_flat
 
 _COMPARISONS = {
     "COMPARE_EQUAL": "eq",
@@ -124,8 +124,8 @@ def operator(what: str, args: Sequence[Expr]) -> Expr:
     args = [cast(arg, shared) if kind(arg) == "null" else arg for arg in args]
     if what == "OPERATOR_COALESCE":
         return make("coalesce", shared, *args) if len(args) > 1 else args[0]
-    if pa.types.is_nested(shared) and what != "COMPARE_NOT_DISTINCT_FROM":
-        raise Unsupported("only DuckDB compares lists and structs in its way")
+    if what != "COMPARE_NOT_DISTINCT_FROM":
+        require_flat(shared)
     if what in _COMPARISONS:
         return make(_COMPARISONS[what], BOOLEAN, *args)
     if what == "COMPARE_IN" and all(isinstance(arg, Lit) for arg in args[1:]):

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from wayang_airflow.core.errors import PlanError, suggest
-from wayang_airflow.expressions.values import Mismatch, kind, literal, type_of
+from wayang_airflow.expressions.values import DAY_US, Mismatch, kind, literal, type_of
 from wayang_airflow.plan.operators import Query
 from wayang_airflow.sql.dialects.duckdb import DUCKDB
 from wayang_airflow.sql.sandbox import sandbox
@@ -215,5 +215,5 @@ def _value(value: Any) -> str:
 
 def as_interval(microseconds: str) -> str:
     """In days and a rest, as the difference of two timestamps is."""
-    days = f"to_days(CAST({microseconds} // 86400000000 AS INTEGER))"
-    return f"{days} + to_microseconds({microseconds} % 86400000000)"
+    days = f"to_days(CAST({microseconds} // {DAY_US} AS INTEGER))"
+    return f"{days} + to_microseconds({microseconds} % {DAY_US})"

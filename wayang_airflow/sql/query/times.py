@@ -5,19 +5,20 @@ from __future__ import annotations
 import datetime as dt
 import functools
 from collections.abc import Callable
-from typing import Any
 
 from wayang_airflow.expressions.casts import cast, make, shifted
 from wayang_airflow.expressions.functions import formats, time
 from wayang_airflow.expressions.functions.calendar import field
 from wayang_airflow.expressions.functions.registry import TYPE_RULES
-from wayang_airflow.expressions.nodes import Call, Expr, Lit
+from wayang_airflow.expressions.nodes import Call, Expr
 from wayang_airflow.expressions.values import (
     BOOLEAN,
     DATE,
+    DAY_US,
     DURATION,
     FLOAT64,
     INT64,
+    MICROSECOND,
     MOMENTS,
     STRING,
     TIMESTAMP,
@@ -25,10 +26,10 @@ from wayang_airflow.expressions.values import (
     kind,
     literal,
 )
+from wayang_airflow.sql.query.conversions import constant
 
-_DAY_US = 86_400_000_000
 # Monday 3 January 2000.
-_FIRST_BUCKET_US = 10_959 * _DAY_US
+_FIRST_BUCKET_US = 10_959 * DAY_US
 _FIELDS = {
     **{name: name for name in ("year", "quarter", "month", "week", "day", "hour", "minute", "second")},
     "isoyear": "iso_year",
@@ -49,13 +50,7 @@ _SPANS = {
     "minute": "m",
     "second": "s",
 }
-_MICROSECONDS = {"second": 10**6, "minute": 60 * 10**6, "hour": 3600 * 10**6, "day": _DAY_US}
-
-
-def constant(value: Expr) -> Any:
-    if not isinstance(value, Lit) or value.value is None:
-        raise Unsupported("only DuckDB takes a column where others need a constant")
-    return value.value
+_MICROSECONDS = {"second": 10**6, "minute": 60 * 10**6, "hour": 3600 * 10**6, "day": DAY_US}
 
 
 def _part(name: Expr) -> str:
@@ -90,7 +85,7 @@ def _epoch_ms(value: Expr) -> Expr:
 
 
 def _bucket(width: Expr, value: Expr) -> Expr:
-    size = constant(width) // dt.timedelta(microseconds=1)
+    size = constant(width) // MICROSECOND
     if size <= 0:
         raise Unsupported("only DuckDB has such a time_bucket")
     count = _microseconds(value)
@@ -149,9 +144,9 @@ def _arithmetic(name: str, left: Expr, right: Expr) -> Expr:
     if kind(left) in MOMENTS and isinstance(right, Call) and right.function == "interval":
         months, right = right.args
         months = make("neg", INT64, months) if name == "sub" else months
-        clock = make("mod", INT64, _microseconds(left), _DAY_US)
+        clock = make("mod", INT64, _microseconds(left), DAY_US)
         left = shifted(cast(make("add_months", DATE, cast(left, DATE), months), TIMESTAMP), clock)
-    return time.arithmetic(name, name, left, right)
+    return time.arithmetic(name, left, right)
 
 
 def _span(microseconds: int, count: Expr) -> Expr:

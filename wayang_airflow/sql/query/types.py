@@ -53,6 +53,12 @@ def seen_as(arrow: pa.DataType) -> str | None:
     return {"duration": "INTERVAL", "instant": "TIMESTAMPTZ"}.get(kind_of(arrow), held)
 
 
+def require_flat(*arrows: pa.DataType) -> None:
+    """For values that are to be compared, grouped or sorted."""
+    if any(map(pa.types.is_nested, arrows)):
+        raise Unsupported("only DuckDB compares lists and structs in its way")
+
+
 def has_bare_times(arrow: pa.DataType) -> bool:
     """Whether it is or contains a time that DuckDB holds for us without its unit or its zone."""
     if arrow.num_fields:

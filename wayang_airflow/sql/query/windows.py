@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 import datetime as dt
+import math
 
 from wayang_airflow.expressions.casts import cast, make
 from wayang_airflow.expressions.nodes import Expr, Lit
-from wayang_airflow.expressions.values import INT64, MOMENTS, TIMESTAMP, Unsupported, kind, type_of
+from wayang_airflow.expressions.values import (
+    INT64,
+    MICROSECOND,
+    MOMENTS,
+    TIMESTAMP,
+    Unsupported,
+    kind,
+    type_of,
+)
+from wayang_airflow.sql.dialects.base import order_sql
 from wayang_airflow.sql.query import aggregates
 from wayang_airflow.sql.query.aggregates import Finish, Step
+from wayang_airflow.sql.query.conversions import constant
 from wayang_airflow.sql.query.rows import Rows
 from wayang_airflow.sql.query.scalars import name_of, scalar
 from wayang_airflow.sql.query.statement import Node
-from wayang_airflow.sql.query.times import constant
 from wayang_airflow.sql.query.types import plan_type
 
 _RANKS = {name: name for name in ("row_number", "rank", "percent_rank", "cume_dist", "ntile")} | {
@@ -74,16 +84,19 @@ def _count(value: Expr, least: int = 0) -> str:
 
 
 def _over(node: Node, step: Step, has_frame: bool) -> str:
-    keys = [step.column(scalar(expr, step.rows.values), is_key=True) for expr in node.get("partitions", ())]
+    keys = [step.key(scalar(expr, step.rows.values)) for expr in node.get("partitions", ())]
     clauses = [f"PARTITION BY {', '.join(keys)}"] if keys else []
     bounds, orders = node["start"] + node["end"], node.get("orders")
     if has_frame and ("GROUPS" in bounds or ("ROWS" in bounds and not orders)):
         raise Unsupported("only DuckDB has GROUPS, or ROWS with no ORDER BY")
     if orders:
         by_distance = has_frame and ("PRECEDING_RANGE" in bounds or "FOLLOWING_RANGE" in bounds)
-        clauses.append(_distance_order(orders[0], step) if by_distance else step.order_by(orders))
+        order = _distance_order(orders[0], step) if by_distance else order_sql(step.order(orders))
+        clauses.append(f"ORDER BY {order}")
     if orders and has_frame:
-        start, end = (_bound(node, side, step) for side in ("start", "end"))
+        (start, first), (end, last) = (_bound(node, side, step) for side in ("start", "end"))
+        if first > last:
+            raise Unsupported("only DuckDB takes a frame that ends before it starts")
         clauses.append(f"{'RANGE' if 'RANGE' in bounds else 'ROWS'} BETWEEN {start} AND {end}")
     return f" OVER ({' '.join(clauses)})"
 
@@ -95,24 +108,31 @@ def _distance_order(order: Node, step: Step) -> str:
         raise Unsupported(f"only DuckDB has a RANGE over {key.type}")
     number = make("epoch_us", INT64, cast(key, TIMESTAMP)) if kind(key) in MOMENTS else cast(key, INT64)
     nulls = "FIRST" if order["null_order"].endswith("FIRST") else "LAST"
-    return f"ORDER BY {step.column(number)}{' DESC' * (order['type'] == 'DESCENDING')} NULLS {nulls}"
+    return f"{step.column(number)}{' DESC' * (order['type'] == 'DESCENDING')} NULLS {nulls}"
 
 
-def _bound(node: Node, side: str, step: Step) -> str:
-    written = node[side]
-    if not written.startswith("EXPR_"):
-        return "CURRENT ROW" if written.startswith("CURRENT") else str(written.replace("_", " "))
-    direction, expr = written.split("_")[1], node[f"{side}_expr"]
-    if written.endswith("ROWS"):
-        return f"{_count(scalar(expr, step.rows.values))} {direction}"
-    # DuckDB holds the bound itself: the key plus or minus the distance.
+def _bound(node: Node, side: str, step: Step) -> tuple[str, float]:
+    """One end of a frame, and how far after the current row that lies."""
+    how, direction, *_ = node[side].split("_")
+    sign = -1 if direction == "PRECEDING" else 1
+    if how != "EXPR":
+        return f"{how} {direction}", 0 if how == "CURRENT" else sign * math.inf
+    expr = node[f"{side}_expr"]
+    amount = (
+        int(_count(scalar(expr, step.rows.values))) if node[side].endswith("ROWS") else _distance(expr, step)
+    )
+    return f"{amount} {direction}", sign * amount
+
+
+def _distance(expr: Node, step: Step) -> int:
+    """DuckDB holds the bound of a RANGE itself: the key plus or minus the distance."""
     if name_of(expr) not in ("+", "-"):
         raise Unsupported("only DuckDB has such a RANGE")
     key, distance = (scalar(child, step.rows.values) for child in expr["children"])
     amount = constant(distance)
     if kind(key) in MOMENTS:
         span = amount if isinstance(amount, dt.timedelta) else dt.timedelta(days=amount)
-        amount = span // dt.timedelta(microseconds=1)
+        amount = span // MICROSECOND
     if amount < 0 or not isinstance(amount, int):
         raise Unsupported("only DuckDB has such a RANGE")
-    return f"{amount} {direction}"
+    return amount

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -115,14 +115,14 @@ class _Lowering(GuardedSteps):
             has_ticket = term_of("not", BOOLEAN, term_of("is_null", BOOLEAN, items[-1]))
             keep = keep if keep == _TRUE else term_of("or", BOOLEAN, has_ticket, keep)
         values, trusted = [*carried, *lists], [callback is not None] * len(carried)
-        rows = self._project(source, values, _row(values), translation.guard, trusted, callback)
+        rows = self._project(source, values, steps.row_type(values), translation.guard, trusted, callback)
         rows = self._exploded(rows, list(carried.values()), items)
         if keep != _TRUE:
             rows = self.filter(rows, Translation(rows.type, (keep,)))
         if callback is None:
             return self._project(rows, results, translation.type)
         values = [*results, items[-1]]
-        return self._answered(self._project(rows, values, _row(values)), callback)
+        return self._answered(self._project(rows, values, steps.row_type(values)), callback)
 
     def _exploded(self, rows: Relation, carried: Sequence[Term], items: Sequence[Term]) -> Relation:
         """The columns after the carried ones are lists of these items."""
@@ -175,7 +175,7 @@ class _Lowering(GuardedSteps):
             guard = _either(translation_of(key).guard, guard)
         needed = list(dict.fromkeys([*keys, *values]))
         trusted = [term.function == "col" or term not in keys for term in needed]
-        rows = self._project(replace(source, order=()), needed, _row(needed), guard, trusted)
+        rows = self._project(replace(source, order=()), needed, steps.row_type(needed), guard, trusted)
         return rows, keys, dict(zip(needed, steps.leaves(rows.type)))
 
     def group_map(self, source: Relation, key: Key | None, translation: Translation) -> Relation:
@@ -234,7 +234,9 @@ class _Lowering(GuardedSteps):
         key = translation_of(udf)
         values = [*steps.leaves(source.type), *key.values]
         trusted = [*(True for _ in source.columns), *(name in key.copied for name in key.type.leaves)]
-        return self._project(source, values, _row(values), key.guard, trusted, self.callback(udf, source))
+        return self._project(
+            source, values, steps.row_type(values), key.guard, trusted, self.callback(udf, source)
+        )
 
 
 def _per_row(roots: Sequence[Term], item: Term) -> tuple[dict[Term, Term], list[Term]]:
@@ -271,10 +273,6 @@ def _is_for_a_reader(condition: Expr) -> bool:
 
 def _either(ours: Term | None, theirs: Term | None) -> Term | None:
     return term_of("or", BOOLEAN, ours, theirs) if ours and theirs else ours or theirs
-
-
-def _row(values: Iterable[Term]) -> Composite:
-    return records_of((f"v{index}", value.type) for index, value in enumerate(values))
 
 
 def _beside(type: ElementType, added: Sequence[tuple[str, pa.DataType]]) -> Composite:

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
-import datetime
 import enum
 from typing import Any, Literal
 
 import pyarrow as pa
 from pyarrow import types
 
-from wayang_airflow.expressions.nodes import postorder
 from wayang_airflow.expressions.values import DURATION, FLOAT64, INSTANT, INT64
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.interpreter import mixed_types
-from wayang_airflow.translate.library import lists, sequences
+from wayang_airflow.translate.library import lists, sequences, times
 from wayang_airflow.translate.refusal import JsonResult, Refusal
 from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import (
@@ -107,14 +105,9 @@ def columns(t: Trace, value: Any, use: Use = None) -> tuple[ElementType, list[Te
     term = terms.lit(value)
     if term.type == DURATION:
         raise Refusal("a result that is a timedelta")
-    if term.type == INSTANT and any(map(_has_another_utc, postorder(term))):
+    if term.type == INSTANT and times.has_another_utc(term):
         raise Refusal("a result in a time zone other than datetime.timezone.utc")
     return Scalar(term.type), [term]
-
-
-def _has_another_utc(term: Term) -> bool:
-    """A constant in ZoneInfo("UTC") compares alike, but a column would give it back in timezone.utc."""
-    return getattr(term.value, "tzinfo", None) not in (None, datetime.UTC)
 
 
 def _composite(t: Trace, struct: Struct, use: Use) -> tuple[ElementType, list[Term]]:

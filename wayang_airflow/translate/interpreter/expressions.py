@@ -23,8 +23,8 @@ from wayang_airflow.translate.library import (
     sequences,
 )
 from wayang_airflow.translate.refusal import Raises, Refusal
-from wayang_airflow.translate.terms import FALSE, TRUE, both, negate
-from wayang_airflow.translate.trace import NO_ROWS, Trace
+from wayang_airflow.translate.terms import TRUE, negate
+from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import (
     MOMENTS,
     UNBOUND,
@@ -57,23 +57,15 @@ OPERATORS = {
     ast.BitXor: "xor",
 }
 _SIGNS = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
-_ORDERS: dict[type, Callable[[Any, Any], Any]] = {
-    sign: getattr(operator, name)
-    for sign, name in zip(
-        (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE), ("eq", "ne", "lt", "le", "gt", "ge")
-    )
-}
-_COMPARISONS: dict[type, Callable[[Trace, Any, Any], Term]] = {
-    ast.Eq: comparisons.equals,
-    ast.NotEq: lambda t, a, b: negate(comparisons.equals(t, a, b)),
-    ast.Lt: comparisons.precedes,
-    ast.LtE: lambda t, a, b: comparisons.precedes(t, a, b, or_equal=True),
-    ast.Gt: lambda t, a, b: comparisons.precedes(t, b, a),
-    ast.GtE: lambda t, a, b: comparisons.precedes(t, b, a, or_equal=True),
-    ast.Is: comparisons.is_same,
-    ast.IsNot: lambda t, a, b: negate(comparisons.is_same(t, a, b)),
-    ast.In: lambda t, a, b: lookups.contains(t, b, a),
-    ast.NotIn: lambda t, a, b: negate(lookups.contains(t, b, a)),
+_COMPARISONS = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Is: operator.is_,
+    ast.IsNot: operator.is_not,
 }
 
 
@@ -192,17 +184,20 @@ class Expressions(Trace):
         return self._chain(self.evaluate(node.left), list(zip(node.ops, node.comparators)))
 
     def _chain(self, left: Any, links: list[tuple[ast.cmpop, ast.expr]]) -> Term:
-        right = self.evaluate(links[0][1])
-        sign = type(links[0][0])
-        if sign in _ORDERS and any(isinstance(side, PythonValue) for side in (left, right)):
-            compare = functools.partial(
-                python_calls.call, self, f"operator.{_ORDERS[sign].__name__}", _ORDERS[sign]
-            )
-            holds = comparisons.truth(self, self.each(lambda *sides: compare(sides, {}), left, right))
-        else:
-            holds = _COMPARISONS[sign](self, left, right)
-        rest = self.under(holds, self._chain, right, links[1:]) if links[1:] else TRUE
-        return FALSE if rest is NO_ROWS else both(holds, rest)
+        (sign, operand), *rest = links
+        holds = self._compared(sign, left, right := self.evaluate(operand))
+        return self.also(holds, self._chain, right, rest) if rest else holds
+
+    def _compared(self, sign: ast.cmpop, left: Any, right: Any) -> Term:
+        if isinstance(sign, ast.In | ast.NotIn):
+            is_there = lookups.contains(self, right, left)
+            return is_there if isinstance(sign, ast.In) else negate(is_there)
+        function = _COMPARISONS[type(sign)]
+        has_object = any(isinstance(side, PythonValue) for side in (left, right))
+        if not has_object or isinstance(sign, ast.Is | ast.IsNot):
+            return comparisons.FUNCTIONS[function](self, left, right)
+        compare = functools.partial(python_calls.call, self, f"operator.{function.__name__}", function)
+        return comparisons.truth(self, self.each(lambda *sides: compare(sides, {}), left, right))
 
     def on_JoinedStr(self, node: ast.JoinedStr) -> Term:
         return terms.concat(*map(self.evaluate, node.values))

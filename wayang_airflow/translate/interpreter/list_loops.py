@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from wayang_airflow.translate.interpreter.scopes import Return, assigned_in, body_of, own_nodes, returned
 from wayang_airflow.translate.library import lists
 from wayang_airflow.translate.refusal import Refusal
-from wayang_airflow.translate.terms import both, either, negate
+from wayang_airflow.translate.terms import beyond, both, either, negate
 from wayang_airflow.translate.values import ConditionalItem, Items, Unusable, is_symbolic, kind_of, merge_all
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def read(t: Statements, node: ast.For, entry: ConditionalItem, body: Callable[[]
         t.path, t.scope.variables = start, variables
     frame.continues = []
     for name, before in totals.items():
-        steps = [(both(*(p for p in path if p not in start)), found[name]) for path, found in ends]
+        steps = [(beyond(path, start), found[name]) for path, found in ends]
         if steps and kind_of(step := merge_all(steps)) == "int":
             added = Items([ConditionalItem(step, entry.condition, entry.loop)])
             t.scope.variables[name] = t.call(sum, (added, before))

@@ -32,7 +32,7 @@ def read(t: Statements, subject: Any, cases: Sequence[ast.match_case]) -> bool:
     for name, condition, value in matcher.captures:
         t.assign(ast.Name(name), merge(both(holds, condition), value, t.scope.variables[name]))
     if case.guard is not None:
-        holds = matcher.also(holds, t.test, case.guard)
+        holds = t.also(holds, t.test, case.guard)
     return t.fork((holds, lambda: t.block(case.body)), (negate(holds), lambda: read(t, subject, cases[1:])))
 
 
@@ -40,11 +40,6 @@ class _Matcher:
     def __init__(self, t: Statements) -> None:
         self._t, self._start = t, t.path
         self.captures: list[tuple[str, Term, Any]] = []
-
-    def also(self, holds: Term, test: Any, *args: Any) -> Term:
-        """`holds and test(*args)`"""
-        rest = self._t.under(holds, test, *args)
-        return FALSE if rest is NO_ROWS else both(holds, rest)
 
     def fits(self, subject: Any, pattern: ast.pattern) -> Term:
         t = self._t
@@ -80,7 +75,7 @@ class _Matcher:
     def _all(self, values: Sequence[Any], patterns: Sequence[ast.pattern]) -> Term:
         holds = TRUE
         for value, pattern in zip(values, patterns):
-            holds = self.also(holds, self.fits, value, pattern)
+            holds = self._t.also(holds, self.fits, value, pattern)
         return holds
 
     def _taken_apart(self, subject: Any, pattern: ast.pattern) -> Term:
@@ -89,7 +84,9 @@ class _Matcher:
         kind, struct = kind_of(subject), structure(subject)
         is_sequence = kind == "list" or (isinstance(struct, Struct) and issubclass(struct.cls, tuple))
         if isinstance(pattern, ast.MatchSequence) and is_sequence:
-            return self.also(negate(comparisons.is_none(subject)), self._sequence, subject, pattern.patterns)
+            return self._t.also(
+                negate(comparisons.is_none(subject)), self._sequence, subject, pattern.patterns
+            )
         if isinstance(pattern, ast.MatchMapping) and kind == "dict":
             return self._mapping(subject, pattern)
         if kind not in (*_SINGLE, "list", "tuple", "dict"):
@@ -101,7 +98,7 @@ class _Matcher:
         star = next((i for i, pattern in enumerate(patterns) if isinstance(pattern, ast.MatchStar)), None)
         size = sequences.length(t, structure(subject))
         is_long_enough = equal(size, count) if star is None else negate(less(size, count - 1))
-        return self.also(
+        return self._t.also(
             is_long_enough, lambda: self._all(sequences.unpack(t, subject, count, star), patterns)
         )
 
@@ -110,7 +107,7 @@ class _Matcher:
             raise Refusal("a `case` with `**`, or with a key that is not written out")
         found = [lookups.look_up(self._t, subject, self._t.evaluate(key)) for key in pattern.keys]
         has_keys = both(*(is_there for is_there, _ in found))
-        return self.also(has_keys, self._all, [value for _, value in found], pattern.patterns)
+        return self._t.also(has_keys, self._all, [value for _, value in found], pattern.patterns)
 
     def _instance(self, subject: Any, pattern: ast.MatchClass) -> Term:
         t, cls = self._t, self._t.evaluate(pattern.cls)
@@ -126,4 +123,4 @@ class _Matcher:
             values = [*itself, *(objects.attribute(t, subject, name) for name in names)]
             return self._all(values, [*pattern.patterns, *pattern.kwd_patterns])
 
-        return self.also(comparisons.truth(t, t.call(isinstance, (subject, cls))), inside)
+        return self._t.also(comparisons.truth(t, t.call(isinstance, (subject, cls))), inside)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
+import functools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -14,7 +15,7 @@ from wayang_airflow.translate.interpreter.expressions import OPERATORS, Expressi
 from wayang_airflow.translate.interpreter.scopes import Return, State
 from wayang_airflow.translate.library import builtins, lookups, objects, registry, sequences, text
 from wayang_airflow.translate.refusal import Raises, Refusal
-from wayang_airflow.translate.terms import FALSE, TRUE, both, either, negate, parts
+from wayang_airflow.translate.terms import FALSE, TRUE, beyond, either, negate, parts
 from wayang_airflow.translate.values import (
     UNBOUND,
     ConditionalItem,
@@ -62,7 +63,7 @@ class Statements(Expressions):
         """Go on with the rows of all these states. They are all the rows of `start` if `is_complete`."""
         if not ends:
             return ENDED
-        conditions = [both(*(part for part in path if part not in start)) for path, _ in ends]
+        conditions = [beyond(path, start) for path, _ in ends]
         self.path = start
         self.scope.variables = {
             name: merge_all(
@@ -87,7 +88,7 @@ class Statements(Expressions):
         source = self.evaluate(node.iter)
         found = sequences.entries(self, source)
         with self.running_over(source):
-            return self._loop(node, (lambda entry=entry: self._turn(node, entry) for entry in found))
+            return self._loop(node, (functools.partial(self._turn, node, entry) for entry in found))
 
     def on_While(self, node: ast.While) -> bool:
         is_over = False
@@ -100,7 +101,7 @@ class Statements(Expressions):
             is_over = holds is FALSE
             return False if is_over else self.block(node.body)
 
-        def turns() -> Any:
+        def turns() -> Iterable[Callable[[], bool]]:
             for _ in range(_MOST_TURNS):
                 if is_over:
                     return
@@ -109,7 +110,7 @@ class Statements(Expressions):
 
         return self._loop(node, turns())
 
-    def _loop(self, node: ast.For | ast.While, turns: Any) -> bool:
+    def _loop(self, node: ast.For | ast.While, turns: Iterable[Callable[[], bool]]) -> bool:
         frame, start = self.frame, self.path
         outer, returns = (frame.breaks, frame.continues), len(frame.returns)
         breaks: list[State] = []
@@ -156,8 +157,7 @@ class Statements(Expressions):
     def finish(self, value: Any) -> None:
         # The earlier returns are tried first, so there is no need to say that they were not taken.
         passed = {part for earlier in self.frame.returns for part in parts(negate(earlier.condition))}
-        known = {*self.frame.start, *passed}
-        condition = both(*(part for part in self.path if part not in known))
+        condition = self.since([*self.frame.start, *passed])
         self.frame.returns.append(Return(condition, value, dict(self.scope.variables)))
 
     def on_Raise(self, node: ast.Raise) -> None:

@@ -9,9 +9,6 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
-import pyarrow as pa
-
-from wayang_airflow.expressions.values import INT64
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.library import (
@@ -20,7 +17,6 @@ from wayang_airflow.translate.library import (
     formatting,
     groups,
     integers,
-    iterating,
     lists,
     lookups,
     sets,
@@ -39,15 +35,14 @@ from wayang_airflow.translate.library.sequences import (
     visit,
 )
 from wayang_airflow.translate.refusal import Raises, Refusal
-from wayang_airflow.translate.terms import FALSE, TRUE, both, either, less, lit, make, negate
+from wayang_airflow.translate.terms import TRUE, both, either, less, lit, make, negate
 from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import (
+    ABSENT,
     CLASSES,
     ConditionalItem,
     Items,
-    JsonList,
     JsonObject,
-    ListLoop,
     Struct,
     is_fixed,
     is_hand_written,
@@ -59,14 +54,12 @@ from wayang_airflow.translate.values import (
     tuple_of,
 )
 
-_ABSENT: Any = object()
-_LONGEST_RANGE = 1_000_000
 _FEW = 3
 
 
-def _int(t: Trace, value: Any, /, base: Any = _ABSENT) -> Term:
+def _int(t: Trace, value: Any, /, base: Any = ABSENT) -> Term:
     kind = kind_of(t.present(value))
-    if base is not _ABSENT:
+    if base is not ABSENT:
         if kind != "str" or type(base) is not int or base not in (10, 16):
             raise Refusal("int() with a base other than 10 or 16")
         return text.parse_int(t, value) if base == 10 else text.parse_hex(t, value)
@@ -87,15 +80,10 @@ def _round(t: Trace, /, number: Any, ndigits: Any = None) -> Term:
     kind = kind_of(t.present(number))
     if ndigits is not None and type(ndigits) is not int:
         raise Refusal("round() to a number of digits that is not a constant")
-    if kind == "float":
+    if kind in ("float", "decimal"):
+        numbers = floats if kind == "float" else decimals
         return (
-            floats.to_integer(t, number, "rint") if ndigits is None else floats.round_to(t, number, ndigits)
-        )
-    if kind == "decimal":
-        return (
-            decimals.to_integer(t, number, "rint")
-            if ndigits is None
-            else decimals.round_to(t, number, ndigits)
+            numbers.to_integer(t, number, "rint") if ndigits is None else numbers.round_to(t, number, ndigits)
         )
     whole = integers.whole(t, number)
     if ndigits is None or ndigits >= 0:
@@ -108,8 +96,8 @@ def _round(t: Trace, /, number: Any, ndigits: Any = None) -> Term:
 
 
 def _extreme(name: str) -> Callable[..., Any]:
-    def apply(t: Trace, /, *args: Any, key: Any = None, default: Any = _ABSENT) -> Any:
-        if not args or (len(args) > 1 and default is not _ABSENT):
+    def apply(t: Trace, /, *args: Any, key: Any = None, default: Any = ABSENT) -> Any:
+        if not args or (len(args) > 1 and default is not ABSENT):
             raise Raises
         found = entries(t, args[0]) if len(args) == 1 else [ConditionalItem(value) for value in args]
         if groups.is_over_group(found):
@@ -118,16 +106,16 @@ def _extreme(name: str) -> Callable[..., Any]:
             if key is not None:
                 raise Refusal(f"{name}() by a key, of a list whose length differs from row to row")
             return _extreme_of_column(t, name, found, default)
-        if not found and default is _ABSENT:
+        if not found and default is ABSENT:
             raise Raises
         with t.running_over(args[0] if len(args) == 1 else None):
             scores = [entry.value if key is None else t.call(key, (entry.value,)) for entry in found]
         if len(found) > _FEW and {kind_of(score) for score in scores} in ({"int"}, {"float"}):
             return _first_extreme(t, name, [entry.value for entry in found], scores)
-        best, best_score = default, _ABSENT
+        best, best_score = default, ABSENT
         for entry, score in zip(found, scores):
             wins = TRUE
-            if best_score is not _ABSENT:
+            if best_score is not ABSENT:
                 wins = precedes(t, score, best_score) if name == "min" else precedes(t, best_score, score)
             best, best_score = merge(wins, entry.value, best), merge(wins, score, best_score)
         return best
@@ -156,7 +144,7 @@ def _extreme_of_column(t: Trace, name: str, found: list[ConditionalItem], defaul
 
 
 def _or_default(t: Trace, has_items: Term, result: Any, default: Any) -> Any:
-    if default is _ABSENT:
+    if default is ABSENT:
         t.guard(negate(has_items))
         return result
     return merge(has_items, result, default)
@@ -167,103 +155,6 @@ def _sorted(t: Trace, values: Any, /, *, key: Any = None, reverse: Any = False) 
         raise Refusal("sorted() with a key, or in a direction that is not a constant")
     column = plain_column(t, in_any_order(t, values), ("int", "str", "date"), "sorted()")
     return make("list_sort_down" if reverse else "list_sort", column.type, column)
-
-
-def _range(t: Trace, first: Any, stop: Any = _ABSENT, stride: Any = _ABSENT, /) -> Items:
-    if stride is not _ABSENT:
-        return iterating.stepped_range(t, first, stop, stride)
-    start, end = (integers.whole(t, value) for value in ((0, first) if stop is _ABSENT else (first, stop)))
-    count = integers.greatest(integers.sub(t, end, start), 0)
-    steps = make("range", pa.list_(INT64), t.within(count, less(count, _LONGEST_RANGE)))
-    step = t.variable(INT64, low=0, high=_LONGEST_RANGE)
-    entry = ConditionalItem(step, TRUE, ListLoop(steps, step))
-    return Items(visit(t, [entry], lambda offset: [ConditionalItem(integers.add(t, start, offset))]), "range")
-
-
-def _iterator(values: list[Any]) -> Items:
-    return Items([ConditionalItem(value) for value in values], "iterator")
-
-
-def _lazy(make: Callable[..., Items], looks_inside: bool = False) -> Callable[..., Items]:
-    @functools.wraps(make)
-    def apply(t: Trace, /, *args: Any, **named: Any) -> Items:
-        return t.lazily(lambda: make(t, *args, **named), [*args, *named.values()], looks_inside)
-
-    return apply
-
-
-def _enumerate(t: Trace, /, iterable: Any, start: Any = 0) -> Items:
-    found, start = entries(t, iterable), integers.whole(t, start)
-    if is_fixed(found):
-        return _iterator([tuple_of([binary(t, "add", start, i), e.value]) for i, e in enumerate(found)])
-    is_json = isinstance(iterable, JsonList)
-    column = iterable.column if is_json else lists.as_term(found)
-
-    def pair(position: Term) -> list[ConditionalItem]:
-        item = lists.item(column, position)
-        number = binary(t, "add", start, position)
-        return [ConditionalItem(tuple_of([number, iterable.read(item) if is_json else item]))]
-
-    return Items(visit(t, _range(t, terms.size(column)).entries, pair), "iterator")
-
-
-def _zip(t: Trace, /, *iterables: Any, strict: Any = False) -> Items:
-    found = [entries(t, iterable) for iterable in iterables]
-    if type(strict) is not bool:
-        raise Refusal("zip() whose strictness is not a constant")
-    counts = [len(some) for some in found if is_fixed(some)]
-    columns = [None if is_fixed(some) else lists.as_term(some) for some in found]
-    sizes = [terms.size(column) for column in columns if column is not None]
-    if strict:
-        t.guard(
-            either(*(negate(terms.equal(a, b)) for a, b in zip([*counts, *sizes], [*counts, *sizes][1:])))
-        )
-
-    def row(position: Any) -> Struct:
-        return tuple_of(
-            [
-                some[position].value if c is None else lists.item(c, position)
-                for some, c in zip(found, columns)
-            ]
-        )
-
-    if counts or not sizes:  # a longer or shorter list is rare, so its rows go to Python
-        t.guard(either(*(less(size, min(counts)) for size in sizes)))
-        return _iterator([row(position) for position in range(min(counts, default=0))])
-    positions = _range(t, functools.reduce(integers.least, sizes)).entries
-    return Items(visit(t, positions, lambda position: [ConditionalItem(row(position))]), "iterator")
-
-
-def _map(t: Trace, function: Any, values: Any, /, *more: Any) -> Items:
-    if more:
-        rows = _zip(t, values, *more).entries
-        return Items(visit(t, rows, lambda row: [ConditionalItem(t.call(function, row.items))]), "iterator")
-    return Items(
-        visit(t, entries(t, values), lambda value: [ConditionalItem(t.call(function, (value,)))]), "iterator"
-    )
-
-
-def _filter(t: Trace, function: Any, values: Any, /) -> Items:
-    def kept(value: Any) -> list[ConditionalItem]:
-        return [ConditionalItem(value, truth(t, value if function is None else t.call(function, (value,))))]
-
-    return Items(visit(t, entries(t, values), kept), "iterator")
-
-
-def _next(t: Trace, iterator: Any, default: Any = _ABSENT, /) -> Any:
-    if kind_of(iterator) != "iterator":
-        raise Refusal(f"next() of a {kind_of(iterator)}")
-    result, is_found = default, FALSE
-    for entry in reversed(entries(t, iterator)):
-        if entry.loop is not None:
-            column = lists.as_term([entry])
-            entry = ConditionalItem(lists.item(column, 0), less(0, terms.size(column)))
-        result = entry.value if result is _ABSENT else merge(entry.condition, entry.value, result)
-        is_found = either(is_found, entry.condition)
-    if result is _ABSENT:
-        raise Raises
-    t.guard(negate(is_found) if default is _ABSENT else FALSE)
-    return result
 
 
 def _type(t: Trace, value: Any, /) -> Any:
@@ -298,6 +189,10 @@ def _reduce(t: Trace, function: Any, values: Any, /, *initial: Any) -> Any:
         raise Raises
     with t.running_over(values):
         return functools.reduce(lambda a, b: t.call(function, (a, b)), items)
+
+
+def _product(t: Trace, values: Any, /, *, start: Any = 1) -> Any:
+    return functools.reduce(lambda a, b: binary(t, "mul", a, b), fixed(t, values, "prod() of"), start)
 
 
 def _dist(t: Trace, first: Any, second: Any, /) -> Any:
@@ -343,7 +238,6 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     Decimal: _decimal,
     str: formatting.as_text,
     format: formatting.formatted,
-    bool: lambda t, value, /: truth(t, value),
     abs: lambda t, value, /: unary(t, "abs", value),
     pow: lambda t, base, exponent, /: binary(t, "pow", base, exponent),
     divmod: lambda t, a, b, /: tuple_of([binary(t, "floordiv", a, b), binary(t, "mod", a, b)]),
@@ -355,22 +249,15 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     any: lambda t, values, /: any_of(t, entries(t, values), lambda value: truth(t, value)),
     all: lambda t, values, /: negate(any_of(t, entries(t, values), lambda value: negate(truth(t, value)))),
     sorted: _sorted,
-    range: _range,
-    enumerate: _lazy(_enumerate),
-    zip: _lazy(_zip),
-    map: _lazy(_map, looks_inside=True),
-    filter: _lazy(_filter, looks_inside=True),
-    iter: _lazy(lambda t, values, /: Items(entries(t, values), "iterator")),
-    next: _next,
     list: new_list,
     set: sets.new_set,
     frozenset: sets.new_set,
     tuple: lambda t, values=(), /: tuple_of(fixed(t, values, "a tuple made of")),
-    dict: lookups.new_dict,
     type: _type,
     isinstance: _isinstance,
     functools.reduce: _reduce,
     math.dist: _dist,
+    math.prod: _product,
 }
 
 TUPLE_METHODS: dict[str, Callable[..., Any]] = {"index": lookups.position_in, "count": _count}

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from wayang_airflow.expressions.functions.calendar import CLOCK_FIELDS
 from wayang_airflow.expressions.values import DATE, INSTANT
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate.library import integers, subclasses, times
@@ -15,8 +16,6 @@ from wayang_airflow.translate.refusal import Refusal
 from wayang_airflow.translate.terms import both, choose, either, equal, lit, make, negate
 from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import MOMENTS, Struct, kind_of, merge_all, tuple_of
-
-_CLOCK = ("hour", "minute", "second", "microsecond")
 
 
 def days_into_year(t: Trace, moment: Any) -> Term:
@@ -38,13 +37,13 @@ def _time_tuple(t: Trace, moment: Any, /) -> Struct:
     if lit(moment).type == INSTANT:
         raise Refusal("timetuple() of a datetime with a zone")
     names = ("year", "mon", "mday", "hour", "min", "sec", "wday", "yday", "isdst")
-    parts = [times.part(t, moment, name) for name in ("year", "month", "day", *_CLOCK[:3])]
+    parts = [times.part(t, moment, name) for name in ("year", "month", "day", *CLOCK_FIELDS[:3])]
     values = [*parts, times.weekday(t, moment), integers.add(t, days_into_year(t, moment), 1), -1]
     return Struct(time.struct_time, {f"tm_{name}": value for name, value in zip(names, values)})
 
 
 def _time(t: Trace, moment: Any, /) -> Struct:
-    return Struct(datetime.time, {name: times.part(t, moment, name) for name in _CLOCK})
+    return Struct(datetime.time, {name: times.part(t, moment, name) for name in CLOCK_FIELDS})
 
 
 def _combine(t: Trace, /, date: Any, time: Any, tzinfo: Any = None) -> Term:

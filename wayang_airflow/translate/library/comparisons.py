@@ -5,6 +5,8 @@ from __future__ import annotations
 import datetime
 import enum
 import math
+import operator
+from collections.abc import Callable
 from dataclasses import astuple
 from decimal import Decimal
 from fractions import Fraction
@@ -21,6 +23,7 @@ from wayang_airflow.translate.trace import NO_ROWS, Trace
 from wayang_airflow.translate.values import (
     MOMENTS,
     NUMBERS,
+    EncodedText,
     Items,
     JsonObject,
     Method,
@@ -48,17 +51,15 @@ _FALSY = {"int": 0, "float": 0.0, "str": "", "timedelta": datetime.timedelta(0)}
 
 def truth(t: Trace, value: Any) -> Term:
     t.guard(where(value, lambda one: _has_doubtful_truth(t, one)))
-    return where(t.each(lambda one: t.call(bool, (one,)), value) if _needs_python(value) else value, _truth)
+    if any(isinstance(option, PythonValue) for _, option in options_of(value)):
+        value = t.each(lambda one: t.call(bool, (one,)), value)
+    return where(value, _truth)
 
 
 def _has_doubtful_truth(t: Trace, value: Any) -> Term:
     if isinstance(value, JsonObject):
         return value.may_be_empty
     return floats.is_near(t, value, lit(0.0)) if floats.is_approximate(t, value) else FALSE
-
-
-def _needs_python(value: Any) -> bool:
-    return any(isinstance(option, PythonValue) for _, option in options_of(value))
 
 
 def _truth(value: Any) -> Term:
@@ -71,7 +72,7 @@ def _truth(value: Any) -> Term:
     if isinstance(value, NumpyBool):
         return value.holds
     if isinstance(value, Symbolic):
-        return lit(value.kind != "bytes") if value.kind != "bytes" else _truth(value.text)  # type: ignore[attr-defined]
+        return _truth(value.text) if isinstance(value, EncodedText) else TRUE
     is_builtin = type(value) in (dict, list, tuple, set, frozenset) or is_data(value)
     # An enum's class has both methods, for itself and not for its members.
     if is_builtin or not any({"__bool__", "__len__"} & vars(base).keys() for base in type(value).__mro__):
@@ -333,3 +334,18 @@ def _against_constant(op: str, term: Term, number: Any, is_left: bool) -> Term:
         return lit(op != "eq" and (bound > 0) == is_left)
     limit = lit(Decimal(f"{bound}E-{scale}"), term.type) if is_decimal else lit(bound)
     return _apply(op, term, limit) if is_left else _apply(op, limit, term)
+
+
+FUNCTIONS: dict[Any, Callable[..., Term]] = {
+    bool: lambda t, value, /: truth(t, value),
+    operator.truth: lambda t, value, /: truth(t, value),
+    operator.not_: lambda t, value, /: negate(truth(t, value)),
+    operator.eq: lambda t, a, b, /: equals(t, a, b),
+    operator.ne: lambda t, a, b, /: negate(equals(t, a, b)),
+    operator.lt: lambda t, a, b, /: precedes(t, a, b),
+    operator.le: lambda t, a, b, /: precedes(t, a, b, or_equal=True),
+    operator.gt: lambda t, a, b, /: precedes(t, b, a),
+    operator.ge: lambda t, a, b, /: precedes(t, b, a, or_equal=True),
+    operator.is_: lambda t, a, b, /: is_same(t, a, b),
+    operator.is_not: lambda t, a, b, /: negate(is_same(t, a, b)),
+}

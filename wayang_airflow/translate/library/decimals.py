@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from wayang_airflow.expressions.values import FLOAT64, INT64
+from wayang_airflow.expressions.values import FLOAT64, INT64, decimal_shape
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate.library import integers
 from wayang_airflow.translate.refusal import Refusal
@@ -78,18 +78,16 @@ def narrowed(t: Trace, value: Term, precision: int, scale: int) -> Term:
 
 
 def aligned(t: Trace, left: Term, right: Term) -> tuple[Term, Term]:
-    scale = max(left.type.scale, right.type.scale)
-    precision = min(max(v.type.precision - v.type.scale for v in (left, right)) + scale, 37)
     if left.type == right.type:
         return left, right
-    return narrowed(t, left, max(precision, scale + 1), scale), narrowed(
-        t, right, max(precision, scale + 1), scale
-    )
+    whole, scale = map(max, decimal_shape(left.type), decimal_shape(right.type))
+    precision = max(min(whole + scale, 37), scale + 1)
+    return narrowed(t, left, precision, scale), narrowed(t, right, precision, scale)
 
 
 def add(t: Trace, op: str, left: Term, right: Term) -> Term:
-    scale = max(left.type.scale, right.type.scale)
-    needed = max(v.type.precision - v.type.scale for v in (left, right)) + scale + 1
+    whole, scale = map(max, decimal_shape(left.type), decimal_shape(right.type))
+    needed = whole + scale + 1
     is_fast = scale <= _FAST_SCALE and max(left.type.precision, right.type.precision) <= _FAST_DIGITS
     precision = min(needed, _FAST_DIGITS if is_fast else PYTHON_DIGITS)
     left, right = narrowed(t, left, precision, scale), narrowed(t, right, precision, scale)

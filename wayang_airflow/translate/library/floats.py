@@ -29,7 +29,7 @@ from wayang_airflow.translate.terms import (
     test,
 )
 from wayang_airflow.translate.trace import Trace
-from wayang_airflow.translate.values import NUMBERS, kind_of
+from wayang_airflow.translate.values import ABSENT, NUMBERS, kind_of
 
 #: Integers up to here are floats exactly.
 EXACT = 2**53
@@ -240,9 +240,9 @@ def _within_one(value: Term) -> Term:
     return less(op("abs", value), 1.0, or_equal=True)
 
 
-def _log(t: Trace, value: Any, base: Any = FALSE, /) -> Term:
+def _log(t: Trace, value: Any, base: Any = ABSENT, /) -> Term:
     natural = _function("ln", _positive)
-    return natural(t, value) if base is FALSE else divide(t, natural(t, value), natural(t, base))
+    return natural(t, value) if base is ABSENT else divide(t, natural(t, value), natural(t, base))
 
 
 def _rounding(name: str) -> Callable[..., Term]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from wayang_airflow.expressions.values import INT64
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
-from wayang_airflow.translate.library import floats, integers, lists
+from wayang_airflow.translate.library import decimals, floats, integers, lists
 from wayang_airflow.translate.library.comparisons import is_none
 from wayang_airflow.translate.refusal import Refusal
 from wayang_airflow.translate.terms import TRUE, lit, make
@@ -29,8 +29,8 @@ from wayang_airflow.translate.values import (
 ROWS = make("col", pa.list_(INT64), value="\x1frows")
 ROW = make("variable", INT64, value="row")
 _ORDERED = ("int", "float", "decimal", "str", *MOMENTS)
-# Python's default context keeps 28 digits, and a group has under 2**31 rows.
-_SUM_DIGITS, _ITEM_DIGITS = 28, 18
+# Python keeps 28 digits, which a sum of under 2**31 such items does not reach.
+_ITEM_DIGITS = 18
 
 
 class GroupRows(Items):
@@ -65,10 +65,9 @@ def total(t: Trace, entry: ConditionalItem) -> Term:
         item = t.under(entry.condition, _summand, t, entry.value)
     if not isinstance(item, Term):
         raise Refusal("a sum that raises")
-    arrow = pa.decimal128(_SUM_DIGITS, item.type.scale) if kind == "decimal" else item.type
-    zero = (
-        lit(terms.rescaled(0, arrow.scale), item.type) if kind == "decimal" else 0.0 if kind == "float" else 0
-    )
+    arrow, zero = item.type, lit(0.0 if kind == "float" else 0)
+    if kind == "decimal":
+        arrow, zero = pa.decimal128(decimals.PYTHON_DIGITS, arrow.scale), decimals.zero_like(item)
     return _aggregate("try_sum", arrow, TRUE, terms.choose(entry.condition, item, zero))
 
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 import operator
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -28,11 +27,13 @@ from wayang_airflow.translate.values import (
     Struct,
     constant,
     forbid_changes,
+    is_fixed,
     is_symbolic,
     kind_of,
     merge,
     merge_all,
     structure,
+    tuple_of,
 )
 from wayang_airflow.types.record import Record, names_of
 
@@ -76,11 +77,8 @@ def _contains(t: Trace, container: Any, value: Any) -> Term:
         is_missing = terms.is_none(value)
         is_listed = both(negate(is_missing), terms.test("in_list", value, choices))
         return either(is_listed, is_missing if None in members else FALSE)
-    found = (
-        container.entries
-        if kind == "set" and isinstance(container, Items)
-        else sequences.entries(t, container)
-    )
+    is_set = kind == "set" and isinstance(container, Items)
+    found = container.entries if is_set else sequences.entries(t, container)
     return sequences.any_of(t, found, lambda item: equals_as_item(t, value, item))
 
 
@@ -102,9 +100,8 @@ def _is_column_of(values: Collection[Any], arrow: pa.DataType) -> bool:
 
 def require_hashable(value: Any) -> None:
     struct = structure(value)
-    if (
-        kind_of(value) in ("list", "dict", "set")
-        or getattr(getattr(struct, "cls", object), "__hash__", 0) is None
+    if kind_of(value) in ("list", "dict", "set") or (
+        isinstance(struct, Struct) and not issubclass(struct.cls, Hashable)
     ):
         raise Raises
     if kind_of(value).endswith(" value"):
@@ -124,12 +121,8 @@ def look_up(t: Trace, mapping: Any, key: Any) -> tuple[Term, Any]:
         pass
     if len(fields) > _LARGEST_TABLE:
         raise Refusal(f"a look-up in a dict of more than {_LARGEST_TABLE:,} keys")
-    if (
-        len(fields) > _FEW
-        and isinstance(key, Term)
-        and None not in fields
-        and _is_column_of(fields, key.type)
-    ):
+    is_many = len(fields) > _FEW and None not in fields
+    if is_many and isinstance(key, Term) and _is_column_of(fields, key.type):
         keys = lit(tuple(fields), pa.list_(key.type))
         position = terms.integer("index_of", keys, key, low=-1, high=len(fields))
         return both(negate(terms.is_none(key)), less(-1, position)), _pick(list(fields.values()), position)
@@ -190,22 +183,23 @@ def store(t: Trace, target: Any, key: Any, value: Any) -> None:
 def update(t: Trace, target: Any, source: Any = (), /, **named: Any) -> None:
     t.change(target)  # before an iterator that looks at it is spent
     found = sequences.pairs(t, source) if kind_of(source) == "dict" else sequences.entries(t, source)
-    if not all(entry.condition is TRUE and entry.loop is None for entry in found):
+    if not is_fixed(found):
         raise Refusal("a dict whose keys differ from row to row")
     for key, value in [*(sequences.unpack(t, entry.value, 2) for entry in found), *named.items()]:
         store(t, target, key, value)
 
 
 def new_dict(t: Trace, source: Any = (), /, **named: Any) -> Any:
-    if (
-        not is_symbolic(source)
-        and not named
-        and len(source if type(source) in (list, dict) else ()) > _LARGEST_TABLE
-    ):
+    if type(source) in (list, dict) and len(source) > _LARGEST_TABLE:
         raise Refusal(f"a dict of more than {_LARGEST_TABLE:,} keys")
     result = Struct(dict, {}, t.birth())
     update(t, result, source, **named)
     return result
+
+
+def _from_keys(t: Trace, keys: Any, value: Any = None, /) -> Any:
+    names = sequences.fixed(t, keys, "dict.fromkeys() of")
+    return new_dict(t, tuple_of([tuple_of([name, value]) for name in names]))
 
 
 def plain_dict(mapping: Any) -> Any:
@@ -248,10 +242,11 @@ def _view(part: slice | int) -> Callable[..., Items]:
 def position_in(t: Trace, sequence: Any, value: Any, /) -> Any:
     items = sequences.fixed(t, sequence, "index() of")
     options = [(equals(t, value, item), index) for index, item in enumerate(items)]
-    t.guard(negate(functools.reduce(either, (holds for holds, _ in options), FALSE)))
+    t.guard(negate(either(*(holds for holds, _ in options))))
     return merge_all(options or [(TRUE, 0)])
 
 
+FUNCTIONS: dict[Any, Callable[..., Any]] = {dict: new_dict, dict.fromkeys: _from_keys}
 METHODS: dict[str, Callable[..., Any]] = {
     "get": _get,
     "keys": _view(0),

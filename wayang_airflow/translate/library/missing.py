@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
-from wayang_airflow.translate.library import floats
+from wayang_airflow.translate.library import floats, python_calls
 from wayang_airflow.translate.library.comparisons import is_none
 from wayang_airflow.translate.refusal import Refusal
 from wayang_airflow.translate.trace import Trace
@@ -32,17 +31,14 @@ def _of_a_float(test: Callable[[Term], Term]) -> Callable[..., NumpyBool]:
     return apply
 
 
-_FUNCTIONS: dict[tuple[str, str], Callable[..., Any]] = {
-    ("pandas", "isna"): _is_missing,
-    ("pandas", "notna"): lambda t, value, /: terms.negate(_is_missing(t, value)),
-    ("numpy", "isnan"): _of_a_float(terms.is_nan),
-    ("numpy", "isfinite"): _of_a_float(floats.is_finite),
+_HANDLERS: dict[str | None, Callable[..., Any]] = {
+    "pandas.isna": _is_missing,
+    "pandas.notna": lambda t, value, /: terms.negate(_is_missing(t, value)),
+    "numpy.isnan": _of_a_float(terms.is_nan),
+    "numpy.isfinite": _of_a_float(floats.is_finite),
 }
 
 
 def handler(function: Any) -> Callable[..., Any] | None:
     """Found by name, since neither library is imported here. `isnull` is `isna`."""
-    for (library, name), found in _FUNCTIONS.items():
-        if getattr(sys.modules.get(library), name, _FUNCTIONS) is function:
-            return found if str(getattr(function, "__module__", library)).startswith(library) else None
-    return None
+    return _HANDLERS.get(python_calls.listed({"pandas": "isna notna", "numpy": "isnan isfinite"}, function))

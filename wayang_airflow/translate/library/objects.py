@@ -27,6 +27,7 @@ from wayang_airflow.translate.library import (
 from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import (
+    ABSENT,
     CLASSES,
     MOMENTS,
     STORED,
@@ -47,7 +48,6 @@ from wayang_airflow.translate.values import (
 from wayang_airflow.types.equality import is_generated
 from wayang_airflow.types.record import Record, is_attribute, positional_names
 
-_MISSING: Any = object()
 _OWNERS = {
     **CLASSES,
     "set": set,
@@ -77,8 +77,8 @@ def _attribute(t: Trace, owner: Any, name: str) -> Any:
     if isinstance(owner, Term | Symbolic):
         return _method(owner, name)
     if isinstance(owner, python_types.ModuleType | type) or not kind_of(owner).endswith(" object"):
-        found = getattr(owner, name, _MISSING)
-        if found is _MISSING:
+        found = getattr(owner, name, ABSENT)
+        if found is ABSENT:
             raise Raises
         return found
     if isinstance(owner, enum.Enum) and name in ("name", "value"):
@@ -120,7 +120,7 @@ def _struct_attribute(t: Trace, struct: Struct, name: str) -> Any:
 
 def _member(t: Trace, owner: Any, cls: type, own: Mapping[str, Any], name: str) -> Any:
     """Python's attribute look-up, running none of the user's code."""
-    found = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), _MISSING)
+    found = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), ABSENT)
     if type(found) is property:
         return t.call(found.fget, (owner,))
     is_stored = isinstance(found, STORED) or type(found).__name__ == "_tuplegetter"
@@ -133,10 +133,10 @@ def _member(t: Trace, owner: Any, cls: type, own: Mapping[str, Any], name: str) 
     if isinstance(found, staticmethod | classmethod):
         return getattr(cls, name)
     if isinstance(found, python_types.MemberDescriptorType) and not isinstance(owner, Struct):
-        found = getattr(owner, name, _MISSING)
+        found = getattr(owner, name, ABSENT)
     elif hasattr(type(found), "__get__"):
         raise Refusal(f"{cls.__name__}.{name}")
-    if found is _MISSING:
+    if found is ABSENT:
         raise Refusal(f'the attribute "{name}", which {cls.__name__} does not have')
     return found
 
@@ -191,23 +191,18 @@ def construct(t: Trace, cls: Any, args: Sequence[Any], named: Mapping[str, Any])
     if is_standard and issubclass(cls, tuple):
         return Struct(cls, dict(bind(cls, args, named)))
     fields = dataclasses.fields(cls) if is_standard else ()
-    if not is_standard or list(inspect.signature(cls).parameters) != [f.name for f in fields]:
+    if not is_standard or list(parameters := inspect.signature(cls).parameters) != [f.name for f in fields]:
         raise Refusal(f"making a {cls.__name__}, whose __init__ does not just take its fields")
     values = bind(cls, args, named)
     for field in fields:
-        if field.default_factory is not dataclasses.MISSING and values[field.name] is _default(
-            cls, field.name
-        ):
+        is_left_out = values[field.name] is parameters[field.name].default
+        if is_left_out and field.default_factory is not dataclasses.MISSING:
             values[field.name] = t.call(field.default_factory, ())
     result = Struct(cls, {field.name: values[field.name] for field in fields}, t.birth())
     # An inherited __init__ calls it only if its own class had one.
     if is_generated(cls.__init__) and "__post_init__" in cls.__init__.__code__.co_names:
         t.call(cls.__post_init__, (result,))
     return result
-
-
-def _default(cls: type, name: str) -> Any:
-    return inspect.signature(cls).parameters[name].default
 
 
 def bind(function: Callable[..., Any], args: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
@@ -242,10 +237,10 @@ def _replace_fields(t: Trace, struct: Struct, /, **changes: Any) -> Struct:
     return Struct(struct.cls, {**struct.fields, **changes})
 
 
-def _getattr(t: Trace, owner: Any, name: Any, default: Any = _MISSING, /) -> Any:
+def _getattr(t: Trace, owner: Any, name: Any, default: Any = ABSENT, /) -> Any:
     if type(name) is not str:
         raise Refusal("getattr() with a name that is not a constant")
-    if default is not _MISSING and not _hasattr(t, owner, name):
+    if default is not ABSENT and not _hasattr(t, owner, name):
         return default
     # The name may be a captured value, so no note may hold it.
     with contextlib.suppress(Refusal):

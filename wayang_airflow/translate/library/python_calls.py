@@ -18,7 +18,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from wayang_airflow.expressions.nodes import postorder
 from wayang_airflow.expressions.values import (
     BOOLEAN,
     DATE,
@@ -32,12 +31,13 @@ from wayang_airflow.expressions.values import (
 from wayang_airflow.plan.python_calls import PythonCall
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
-from wayang_airflow.translate.library import decimals, floats, lists, text, times
+from wayang_airflow.translate.library import decimals, floats, lists, times
 from wayang_airflow.translate.refusal import Refusal
 from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import (
     MOMENTS,
     ConditionalItem,
+    EncodedText,
     Items,
     Method,
     PythonValue,
@@ -120,7 +120,7 @@ _SAMPLES: dict[pa.DataType, Sequence[Any]] = {
 }
 
 
-def _listed(table: Mapping[str, str], found: Any) -> str | None:
+def listed(table: Mapping[str, str], found: Any) -> str | None:
     """Its full name, if it is in the table and is still that library's own."""
     for module, names in table.items():
         for name in names.split():
@@ -132,7 +132,7 @@ def _listed(table: Mapping[str, str], found: Any) -> str | None:
 
 
 def name_if_pure(function: Any) -> str | None:
-    return _listed(_FUNCTIONS, function)
+    return listed(_FUNCTIONS, function)
 
 
 def call(t: Trace, name: str, function: Any, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
@@ -152,9 +152,9 @@ def call(t: Trace, name: str, function: Any, args: Sequence[Any], named: Mapping
     if cls is Decimal:
         decimals.require_default_context()
         arrow = _decimal_type(results) if name in ("quantize", "round") else None
-    if not made.inputs and ((arrow and cls is not list) or _listed(_IMMUTABLE, cls)):
+    if not made.inputs and ((arrow and cls is not list) or listed(_IMMUTABLE, cls)):
         return results[0]
-    if t.is_looping or not (arrow or _listed(_IMMUTABLE, cls) or _listed(_MUTABLE, cls)):
+    if t.is_looping or not (arrow or listed(_IMMUTABLE, cls) or listed(_MUTABLE, cls)):
         raise refusal
     if not arrow or cls is list:
         forbid_changes(*given)  # the result may be one of them
@@ -195,7 +195,7 @@ def operation(t: Trace, function: Any, translate: Callable[..., Any], *operands:
 def method(receiver: Any, name: str) -> Callable[..., Any] | None:
     """The method as a function that takes its receiver, if it is sure to have no effect."""
     if isinstance(receiver, PythonValue):
-        is_pure = name in _READING_METHODS or _listed(_IMMUTABLE, receiver.call.gives) is not None
+        is_pure = name in _READING_METHODS or listed(_IMMUTABLE, receiver.call.gives) is not None
     else:
         is_pure = kind_of(receiver) in ("str", "int", "float", "decimal", *MOMENTS, "pattern")
     if not is_pure or name in _CLOCKS or name.startswith("_"):
@@ -238,7 +238,7 @@ def _argument(t: Trace, value: Any, refusal: Refusal) -> Any:
         return value.call
     if type(value) is slice and any(map(is_symbolic, (value.start, value.stop, value.step))):
         raise refusal
-    if isinstance(value, text.EncodedText):
+    if isinstance(value, EncodedText):
         return PythonCall(str.encode, (value.text,))
     if isinstance(value, Struct) and value.cls in (tuple, dict) and value.fields:
         make = functools.partial(_dict_of, tuple(value.fields)) if value.cls is dict else _tuple_of
@@ -254,7 +254,7 @@ def _argument(t: Trace, value: Any, refusal: Refusal) -> Any:
     if any(value is key for key in _KEYS):
         return value
     if is_symbolic(value) or not (
-        is_data(value) or (_listed(_IMMUTABLE, type(value)) and type(value) is not tuple)
+        is_data(value) or (listed(_IMMUTABLE, type(value)) and type(value) is not tuple)
     ):
         raise refusal
     return value
@@ -263,11 +263,8 @@ def _argument(t: Trace, value: Any, refusal: Refusal) -> Any:
 def _is_passed_exactly(t: Trace, term: Term) -> bool:
     """A column keeps neither the last bits of a logarithm, nor which object stood for UTC."""
     item = term.type.value_type if pa.types.is_list(term.type) else term.type
-    has_another_utc = any(
-        getattr(p.value, "tzinfo", None) not in (None, datetime.UTC) for p in postorder(term)
-    )
     is_plain = item in _SAMPLES or kind_of(term) == "decimal"
-    return is_plain and not (term.variables or has_another_utc or floats.is_approximate(t, term))
+    return is_plain and not (term.variables or times.has_another_utc(term) or floats.is_approximate(t, term))
 
 
 def _tried(made: PythonCall) -> list[Any]:

@@ -6,7 +6,6 @@ import csv
 import datetime
 import decimal
 import functools
-import hashlib
 import inspect
 import math
 import operator
@@ -49,15 +48,6 @@ from wayang_airflow.types.record import Record
 Handler = Callable[..., Any]
 
 
-def _digest(algorithm: str) -> Handler:
-    def apply(t: Trace, data: Any, /, *, usedforsecurity: Any = True) -> text.TextDigest:
-        if not isinstance(data, text.EncodedText):
-            raise Refusal(f"the hash of a {kind_of(data)}")
-        return text.TextDigest(algorithm, data.text)
-
-    return apply
-
-
 def _binary(name: str) -> Handler:
     return lambda t, left, right, /: arithmetic.binary(t, name, left, right)
 
@@ -66,35 +56,25 @@ FUNCTIONS: dict[Any, Handler] = {
     **bisect.FUNCTIONS,
     **builtins.FUNCTIONS,
     **calendars.FUNCTIONS,
+    **comparisons.FUNCTIONS,
     **floats.FUNCTIONS,
     **iterating.FUNCTIONS,
     **json_values.FUNCTIONS,
+    **lookups.FUNCTIONS,
     **objects.FUNCTIONS,
     **os_path.FUNCTIONS,
     **patterns.FUNCTIONS,
+    **text.FUNCTIONS,
     **time_formats.FUNCTIONS,
     **times.FUNCTIONS,
     **urls.FUNCTIONS,
     **{getattr(operator, name): _binary(name) for name in arithmetic.SYMBOLS},
     operator.neg: lambda t, value, /: arithmetic.unary(t, "neg", value),
     operator.abs: lambda t, value, /: arithmetic.unary(t, "abs", value),
-    operator.truth: lambda t, value, /: comparisons.truth(t, value),
-    operator.not_: lambda t, value, /: terms.negate(comparisons.truth(t, value)),
-    operator.eq: lambda t, a, b, /: comparisons.equals(t, a, b),
-    operator.ne: lambda t, a, b, /: terms.negate(comparisons.equals(t, a, b)),
-    operator.lt: lambda t, a, b, /: comparisons.precedes(t, a, b),
-    operator.le: lambda t, a, b, /: comparisons.precedes(t, a, b, or_equal=True),
-    operator.gt: lambda t, a, b, /: comparisons.precedes(t, b, a),
-    operator.ge: lambda t, a, b, /: comparisons.precedes(t, b, a, or_equal=True),
-    operator.is_: lambda t, a, b, /: comparisons.is_same(t, a, b),
-    operator.is_not: lambda t, a, b, /: terms.negate(comparisons.is_same(t, a, b)),
     operator.contains: lambda t, container, value, /: lookups.contains(t, container, value),
     operator.getitem: lambda t, container, key, /: objects.item(t, container, key),
     typing.cast: lambda t, /, typ, val: val,
     csv.reader: python_calls.read_csv,
-    hashlib.md5: _digest("md5"),
-    hashlib.sha1: _digest("sha1"),
-    hashlib.sha256: _digest("sha256"),
 }
 
 _METHODS: dict[str, Mapping[str, Handler]] = {
@@ -107,7 +87,7 @@ _METHODS: dict[str, Mapping[str, Handler]] = {
     "timedelta": times.TIMEDELTA_METHODS,
     "pattern": patterns.PATTERN_METHODS,
     "match": patterns.MATCH_METHODS,
-    "hash": {"hexdigest": lambda t, digest, /: terms.text(digest.algorithm, digest.text)},
+    "hash": text.DIGEST_METHODS,
     "dict": lookups.METHODS,
     "JSON value": json_values.METHODS,
     "set": sets.METHODS,
@@ -137,8 +117,7 @@ _PURE = {
 # Where these have no translation for their arguments, Python is called from within the query.
 _WITHOUT_EFFECT = {
     *(_PURE - {set, frozenset, tuple}),
-    *(re.sub, re.split, re.findall, *urls.FUNCTIONS, datetime.datetime.fromtimestamp),
-    *(hashlib.md5, hashlib.sha1, hashlib.sha256),
+    *(re.sub, re.split, re.findall, *text.FUNCTIONS, *urls.FUNCTIONS, datetime.datetime.fromtimestamp),
 }
 _IMMUTABLE = (
     str,

@@ -17,6 +17,7 @@ from wayang_airflow.translate.trace import NO_ROWS, Trace
 from wayang_airflow.translate.values import (
     DICTS,
     ConditionalItem,
+    EncodedText,
     Items,
     JsonList,
     Mixed,
@@ -42,10 +43,7 @@ def entries(t: Trace, value: Any) -> list[ConditionalItem]:
         return list(value.entries)
     kind = kind_of(t.present(value))
     if isinstance(value, Term) and kind in ("list", "str"):
-        characters = (
-            terms.make("regex_groups", text.TEXTS, value, "[^\\x0a]|\\x0a", 0) if kind == "str" else None
-        )
-        return [lists.entry_of(t, characters or value)]
+        return [lists.entry_of(t, text.characters(value) if kind == "str" else value)]
     if type(value) in (list, str, set, frozenset, range, *DICTS) or isinstance(value, tuple):
         if len(value[: LONGEST_UNROLLED + 1] if type(value) is range else value) > LONGEST_UNROLLED:
             raise Refusal(f"a loop over more than {LONGEST_UNROLLED} constants")
@@ -158,7 +156,7 @@ def length(t: Trace, value: Any, /) -> Any:
         return len(value.fields)
     if type(value) in (list, tuple, set, frozenset, *DICTS):
         return len(value)
-    if isinstance(value, text.EncodedText):
+    if isinstance(value, EncodedText):
         return terms.integer("len_bytes", value.text, low=0, high=2**33)
     if not isinstance(value, Items) or kind not in ("list", "view", "set"):
         raise Refusal(f"len() of a {kind}")

@@ -6,6 +6,7 @@ import datetime
 from collections.abc import Callable
 from typing import Any
 
+from wayang_airflow.expressions.functions.calendar import CLOCK_FIELDS
 from wayang_airflow.translate.values import Struct, is_symbolic
 
 _COMPARING = [f"__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge", "hash")]
@@ -26,9 +27,7 @@ def compared_as(value: Any) -> Any:
     if is_symbolic(value) or cls is bool or cls in _COPIES:
         return value
     if cls is datetime.time and value.tzinfo is None:
-        return Struct(
-            cls, {part: getattr(value, part) for part in ("hour", "minute", "second", "microsecond")}
-        )
+        return Struct(cls, {part: getattr(value, part) for part in CLOCK_FIELDS})
     base = next((base for base in _COPIES if issubclass(cls, base)), None)
     if base is None or any(getattr(cls, name) is not getattr(base, name) for name in _COMPARING):
         return value

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -31,7 +32,7 @@ from wayang_airflow.translate.terms import (
     text,
 )
 from wayang_airflow.translate.trace import Trace
-from wayang_airflow.translate.values import Struct, Symbolic, kind_of, structure, tuple_of
+from wayang_airflow.translate.values import EncodedText, Struct, Symbolic, kind_of, structure, tuple_of
 
 TEXTS = pa.list_(STRING)
 _LONGEST_PADDING = 100_000
@@ -43,14 +44,6 @@ _PLAIN_CASE = (
     "\u03b1-\u03ce\u0400-\u04ff\u0590-\u109f\u1e00-\u1e95\u1ea0-\u1eff\u2000-\u20bf\u2122\u2190-\u23ff\u2500-\u27bf"
     "\u3000-\u9fff\uac00-\ud7a3\ufe0f\U0001f300-\U0001faff"
 )
-
-
-@dataclass(eq=False)
-class EncodedText(Symbolic):
-    """A text as UTF-8."""
-
-    text: Term
-    kind = "bytes"
 
 
 @dataclass(eq=False)
@@ -79,6 +72,10 @@ def guard_outside(t: Trace, value: Term, characters: str) -> None:
 def part(value: Term, start: Any, count: Any) -> Term:
     """Neither number is negative."""
     return text("substring", value, start, count)
+
+
+def characters(value: Term) -> Term:
+    return make("regex_groups", TEXTS, value, r"[^\x0a]|\x0a", 0)
 
 
 def repeat(t: Trace, value: Any, count: Any) -> Term:
@@ -305,6 +302,15 @@ def _encode(t: Trace, value: Term, /, encoding: Any = "utf-8") -> EncodedText:
     return EncodedText(value)
 
 
+def _digest(algorithm: str) -> Callable[..., TextDigest]:
+    def apply(t: Trace, data: Any, /, *, usedforsecurity: Any = True) -> TextDigest:
+        if not isinstance(data, EncodedText):
+            raise Refusal(f"the hash of a {kind_of(data)}")
+        return TextDigest(algorithm, data.text)
+
+    return apply
+
+
 def parse_int(t: Trace, value: Term) -> Term:
     safe = _number_in(t, value, "[0-9]{1,18}")
     return terms.integer("text_int", safe, low=-(10**18), high=10**18)
@@ -366,4 +372,10 @@ METHODS: dict[str, Callable[..., Any]] = {
     "islower": _is_cased(_LOWER, _UPPER),
     "isascii": lambda t, value, /: test("is_ascii", value),
     "encode": _encode,
+}
+DIGEST_METHODS: dict[str, Callable[..., Any]] = {
+    "hexdigest": lambda t, digest, /: text(digest.algorithm, digest.text)
+}
+FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    getattr(hashlib, name): _digest(name) for name in ("md5", "sha1", "sha256")
 }

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from wayang_airflow.expressions.functions.formats import SHORTHANDS
 from wayang_airflow.expressions.values import DATE, INSTANT
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
@@ -14,9 +15,8 @@ from wayang_airflow.translate.library import calendars, integers, text, times
 from wayang_airflow.translate.refusal import Refusal
 from wayang_airflow.translate.terms import choose, concat, equal, integer, less, lit
 from wayang_airflow.translate.trace import Trace
-from wayang_airflow.translate.values import merge_all
+from wayang_airflow.translate.values import ABSENT, merge_all
 
-_SHORTHANDS = {"D": "%m/%d/%y", "F": "%Y-%m-%d", "R": "%H:%M", "T": "%H:%M:%S"}
 #: The directives of strftime and strptime that are a number: which one, and in how many digits.
 _DIRECTIVES = {
     "Y": ("year", 4),
@@ -37,7 +37,6 @@ _RANGES = {
     "second": ("[0-5][0-9]", 0, 59),
 }
 _ISO_WIDTHS = {"hours": 2, "minutes": 5, "seconds": 8, "milliseconds": 12, "microseconds": 15}
-_KEEP: Any = object()
 
 
 def _padded(number: Term, width: int) -> Term:
@@ -46,6 +45,10 @@ def _padded(number: Term, width: int) -> Term:
 
 def _month_names(directive: str) -> list[str]:
     return [datetime.date(2024, month, 1).strftime(directive) for month in range(1, 13)]
+
+
+def _named(number: Term, names: list[str], first: int) -> Any:
+    return merge_all([(equal(number, place), name) for place, name in enumerate(names, first)])
 
 
 def strftime(t: Trace, moment: Any, /, format: Any, is_iso: bool = False) -> Term:
@@ -61,20 +64,15 @@ def strftime(t: Trace, moment: Any, /, format: Any, is_iso: bool = False) -> Ter
             if code == "Y" and not is_iso:
                 t.guard(less(number, 1000))  # whether it is padded depends on the C library
             pieces.append(_padded(number, _DIRECTIVES[code][1]))
-        elif code in _SHORTHANDS:
-            pieces.append(strftime(t, moment, _SHORTHANDS[code]))
+        elif piece in SHORTHANDS:
+            pieces.append(strftime(t, moment, SHORTHANDS[piece]))
         elif code == "y":
             pieces.append(_padded(integers.divide(t, times.part(t, moment, "year"), 100)[1], 2))
         elif code in ("a", "A"):
             names = [datetime.date(2024, 1, 1 + day).strftime(piece) for day in range(7)]
-            pieces.append(
-                merge_all([(equal(times.weekday(t, moment), day), n) for day, n in enumerate(names)])
-            )
+            pieces.append(_named(times.weekday(t, moment), names, first=0))
         elif code in ("b", "B"):
-            names = _month_names(piece)
-            pieces.append(
-                merge_all([(equal(times.part(t, moment, "month"), m + 1), n) for m, n in enumerate(names)])
-            )
+            pieces.append(_named(times.part(t, moment, "month"), _month_names(piece), first=1))
         else:
             pieces.append(_rare_directive(t, moment, code))
     return concat(*pieces)
@@ -109,17 +107,17 @@ def _rare_directive(t: Trace, moment: Any, code: str) -> Any:
     raise Refusal(f"strftime() with the directive %{code}")
 
 
-def isoformat(t: Trace, moment: Any, /, sep: Any = _KEEP, timespec: Any = _KEEP) -> Term:
+def isoformat(t: Trace, moment: Any, /, sep: Any = ABSENT, timespec: Any = ABSENT) -> Term:
     arrow = lit(moment).type
     day = strftime(t, moment, "%Y-%m-%d", is_iso=True)
-    if arrow == DATE and sep is timespec is _KEEP:
+    if arrow == DATE and sep is timespec is ABSENT:
         return day
-    sep = "T" if sep is _KEEP else sep
+    sep = "T" if sep is ABSENT else sep
     if arrow == DATE or type(sep) is not str or len(sep) != 1:
         raise Refusal("isoformat() with this separator")
     fraction = choose(equal(times.part(t, moment, "microsecond"), 0), "", strftime(t, moment, ".%f"))
     clock = concat(strftime(t, moment, "%H:%M:%S"), fraction)
-    if timespec is not _KEEP:
+    if timespec is not ABSENT:
         if type(timespec) is not str or timespec not in _ISO_WIDTHS:
             raise Refusal("isoformat() with this timespec")
         clock = text.part(strftime(t, moment, "%H:%M:%S.%f"), 0, _ISO_WIDTHS[timespec])

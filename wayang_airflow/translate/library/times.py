@@ -6,7 +6,8 @@ import datetime
 from collections.abc import Callable
 from typing import Any
 
-from wayang_airflow.expressions.values import DATE, DURATION, INSTANT, INT64, MICROSECOND, TIMESTAMP
+from wayang_airflow.expressions.nodes import postorder
+from wayang_airflow.expressions.values import DATE, DAY_US, DURATION, INSTANT, INT64, MICROSECOND, TIMESTAMP
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate.library import floats, integers
 from wayang_airflow.translate.refusal import Raises, Refusal
@@ -14,7 +15,7 @@ from wayang_airflow.translate.terms import both, equal, integer, less, lit, make
 from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import MOMENTS, kind_of
 
-_SECOND, _DAY = 10**6, 86_400 * 10**6
+_SECOND = 10**6
 _EPOCH = datetime.date(1970, 1, 1).toordinal()
 _FIRST_DAY, _LAST_DAY = datetime.date.min.toordinal() - _EPOCH, datetime.date.max.toordinal() - _EPOCH
 #: Each part of the time of day: its length in microseconds, and how many make the next one.
@@ -26,13 +27,13 @@ _CLOCK = {
 }
 _CALENDAR = {"year": 9999, "month": 12, "day": 31}
 _UNITS = {
-    "days": _DAY,
+    "days": DAY_US,
     "seconds": _SECOND,
     "microseconds": 1,
     "milliseconds": 1000,
     "minutes": 60 * _SECOND,
     "hours": 3600 * _SECOND,
-    "weeks": 7 * _DAY,
+    "weeks": 7 * DAY_US,
 }
 
 
@@ -59,13 +60,13 @@ def span(microseconds: Any) -> Term:
 
 
 def _moment(t: Trace, count: Term, arrow: Any) -> Term:
-    step = 1 if arrow == DATE else _DAY
+    step = 1 if arrow == DATE else DAY_US
     first, end = _FIRST_DAY * step, (_LAST_DAY + 1) * step
     return make("of_ticks", arrow, t.within(count, both(less(first - 1, count), less(count, end))))
 
 
 def days(t: Trace, moment: Any) -> Term:
-    return ticks(moment) if lit(moment).type == DATE else integers.divide(t, ticks(moment), _DAY)[0]
+    return ticks(moment) if lit(moment).type == DATE else integers.divide(t, ticks(moment), DAY_US)[0]
 
 
 def _date(t: Trace, moment: Any, /) -> Term:
@@ -74,12 +75,8 @@ def _date(t: Trace, moment: Any, /) -> Term:
 
 def part(t: Trace, moment: Any, name: str) -> Term:
     if name in _CALENDAR:
-        return integer(
-            name,
-            moment,
-            low=-(2**31) if name == "year" else 1,
-            high=2**31 if name == "year" else _CALENDAR[name],
-        )
+        low, high = (-(2**31), 2**31) if name == "year" else (1, _CALENDAR[name])
+        return integer(name, moment, low=low, high=high)
     if lit(moment).type == DATE:
         return lit(0)
     length, count = _CLOCK[name]
@@ -90,7 +87,7 @@ def part(t: Trace, moment: Any, name: str) -> Term:
 def attribute(t: Trace, value: Term, name: str) -> Any:
     """None if the value has no such attribute."""
     if value.type == DURATION and name in ("days", "seconds", "microseconds"):
-        whole, rest = integers.divide(t, ticks(value), _DAY)
+        whole, rest = integers.divide(t, ticks(value), DAY_US)
         return whole if name == "days" else integers.divide(t, rest, _SECOND)[name == "microseconds"]
     if value.type != DURATION and (name in _CALENDAR or (name in _CLOCK and value.type != DATE)):
         return part(t, value, name)
@@ -105,11 +102,11 @@ def arithmetic(t: Trace, op: str, left: Any, right: Any) -> Term:
     if combine and op in ("add", "sub") and kinds[1] == "timedelta" and kinds[0] in (*MOMENTS, "timedelta"):
         if kinds[0] == "timedelta":
             return span(combine(t, ticks(left), ticks(right)))
-        step = integers.divide(t, ticks(right), _DAY)[0] if kinds[0] == "date" else ticks(right)
+        step = integers.divide(t, ticks(right), DAY_US)[0] if kinds[0] == "date" else ticks(right)
         return _moment(t, combine(t, ticks(left), step), lit(left).type)
     if op == "sub" and kinds[0] == kinds[1]:
         return span(
-            integers.mul(t, integers.sub(t, ticks(left), ticks(right)), _DAY if kinds[0] == "date" else 1)
+            integers.mul(t, integers.sub(t, ticks(left), ticks(right)), DAY_US if kinds[0] == "date" else 1)
         )
     if kinds == ("timedelta", "int") and op in ("mul", "floordiv"):
         count = ticks(left)
@@ -138,6 +135,11 @@ def new_date(t: Trace, /, year: Any, month: Any, day: Any) -> Term:
     return result
 
 
+def has_another_utc(term: Term) -> bool:
+    """A constant in ZoneInfo("UTC") compares alike, but a column would give it back in timezone.utc."""
+    return any(getattr(part.value, "tzinfo", None) not in (None, datetime.UTC) for part in postorder(term))
+
+
 def zone_type(zone: Any) -> Any:
     if zone is not None and zone is not datetime.UTC:
         raise Refusal("a time zone other than datetime.timezone.utc")
@@ -145,7 +147,7 @@ def zone_type(zone: Any) -> Any:
 
 
 def at(t: Trace, day: Term, clock: dict[str, Any], arrow: Any) -> Term:
-    total = integers.mul(t, day, _DAY)
+    total = integers.mul(t, day, DAY_US)
     for name, (length, count) in _CLOCK.items():
         total = integers.add(t, total, integers.mul(t, _bounded(t, clock[name], 0, count - 1), length))
     return make("of_ticks", arrow, total)

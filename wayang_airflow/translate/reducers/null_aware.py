@@ -213,9 +213,7 @@ def _never_none(pair: Pair) -> Pair:
 def _with_nullable(term: Term, nullable: bool) -> Term:
     if term.function == "cast" and term.args[0].function == "col":
         return terms.cast(_with_nullable(term.args[0], nullable), term.type)
-    return terms.replace_columns(
-        term, lambda c: terms.make("col", c.type, value=c.value, nullable=nullable, low=c.low, high=c.high)
-    )
+    return terms.replace_columns(term, lambda c: terms.column_like(c, c.value, nullable=nullable))
 
 
 def _leaves(value: Any) -> list[Any]:

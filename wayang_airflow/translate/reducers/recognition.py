@@ -118,12 +118,9 @@ class _Folding:
         for guard in self._reducer.guards:
             if self._covered.intersection(guard):
                 continue
-            own = [
-                part if _side(part) == {False} else _swapped(part)
-                for part in guard
-                if _side(part) == _side(guard[-1])
-            ]
-            if not guard or len(_side(guard[-1])) != 1 or columns_in(own[-1]) & summed:
+            side = _side(*guard[-1:])
+            own = [part if side == {False} else _swapped(part) for part in guard if _side(part) == side]
+            if len(side) != 1 or columns_in(own[-1]) & summed:
                 raise Refusal("a reducer that raises, or leaves a column type, for some pairs of rows")
             self.row.guard(both(*(part for part in own if not columns_in(part) & summed)))
 
@@ -165,8 +162,7 @@ def _side(*roots: Term) -> set[bool]:
 def _swapped(term: Term) -> Term:
     def other(column: Term) -> Term:
         name = column.value[1:] if column.value.startswith(_SECOND) else _SECOND + column.value
-        facts = {"nullable": column.nullable, "low": column.low, "high": column.high}
-        return terms.make("col", column.type, value=name, **facts)
+        return terms.column_like(column, name)
 
     return terms.replace_columns(term, other)
 
