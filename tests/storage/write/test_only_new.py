@@ -12,6 +12,7 @@ from tests.storage.write.targets import APPENDABLE, KINDS, LAKE_TABLES, TABLES, 
 from wayang_airflow import (
     DataError,
     DeltaSink,
+    ParquetSink,
     PlanError,
     RecordType,
     StorageError,
@@ -228,6 +229,16 @@ def test_an_upsert_erases_no_value_because_another_file_has_the_column(
     land("d", 3), (inbox / "e.csv").write_text("id\n2\n")
     upsert(lambda rows: rows.select("id"))
     assert target.rows("id", "n")[2:] == [(2, 6), (3, None)]
+
+
+@on("delta")
+def test_a_quarantine_that_has_no_type_for_a_column_lets_it_stay_text(attempt, inbox, target, tmp_path):
+    quarantine = ParquetSink(tmp_path / "q", mode="append")
+    for day, text in enumerate(["id,room\n1,12A\n", "id\n-2\n", "id,room\n3,12\n-4,13\n"]):
+        (inbox / f"{day}.csv").write_text(text)
+        rows = attempt(f"day {day}").read_csv(inbox, only_new=True)
+        target.write(rows.check("positive", col("id") > 0, quarantine=quarantine))
+    assert target.rows("id", "room") == [(1, "12A"), (3, "12")]
 
 
 @on("folder")

@@ -132,6 +132,7 @@ class _Trials:
         return _Faults((), tuple(notes), tuple(misfits))
 
     def _misfits(self, sink: Sink, given: pa.Schema) -> list[str]:
-        is_text = {field.name: pa.types.is_string(field.type) for field in self._stored(sink)}
+        typed = (field for field in self._stored(sink) if not pa.types.is_null(field.type))
+        is_text = {field.name: pa.types.is_string(field.type) for field in typed}
         own = {field.name: pa.types.is_string(field.type) for field in given}
         return [name for name in own if is_text.get(name, own[name]) != own[name]]

@@ -13,7 +13,7 @@ from wayang_airflow.core.privacy import shape
 from wayang_airflow.storage.files.columns.type_inference import Trait
 from wayang_airflow.storage.files.columns.values import PLAIN, Spelling
 from wayang_airflow.storage.files.formats.csv.columns import ColumnProfile, CsvColumns, Fact
-from wayang_airflow.storage.files.formats.csv.date_formats import option_for
+from wayang_airflow.storage.files.formats.csv.date_formats import is_ambiguous, option_for
 from wayang_airflow.storage.files.formats.csv.type_warnings import Hint
 
 if TYPE_CHECKING:
@@ -131,7 +131,7 @@ class ColumnTypes:
         forms = [each.format for each in column.spellings if each.format]
         if forms:
             is_guess = not (self.options.date_format or self.options.timestamp_format)
-            if column.has_ambiguous_dates:
+            if is_ambiguous(forms[0], forms):
                 return Hint(f"To read dates, give {option_for(forms)}.", column.first)
             if is_guess and len(self.delimiters) > 1 and forms[0].startswith(_EITHER_ORDER):
                 remedy = f"Read them apart, or give {option_for(forms)}."

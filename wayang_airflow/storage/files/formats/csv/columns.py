@@ -21,7 +21,7 @@ from wayang_airflow.storage.files.columns.type_inference import (
     profile_plain,
 )
 from wayang_airflow.storage.files.columns.values import Spelling
-from wayang_airflow.storage.files.formats.csv.date_formats import guessed_formats, is_ambiguous
+from wayang_airflow.storage.files.formats.csv.date_formats import guessed_formats
 from wayang_airflow.storage.files.formats.csv.type_warnings import Hint, near_miss
 
 if TYPE_CHECKING:
@@ -108,11 +108,6 @@ class ColumnProfile:
             return False
         has_points = Fact.POINT in self.facts and all(each.decimal == "." for each in left)
         return has_points or not any(pa.types.is_floating(found.type) for found in left.values())
-
-    @property
-    def has_ambiguous_dates(self) -> bool:
-        forms = [each.format for each in self.spellings or () if each.format]
-        return bool(forms) and is_ambiguous(forms[0], forms)
 
     @property
     def starts_with_decimal_comma(self) -> bool:

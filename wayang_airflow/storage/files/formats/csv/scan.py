@@ -153,9 +153,7 @@ class OpenCsv(OpenInferred):
 
     def _can_guess(self) -> bool:
         has_no_doubt = not self._empty_rows.total() or self.options.keep_empty_rows is not None
-        # Later rows are likely to tell whether the day or the month comes first.
-        has_open_dates = any(column.has_ambiguous_dates for column in self.columns.profiles.values())
-        return has_no_doubt and not has_open_dates and len(self._types.delimiters) < 2
+        return has_no_doubt and len(self._types.delimiters) < 2
 
     @property
     def _types(self) -> ColumnTypes:
