@@ -2,7 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 import pyarrow as pa
@@ -278,3 +278,50 @@ assert len(read.filter(col("at") >= {moment!r}).collect()) == 1
 assert "pandas" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("listed", ['["b"]', '[["b"]]'])
+def test_a_clustered_table_keeps_its_columns_and_their_statistics(local, table, listed):
+    table.write(rows(local, a=[1], b=[1]), properties={"delta.dataSkippingNumIndexedCols": 0})
+    domain = {"domain": "delta.clustering", "configuration": f'{{"clusteringColumns":{listed}}}'}
+    table.commit(
+        table.features("clustering", "domainMetadata", reading=False),
+        {"domainMetadata": {**domain, "removed": False}},
+    )
+    table.write(rows(local, a=[2], b=[3]))
+    assert json.loads(table.actions("add")[-1]["stats"])["minValues"] == {"b": 3}
+    replacing = {"mode": "overwrite", "replace_schema": True}
+    with pytest.raises(WayangError, match="clustered, so it cannot be partitioned"):
+        table.write(rows(local, a=[4], b=[4]), partition_by="a", **replacing)
+    with pytest.raises(WayangError, match="clustered by a column that this write would drop"):
+        table.write(rows(local, a=[4]), **replacing)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("appendOnly", "yes"), ("checkpointInterval", 0), ("logRetentionDuration", "interval 1 month")],
+)
+def test_a_property_that_spark_could_not_read_is_refused(local, table, name, value):
+    with pytest.raises(WayangError, match=f'{name} cannot be "{value}".*Give '):
+        table.write(rows(local, id=[1]), properties={f"delta.{name}": value})
+
+
+def test_the_tables_codec_is_followed(local, table):
+    table.write(rows(local, id=[1]), properties={"delta.parquet.compression.codec": "ZSTD"})
+    [path] = table.folder.glob("*.parquet")
+    assert pq.read_metadata(path).row_group(0).column(0).compression == "ZSTD"
+
+
+def test_a_change_data_feed_keeps_its_own_column_names(local, table):
+    with pytest.raises(WayangError, match='needs the name "_change_type"'):
+        table.write(rows(local, _change_type=["x"]), properties={"delta.enableChangeDataFeed": True})
+
+
+def test_a_table_with_a_generated_column_is_cleaned_with_its_compacted_log(local, table):
+    for n in range(3):
+        table.write(rows(local, id=[n]), mode="overwrite")
+    generated = {"name": "twice", "type": "long", "metadata": {"delta.generationExpression": "id * 2"}}
+    with_member(table, generated)
+    (compacted := table.folder / f"_delta_log/{1:020}.{3:020}.compacted.json").touch()
+    assert table.handle(local).expire(timedelta(0))["versions_removed"] == 3
+    assert (len(list(table.folder.glob("*.parquet"))), compacted.exists()) == (1, False)

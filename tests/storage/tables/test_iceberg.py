@@ -13,8 +13,6 @@ from wayang_airflow import WayangError, col
 
 pytestmark = pytest.mark.slow
 
-UTC = UTC
-
 
 @pytest.fixture
 def table(iceberg_table):
@@ -351,3 +349,61 @@ def test_a_version_hint_that_lags_is_followed_to_the_newest_file(make_plan, tabl
     (folder / "version-hint.text").write_text("7")
     with pytest.raises(WayangError, match=r"no file .*v7\.metadata\.json"):
         plan.read_iceberg_table(None, table.folder).collect()
+
+
+@pytest.mark.parametrize("expirer", ["ours", "theirs"])
+def test_time_travel_to_an_expired_snapshot_does_not_give_an_older_one(local, table, expirer):
+    first, second, _ = (table.write(rows(local, id=[n]), mode="overwrite")["snapshot_id"] for n in (1, 2, 3))
+    then = table.load().snapshot_by_id(second).timestamp_ms
+    table.load().manage_snapshots().create_tag(first, "first").commit()
+    if expirer == "ours":
+        table.handle(local).expire(timedelta(0))
+        assert table.load().snapshot_as_of_timestamp(then) is None
+    else:
+        table.load().maintenance.expire_snapshots().by_id(second).commit()
+    with pytest.raises(WayangError, match="may have expired"):
+        table.collect(local, as_of=then)
+    assert table.collect(local, snapshot_id=first) == [(1,)]
+
+
+def assert_pyiceberg_can_alter(table):
+    """It checks the names of all past partitions, as Java does whenever it loads a table."""
+    from pyiceberg.types import LongType
+
+    table.load().update_schema().add_column("later", LongType()).commit()
+
+
+def test_a_new_column_cannot_take_a_partitions_name(local, table):
+    table.write(rows(local, at=[datetime(2024, 1, 1)]), partition_by="day(at)")
+    for options in ({"add_columns": True}, {"mode": "overwrite", "replace_schema": True}):
+        with pytest.raises(WayangError, match='has or had a partition "at_day"'):
+            table.write(rows(local, at=[datetime(2024, 1, 2)], at_day=["Tuesday"]), **options)
+    assert_pyiceberg_can_alter(table)
+
+
+@pytest.mark.parametrize("between", [[], [{"id": [0]}]], ids=["retyped", "dropped and brought back"])
+def test_a_replaced_partition_column_keeps_its_id(local, table, between):
+    first = table.write(rows(local, id=[1], day=["x"]), partition_by="day")["snapshot_id"]
+    options, days = {"mode": "overwrite", "replace_schema": True}, [date(2024, 1, 1), date(2024, 1, 2)]
+    for columns in between:
+        table.write(rows(local, **columns), **options)
+    assert table.write(rows(local, id=[2, 3], day=days), partition_by="day", **options)["deleted"] == 1
+    assert ids(table.read(local).filter(col("day") == days[1])) == [3]
+    assert table.load().scan("day = '2024-01-02'").to_arrow()["id"].to_pylist() == [3]
+    assert table.collect(local, snapshot_id=first) == [(1, "x")]
+    assert_pyiceberg_can_alter(table)
+
+
+def test_a_dotted_name_that_is_also_a_structs_field_is_refused(local, table):
+    with pytest.raises(WayangError, match=r"a dot in its name.*a\.b.*Rename one"):
+        table.write(rows(local, **{"a.b": [1], "a": [{"b": 2}]}))
+
+
+def test_a_file_that_is_listed_twice_is_not_rewritten_once(local, table, tmp_path):
+    pq.write_table(data := pa.table({"id": [1, 2]}), path := tmp_path / "twice.parquet")
+    table.create(data.schema)
+    for _ in range(2):
+        table.load().add_files([str(path)], check_duplicate_files=False)
+    with pytest.raises(WayangError, match=r"twice\.parquet more than once"):
+        table.handle(local).delete(col("id") == 1)
+    assert table.rows() == [(1,), (1,), (2,), (2,)]

@@ -13,7 +13,6 @@ from wayang_airflow import WayangError, col
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("parquet_in_duckdb")]
 
-UTC = UTC
 SIMPLE = {
     "flag": pa.array([True, False, None]),
     "small": pa.array([-128, 127, None], pa.int8()),

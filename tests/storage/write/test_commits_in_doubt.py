@@ -90,7 +90,7 @@ def test_so_they_are_when_no_file_of_ours_is_left_to_tell(target, append, next_c
 def test_where_nothing_can_tell_neither_the_job_nor_its_rerun_deletes(
     target, append, next_commit, monkeypatch
 ):
-    monkeypatch.setattr("wayang_airflow.storage.tables.iceberg.recent_writes._KEPT", 2)
+    monkeypatch.setattr("wayang_airflow.storage.tables.iceberg.commit._WRITES_KEPT", 2)
     append(1)
     next_commit(True, lambda: (append(3), append(4)), timeout())
     with pytest.raises(StorageError, match="or tell whether"):

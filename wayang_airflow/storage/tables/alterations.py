@@ -35,12 +35,13 @@ def adapted(version: TableVersion, mode: WriteMode, columns: pa.Schema, target: 
         version.check_partitioning(mode.partition_by)
     partitions = [part for part in version.layout.partitions if part.transform != "void"]
     check_partitioned(mode, bool(partitions), target)
-    for part in partitions if mode.name == "overwrite_partitions" and columns.names else ():
-        if part.source[0] not in columns.names:
-            raise PlanError(
-                f'The new rows have no column "{part.source[0]}", which says what partitions of '
-                f"{target} to overwrite. Add it."
-            )
+    if mode.name == "overwrite_partitions" and columns.names:
+        for name in (part.source[0] for part in partitions):
+            if name not in columns.names:
+                raise PlanError(
+                    f'The new rows have no column "{name}", which says what partitions of {target} to '
+                    "overwrite. Add it."
+                )
     return version
 
 

@@ -43,12 +43,12 @@ class BrokenHistory(StorageError):
     """What changed since a bookmark can no longer be told."""
 
     reason: BreakReason
+    #: The message without its remedy.
+    cause: str
 
     @classmethod
     def of(cls, target: str, since: int | None, reason: BreakReason) -> BrokenHistory:
-        error = cls(
-            f"Cannot tell what changed in {target} since version {since}: {_CAUSES[reason]}. "
-            "Read the whole table again."
-        )
-        error.reason = reason
+        cause = f"Cannot tell what changed in {target} since version {since}: {_CAUSES[reason]}."
+        error = cls(f"{cause} Read the whole table again.")
+        error.reason, error.cause = reason, cause
         return error

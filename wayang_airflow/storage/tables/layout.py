@@ -14,6 +14,13 @@ from wayang_airflow.core.errors import DataError, PlanError, suggest
 from wayang_airflow.storage.stores import Location
 from wayang_airflow.storage.tables.fields import Field, uuids_as_bytes
 
+#: Arrow's names for the Parquet codecs that a table's properties may name.
+CODECS = {
+    "uncompressed": "none",
+    "lz4_raw": "lz4",
+    **{name: name for name in ("none", "zstd", "snappy", "gzip", "brotli", "lz4")},
+}
+
 _CALL = re.compile(r"\s*(\w+)\s*\((.*)\)\s*", re.DOTALL)
 _DIRECTED = re.compile(r"(.*\S)\s+(asc|desc)", re.IGNORECASE)
 _PERIODS = ("year", "month", "day", "hour")

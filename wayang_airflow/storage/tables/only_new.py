@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -105,8 +105,7 @@ def new_rows(version: TableVersion, progress: Progress, name: str, cancellation:
     try:
         return TableIntake(version, bookmark_of(progress), name, cancellation)
     except BrokenHistory as broken:
-        cause = str(broken).removesuffix("Read the whole table again.")
-        raise StorageError(f"{cause}So {progress.target} would miss rows. {_START_AGAIN}") from None
+        raise StorageError(f"{broken.cause} So {progress.target} would miss rows. {_START_AGAIN}") from None
 
 
 def rows_again(
@@ -127,11 +126,9 @@ def rows_again(
     except (BrokenHistory, ExpiredVersion, MissingFile):
         return None
     files = [each.file for each in (*intake.inserted, *intake.deleted)]
-    return (
-        intake
-        if not files or all(files[0].store.each(lambda file: file.store.stat(file.key), files))
-        else None
-    )
+    if files and not all(files[0].store.each(lambda file: file.store.stat(file.key), files)):
+        return None
+    return intake
 
 
 def bookmark_of(progress: Progress) -> Bookmark | None:
@@ -157,6 +154,10 @@ class _ChangeSplit(Split):
     schema: pa.Schema
     change: str
     size: int = 0
+
+    @property
+    def row_count(self) -> int:
+        return (self.file.rows or 0) if self.rows is None else int(self.rows.sum())
 
     def read(self) -> Iterator[pa.RecordBatch]:
         first = 0
@@ -191,13 +192,15 @@ class _OpenChanges(OpenSource):
             for change, side in self._sides.items()
             for file in ListedRows(self._version, list(side)).files(of_rows)
         ]
-        rows = sum(split.file.rows or 0 if split.rows is None else int(split.rows.sum()) for split in splits)
-        scan = Scan(
+        rows = sum(split.row_count for split in splits)
+        remote = [split.file.file.store.remote for split in splits]
+        return Scan(
             records_of(schema),
             splits,
             Interval(rows / 2, rows, 0.9),
-            sum(s.size for s in splits),
-            len(splits),
+            size=sum(split.size for split in splits),
+            files_read=len(splits),
+            remote=any(remote),
+            local_files=not all(remote),
+            details=self._version.details(),
         )
-        remote = [split.file.file.store.remote for split in splits]
-        return replace(scan, remote=any(remote), local_files=not all(remote), details=self._version.details())

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any
-
-import pyarrow as pa
 
 from wayang_airflow.core.cancellation import Cancellation
 from wayang_airflow.core.intervals import Interval
@@ -15,7 +12,7 @@ from wayang_airflow.storage.files.parquet.planning import ParquetPlanner
 from wayang_airflow.storage.files.pruning import ColumnRange
 from wayang_airflow.storage.stores import File
 from wayang_airflow.storage.stores.read_ahead import read_ahead
-from wayang_airflow.storage.tables.fields import Field, check_supported, python_value, schema_of
+from wayang_airflow.storage.tables.fields import Field, check_supported, schema_of
 from wayang_airflow.storage.tables.model import TableFile, TableRows
 from wayang_airflow.storage.tables.reading import TableSplit, stored_columns
 from wayang_airflow.types.arrays import array_of
@@ -94,14 +91,15 @@ class OpenTable(OpenSource):
         )
 
     def _statistics(self, files: Sequence[TableFile], columns: set[str]) -> dict[str, ColumnStatistics]:
+        if not files:
+            return {}
         sample = [*files[:: len(files) // _FILES_SAMPLED + 1], *files[-1:]]
         known = [self._version.ranges(file, sorted(columns)) for file in sample]
         statistics = {}
-        for name in columns if files else ():
-            ranges = [ranges[name] for ranges in known]
-            lows, highs = (
-                [getattr(r, end) for r in ranges if r.has_values] for end in ("minimum", "maximum")
-            )
+        for name in columns:
+            ranges = [of_file[name] for of_file in known]
+            lows = [found.minimum for found in ranges if found.has_values]
+            highs = [found.maximum for found in ranges if found.has_values]
             partitioned = all(name in file.constants for file in files)
             statistics[name] = ColumnStatistics(
                 None if None in lows else min(lows, default=None),
@@ -129,16 +127,3 @@ class OpenTable(OpenSource):
 
 def _stored_bytes(split: TableSplit) -> int:
     return split.size + sum(deletes.size for deletes in split.file.all_deletes)
-
-
-def range_between(
-    lower: Any, upper: Any, type: pa.DataType, has_nulls: bool, has_values: bool, has_nans: bool
-) -> ColumnRange:
-    """From raw bounds. Some writers let a NaN into one, and then the other cannot be trusted either."""
-    if lower != lower or upper != upper:
-        lower = upper = None
-    return ColumnRange(python_value(lower, type), python_value(upper, type), has_nulls, has_values, has_nans)
-
-
-def range_of_value(raw: Any, type: pa.DataType) -> ColumnRange:
-    return range_between(raw, raw, type, raw is None, raw is not None, raw != raw)

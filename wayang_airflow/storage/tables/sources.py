@@ -30,12 +30,8 @@ class LakeSource(ResumableSource):
         self, target: str, is_newest: bool, only_new: bool | str, changes: bool, missing_ok: bool
     ) -> None:
         check_flags(changes=changes, missing_ok=missing_ok)
-        self._target, self._is_newest, self._changes, self._missing_ok = (
-            target,
-            is_newest,
-            changes,
-            missing_ok,
-        )
+        self._target, self._is_newest = target, is_newest
+        self._changes, self._missing_ok = changes, missing_ok
         self.only_new = only_new_option(only_new)
         self._intake: Intake | None = None
         if changes and not only_new:

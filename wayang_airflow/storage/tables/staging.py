@@ -63,10 +63,10 @@ def rows_in(files: Iterable[TableFile]) -> int:
 def bounds_of(files: Sequence[StagedFile], fields: Sequence[Field]) -> list[Expr]:
     """Conditions on these columns that every row of the files meets, but for its NULLs."""
     conditions: list[Expr] = []
-    for column in fields if files else ():
+    for column in fields:
         summaries = [file.columns.get(column.name) for file in files]
         known = [s for s in summaries if s is not None and None not in (s.minimum, s.maximum) and not s.nans]
-        if len(known) < len(summaries):
+        if not known or len(known) < len(summaries):
             continue
         for function, raw in (("ge", min(s.minimum for s in known)), ("le", max(s.maximum for s in known))):
             if (value := python_value(raw, column.type)) is not None:

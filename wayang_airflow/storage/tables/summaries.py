@@ -1,4 +1,4 @@
-"""The statistics of a new file's columns, by which every engine prunes it."""
+"""The statistics by which engines prune a file: taken of new files, and read back as ranges."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wayang_airflow.storage.tables.fields import raw_values
+from wayang_airflow.storage.files.pruning import ColumnRange
+from wayang_airflow.storage.tables.fields import python_value, raw_values
 
 _SURROGATES = range(0xD800, 0xE000)
 
@@ -64,3 +65,16 @@ def _short_upper_bound(value: Any, longest: int) -> Any:
         elif (following := ord(value[end]) + 1) <= 0x10FFFF and following not in _SURROGATES:
             return value[:end] + chr(following)
     return None
+
+
+def range_between(
+    lower: Any, upper: Any, type: pa.DataType, has_nulls: bool, has_values: bool, has_nans: bool
+) -> ColumnRange:
+    """From raw bounds. Some writers let a NaN into one, and then the other cannot be trusted either."""
+    if lower != lower or upper != upper:
+        lower = upper = None
+    return ColumnRange(python_value(lower, type), python_value(upper, type), has_nulls, has_values, has_nans)
+
+
+def range_of_value(raw: Any, type: pa.DataType) -> ColumnRange:
+    return range_between(raw, raw, type, raw is None, raw is not None, raw != raw)

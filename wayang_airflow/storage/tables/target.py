@@ -21,14 +21,14 @@ from wayang_airflow.storage.files.writing.resources import WriteResources
 from wayang_airflow.storage.tables import columns as table_columns, seal
 from wayang_airflow.storage.tables.alterations import adapted, layout_for
 from wayang_airflow.storage.tables.fields import Field, schema_of
-from wayang_airflow.storage.tables.layout import partition_key
-from wayang_airflow.storage.tables.model import Change, Table, TableFile, TableVersion
-from wayang_airflow.storage.tables.orphans import OrphanFiles
+from wayang_airflow.storage.tables.layout import TableLayout, partition_key
+from wayang_airflow.storage.tables.model import Change, RunRecord, Table, TableFile, TableVersion
 from wayang_airflow.storage.tables.reading import read_rows
 from wayang_airflow.storage.tables.replacing import ReplaceAll, ReplacePartitions, Replacer, ReplaceWhere
 from wayang_airflow.storage.tables.rewriting import Rests, rewrite
 from wayang_airflow.storage.tables.staging import StagedFile, TableWriter, appender_of, bounds_of, rows_in
 from wayang_airflow.storage.tables.steps import Steps
+from wayang_airflow.storage.tables.transaction import TableTransaction
 from wayang_airflow.storage.write.identity import RunIdentity
 from wayang_airflow.storage.write.modes import WriteMode
 from wayang_airflow.storage.write.state import FileState
@@ -65,7 +65,7 @@ class LakeTarget(Target):
         self.name, self.key, self.write_id = table.target, version.key, uuid.uuid4().hex[:12]
         self._move_to(version)
         layout, run, appending = self._layout, RunIdentity.of(env), mode.name == "append"
-        if is_refresh and layout.file_bytes == type(layout).file_bytes:
+        if is_refresh and layout.file_bytes == TableLayout.file_bytes:
             layout = replace(layout, file_bytes=_REFRESHED_FILE_BYTES)
         #: These write the table's files, and the new rows. For a merge, those are staged apart.
         self._files = TableWriter(self.name, layout, run, self.write_id, appending, WriteResources.of(env))
@@ -78,11 +78,10 @@ class LakeTarget(Target):
         self._staged: list[StagedFile] = []
         self._replacer: Replacer | None = None
         self._change: Change | None = None
-        self._may_have_committed = False
-        self._orphans = OrphanFiles(run, self.write_id, self._altered)
+        self._transaction = TableTransaction(run, self.write_id, self._altered)
 
     def open(self) -> None:
-        self._orphans.announce()
+        self._transaction.begin()
 
     def take(self, reports: Sequence[Any]) -> int:
         self._staged = [file for report in reports for file in report]
@@ -156,23 +155,11 @@ class LakeTarget(Target):
         for file in self._version.files_named(run.run):
             if (appender := appender_of(file)) is not None and appender.run == run.run:
                 live.setdefault(appender.order, []).append(file)
-        found = [FormerAppend(f"{run.run}-attempt", f"{record.attempt:016x}", 0)] if record else []
-        # A later overwrite counted a run's rows down to 0, though it may have brought them all again.
-        recorded = (record and record.appended_rows) or None
-        if record is not None and record.appended_by and not live:
-            order = f"{record.appended_by:016x}"
-            found.append(FormerAppend(f"w1-{run.run}-{order}", order, recorded))
-        for order, files in live.items():
-            rows = sum(file.rows or 0 for file in files)
-            if (
-                record is not None
-                and order.startswith(f"{record.appended_by:016x}")
-                and rows < (recorded or 0)
-            ):
-                found.append(FormerAppend(f"w1-{run.run}-{order}", order, recorded))
-            else:
-                found.append(FormerAppend(f"w1-{run.run}-{order}", order, rows, len(files)))
-        return found
+        appends = [
+            FormerAppend(RunIdentity(run.run, order).tag, order, rows_in(files), len(files))
+            for order, files in live.items()
+        ]
+        return appends if record is None else _with_record(appends, record, run.run)
 
     def changes_since(self, seen: Mapping[str, Any], where: Expr | None) -> Difference | None:
         read: TableVersion = seen[self.key]
@@ -199,22 +186,16 @@ class LakeTarget(Target):
         self._change = change if is_needed else None
 
     def commit(self) -> dict[str, Any] | None:
-        self._orphans.check_staged(self._change.added if self._change else ())
-        self._may_have_committed = True
         if self._change:
-            details = self._altered.commit(self._change)
+            details = self._transaction.commit(self._altered, self._change)
         else:
             details = self._version.details() if self._version.exists else {}
-        if details is None:
-            self._may_have_committed = False
-            self.state.discard()
-        else:
+        if details is not None:
             self._tidy()
         return details
 
     def abort(self) -> None:
-        if not self._may_have_committed:
-            self._orphans.remove_own()
+        self._transaction.abort()
 
     def _move_to(self, version: TableVersion) -> None:
         #: The table as the commit will leave it, and with the columns under which its rows are read.
@@ -271,13 +252,15 @@ class LakeTarget(Target):
         """The rows are in, so trouble here must not fail the job."""
         committed = {file.path for file in self._change.added} if self._change else set()
         unused = [file.file.key for file in self._files.made if file.path not in committed]
+        store, transaction = self._files.layout.folder.store, self._transaction
         try:
-            store = self._files.layout.folder.store
-            earlier = self._orphans.of_earlier_attempts if self._change else list
             store.delete(unused)
-            _, markers = store.each(operator.call, [self._orphans.withdraw, earlier])
+            if not self._change:
+                transaction.end()
+                return
+            _, markers = store.each(operator.call, [transaction.end, transaction.earlier_markers])
             if markers and (version := self._table.load()) is not None:
-                self._orphans.remove_earlier(markers, version)
+                transaction.remove_earlier(markers, version)
         except StorageError as error:
             self._env.warn(f"{self.name} was written, but unused files may be left in it: {error}")
 
@@ -285,3 +268,16 @@ class LakeTarget(Target):
 def _is_of(write_id: str, file: TableFile) -> bool:
     """A version 1 ledger knows an append by the start of its files' names."""
     return f"-{write_id}-" in file.name or (file.name.startswith(write_id) and bool(appender_of(file)))
+
+
+def _with_record(appends: Sequence[FormerAppend], record: RunRecord, run: str) -> list[FormerAppend]:
+    """What the names of live files tell of a run, completed by its version 1 record."""
+    found = [FormerAppend(f"{run}-attempt", f"{record.attempt:016x}", 0)]
+    # A later overwrite counted a run's rows down to 0, though it may have brought them all again.
+    order, rows = f"{record.appended_by:016x}", record.appended_rows or None
+    if record.appended_by and not appends:
+        found.append(FormerAppend(RunIdentity(run, order).tag, order, rows))
+    for append in appends:
+        lacks_files = append.attempt.startswith(order) and (append.rows or 0) < record.appended_rows
+        found.append(replace(append, rows=rows, files=None) if lacks_files else append)
+    return found

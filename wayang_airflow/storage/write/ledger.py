@@ -182,7 +182,9 @@ class Ledger:
 
     def _former_entries(self, target: Target) -> Iterator[Entry]:
         yield from self._former(target, self._run_key, self.context.run if self.context else None)
-        for series in kinship.former_names(self.context) if self.context else ():
+        if self.context is None:
+            return
+        for series in kinship.former_names(self.context):
             for run in series:
                 if not (entries := self._former(target, run.run_key, run)):
                     break

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -10,27 +11,41 @@ import pyarrow as pa
 
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.storage.tables.delta import protocol, schemas, values
+from wayang_airflow.storage.tables.delta.layout import BYTE_COUNT
 from wayang_airflow.storage.tables.delta.log import Action, LogState
 from wayang_airflow.storage.tables.layout import parse_partitions
 
 _LAST_COLUMN_ID = "delta.columnMapping.maxColumnId"
-#: The starts of Delta's own properties that a write may set: those that ask nothing new of it.
-_SETTABLE = (
-    "delta.appendOnly",
-    "delta.autoOptimize.",
-    "delta.checkpoint.",
-    "delta.checkpointInterval",
-    "delta.checkpointRetentionDuration",
-    "delta.dataSkipping",
-    "delta.deletedFileRetentionDuration",
-    "delta.enableChangeDataFeed",
-    "delta.enableExpiredLogCleanup",
-    "delta.enableTypeWidening",
-    "delta.isolationLevel",
-    "delta.logRetentionDuration",
-    "delta.targetFileSize",
-    "delta.tuneFileSizesForRewrites",
+_FLAG = "true|false", "true or false"
+_PERIOD = (
+    r"(interval)?( *\d+ +(week|day|hour|minute|second|millisecond|microsecond)s?)+",
+    'a period such as "interval 7 days"',
 )
+#: Delta's own properties that ask nothing new of a writer, each with the values that Spark can read.
+_SETTABLE = {
+    "delta.appendOnly": _FLAG,
+    "delta.autoOptimize.autoCompact": ("true|false|auto|legacy", "true, false or auto"),
+    "delta.autoOptimize.optimizeWrite": _FLAG,
+    "delta.checkpoint.writeStatsAsJson": _FLAG,
+    "delta.checkpoint.writeStatsAsStruct": _FLAG,
+    "delta.checkpointInterval": (r"[1-9]\d{0,8}", "a positive number"),
+    "delta.checkpointRetentionDuration": _PERIOD,
+    "delta.dataSkippingNumIndexedCols": (r"-1|\d{1,9}", "a number, or -1 for all"),
+    "delta.dataSkippingStatsColumns": (".*", "names on one line"),
+    "delta.dataSkippingStringPrefixLength": (r"\d{1,9}", "a number"),
+    "delta.deletedFileRetentionDuration": _PERIOD,
+    "delta.enableChangeDataFeed": _FLAG,
+    "delta.enableExpiredLogCleanup": _FLAG,
+    "delta.enableTypeWidening": _FLAG,
+    "delta.isolationLevel": ("(Write)?Serializable", "Serializable or WriteSerializable"),
+    "delta.logRetentionDuration": _PERIOD,
+    "delta.parquet.compression.codec": (
+        "uncompressed|none|snappy|gzip|lz4_raw|zstd",
+        "a codec's name",
+    ),
+    "delta.targetFileSize": (BYTE_COUNT.pattern, 'a size such as "100mb"'),
+    "delta.tuneFileSizesForRewrites": _FLAG,
+}
 #: Those that need a feature when they are true.
 _FEATURES = {
     "delta.appendOnly": "appendOnly",
@@ -73,14 +88,22 @@ def redefine(state: LogState, columns: pa.Schema, partition_by: Sequence[str], t
 def set_properties(state: LogState, properties: Mapping[str, str], target: str) -> LogState:
     changed = {name: value for name, value in properties.items() if state.settings.get(name) != value}
     for name, value in changed.items():
-        if name.lower().startswith("delta.") and not name.startswith(_SETTABLE):
-            raise PlanError(
-                f'A write cannot set "{name}" of {target}: it is unknown, or changes how rows are stored. '
-                "Check its spelling, or set it with another engine."
-            )
+        if name.lower().startswith("delta."):
+            _check_property(name, value, target)
         if name in _FEATURES and value.lower() == "true":
             state = replace(state, protocol=protocol.with_feature(state.protocol, _FEATURES[name]))
     return _with_settings(state, changed) if changed else state
+
+
+def _check_property(name: str, value: str, target: str) -> None:
+    if name not in _SETTABLE:
+        raise PlanError(
+            f'A write cannot set "{name}" of {target}: it is unknown, or changes how rows are stored. '
+            "Check its spelling, or set it with another engine."
+        )
+    pattern, wanted = _SETTABLE[name]
+    if not re.fullmatch(pattern, value, re.IGNORECASE):
+        raise PlanError(f'The property {name} cannot be "{value}" (writing {target}). Give {wanted}.')
 
 
 def _with_schema(state: LogState, schema: Action) -> LogState:

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 
 _RETENTIONS = ("delta.deletedFileRetentionDuration", "delta.logRetentionDuration")
 _PERIOD = re.compile(r"(\d{1,8})\s*(week|day|hour|minute|second|millisecond|microsecond)s?")
-# Commits, checkpoints and checksums. A compacted span of commits goes by its last.
-_LOG_FILE = re.compile(r"(?:\d{20}\.)?(\d{20})\.[^/]+")
+# Commits, checkpoints and checksums. A compacted span of commits goes by its first.
+_LOG_FILE = re.compile(r"(\d{20})\.[^/]+")
 
 
 class DeltaArchive(Archive):
@@ -43,7 +43,7 @@ class DeltaArchive(Archive):
 
     def check_removable(self) -> None:
         """A feature that we do not know may name files in ways of its own."""
-        _ = self.version.layout
+        protocol.check_writable(self._state.protocol, self._table.target)
 
     def with_own_retention(self, asked: Retention) -> Retention:
         is_protected = protocol.has_feature(self._state.protocol, "checkpointProtection")

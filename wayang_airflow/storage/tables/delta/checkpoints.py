@@ -4,19 +4,27 @@ from __future__ import annotations
 
 import json
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import StorageError
+from wayang_airflow.core.extras import require
 from wayang_airflow.storage.tables.delta.log import Log
 
 _HINT = "_last_checkpoint"
+# Each read fetches the commits since the last checkpoint.
+_USUAL_INTERVAL = 20
+
+
+def is_due(version: int, settings: Mapping[str, str]) -> bool:
+    asked = settings.get("delta.checkpointInterval", "")
+    interval = int(asked) if asked.isdecimal() else 0
+    return version > 0 and version % (interval or _USUAL_INTERVAL) == 0
 
 
 def write_checkpoint(log: Log, version: int, env: JobEnvironment, with_tombstones: bool = True) -> None:
-    from deltalake import DeltaTable
-    from deltalake.exceptions import DeltaError
-
+    deltalake = require("deltalake", "delta", "Writing a Delta table's checkpoint")
     state, store = log.replay(version), log.folder.store
     assert state is not None
     with tempfile.TemporaryDirectory(dir=env.scratch_directory()) as root:
@@ -26,8 +34,8 @@ def write_checkpoint(log: Log, version: int, env: JobEnvironment, with_tombstone
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(file.read(0, file.size))
         try:
-            DeltaTable(root).create_checkpoint()
-        except (DeltaError, OSError) as error:
+            deltalake.DeltaTable(root).create_checkpoint()
+        except (deltalake.exceptions.DeltaError, OSError) as error:
             raise StorageError(str(error)) from error
         made = {path for path in folder.rglob("*") if path.is_file()} - set(copies)
         if not with_tombstones:

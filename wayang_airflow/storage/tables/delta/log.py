@@ -63,6 +63,9 @@ class LogState:
     def schema(self) -> Action:
         return json.loads(self.metadata["schemaString"])
 
+    def is_on(self, setting: str) -> bool:
+        return str(self.settings.get(setting)).lower() == "true"
+
     def apply(self, action: Action) -> None:
         if add := action.get("add"):
             self.files[_identity(add)] = add

@@ -61,11 +61,14 @@ def check_readable(protocol: Action, target: str) -> None:
     _refuse(set(needed) - _READABLE, "Reading", target)
 
 
-def check_writable(state: LogState, schema: Action, target: str) -> None:
-    needed = state.protocol.get("writerFeatures") or ()
-    if state.protocol["minWriterVersion"] > _LISTING_WRITER:
-        needed = [f"writer version {state.protocol['minWriterVersion']}"]
+def check_writable(protocol: Action, target: str) -> None:
+    needed = protocol.get("writerFeatures") or ()
+    if protocol["minWriterVersion"] > _LISTING_WRITER:
+        needed = [f"writer version {protocol['minWriterVersion']}"]
     _refuse(set(needed) - _WRITABLE, "Writing", target)
+
+
+def check_column_rules(schema: Action, target: str) -> None:
     rules = []
     for member in all_members(schema):
         metadata = member.get("metadata") or {}

@@ -80,7 +80,9 @@ def _parts(kind: dict[str, Any]) -> list[dict[str, Any]]:
 
 def all_members(kind: dict[str, Any] | str) -> Iterator[dict[str, Any]]:
     """At every depth."""
-    for member in _parts(kind) if isinstance(kind, dict) else ():
+    if isinstance(kind, str):
+        return
+    for member in _parts(kind):
         yield member
         yield from all_members(_stored_type(member["type"]))
 

@@ -38,8 +38,8 @@ class DeltaTable(Table):
             self._roots[name] = read_root(self.root / FOLDER, name)
         return copy.deepcopy(self._roots[name])
 
-    def load(self, version: int | None = None) -> TableVersion | None:
-        state = self.log.replay(version)
+    def load(self) -> TableVersion | None:
+        state = self.log.replay()
         return None if state is None else DeltaVersion(self, state)
 
     def load_at(self, version: int | None) -> TableVersion:

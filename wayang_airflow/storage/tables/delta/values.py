@@ -15,8 +15,8 @@ from pyarrow import types
 
 from wayang_airflow.storage.files.pruning import ColumnRange
 from wayang_airflow.storage.tables.fields import Field, python_value, raw_values
-from wayang_airflow.storage.tables.scanning import range_between
 from wayang_airflow.storage.tables.staging import StagedFile
+from wayang_airflow.storage.tables.summaries import range_between
 from wayang_airflow.types.arrays import array_of
 
 _ZONE = re.compile(r":\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)$")
@@ -38,7 +38,7 @@ def parse(text: str | None, type: pa.DataType) -> Any:
     return raw_values(array_of([text], pa.string()).cast(type))[0]
 
 
-def spell(raw: Any, type: pa.DataType) -> str | None:
+def serialize(raw: Any, type: pa.DataType) -> str | None:
     if raw is None:
         return None
     if types.is_timestamp(type):
@@ -48,12 +48,6 @@ def spell(raw: Any, type: pa.DataType) -> str | None:
         return f"{raw:f}"
     text = array_of([raw], type)[0].cast(pa.string()).as_py()
     return _NOT_FINITE.get(text, text) if types.is_floating(type) else text
-
-
-def byte_count(setting: str | None) -> int | None:
-    """Of one such as "104857600" or "100mb"."""
-    size = re.fullmatch(r"(\d+)\s*([kmgt]?)b?", (setting or "").strip().lower())
-    return int(size[1]) << 10 * " kmgt".index(size[2] or " ") if size else None
 
 
 def to_json(value: Any) -> str:
@@ -113,15 +107,15 @@ def _text_bound(text: str, outwards: int) -> str:
     return start + "\U0010ffff" if outwards > 0 and may_be_cut and not text.endswith("\U0010ffff") else text
 
 
-def spell_statistics(file: StagedFile, fields: Sequence[Field]) -> str:
+def serialize_statistics(file: StagedFile, fields: Sequence[Field]) -> str:
     statistics: dict[str, Any] = {"numRecords": file.rows, "minValues": {}, "maxValues": {}, "nullCount": {}}
     for field in fields:
         if (summary := file.columns.get(field.name)) is None:
             continue
         statistics["nullCount"][field.stored_name] = summary.nulls
         lower, upper = (
-            _spell_bound(summary.minimum, field.type, 0),
-            _spell_bound(summary.maximum, field.type, 1),
+            _serialize_bound(summary.minimum, field.type, 0),
+            _serialize_bound(summary.maximum, field.type, 1),
         )
         # NaN is the greatest value, and JSON has no way to say so.
         if lower is not None and upper is not None and not summary.nans:
@@ -130,7 +124,7 @@ def spell_statistics(file: StagedFile, fields: Sequence[Field]) -> str:
     return to_json(statistics)
 
 
-def _spell_bound(raw: Any, type: pa.DataType, upwards: int) -> Any:
+def _serialize_bound(raw: Any, type: pa.DataType, upwards: int) -> Any:
     if raw is None or isinstance(raw, bytes) or (isinstance(raw, float) and not math.isfinite(raw)):
         return None
     if isinstance(raw, Decimal):

@@ -3,49 +3,32 @@
 from __future__ import annotations
 
 import functools
-import time
-import uuid
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
-from importlib.util import find_spec
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote
 
 import pyarrow as pa
 
 from wayang_airflow.core.errors import PlanError, StorageError
-from wayang_airflow.core.extras import require
 from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.storage.files.pruning import ColumnRange, may_match
 from wayang_airflow.storage.stores import Location
-from wayang_airflow.storage.tables.delta import alterations, ledger, protocol, row_tracking, values
-from wayang_airflow.storage.tables.delta.checkpoints import write_checkpoint
-from wayang_airflow.storage.tables.delta.constraints import Constraints
+from wayang_airflow.storage.tables.delta import alterations, checkpoints, ledger, protocol, values
+from wayang_airflow.storage.tables.delta.commit import commit_actions
 from wayang_airflow.storage.tables.delta.deletion_vectors import DeletionVector
 from wayang_airflow.storage.tables.delta.history import data_changes
+from wayang_airflow.storage.tables.delta.layout import layout_of
 from wayang_airflow.storage.tables.delta.log import Action, LogState
-from wayang_airflow.storage.tables.delta.metrics import metrics_of
 from wayang_airflow.storage.tables.delta.schemas import fields_of, grown_map
-from wayang_airflow.storage.tables.fields import check_supported, schema_of
+from wayang_airflow.storage.tables.fields import schema_of
 from wayang_airflow.storage.tables.history import Bookmark, run_notes
-from wayang_airflow.storage.tables.layout import Partition, TableLayout, check_partitions
+from wayang_airflow.storage.tables.layout import TableLayout, check_partitions
 from wayang_airflow.storage.tables.model import Change, RunRecord, TableFile, TableVersion, name_of
-from wayang_airflow.storage.tables.scanning import range_of_value
+from wayang_airflow.storage.tables.summaries import range_of_value
 from wayang_airflow.storage.write.state import FOLDER, FileState
 
 if TYPE_CHECKING:
     from wayang_airflow.storage.tables.delta.table import DeltaTable
-
-# Each read fetches the commits since the last checkpoint.
-_CHECKPOINT_INTERVAL = 20
-_REMOVAL_MEMBERS = (
-    "path",
-    "partitionValues",
-    "size",
-    "deletionVector",
-    "baseRowId",
-    "defaultRowCommitVersion",
-)
 
 
 class DeltaVersion(TableVersion):
@@ -54,12 +37,11 @@ class DeltaVersion(TableVersion):
     def __init__(self, table: DeltaTable, state: LogState, stored: LogState | None = None) -> None:
         protocol.check_readable(state.protocol, table.target)
         self._table, self._state, self._stored, self._target = table, state, stored or state, table.target
-        self._settings, self._schema, mapping = state.settings, state.schema, protocol.column_mapping(state)
         self._grown_map: str | None = None
         self.exists = state.version >= 0
         self.is_altered = not self.exists or state.metadata != self._stored.metadata
         self.table_id = state.metadata["id"]
-        self.fields = fields_of(self._schema, mapping)
+        self.fields = fields_of(state.schema, protocol.column_mapping(state))
         self._by_name = {field.name: field for field in self.fields}
         self._partitions = [self._by_name[name] for name in state.metadata.get("partitionColumns") or ()]
         self._adds = {add["path"]: add for add in state.files.values()}
@@ -78,9 +60,9 @@ class DeltaVersion(TableVersion):
         return [self._data_file(add) for add in self._adds.values()]
 
     def _data_file(self, add: Action) -> TableFile:
-        location, spelled = self._table.resolve(add["path"]), add.get("partitionValues") or {}
+        location, texts = self._table.resolve(add["path"]), add.get("partitionValues") or {}
         try:
-            constants = {f.name: values.parse(spelled.get(f.stored_name), f.type) for f in self._partitions}
+            constants = {f.name: values.parse(texts.get(f.stored_name), f.type) for f in self._partitions}
         except pa.ArrowException as error:
             raise StorageError(f"The log has a bad partition value for {location.url}: {error}.") from error
         return TableFile(
@@ -134,31 +116,7 @@ class DeltaVersion(TableVersion):
 
     @functools.cached_property
     def layout(self) -> TableLayout:
-        if not find_spec("deltalake"):  # only a checkpoint imports it
-            require("deltalake", "delta", "Writing a Delta table")
-        protocol.check_writable(self._state, self._schema, self._target)
-        check_supported(self.fields, self._target, "Write the table with the engine that made it.")
-        for field in self._partitions:
-            if field.children or pa.types.is_binary(field.type):
-                raise PlanError(
-                    f'{self._target} cannot be partitioned by "{field.name}", which is {field.type}.'
-                )
-        if len(self._partitions) == len(self.fields):
-            raise PlanError(f"{self._target} needs a column that it is not partitioned by. Add or keep one.")
-        partitions = tuple(Partition(field.name, (field.name,)) for field in self._partitions)
-        stored = [field for field in self.fields if field not in self._partitions]
-        file_bytes = values.byte_count(self._settings.get("delta.targetFileSize"))
-        return TableLayout(
-            self.fields,
-            partitions,
-            "",
-            self._table.root,
-            partitions_in_files=False,
-            metrics=metrics_of(stored, self._settings),
-            compression="snappy",
-            file_bytes=file_bytes or TableLayout.file_bytes,
-            checked=Constraints.of(self._settings, list(self._by_name), self._target),
-        )
+        return layout_of(self._state, self.fields, self._partitions, self._table.root, self._target)
 
     def check_partitioning(self, partition_by: Sequence[str]) -> None:
         check_partitions(partition_by, self.layout, self._target)
@@ -178,9 +136,8 @@ class DeltaVersion(TableVersion):
 
     def with_types(self, wider: Mapping[str, pa.DataType]) -> TableVersion:
         """Few readers take the feature that lets old files stay, so we never turn it on unasked."""
-        keeps_files = self._is_on("delta.enableTypeWidening") and protocol.has_feature(
-            self._state.protocol, "typeWidening"
-        )
+        is_supported = protocol.has_feature(self._state.protocol, "typeWidening")
+        keeps_files = is_supported and self._state.is_on("delta.enableTypeWidening")
         version = self._with(alterations.widen(self._state, wider, keeps_files))
         version.outdates_files = not keeps_files
         return version
@@ -216,7 +173,7 @@ class DeltaVersion(TableVersion):
                 f"then neither scan nor compact the older files of {self._target}. Nothing was changed. "
                 'Put those fields in a new column, or replace every row with mode="overwrite".'
             )
-        if change.removed and self._is_on("delta.appendOnly"):
+        if change.removed and self._state.is_on("delta.appendOnly"):
             raise StorageError(
                 f"{self._target} is append-only, and this write would replace rows in it. "
                 "Nothing was changed. Set its property delta.appendOnly to false to allow that."
@@ -226,91 +183,27 @@ class DeltaVersion(TableVersion):
                 f"Widening a column wrote every file of {self._target} again. With the property "
                 "delta.enableTypeWidening they would stay, but delta-rs could not read the table."
             )
-        if change.rewrites and self._is_on("delta.enableRowTracking"):
+        if change.rewrites and self._state.is_on("delta.enableRowTracking"):
             self._table.env.warn(f"The rows of rewritten files of {self._target} get new row ids.")
-        if change.rewrites and self._is_on("delta.enableChangeDataFeed"):
+        if change.rewrites and self._state.is_on("delta.enableChangeDataFeed"):
             self._table.env.warn(
                 f"The change data feed of {self._target} will show each row of a rewritten file as deleted "
                 "and inserted again, changed or not."
             )
 
     def commit(self, change: Change) -> dict[str, Any] | None:
-        version, now = self._state.version + 1, time.time_ns() // 10**6
-        actions = [self._commit_info(change, now), *self._alterations(), *self._changes(change, now)]
+        version, env = self._state.version + 1, self._table.env
+        actions = commit_actions(change, self._stored, self._state, self.fields, run_notes(env))
         text = "".join(values.to_json(action) + "\n" for action in actions)
         location = self._table.log.commit_file(version)
         if not location.store.create(location.key, text.encode()):
             return None
-        interval = self._settings.get("delta.checkpointInterval", "")
-        if version and not version % (
-            int(interval) if interval.isdecimal() and int(interval) else _CHECKPOINT_INTERVAL
-        ):
+        if checkpoints.is_due(version, self._state.settings):
             try:
-                write_checkpoint(self._table.log, version, self._table.env)
+                checkpoints.write_checkpoint(self._table.log, version, env)
             except StorageError as error:
-                self._table.env.warn(f"{self._target} was written, but its checkpoint was not: {error}")
+                env.warn(f"{self._target} was written, but its checkpoint was not: {error}")
         return {"version": version}
-
-    def _is_on(self, setting: str) -> bool:
-        return str(self._settings.get(setting)).lower() == "true"
-
-    def _commit_info(self, change: Change, now: int) -> Action:
-        name = change.mode.name
-        info = {
-            "timestamp": now,
-            "operation": "MERGE" if change.mode.is_keyed else "WRITE",
-            "operationParameters": {}
-            if change.mode.is_keyed
-            else {"mode": "Append" if name == "append" else "Overwrite"},
-            "isBlindAppend": name == "append" and not change.removed,
-            "engineInfo": "wayang-airflow",
-            "txnId": str(uuid.uuid4()),
-            **run_notes(self._table.env),
-        }
-        if change.is_compaction:
-            info.update(operation="OPTIMIZE", operationParameters={})
-        if self._is_on("delta.enableRowTracking"):
-            info["tags"] = {"delta.rowTracking.preserved": str(not change.removed).lower()}
-        if self._is_on("delta.enableInCommitTimestamps"):
-            info["inCommitTimestamp"] = max(now, self._state.commit_timestamp + 1)
-        return {"commitInfo": info}
-
-    def _alterations(self) -> Iterator[Action]:
-        if not self.exists or self._state.protocol != self._stored.protocol:
-            yield {"protocol": self._state.protocol}
-        if self.is_altered:
-            yield {"metaData": self._state.metadata}
-
-    def _changes(self, change: Change, now: int) -> Iterator[Action]:
-        if root := change.state.save(self._state.version + 1):
-            yield ledger.transaction(root, self._settings, now)
-        changes_rows = not change.is_compaction
-        for gone in change.removed:
-            add = self._adds[gone.path]
-            kept = {name: add[name] for name in _REMOVAL_MEMBERS if add.get(name) is not None}
-            yield {
-                "remove": {
-                    **kept,
-                    "deletionTimestamp": now,
-                    "dataChange": changes_rows,
-                    "extendedFileMetadata": True,
-                }
-            }
-        row_ids, domains = row_tracking.assign(self._state, change.added)
-        yield from domains
-        for file, ids in zip(change.added, row_ids):
-            spelled = {f.stored_name: values.spell(file.constants[f.name], f.type) for f in self._partitions}
-            yield {
-                "add": {
-                    "path": quote(file.path, safe="/="),
-                    "partitionValues": spelled,
-                    "size": file.file.size,
-                    "modificationTime": now,
-                    "dataChange": changes_rows,
-                    "stats": values.spell_statistics(file, self.fields),
-                    **ids,
-                }
-            }
 
     @property
     def folders(self) -> Sequence[Location]:

@@ -14,11 +14,17 @@ from pyiceberg.schema import Schema
 from pyiceberg.table import TableProperties, sorting, update
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.name_mapping import MappedField, NameMapping, create_mapping_from_schema
-from pyiceberg.transforms import Transform, parse_transform
+from pyiceberg.transforms import IdentityTransform, Transform, parse_transform
 from pyiceberg.types import NestedField
 
 from wayang_airflow.core.errors import PlanError
-from wayang_airflow.storage.tables.iceberg.schemas import fields_of, new_members, with_members, with_types
+from wayang_airflow.storage.tables.iceberg.schemas import (
+    checked_schema,
+    fields_of,
+    new_members,
+    with_members,
+    with_types,
+)
 from wayang_airflow.storage.tables.layout import Partition, SortField, parse_partitions
 
 Updates = list[update.TableUpdate]
@@ -36,28 +42,42 @@ _RESERVED = (
 
 def add_columns(metadata: TableMetadata, columns: pa.Schema, target: str) -> Updates:
     ids = itertools.count(metadata.last_column_id + 1)
-    return _set_schema(metadata, with_members(metadata.schema().fields, columns, ids, target))
+    return _set_schema(metadata, with_members(metadata.schema().fields, columns, ids, target), target)
 
 
-def widen(metadata: TableMetadata, wider: Mapping[str, pa.DataType]) -> Updates:
-    return _set_schema(metadata, with_types(metadata.schema().fields, wider))
+def widen(metadata: TableMetadata, wider: Mapping[str, pa.DataType], target: str) -> Updates:
+    return _set_schema(metadata, with_types(metadata.schema().fields, wider), target)
 
 
 def redefine(
     metadata: TableMetadata, columns: pa.Schema, partition_by: Sequence[str], target: str
 ) -> Updates:
-    """A column that keeps its name and type keeps its id."""
+    """A column that keeps its name and type keeps its id. So does one that a partition is named after."""
     old = metadata.schema().fields
     known = {(f.name, f.type): member for f, member in zip(fields_of(old, None, target), old)}
     fresh = new_members(columns, itertools.count(metadata.last_column_id + 1), target)
     members = [
         known.get((f.name, f.type), member) for f, member in zip(fields_of(fresh, None, target), fresh)
     ]
+    kept_ids = checked_schema(members, target).field_ids
+    free_ids = {
+        part.name: part.source_id
+        for part in _all_partitions(metadata)
+        if isinstance(part.transform, IdentityTransform) and part.source_id not in kept_ids
+    }
+    members = [m.model_copy(update={"field_id": free_ids.get(m.name, m.field_id)}) for m in members]
     schema = Schema(*members)
-    updates = [] if tuple(members) == old else _set_schema(metadata, members)
-    if not {field.source_id for field in metadata.sort_order().fields} <= schema.field_ids:
+    updates = [] if tuple(members) == old else _set_schema(metadata, members, target)
+    if not {field.source_id for field in metadata.sort_order().fields} <= kept_ids:
         updates += _set_order(metadata, [])
     return updates + _set_spec(metadata, partition_spec(partition_by, schema, target), target)
+
+
+def retypes_partition(before: TableMetadata, after: TableMetadata) -> bool:
+    """Whether `redefine` has given a partition's column another type under its old id."""
+    old, new = before.schema(), after.schema()
+    sources = {part.source_id for part in _all_partitions(before)} & new.field_ids
+    return any(id not in old.field_ids or old.find_type(id) != new.find_type(id) for id in sources)
 
 
 def sort(metadata: TableMetadata, order: Sequence[SortField], target: str) -> Updates:
@@ -113,12 +133,15 @@ def _transform(by: Partition, column: NestedField, use: str, target: str) -> Tra
     return transform
 
 
-def _set_schema(metadata: TableMetadata, members: Sequence[NestedField]) -> Updates:
+def _set_schema(metadata: TableMetadata, members: Sequence[NestedField], target: str) -> Updates:
+    columns = checked_schema(members, target)
+    _check_partition_names(metadata, members, target)
     identifiers = metadata.schema().identifier_field_ids
+    are_kept = all(id in columns.field_ids and columns.find_field(id).required for id in identifiers)
     schema = Schema(
         *members,
         schema_id=max(schema.schema_id for schema in metadata.schemas) + 1,
-        identifier_field_ids=identifiers if set(identifiers) <= Schema(*members).field_ids else [],
+        identifier_field_ids=identifiers if are_kept else [],
     )
     # Catalogs add no schema that they already have.
     same = next((old.schema_id for old in metadata.schemas if old == schema), -1)
@@ -132,6 +155,22 @@ def _set_schema(metadata: TableMetadata, members: Sequence[NestedField]) -> Upda
             )
         )
     return updates
+
+
+def _check_partition_names(metadata: TableMetadata, members: Sequence[NestedField], target: str) -> None:
+    """Java cannot load a table in which any partition, even a past one, has the name of another column."""
+    present = metadata.schema().field_ids
+    added = {member.name: member.field_id for member in members if member.field_id not in present}
+    for part in _all_partitions(metadata):
+        if added.get(part.name, part.source_id) != part.source_id:
+            raise PlanError(
+                f'{target} has or had a partition "{part.name}", and with a new column of that name other '
+                "engines could not load it. Rename the column."
+            )
+
+
+def _all_partitions(metadata: TableMetadata) -> list[PartitionField]:
+    return [part for spec in metadata.partition_specs for part in spec.fields]
 
 
 def _mapped(old: Sequence[MappedField], new: Sequence[MappedField]) -> list[MappedField]:
@@ -151,9 +190,7 @@ def _mapped(old: Sequence[MappedField], new: Sequence[MappedField]) -> list[Mapp
 
 
 def _set_spec(metadata: TableMetadata, wanted: PartitionSpec, target: str) -> Updates:
-    ids = {
-        (f.source_id, str(f.transform)): f.field_id for spec in metadata.partition_specs for f in spec.fields
-    }
+    ids = {(f.source_id, str(f.transform)): f.field_id for f in _all_partitions(metadata)}
     fresh = itertools.count(max(metadata.last_partition_id or 0, PARTITION_FIELD_ID_START - 1) + 1)
     fields = tuple(
         PartitionField(

@@ -150,9 +150,9 @@ class IcebergArchive(Archive):
     def unnamed(self, files: Sequence[File]) -> list[File]:
         metadata = {file for file in files if _number(file.key) is not None}
         unlisted = [file for file in metadata if name_of(file.key) not in self._listed_metadata()]
-        for file in filter(self._has_snapshot, self._of_other_tables(unlisted)):
+        if foreign := next(filter(self._has_snapshot, self._of_other_tables(unlisted)), None):
             raise StorageError(
-                f"{self._target} shares its folder with another table, that of {file.url}. Nothing was "
+                f"{self._target} shares its folder with another table, that of {foreign.url}. Nothing was "
                 "removed. If that table was dropped, delete its metadata files and run this again."
             )
         named = {*map(name_of, self._paths(self._metadata.snapshots)), _VERSION_HINT}

@@ -28,6 +28,23 @@ def lineage(metadata: TableMetadata, since: int, last: Snapshot | None, target: 
     raise BrokenHistory.of(target, since, _reason(metadata, metadata.snapshot_by_id(since), chain))
 
 
+def snapshot_at(metadata: TableMetadata, milliseconds: int) -> Snapshot | None:
+    """The one that was current then. None also if that may have been one which has expired."""
+    following = None
+    for entry in reversed(metadata.snapshot_log):
+        found = metadata.snapshot_by_id(entry.snapshot_id)
+        if entry.timestamp_ms <= milliseconds:
+            return None if found and following and _has_gap(metadata, found, following) else found
+        following = found
+    return None
+
+
+def _has_gap(metadata: TableMetadata, logged: Snapshot, following: Snapshot) -> bool:
+    """PyIceberg's expiry leaves gaps in the log, where the specification has it cut off all that is older."""
+    has_lost_parent = following.parent_snapshot_id is None and _age(following) > _age(logged)
+    return has_lost_parent and not _is_replacement(metadata, logged, following)
+
+
 def snapshot_of(write_id: str, metadata: TableMetadata, last: Snapshot | None) -> Snapshot | None:
     ours = (each for each in ancestors_of(last, metadata) if each.summary and each.summary[WRITE] == write_id)
     return next(ours, None)
@@ -64,11 +81,14 @@ def _reason(metadata: TableMetadata, since: Snapshot | None, chain: Sequence[Sna
         return "replaced"
     if _age(chain[-1]) < _age(since):
         return "rolled back"
-    # Expiry leaves a gap in the numbers. REPLACE TABLE keeps the id and the snapshots, and starts afresh.
+    return "replaced" if _is_replacement(metadata, since, chain[-1]) else "expired"
+
+
+def _is_replacement(metadata: TableMetadata, earlier: Snapshot, later: Snapshot) -> bool:
+    """Expiry leaves a gap in the numbers. REPLACE TABLE keeps the id and the snapshots, and starts afresh."""
     kept = {snapshot.sequence_number for snapshot in metadata.snapshots}
-    first, last = _age(since)[0], _age(chain[-1])[0]
-    is_afresh = chain[-1].parent_snapshot_id is None and first < last and kept.issuperset(range(first, last))
-    return "replaced" if is_afresh else "expired"
+    first, last = _age(earlier)[0], _age(later)[0]
+    return later.parent_snapshot_id is None and first < last and kept.issuperset(range(first, last))
 
 
 def _age(snapshot: Snapshot) -> tuple[int, int]:

@@ -9,7 +9,7 @@ import shutil
 import struct
 import tempfile
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -22,7 +22,8 @@ from pyiceberg.catalog import MetastoreCatalog
 from pyiceberg.io import FileIO, InputFile
 from pyiceberg.manifest import ManifestContent, ManifestEntry, ManifestEntryStatus, ManifestFile
 from pyiceberg.table import CreateTableTransaction, Table
-from pyiceberg.table.update import TableRequirement, TableUpdate
+from pyiceberg.table.snapshots import SnapshotLogEntry
+from pyiceberg.table.update import RemoveSnapshotsUpdate, TableRequirement, TableUpdate
 from pyiceberg.utils.config import Config, merge_config
 from pyiceberg.utils.schema_conversion import AvroSchemaConversion
 
@@ -84,22 +85,32 @@ def commit_once(
     """A transaction would retry by itself, without looking at what the winner of a race wrote."""
     if isinstance(table.catalog, MetastoreCatalog):
         table = copy.copy(table)
-        table.catalog = _sharing_snapshots(table.catalog)
+        table.catalog = _with_own_staging(table.catalog)
     table._do_commit(updates, requirements)
 
 
-def _sharing_snapshots(catalog: Any) -> Any:
-    """PyIceberg ends an update with a deep copy of every snapshot, which is most of a commit's time."""
-    sharing = copy.copy(catalog)
+def _with_own_staging(catalog: Any) -> Any:
+    """For a catalog whose new metadata PyIceberg works out itself."""
 
-    def staged(current: Table | None, *others: Any) -> Table:
+    def staged(current: Table | None, identifier: Any, requirements: Any, updates: Any) -> Table:
         if current is not None:
-            lists = {name: _Shared(getattr(current.metadata, name)) for name in ("snapshots", "snapshot_log")}
-            current.metadata = current.metadata.model_copy(update=lists)
-        return catalog._update_and_stage_table(current, *others)
+            metadata = current.metadata
+            # PyIceberg ends an update with a deep copy of every snapshot, which is most of a commit's time.
+            snapshots, log = _Shared(metadata.snapshots), _Shared(_log_after(updates, metadata.snapshot_log))
+            current.metadata = metadata.model_copy(update={"snapshots": snapshots, "snapshot_log": log})
+        return catalog._update_and_stage_table(current, identifier, requirements, updates)
 
-    sharing._update_and_stage_table = staged
-    return sharing
+    changed = copy.copy(catalog)
+    changed._update_and_stage_table = staged
+    return changed
+
+
+def _log_after(updates: Sequence[TableUpdate], log: list[SnapshotLogEntry]) -> list[SnapshotLogEntry]:
+    """PyIceberg drops only an expired snapshot's own entry, so time travel would give the one before it."""
+    removals = (update for update in updates if isinstance(update, RemoveSnapshotsUpdate))
+    expired = {id for removal in removals for id in removal.snapshot_ids}
+    last = max((number for number, entry in enumerate(log) if entry.snapshot_id in expired), default=-1)
+    return log[last + 1 :]
 
 
 class _Shared(list[Any]):

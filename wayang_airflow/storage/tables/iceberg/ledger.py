@@ -16,7 +16,7 @@ from pyiceberg.table.snapshots import Snapshot
 from wayang_airflow.core.errors import StorageError
 from wayang_airflow.storage.stores import Location
 from wayang_airflow.storage.tables.model import RunRecord
-from wayang_airflow.storage.write.state import MissingState, Root, read_root
+from wayang_airflow.storage.write.state import FileState, MissingState, Root, read_root
 
 #: A table's property, and a key of a snapshot's summary.
 STATE = "wayang.state"
@@ -24,13 +24,19 @@ STATE = "wayang.state"
 RUNS, RUNS_KEPT = "wayang.runs", 4000
 
 
-def position(metadata: TableMetadata, snapshot: Snapshot) -> int:
+def save(state: FileState, metadata: TableMetadata, snapshot: Snapshot) -> dict[str, str]:
+    """If the state has changed, the snapshot names it. Gives the properties to set with that."""
+    root = state.save(_position(metadata, snapshot))
+    if root is None:
+        return {}
+    assert snapshot.summary is not None
+    snapshot.summary[STATE] = str(root.name)
+    return {STATE: base64.b64encode(root.encode()).decode()}
+
+
+def _position(metadata: TableMetadata, snapshot: Snapshot) -> int:
     """Format 1 has no sequence numbers."""
     return (snapshot.sequence_number or 0) if metadata.format_version > 1 else snapshot.timestamp_ms
-
-
-def as_property(root: Root) -> dict[str, str]:
-    return {STATE: base64.b64encode(root.encode()).decode()}
 
 
 def find_root(metadata: TableMetadata, folder: Location, target: str) -> Root:
@@ -42,7 +48,7 @@ def find_root(metadata: TableMetadata, folder: Location, target: str) -> Root:
             return newest if int(name) == newest.name else read_root(folder, int(name))
         oldest, snapshot = snapshot, snapshots.get(snapshot.parent_snapshot_id or 0)
     # A state that is newer than the oldest ancestor, and yet no ancestor's, was rolled back.
-    while newest.name and (oldest is None or newest.position > position(metadata, oldest)):
+    while newest.name and (oldest is None or newest.position > _position(metadata, oldest)):
         newest = read_root(folder, newest.parent)
     return newest
 

@@ -12,11 +12,12 @@ from pyiceberg.conversions import from_bytes
 from pyiceberg.manifest import DataFile, ManifestFile
 from pyiceberg.partitioning import PartitionSpec
 from pyiceberg.schema import Schema
+from pyiceberg.types import GeographyType, GeometryType
 
 from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit, columns_of, conjuncts
 from wayang_airflow.storage.files.pruning import ColumnRange, may_match
 from wayang_airflow.storage.tables.fields import Field, uuids_as_bytes
-from wayang_airflow.storage.tables.scanning import range_between, range_of_value
+from wayang_airflow.storage.tables.summaries import range_between, range_of_value
 from wayang_airflow.storage.tables.transforms import apply_transform, source_bounds
 
 _KNOWN_TRANSFORMS = ("identity", "year", "month", "day", "hour", "truncate", "bucket")
@@ -85,7 +86,8 @@ class Ranges:
         if pa.types.is_timestamp(field.type) and len(encoded) < 8:
             return None
         kind: Any = self._schema.find_type(field.id)
-        return from_bytes(kind, encoded)
+        # A shape's bounds are the corners of a box, and say nothing of its bytes.
+        return None if isinstance(kind, GeometryType | GeographyType) else from_bytes(kind, encoded)
 
     def pruner(self, conditions: Sequence[Expr]) -> Pruner:
         return Pruner(self, self._slots, conditions)

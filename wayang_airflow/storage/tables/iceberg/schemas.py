@@ -8,9 +8,10 @@ from typing import Any
 
 import pyarrow as pa
 from pyiceberg import types as iceberg
+from pyiceberg.schema import Schema, index_by_name
 from pyiceberg.table.name_mapping import MappedField
 
-from wayang_airflow.core.errors import StorageError
+from wayang_airflow.core.errors import PlanError, StorageError
 from wayang_airflow.storage.tables.columns import item_type, storable_type
 from wayang_airflow.storage.tables.fields import Field, nested_type, raw_values
 from wayang_airflow.types.widening import normalize
@@ -91,6 +92,18 @@ def _raw(default: Any, type: pa.DataType) -> Any:
     if default is None or isinstance(default, uuid.UUID):
         return default and str(default)
     return raw_values(pa.array([default], type))[0]
+
+
+def checked_schema(members: Sequence[iceberg.NestedField], target: str) -> Schema:
+    try:
+        schema = Schema(*members)
+        index_by_name(schema)
+    except ValueError as error:
+        raise PlanError(
+            f"Iceberg cannot tell a column with a dot in its name from a struct's field (writing {target}): "
+            f"{error}. Rename one."
+        ) from None
+    return schema
 
 
 def new_members(columns: pa.Schema, ids: Iterator[int], target: str) -> list[iceberg.NestedField]:

@@ -39,6 +39,7 @@ from pyiceberg.typedef import Record
 from pyiceberg.utils.properties import property_as_bool, property_as_int
 
 from wayang_airflow.storage.tables.iceberg.history import COMPACTED, WRITE
+from wayang_airflow.storage.tables.iceberg.layout import locations_of
 from wayang_airflow.storage.tables.layout import SortField
 from wayang_airflow.storage.tables.model import Change
 from wayang_airflow.storage.tables.staging import StagedFile
@@ -59,27 +60,27 @@ class SnapshotWriter:
         self,
         metadata: TableMetadata,
         io: FileIO,
-        folder: str,
         entries_of: Callable[[Sequence[ManifestFile]], Sequence[Sequence[ManifestEntry]]],
         order_ids: Mapping[tuple[SortField, ...], int],
     ) -> None:
-        self._metadata, self._io, self._folder, self._entries_of = metadata, io, folder, entries_of
+        self._metadata, self._io, self._entries_of = metadata, io, entries_of
+        self._folder = locations_of(metadata).metadata_path
         self._id, self._order_ids = metadata.new_snapshot_id(), order_ids
         self._summary = SnapshotSummaryCollector()
         codec = metadata.properties.get("write.avro.compression-codec", "").lower()
         self._codec: Any = _CODECS.get(codec, "gzip")
-        #: The files made so far.
-        self.written: list[str] = []
+        self._written: list[str] = []
 
     def write(
         self,
         change: Change,
+        parent: Snapshot | None,
         previous: Sequence[ManifestFile],
         spent: Sequence[ManifestFile],
         notes: Mapping[str, str],
     ) -> Snapshot:
-        """`spent` are those of the `previous` manifests whose deletes go. `notes` are for the summary."""
-        metadata, parent = self._metadata, self._metadata.current_snapshot()
+        """`previous` are the parent's manifests, and `spent` those of them whose deletes go."""
+        metadata = self._metadata
         manifests = [*self._add(change), *self._carry_over(change, [m for m in previous if m not in spent])]
         for entries in self._entries_of(spent):
             for entry in entries:
@@ -110,6 +111,10 @@ class SnapshotWriter:
             summary=summary,
             schema_id=metadata.current_schema_id,
         )
+
+    def discard(self) -> None:
+        for path in self._written:
+            self._io.delete(path)
 
     def _add(self, change: Change) -> list[ManifestFile]:
         if not change.added:
@@ -174,15 +179,15 @@ class SnapshotWriter:
         return next((schema for schema in schemas if sources <= schema.field_ids), schemas[0])
 
     def _new_manifest(self, spec_id: int, change: Change) -> Any:
-        output = self._new_file(f"{{}}-m{len(self.written)}.avro", change)
+        output = self._new_file(f"{{}}-m{len(self._written)}.avro", change)
         spec, schema = self._metadata.specs()[spec_id], self._schema_for(spec_id)
         return write_manifest(self._metadata.format_version, spec, schema, output, self._id, self._codec)
 
     def _new_file(self, pattern: str, change: Change) -> Any:
         # Some catalogs take only the usual names, so the write's id stands within a UUID.
         unique = uuid.UUID(uuid.uuid4().hex[: -len(change.write_id)] + change.write_id)
-        self.written.append(f"{self._folder}/{pattern.format(unique)}")
-        return self._io.new_output(self.written[-1])
+        self._written.append(f"{self._folder}/{pattern.format(unique)}")
+        return self._io.new_output(self._written[-1])
 
 
 def _without_statistics(entry: ManifestEntry) -> ManifestEntry:

@@ -23,14 +23,14 @@ from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import NotFoundError, suggest
 from wayang_airflow.storage.stores import display_url, locate, parse_url
 from wayang_airflow.storage.tables.history import ExpiredVersion
-from wayang_airflow.storage.tables.iceberg import internals
+from wayang_airflow.storage.tables.iceberg import history, internals
 from wayang_airflow.storage.tables.iceberg.alterations import partition_spec
 from wayang_airflow.storage.tables.iceberg.archive import IcebergArchive
 from wayang_airflow.storage.tables.iceberg.catalogs import catalog_errors, open_catalog
 from wayang_airflow.storage.tables.iceberg.file_io import StoreAccess, StoreFileIO
 from wayang_airflow.storage.tables.iceberg.metadata_files import find_metadata, read_metadata
 from wayang_airflow.storage.tables.iceberg.retries import is_unsupported, patiently
-from wayang_airflow.storage.tables.iceberg.schemas import new_members
+from wayang_airflow.storage.tables.iceberg.schemas import checked_schema, new_members
 from wayang_airflow.storage.tables.iceberg.statistics import with_any_statistics
 from wayang_airflow.storage.tables.iceberg.vending import renewal_of
 from wayang_airflow.storage.tables.iceberg.version import IcebergVersion
@@ -73,7 +73,7 @@ class IcebergTable(Table):
         return table
 
     def draft(self, columns: pa.Schema, partition_by: Sequence[str]) -> TableVersion:
-        schema = Schema(*new_members(columns, itertools.count(1), self.target))
+        schema = checked_schema(new_members(columns, itertools.count(1), self.target), self.target)
         spec = partition_spec(partition_by, schema, self.target)
         identifier = self._identifier
         if isinstance(self._catalog, MetastoreCatalog):  # these stage only a database and a name
@@ -124,20 +124,17 @@ class IcebergTable(Table):
     def _create_namespace(self) -> None:
         for depth in range(1, len(self._identifier)):
             namespace = self._identifier[:depth]
-            if not self._has_namespace(namespace):
+            if not self._catalog.namespace_exists(namespace):
                 try:
                     self._catalog.create_namespace(namespace)
                 except Exception:  # each catalog has its own way of saying that a parallel run was faster
-                    if not self._has_namespace(namespace):
+                    if not self._catalog.namespace_exists(namespace):
                         raise
-
-    def _has_namespace(self, namespace: tuple[str, ...]) -> bool:
-        return bool(self._catalog.namespace_exists(namespace))
 
     def _nearest(self) -> str:
         namespace = Catalog.namespace_from(self._identifier)
         with catalog_errors(f"find {self.target}"):
-            if not patiently(lambda: self._has_namespace(namespace)):
+            if not patiently(lambda: self._catalog.namespace_exists(namespace)):
                 return f'Nor is there a namespace "{".".join(namespace)}". Check the name and the connection.'
             return suggest(
                 self.target, map(".".join, patiently(lambda: self._catalog.list_tables(namespace)))
@@ -171,7 +168,7 @@ def _version_at(
     if snapshot_id is not None:
         snapshot = table.snapshot_by_id(snapshot_id)
     elif as_of is not None:
-        snapshot = table.snapshot_as_of_timestamp((as_of - _EPOCH) // _MILLISECOND)
+        snapshot = history.snapshot_at(table.metadata, (as_of - _EPOCH) // _MILLISECOND)
     if snapshot is None and (snapshot_id is not None or as_of is not None):
         asked = snapshot_id if as_of is None else f"as of {as_of.isoformat()}"
         kept = sorted(table.snapshots(), key=lambda snapshot: snapshot.timestamp_ms)

@@ -1,56 +1,40 @@
 """One snapshot of an Iceberg table, and the commit that follows it."""
 
-# PyIceberg's models take their fields by name, while mypy knows only the hyphenated aliases.
-# mypy: disable-error-code="call-arg"
-
 from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
-from pyiceberg.exceptions import CommitFailedException, NoSuchTableError, TableAlreadyExistsError
 from pyiceberg.manifest import ManifestContent, ManifestEntry, ManifestFile
-from pyiceberg.schema import Schema
 from pyiceberg.table import Table, update
-from pyiceberg.table.locations import SimpleLocationProvider
-from pyiceberg.table.refs import MAIN_BRANCH, SnapshotRefType
 from pyiceberg.table.snapshots import Snapshot
-from pyiceberg.table.sorting import NullOrder, SortDirection, SortOrder
-from pyiceberg.transforms import Transform, UnknownTransform, VoidTransform
-from pyiceberg.utils.properties import property_as_bool
+from pyiceberg.transforms import VoidTransform
 
 from wayang_airflow.core.concurrency import map_ahead
 from wayang_airflow.core.errors import StorageError
 from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.storage.files.pruning import ColumnRange
 from wayang_airflow.storage.stores import File, Location
-from wayang_airflow.storage.stores.failures import cause_of
 from wayang_airflow.storage.tables.fields import Field
 from wayang_airflow.storage.tables.history import Bookmark, run_notes
-from wayang_airflow.storage.tables.iceberg import (
-    alterations,
-    history,
-    internals,
-    ledger,
-    recent_writes,
-    retries,
-)
+from wayang_airflow.storage.tables.iceberg import alterations, history, internals, ledger
 from wayang_airflow.storage.tables.iceberg.catalogs import catalog_errors
+from wayang_airflow.storage.tables.iceberg.commit import SnapshotCommit, recent_writes
 from wayang_airflow.storage.tables.iceberg.deletes import DeleteIndex, check_format
 from wayang_airflow.storage.tables.iceberg.file_io import StoreFileIO
-from wayang_airflow.storage.tables.iceberg.metrics import metrics_of
+from wayang_airflow.storage.tables.iceberg.layout import layout_of, locations_of, order_ids
 from wayang_airflow.storage.tables.iceberg.ranges import Ranges, raw_partition
-from wayang_airflow.storage.tables.iceberg.schemas import fields_of, find_field, path_to
+from wayang_airflow.storage.tables.iceberg.schemas import fields_of
 from wayang_airflow.storage.tables.iceberg.snapshots import ENGINE_NAME, SnapshotWriter
-from wayang_airflow.storage.tables.layout import Partition, SortField, TableLayout, check_partitions
+from wayang_airflow.storage.tables.layout import SortField, TableLayout, check_partitions
 from wayang_airflow.storage.tables.model import Change, RunRecord, TableFile, TableVersion, name_of
 from wayang_airflow.storage.write.state import FOLDER, FileState
 
 _LISTS_AT_ONCE = 16
-_CODECS = {"uncompressed": "none", **{name: name for name in ("zstd", "snappy", "gzip", "brotli", "lz4")}}
 
 
 class IcebergVersion(TableVersion):
@@ -76,10 +60,9 @@ class IcebergVersion(TableVersion):
         if altering:
             self._metadata = update.update_table_metadata(self._base, altering)
         self._snapshot = snapshot or self._base.current_snapshot()
-        of_snapshot = (
-            snapshot and snapshot.schema_id is not None and self._base.schema_by_id(snapshot.schema_id)
-        )
-        self._schema: Schema = of_snapshot or self._metadata.schema()
+        self._schema = self._metadata.schema()
+        if snapshot is not None and snapshot.schema_id is not None:
+            self._schema = self._base.schema_by_id(snapshot.schema_id) or self._schema
         self._mapping = None if (mapping := self._metadata.name_mapping()) is None else mapping.root
         self.exists, self.is_altered = not creation, bool(creation or altering)
         self.table_id = str(self._base.table_uuid)
@@ -223,68 +206,7 @@ class IcebergVersion(TableVersion):
 
     @functools.cached_property
     def layout(self) -> TableLayout:
-        metadata, spec = self._metadata, self._metadata.spec()
-        if metadata.format_version > 2:
-            raise StorageError(
-                f"{self._target} has Iceberg format {metadata.format_version}, and only formats 1 and 2 "
-                "can be written. Write it with another engine, or use a table of format 2."
-            )
-        if unknown := [part for part in spec.fields if isinstance(part.transform, UnknownTransform)]:
-            raise StorageError(
-                f'The partition "{unknown[0].name}" of {self._target} has an unknown transform.'
-            )
-        partitions = tuple(
-            self._transformed(part.name, part.source_id, part.transform) for part in spec.fields
-        )
-        is_spread = property_as_bool(metadata.properties, "write.object-storage.enabled", False)
-        codec = metadata.properties.get("write.parquet.compression-codec", "zstd").lower()
-        size = metadata.properties.get("write.target-file-size-bytes", "")
-        return TableLayout(
-            self.fields,
-            partitions,
-            self._paths.data_path,
-            self._io.locate(self._paths.data_path),
-            metrics=metrics_of([field.name for field in self.fields], metadata.properties, self._target),
-            compression=_CODECS.get(codec, "zstd"),
-            file_bytes=int(size) if size.isdecimal() else TableLayout.file_bytes,
-            order=self._followed(metadata.sort_order()),
-            has_random_folders=is_spread,
-            has_partition_folders=not is_spread
-            or property_as_bool(metadata.properties, "write.object-storage.partitioned-paths", True),
-        )
-
-    def _followed(self, order: SortOrder) -> tuple[SortField, ...]:
-        """An order is advice, so it is followed as far as it can be."""
-        followed = itertools.takewhile(
-            lambda f: (
-                path_to(f.source_id, self.fields)
-                and not isinstance(f.transform, UnknownTransform | VoidTransform)
-            ),
-            order.fields,
-        )
-        return tuple(
-            SortField(
-                self._transformed("", field.source_id, field.transform),
-                field.direction == SortDirection.DESC,
-                field.null_order == NullOrder.NULLS_FIRST,
-            )
-            for field in followed
-        )
-
-    @property
-    def _order_ids(self) -> dict[tuple[SortField, ...], int]:
-        """Of the table's orders that can be followed to their end."""
-        orders = ((self._followed(order), order) for order in self._metadata.sort_orders if order.fields)
-        return {fields: order.order_id for fields, order in orders if len(fields) == len(order.fields)}
-
-    def _transformed(self, name: str, source_id: int, transform: Transform) -> Partition:
-        source = find_field(source_id, self.fields)
-        path = path_to(source_id, self.fields) or (self.fields[0].name,)
-        return Partition(name, path, str(transform), source is not None and source.is_uuid)
-
-    @functools.cached_property
-    def _paths(self) -> SimpleLocationProvider:
-        return SimpleLocationProvider(self._metadata.location, self._metadata.properties)
+        return layout_of(self._metadata, self.fields, self._io, self._target)
 
     def check_partitioning(self, partition_by: Sequence[str]) -> None:
         check_partitions(partition_by, self.layout, self._target, "first change them with update_spec")
@@ -298,7 +220,7 @@ class IcebergVersion(TableVersion):
         return (present, wider) in ((pa.int32(), pa.int64()), (pa.float32(), pa.float64()))
 
     def with_types(self, wider: Mapping[str, pa.DataType]) -> TableVersion:
-        return self._with(alterations.widen(self._metadata, wider))
+        return self._with(alterations.widen(self._metadata, wider, self._target))
 
     def redefined(self, columns: pa.Schema, partition_by: Sequence[str]) -> TableVersion:
         return self._with(alterations.redefine(self._metadata, columns, partition_by, self._target))
@@ -340,40 +262,47 @@ class IcebergVersion(TableVersion):
         no_deletes = self._delete_index([])
         return [self._data_file(e, no_deletes) for e in entries if write_id in e.data_file.file_path]
 
+    def check_change(self, change: Change) -> None:
+        if not change.rewrites:
+            return
+        copies = Counter(entry.data_file.file_path for entry in self._data_entries())
+        for file in change.removed:
+            if copies[file.path] > 1:
+                raise StorageError(
+                    f"{self._target} lists {file.file.url} more than once, which Iceberg forbids. Writing "
+                    "it again would lose a copy of its rows. Nothing was changed. Overwrite the table, or "
+                    "roll it back to before the file was added again."
+                )
+
     def commit(self, change: Change) -> dict[str, Any] | None:
-        writer = SnapshotWriter(
-            self._metadata, self._io, self._paths.metadata_path, self._entries_of, self._order_ids
-        )
+        metadata, updates = self._metadata, (*self._creation, *self._altering)
+        writer = SnapshotWriter(metadata, self._io, self._entries_of, order_ids(metadata, self.fields))
         with catalog_errors(f"commit to {self._target}"):
-            snapshot = writer.write(
-                change, self._manifests, self._spent_deletes(change), run_notes(self._io.env)
+            notes = run_notes(self._io.env)
+            if change.mode.redefines_table and alterations.retypes_partition(self._base, metadata):
+                # No reader could decode the old manifests, so it starts afresh, as REPLACE TABLE does.
+                snapshot = writer.write(change, None, [], [], notes)
+            else:
+                spent = self._spent_deletes(change)
+                snapshot = writer.write(change, self._snapshot, self._manifests, spent, notes)
+            properties = ledger.save(change.state, metadata, snapshot)
+            commit = SnapshotCommit(
+                self._target, self._table, self._base, not self.exists, updates, snapshot, change.write_id
             )
-            properties = recent_writes.with_write(self._base.properties, change.write_id)
-            if root := change.state.save(ledger.position(self._metadata, snapshot)):
-                assert snapshot.summary is not None
-                snapshot.summary[ledger.STATE] = str(root.name)
-                properties |= ledger.as_property(root)
-            updates = (
-                *self._creation,
-                *self._altering,
-                *self._snapshot_updates(snapshot, properties),
-            )
-            try:
-                retries.until_heard(lambda: internals.commit_once(self._table, updates, self._requirements()))
-            except Exception as error:
-                if not self._has_landed(snapshot, change.write_id, error):
-                    for path in writer.written:
-                        self._io.delete(path)
-                    return None
+            if not commit.send(properties):
+                writer.discard()
+                return None
         return {"snapshot_id": snapshot.snapshot_id}
+
+    def _data_entries(self) -> Iterator[ManifestEntry]:
+        return itertools.chain.from_iterable(self._entries_of(self._data_manifests))
 
     def _spent_deletes(self, change: Change) -> list[ManifestFile]:
         """The manifests whose deletes apply to no file that stays."""
         if not (change.removed and self._delete_manifests):
             return []
         gone = {file.path for file in change.removed}
-        entries = itertools.chain.from_iterable(self._entries_of(self._data_manifests))
-        staying = (entry for entry in entries if entry.data_file.file_path not in gone)
+        staying = (entry for entry in self._data_entries() if entry.data_file.file_path not in gone)
         applied = {each.data_file.file_path for entry in staying for each in self._deletes.applying_to(entry)}
         return [
             manifest
@@ -381,78 +310,13 @@ class IcebergVersion(TableVersion):
             if applied.isdisjoint(each.data_file.file_path for each in deletes)
         ]
 
-    def _snapshot_updates(self, snapshot: Snapshot, properties: dict[str, str]) -> list[update.TableUpdate]:
-        main = self._base.refs.get(MAIN_BRANCH)
-        kept = ("max_ref_age_ms", "max_snapshot_age_ms", "min_snapshots_to_keep")
-        retention: dict[str, Any] = {name: getattr(main, name, None) for name in kept}
-        updates: list[update.TableUpdate] = [
-            update.AddSnapshotUpdate(snapshot=snapshot),
-            update.SetSnapshotRefUpdate(
-                ref_name=MAIN_BRANCH,
-                type=SnapshotRefType.BRANCH,
-                snapshot_id=snapshot.snapshot_id,
-                **retention,
-            ),
-        ]
-        return [*updates, update.SetPropertiesUpdate(updates=properties)]
-
-    def _requirements(self) -> tuple[update.TableRequirement, ...]:
-        if not self.exists:
-            return (update.AssertCreate(),)
-        base = self._base
-        return (
-            update.AssertTableUUID(uuid=base.table_uuid),
-            update.AssertRefSnapshotId(ref=MAIN_BRANCH, snapshot_id=base.current_snapshot_id),
-            update.AssertCurrentSchemaId(current_schema_id=base.current_schema_id),
-            update.AssertLastAssignedFieldId(last_assigned_field_id=base.last_column_id),
-            update.AssertDefaultSpecId(default_spec_id=base.default_spec_id),
-            *(
-                update.AssertLastAssignedPartitionId(last_assigned_partition_id=base.last_partition_id)
-                for each in self._altering
-                if isinstance(each, update.AddPartitionSpecUpdate)
-            ),
-        )
-
-    def _has_landed(self, snapshot: Snapshot, write_id: str, error: Exception) -> bool:
-        """After a commit's `error`. False when another writer won; it raises for any other failure.
-
-        Even a conflict needs a look: a client or proxy that repeats a request conflicts with its own commit.
-        """
-        try:
-            newest = retries.patiently(lambda: self._table.catalog.load_table(self._table.name())).metadata
-        except NoSuchTableError:
-            newest = None
-        except Exception as unreachable:
-            raise self._in_doubt(unreachable) if retries.leaves_doubt(error) else error from None
-        if newest is not None:
-            if newest.snapshot_by_id(snapshot.snapshot_id) or write_id in recent_writes.listed(
-                newest.properties
-            ):
-                return True
-            shows_history = newest.snapshot_by_id(snapshot.parent_snapshot_id or 0) is not None
-            if not (shows_history or recent_writes.lists_all_since(self._base.properties, newest.properties)):
-                raise self._in_doubt(error) from None
-        if isinstance(error, CommitFailedException | TableAlreadyExistsError):
-            return False
-        # A commit to another branch takes our sequence number, which catalogs refuse but not as a conflict.
-        if newest is not None and 0 < (snapshot.sequence_number or 0) < newest.next_sequence_number():
-            return False
-        raise self._in_doubt(error) if retries.leaves_doubt(error) else error from None
-
-    def _in_doubt(self, error: Exception) -> StorageError:
-        return StorageError(
-            f"Cannot commit to {self._target}, or tell whether the commit will still land "
-            f"({type(error).__name__}: {cause_of(error)}). Once the catalog is well, run the task again: "
-            "under the same run key its rows end up there once. With no run key, look at the table first."
-        )
-
     @property
     def folders(self) -> Sequence[Location]:
-        return self.layout.folder, self._io.locate(self._paths.metadata_path)
+        return self.layout.folder, self._io.locate(locations_of(self._metadata).metadata_path)
 
     def referenced_names(self) -> set[str] | None:
         snapshots = self._base.snapshots
-        if len(snapshots) == 1 and len(recent_writes.listed(self._base.properties)) > 1:
+        if len(snapshots) == 1 and len(recent_writes(self._base)) > 1:
             return None
         return set(map(name_of, self.paths_of(snapshots)))
 

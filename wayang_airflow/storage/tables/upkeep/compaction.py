@@ -22,11 +22,11 @@ from wayang_airflow.storage.tables.archive import Archive
 from wayang_airflow.storage.tables.fields import schema_of
 from wayang_airflow.storage.tables.layout import partition_key
 from wayang_airflow.storage.tables.model import Change, Table, TableFile, TableVersion
-from wayang_airflow.storage.tables.orphans import OrphanFiles
 from wayang_airflow.storage.tables.reading import TableSplit
 from wayang_airflow.storage.tables.rewriting import NUMBERS, FileNumber
 from wayang_airflow.storage.tables.seal import is_sealed, seal_of
 from wayang_airflow.storage.tables.staging import StagedFile, TableWriter
+from wayang_airflow.storage.tables.transaction import TableTransaction
 from wayang_airflow.storage.write.identity import RunIdentity
 from wayang_airflow.storage.write.modes import WriteMode
 from wayang_airflow.storage.write.races import until_won
@@ -123,9 +123,8 @@ class Compaction(PendingWrite):
         writer = TableWriter(table.target, version.layout, run, self._id, False, WriteResources.of(env))
         self.writer, self.local_files = _GroupWriter(groups, writer), not version.layout.folder.store.remote
         self._merged: dict[int, list[StagedFile]] = {}
-        self._may_have_committed = False
-        self._orphans = OrphanFiles(run, self._id, version)
-        self._orphans.announce()
+        self._transaction = TableTransaction(run, self._id, version)
+        self._transaction.begin()
 
     def prepare(self, reports: Sequence[Any]) -> None:
         self._merged = {number: files for report in reports for number, files in report.items()}
@@ -152,7 +151,7 @@ class Compaction(PendingWrite):
 
     def commit(self) -> dict[str, Any]:
         details = until_won(self._try_commit, self._plan, self._table.target, self._env.cancellation)
-        self._orphans.withdraw()
+        self._transaction.end()
         counts = {"files_removed": len(self._change.removed), "files_added": len(self._change.added)}
         return {"target": self._table.target, "rows": 0, **counts, **details}
 
@@ -160,16 +159,10 @@ class Compaction(PendingWrite):
         change = self._change
         if not (change.removed or change.state.changed):
             return self._version.details()
-        self._orphans.check_staged(change.added)
-        self._may_have_committed = True
-        if (details := self._version.commit(change)) is None:
-            self._may_have_committed = False
-            change.state.discard()
-        return details
+        return self._transaction.commit(self._version, change)
 
     def abort(self) -> None:
-        if not self._may_have_committed:
-            self._orphans.remove_own()
+        self._transaction.abort()
 
 
 def is_rolled_back(archive: Archive) -> bool:

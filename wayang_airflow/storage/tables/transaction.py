@@ -1,16 +1,17 @@
-"""Finds and removes the files of writes that never committed."""
+"""The life of one write to a table: its marker, its commit, and the removal of files that none names."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from wayang_airflow.core.errors import StorageError
 from wayang_airflow.storage.tables.markers import Marker, marker_folder
-from wayang_airflow.storage.tables.model import TableFile, TableVersion, name_of
+from wayang_airflow.storage.tables.model import Change, TableVersion, name_of
 from wayang_airflow.storage.write.identity import RunIdentity
 
 
-class OrphanFiles:
+class TableTransaction:
     """A write leaves a marker while it runs, so a rerun lists the table only after a kill."""
 
     def __init__(self, run: RunIdentity, write_id: str, version: TableVersion) -> None:
@@ -18,30 +19,34 @@ class OrphanFiles:
         self._markers = marker_folder(version)
         self._marker = Marker(self._markers / f"{run.tag}-{write_id}", version)
         self._leaves_marker = not self._markers.store.tidies_itself
+        self._may_have_committed = False
 
-    def announce(self) -> None:
+    def begin(self) -> None:
         if self._leaves_marker:
             self._marker.put()
 
-    def check_staged(self, files: Sequence[TableFile]) -> None:
-        """Before the commit. Upkeep spares them only while the marker is renewed."""
+    def commit(self, version: TableVersion, change: Change) -> dict[str, Any] | None:
+        """None if another writer was first."""
         if self._marker.may_have_lapsed:
-            for file in (each.file for each in files if not each.file.store.stat(each.file.key)):
-                raise StorageError(
-                    f"This write stood still for so long that it was taken for dead, and {file.url} was "
-                    "removed. Nothing was changed. Run the job again."
-                )
+            _check_staged(change)
+        self._may_have_committed = True
+        if (details := version.commit(change)) is None:
+            self._may_have_committed = False
+            change.state.discard()
+        return details
 
-    def remove_own(self) -> None:
-        self._remove([self._write_id], set())
-        self.withdraw()
+    def abort(self) -> None:
+        if not self._may_have_committed:
+            self._remove([self._write_id], set())
+            self.end()
 
-    def withdraw(self) -> None:
+    def end(self) -> None:
         if self._leaves_marker:
             self._marker.stop()
             self._delete_markers([self._marker.location.key])
 
-    def of_earlier_attempts(self) -> list[str]:
+    def earlier_markers(self) -> list[str]:
+        """Those that earlier attempts of its run have left."""
         if not (self._leaves_marker and self._run.has_key):
             return []
         found = self._markers.store.list(f"{self._markers.prefix}w1-{self._run.run}")
@@ -69,3 +74,13 @@ class OrphanFiles:
     def _delete_markers(self, keys: Sequence[str]) -> None:
         self._markers.store.delete(keys)
         self._markers.store.remove_empty_folders(keys, self._folders[0].prefix)
+
+
+def _check_staged(change: Change) -> None:
+    """Upkeep spares staged files only while their write's marker is renewed."""
+    for file in (staged.file for staged in change.added):
+        if not file.store.stat(file.key):
+            raise StorageError(
+                f"This write stood still for so long that it was taken for dead, and {file.url} was "
+                "removed. Nothing was changed. Run the job again."
+            )
