@@ -392,3 +392,91 @@ def test_refusals_change_nothing(target, write, options, columns, error, message
     with pytest.raises(error, match=message):
         write(options, **{"k": [1, 2], "at": [2, 2], "op": ["u", "u"], **columns})
     assert (target.rows(), target.litter()) == ([(1, 1)], [])
+
+
+MISORDERED = [
+    ("2026-01-01T12:00:00+03:00", "2026-01-01T10:00:00Z"),
+    ("2026-01-01T12:00:00+03:00", "2026-01-01T10:00:00+00:00"),
+    ("2026-01-01T10:00:00Z", "2026-01-01T10:00:00.5Z"),
+    ("2026-01-01T09:00", "2026-01-01 10:00"),
+    ("9", "10"),
+    ("9.75", "10.5"),
+    ("-5", "-3"),
+    ("log.2:9", "log.2:10"),
+    ("31/12/2025", "01/01/2026"),
+    ("Jan 5 2026", "Feb 5 2026"),
+]
+ORDERED = [
+    ("2026-01-01T10:00:00", "2026-01-01T10:00:00.5"),
+    ("2026-01-01T10:00:00+02:00", "2026-01-01T12:00:00+03:00"),
+    ("09", "10"),
+    ("1", "20"),
+    ("0a10", "0a9f"),
+    ("a", "bb"),
+]
+
+
+@pytest.mark.parametrize(("older", "newer"), [*MISORDERED, *ORDERED])
+@on("sqlite")
+def test_text_that_does_not_sort_as_it_is_meant_is_refused(target, attempt, older, newer):
+    events = rows(attempt(), k=[1, 1], at=[older, newer], op=["u", "u"])
+    if (older, newer) in ORDERED:
+        target.write(events, **FEED)
+        assert target.rows("at") == [(newer,)]
+    else:
+        with pytest.raises(DataError, match=r'sequence_by "at" .* is text.*column_types'):
+            target.write(events, **FEED)
+
+
+@pytest.mark.parametrize("options", [FEED, {**FEED, "sequence_by": ["day", "at"]}, {**FEED, "mode": "scd2"}])
+@pytest.mark.parametrize("op", ["u", "d"])
+@on("delta", "sqlite")
+def test_text_is_also_compared_with_stored_rows_and_deletes(target, attempt, options, op):
+    target.write(rows(attempt(), k=[1, 1], day=[1, 1], at=["1", "10"], op=["u", op]), **options)
+    with pytest.raises(DataError, match="do not sort as they are meant"):
+        target.write(rows(attempt(), k=[1], day=[1], at=["9"], op=["u"]), **options)
+
+
+@pytest.mark.parametrize(
+    ("mode", "second", "third"),
+    [("scd2", "b", "c"), ("scd2", "b", None), ("scd2", None, "c"), ("upsert", "b", "c")],
+)
+@on("delta", "sqlite")
+def test_a_backfill_does_not_file_a_new_change_in_the_past(target, attempt, tmp_path, mode, second, third):
+    source = str(tmp_path / "source")
+
+    def change(value):
+        events = rows(attempt(), k=[1], v=pa.array([value], pa.string()), gone=[value is None])
+        events.write_delta_table(source, mode="upsert", keys="k", delete_when="gone")
+
+    def follow(day):
+        changes = attempt(f"day {day}").read_delta_table(source, only_new=True, changes=True)
+        options = {"mode": mode, "keys": "k", "sequence_by": "seen", "delete_when": "_change"}
+        target.write(changes.with_columns(seen=lit(day)), **options)
+
+    for day, value in [(1, "a"), (3, second)]:
+        change(value)
+        follow(day)
+    change(third)
+    with pytest.raises(DataError, match=r"filed in the past.*the next run"):
+        follow(2)
+    follow(4)
+    current = [row["v"] for row in target.records() if row.get("valid_to") is None]
+    assert current == ([third] if third else [])
+
+
+@on("delta")
+def test_a_keyed_target_starts_again_without_an_overwrite(target, attempt, tmp_path):
+    source = str(tmp_path / "source")
+
+    def follow(name):
+        events = attempt().read_delta_table(source, only_new=name)
+        target.write(events, mode="scd2", keys="k", sequence_by="at")
+
+    rows(attempt(), k=[1, 1], at=[1, 2], v=["a", "b"]).write_delta_table(source)
+    follow(True)
+    rows(attempt(), k=[1, 1], at=[1, 3], v=["a", "c"]).write_delta_table(source, mode="overwrite")
+    with pytest.raises(StorageError, match='only_new="2", and keep the mode'):
+        follow(True)
+    follow("2")
+    assert target.rows("v", "valid_to") == [("a", 2), ("b", 3), ("c", None)]

@@ -124,3 +124,12 @@ def test_a_delta_table_is_not_made_over_other_files(make_plan, tmp_path):
     with pytest.raises(StorageError, match="is no Delta table, yet holds files"):
         rows.write_delta_table(tmp_path / "t")
     assert not (tmp_path / "t" / "_delta_log").exists()
+
+
+@pytest.mark.parametrize("options", [{}, {"add_columns": True}, {"mode": "upsert", "keys": "id"}])
+@on(*LAKE_TABLES)
+def test_a_name_in_another_case_is_the_stored_one(plan, target, options):
+    partition_by = ["part", "bucket(2, id)"] if target.kind == "iceberg" else "part"
+    target.write(rows(plan, id=[1], part=["a"], items=[[{"amount": 5}]]), partition_by=partition_by)
+    target.write(rows(plan, ID=[2], Part=["b"], items=[[{"Amount": 6}]]), **options)
+    assert target.rows() == [(1, "a", [{"amount": 5}]), (2, "b", [{"amount": 6}])]

@@ -29,8 +29,6 @@ from wayang_airflow.storage.write.races import Overtaken
 from wayang_airflow.types.elements import records_of
 from wayang_airflow.types.numpy_arrays import as_filter
 
-_START_AGAIN = 'To start again, give it a new name, as only_new="2", and mode="overwrite" for one run.'
-
 #: The rows of each file that count: those that are flagged, or with None all of them.
 Selection = dict[TableFile, "np.ndarray | None"]
 
@@ -78,12 +76,14 @@ class TableIntake(Intake):
             return _OpenChanges(self._name, self._version, selection, {}, with_changes=False)
         return OpenTable(self._name, ListedRows(self._version, list(selection)), self._cancellation)
 
-    def refuse_deletes(self) -> None:
+    def refuse_deletes(self, progress: Progress) -> None:
         if self.deleted:
+            remedy = f'Write with mode="refresh"; or pass changes=True, and store or act on its "{CHANGE}".'
+            if progress.is_keyed:
+                remedy = f'Pass changes=True, and give the write delete_when="{CHANGE}".'
             raise StorageError(
                 f"Rows of {self._name} were updated or deleted since it was last read, which only_new alone "
-                'cannot pass on. Nothing was changed. Write with mode="refresh"; or pass changes=True, and '
-                f'store or act on its column "{CHANGE}". {_START_AGAIN}'
+                f"cannot pass on. Nothing was changed. {remedy} {_start_again(progress)}"
             )
 
     def _net(self, came: Sequence[TableFile], went: Sequence[TableFile]) -> tuple[Selection, Selection]:
@@ -105,7 +105,9 @@ def new_rows(version: TableVersion, progress: Progress, name: str, cancellation:
     try:
         return TableIntake(version, bookmark_of(progress), name, cancellation)
     except BrokenHistory as broken:
-        raise StorageError(f"{broken.cause} So {progress.target} would miss rows. {_START_AGAIN}") from None
+        raise StorageError(
+            f"{broken.cause} So {progress.target} would miss rows. {_start_again(progress)}"
+        ) from None
 
 
 def rows_again(
@@ -129,6 +131,14 @@ def rows_again(
     if files and not all(files[0].store.each(lambda file: file.store.stat(file.key), files)):
         return None
     return intake
+
+
+def _start_again(progress: Progress) -> str:
+    """A keyed write takes a row twice without harm, while an overwrite would lose its history."""
+    mode = 'use mode="overwrite" for one run'
+    if progress.is_keyed:
+        mode = "keep the mode: no row is doubled, and none is deleted"
+    return f'To start again, give the progress a new name, as only_new="2", and {mode}.'
 
 
 def bookmark_of(progress: Progress) -> Bookmark | None:

@@ -85,7 +85,7 @@ class LakeSource(ResumableSource):
             return NoIntake()
         intake = new_rows(version, progress, self._target, env.cancellation)
         if not self._changes:
-            intake.refuse_deletes()
+            intake.refuse_deletes(progress)
         return intake
 
     def intake_again(self, env: JobEnvironment, progress: Progress, mark: Any) -> Intake | None:

@@ -14,6 +14,7 @@ from wayang_airflow.storage.tables.alterations import check_partitioned
 from wayang_airflow.storage.tables.columns import has_type, untyped_column, without_untyped
 from wayang_airflow.storage.tables.fields import schema_of
 from wayang_airflow.storage.tables.model import Table, TableVersion
+from wayang_airflow.storage.tables.respelling import RespelledWrite, in_stored_case
 from wayang_airflow.storage.tables.target import LakeTarget
 from wayang_airflow.storage.write.contract import TargetWrite
 from wayang_airflow.storage.write.keyed.events import Merge
@@ -31,6 +32,9 @@ def begin_write(
     columns: pa.Schema,
 ) -> PendingWrite:
     stored = schema_of(version.fields if version else ())
+    respelled = pa.schema(in_stored_case(columns, stored))
+    if respelled != columns and not mode.redefines_table:
+        return RespelledWrite(begin_write(sink, table, version, mode, env, respelled), columns, respelled)
     if mode.add_columns:  # so a later write can add those that have no type yet
         named = (column for column in columns if column.name in mode.named_columns)
         columns = pa.schema(without_untyped(columns, [*named, *stored]) or columns)

@@ -90,6 +90,25 @@ def timeless_change(event: pa.RecordBatch, target: str) -> DataError:
     )
 
 
+def outdated_change(key: pa.RecordBatch, target: str) -> DataError:
+    return _about(
+        key,
+        f"A table's change has an older sequence_by than what {target} holds for its key",
+        "though it happened later, so it would be filed in the past. A backfill does that to the time "
+        "of a run, and the next run with a later time takes the change. Better, give scd2 the clock's time, "
+        "lit(datetime.now(UTC)), and give an upsert no sequence_by.",
+    )
+
+
+def misordered(column: str, pair: tuple[str, str], target: str) -> DataError:
+    lesser, greater = map(privacy.shape, pair)
+    return DataError(
+        f'The sequence_by "{column}" of {target} is text, and two values of one key, new or stored, do not '
+        f"sort as they are meant: {lesser} and {greater}. Nothing was changed. Give the column its type with "
+        f'column_types or col("{column}").cast(...). If the table has it as text, convert it there too.'
+    ).about(pair)
+
+
 def ambiguous_key(key: pa.RecordBatch, target: str) -> DataError:
     return _about(
         key,

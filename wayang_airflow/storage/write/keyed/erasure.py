@@ -97,8 +97,9 @@ def _judge(
         going = np.any([reason.holds(rows) for reason in reasons], axis=0)
         if not needs_all:
             rows, going = rows.filter(as_filter(going)), going[going]
-        for segment in segments if rows.num_rows else ():
-            segment.judge_within(rows, going, reasons)
+        if rows.num_rows:
+            for segment in segments:
+                segment.judge_within(rows, going, reasons)
 
 
 class _Judged:

@@ -140,8 +140,8 @@ def _check_columns(mode: WriteMode, columns: pa.Schema, target: str) -> None:
         )
     if mode.name == "scd2":
         own = {VALID_FROM, VALID_TO} - ({VALID_FROM} & set(mode.sequence_by))
-        for name in own.intersection(names):
+        if clashes := sorted(own.intersection(names)):
             raise PlanError(
-                f'The new rows have a column "{name}", which scd2 works out itself (writing {target}). '
+                f'The new rows have a column "{clashes[0]}", which scd2 works out itself (writing {target}). '
                 "Drop or rename it."
             )

@@ -20,6 +20,7 @@ import pyarrow.compute as pc
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.storage.write.keyed.events import Merge
 from wayang_airflow.storage.write.keyed.key_filter import KeyFilter
+from wayang_airflow.storage.write.keyed.text_order import common_form
 from wayang_airflow.storage.write.modes import WriteMode
 from wayang_airflow.storage.write.state import MissingState, State
 from wayang_airflow.storage.write.target import Piece, batches_in
@@ -31,14 +32,14 @@ if TYPE_CHECKING:
 EVENTS, COLUMNS = "hidden events", "feed columns"
 _UNPACKED_BYTES = 16 << 20
 _SMALL_BYTES, _MANY_SMALL = 256 << 10, 16
-_START_AGAIN = 'with mode="overwrite", which forgets the events so far'
+_START_AGAIN = "overwrite the table with its own rows, which forgets the events so far"
 
 
 class Segment(TypedDict):
     attachment: str
     size: int
-    #: The type of the first column of the sequence, and its greatest value as `_end` gives it.
-    type: str
+    #: The `_kind` of the first column of the sequence, and its greatest value as `_end` gives it.
+    type: str | None
     newest: float | str | None
 
 
@@ -91,7 +92,7 @@ def opened(state: State, segment: Segment, target: str) -> pq.ParquetFile:
 def _lost(cause: str, target: str) -> MissingState:
     return MissingState(
         f"{cause} So it is not known which keys of {target} were deleted, or which events it has had. "
-        f"Nothing was changed. Restore that from a copy, or write the table {_START_AGAIN}."
+        f"Nothing was changed. Restore that from a copy, or {_START_AGAIN}."
     )
 
 
@@ -163,10 +164,11 @@ class HiddenEvents:
         ]
         if set(self._known["tracked"]) & set(self.merge.untracked):
             differing.append(("track", self._known["tracked"]))
-        for name, former in differing:
+        if differing:
+            name, former = differing[0]
             raise PlanError(
                 f"{self.merge.target} remembers events that were written with {name}={former!r}, and cannot "
-                f"judge these by them. Nothing was changed. Keep that argument, or write it {_START_AGAIN}."
+                f"judge these by them. Nothing was changed. Keep that argument, or {_START_AGAIN}."
             )
 
     def _united(self, segments: Iterable[Segment]) -> list[Packed]:
@@ -176,8 +178,10 @@ class HiddenEvents:
         return [packed(pa.concat_tables(tables), self.merge.sequence[0]) for tables in alike.values()]
 
 
-def _kind(values: pa.Array | pa.ChunkedArray) -> str:
-    """Ends of one kind can be compared."""
+def _kind(values: pa.Array | pa.ChunkedArray) -> str | None:
+    """Ends of one kind can be compared. None for text whose order may not be what it means."""
+    if pa.types.is_string(values.type):
+        return common_form(values)
     return "decimal" if pa.types.is_decimal(values.type) else str(values.type)
 
 
@@ -188,8 +192,11 @@ def _end(values: pa.Array | pa.ChunkedArray, which: str) -> float | str | None:
     if pa.types.is_floating(values.type) and pc.any(pc.is_nan(values)).as_py():
         return None
     value = pc.min_max(values)[which].as_py()
-    return value.hex() if isinstance(value, bytes) else float(value) if isinstance(value, Decimal) else value
+    if isinstance(value, bytes):
+        return value.hex()
+    return float(value) if isinstance(value, Decimal) else value
 
 
-def _is_before(segment: Segment, type: str, oldest: Any) -> bool:
-    return segment["type"] == type and None not in (segment["newest"], oldest) and segment["newest"] < oldest
+def _is_before(segment: Segment, kind: str | None, oldest: Any) -> bool:
+    is_comparable = segment["type"] == kind and None not in (kind, segment["newest"], oldest)
+    return is_comparable and segment["newest"] < oldest

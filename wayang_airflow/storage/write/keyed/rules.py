@@ -39,12 +39,18 @@ def verdicts(
     merge: Merge, batches: Iterable[pa.RecordBatch], together_by: Sequence[str], size: int
 ) -> Iterator[Verdict]:
     """The arguments are those of `timelines`."""
-    lines: Iterable[Timeline] = filter(len, timelines(merge, batches, together_by, size))
-    return map(_RULES[merge.mode], map(_with_whole_updates, lines) if merge.takes_changes else lines)
+    return map(_RULES[merge.mode], filter(len, timelines(merge, batches, together_by, size)))
 
 
-def _with_whole_updates(line: Timeline) -> Timeline:
-    """Among a table's changes, the delete of a key that also has an insert is only half of an update."""
+def _as_changes(line: Timeline) -> Timeline:
+    """Among a table's changes, the delete of a key that also has an insert is only half of an update.
+
+    An update, a delete, or the return of a deleted key is newer than all that is stored, so it must be last.
+    """
+    is_changed = line.has_any(line.origin == DELETE) | (line.origin == CLOSING)
+    if (is_outdated := is_changed & line.is_last & ~line.is_new).any():
+        key = line.rows.select(line.merge.keys).slice(line.row[is_outdated][0])
+        raise checks.outdated_change(key, line.merge.target)
     return line.only((line.origin != DELETE) | ~line.has_any(line.origin == PUT))
 
 
@@ -62,8 +68,9 @@ def _upsert(line: Timeline) -> Verdict:
     """A key's last entry wins. If that is not new, nothing changes."""
     merge, rows, stored = line.merge, line.rows, line.only(line.is_stored)
     stored.refuse_ambiguous(~stored.is_first)
+    line.check_text_order({name: rows[name] for name in merge.sequence}, line.row)
     if merge.takes_changes:  # they come in order, so each is later than a row that it ties with
-        line = replace(line, rank=2 * line.rank + line.is_new)
+        line = _as_changes(replace(line, rank=2 * line.rank + line.is_new))
     line = line.without_ties()
     wins, before = line.is_last & line.is_new, line.latest(line.is_stored)
     new, old, deletes = line.row[wins], np.where(before < 0, -1, line.row[before])[wins], line.deletes[wins]
@@ -86,7 +93,9 @@ def _scd2(line: Timeline) -> Verdict:
     start_ranks, end_ranks = np.split(all_ranks := ranks(moments), 2)
     by_rank = np.full(len(moments) + 1, -1)
     by_rank[all_ranks] = np.arange(len(moments))
-    line = _with_history(replace(line, rank=start_ranks[line.row]), end_ranks).without_ties()
+    line = _with_history(replace(line, rank=start_ranks[line.row]), end_ranks)
+    line.check_text_order({merge.sequence_by[0]: moments}, by_rank[line.rank])
+    line = (_as_changes(line) if merge.takes_changes else line).without_ties()
 
     follows_put = ~line.is_first & ~np.roll(line.deletes, 1)
     starts, again = ~line.deletes, np.flatnonzero(~line.deletes & follows_put)

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from wayang_airflow.storage.write import checks
+from wayang_airflow.storage.write.keyed import text_order
 from wayang_airflow.storage.write.keyed.events import DELETE, ORIGIN, TOMBSTONE, Merge
 from wayang_airflow.types.batches import concatenated, gathered
-from wayang_airflow.types.numpy_arrays import differ, numbers, ranks, rows_differ
+from wayang_airflow.types.numpy_arrays import as_filter, differ, flags, numbers, ranks, rows_differ, taken
 
 _ARRAYS = ("row", "tracked_row", "key", "rank", "origin")
 
@@ -63,13 +64,13 @@ class Timeline:
     def is_last(self) -> np.ndarray:
         return np.roll(self.is_first, -1)
 
-    def has_any(self, flags: np.ndarray) -> np.ndarray:
+    def has_any(self, chosen: np.ndarray) -> np.ndarray:
         """For each entry, whether one of its key is flagged."""
-        return np.isin(self.key, self.key[flags], kind="table")
+        return np.isin(self.key, self.key[chosen], kind="table")
 
-    def latest(self, flags: np.ndarray) -> np.ndarray:
+    def latest(self, chosen: np.ndarray) -> np.ndarray:
         """For each entry, the last flagged one of its key up to itself; -1 if there is none."""
-        found = np.maximum.accumulate(np.where(flags, np.arange(len(self)), -1))
+        found = np.maximum.accumulate(np.where(chosen, np.arange(len(self)), -1))
         return np.where(self.key[found] == self.key, found, -1)
 
     def without_ties(self) -> Timeline:
@@ -90,9 +91,21 @@ class Timeline:
             raise (checks.timeless_change if is_timeless else checks.tie)(tied, merge.target)
         return self.only(~ties)
 
-    def refuse_ambiguous(self, flags: np.ndarray) -> None:
-        if flags.any():
-            key = self.rows.select(self.merge.identity).slice(self.row[flags][0])
+    def check_text_order(self, sequence: Mapping[str, pa.Array], row: np.ndarray) -> None:
+        """`row` says where each entry has its values in the columns of `sequence`."""
+        pairs = np.flatnonzero(~self.is_first & (np.diff(self.rank, prepend=-1) != 0))
+        for name, values in sequence.items():
+            earlier, later = taken(values, row[pairs - 1]), taken(values, row[pairs])
+            decides = differ(earlier, later)
+            if pa.types.is_string(values.type) and (compared := decides & flags(earlier.is_valid())).any():
+                lesser, greater = (side.filter(as_filter(compared)) for side in (earlier, later))
+                if (pair := text_order.first_misordered(lesser, greater)) is not None:
+                    raise checks.misordered(name, pair, self.merge.target)
+            pairs = pairs[~decides]
+
+    def refuse_ambiguous(self, chosen: np.ndarray) -> None:
+        if chosen.any():
+            key = self.rows.select(self.merge.identity).slice(self.row[chosen][0])
             raise checks.ambiguous_key(key, self.merge.target)
 
 
