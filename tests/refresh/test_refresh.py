@@ -2,7 +2,10 @@
 
 import os
 import random
+import shutil
 import zlib
+from datetime import timedelta
+from functools import partial
 
 import pyarrow as pa
 import pytest
@@ -122,6 +125,57 @@ def test_compacting_the_source_or_the_target_is_no_change(lake):
     lake.sales.compact()
     lake.target.compact()
     assert lake.refresh("copy")["refresh"] == "unchanged"
+
+
+@pytest.mark.parametrize("source", ["delta", "iceberg"])
+@pytest.mark.parametrize(("commits", "is_seen"), [(1, False), (3, True)])
+def test_versions_that_changed_no_row_may_expire(tmp_path, make_plan, source, commits, is_seen):
+    lake = Lake(tmp_path, make_plan, source)
+    lake.refresh("copy")
+    for number in range(commits):
+        plan = lake.plan(**{"wayang.core.run-key": f"again {number}"})
+        lake.sales.write(lake.sales.read(plan).filter(col("id") == 0), mode="upsert", keys="id")
+    if is_seen:
+        assert lake.refresh("copy")["refresh"] == "unchanged"
+    table = plan.delta_table if source == "delta" else partial(plan.iceberg_table, *lake.sales.connections)
+    table(lake.sales.target).expire(timedelta(0))
+    lake.add(5)
+    assert lake.refresh("copy")["refresh"] == "incremental"
+
+
+def test_a_copy_of_a_table_that_went_its_own_way_is_another_source(lake, tmp_path):
+    copy = place("delta", tmp_path / "copy")
+    shutil.copytree(lake.sales.folder, copy.folder)
+    lake.add(5)
+    lake.refresh("copy")
+    lake.sales = copy
+    lake.add(6)
+    assert lake.refresh("copy")["refresh"] == "full"
+
+
+@pytest.mark.parametrize("target", ["delta", "iceberg"])
+@pytest.mark.parametrize(
+    ("key", "stored", "way"),
+    [
+        (col("day").cast(str), day(0), "full"),
+        (col("day"), sale(0, 0)["at"], "full"),
+        (col("shop").cast(pa.int32()), 1, "incremental"),
+    ],
+)
+def test_a_key_that_the_target_stores_in_another_type(tmp_path, make_plan, target, key, stored, way):
+    lake = Lake(tmp_path, make_plan, target=target)
+    lake.target.write(lake.plan().load_collection([Record(k=stored, n=0)]))
+    for first in (50, 60):
+        lake.add(1, first)
+        sink = lake.refresh(lambda sales, _: sales.group_by(k=key).agg(n=count()), compare=False)
+    assert (sink["refresh"], sum(lake.target.held()["n"].to_pylist())) == (way, 28)
+
+
+def test_settings_and_versions_that_change_answers_cause_a_rebuild(lake, monkeypatch):
+    lake.refresh("sql totals")
+    monkeypatch.setattr("duckdb.__version__", "99.0.0")
+    assert lake.refresh("sql totals")["refresh"] == "full"
+    assert lake.refresh("sql totals", {"wayang.core.rewrite": False})["refresh"] == "full"
 
 
 def test_a_rerun_of_a_folder_s_day_recomputes_that_day(tmp_path, make_plan):
@@ -349,8 +403,12 @@ def test_checks_see_what_an_overwrite_s_would(lake):
 
 @pytest.mark.parametrize(
     "mart",
-    [lambda sales, _: sales.check_unique("id"), lambda sales, _: sales.check("few", count() <= 20)],
-    ids=["unique", "aggregate"],
+    [
+        lambda sales, _: sales.check_unique("id"),
+        lambda sales, _: sales.with_columns(half=col("id") / 2).check_unique("half"),
+        lambda sales, _: sales.check("few", count() <= 20),
+    ],
+    ids=["unique", "unique float", "aggregate"],
 )
 def test_a_check_of_groups_sees_the_earlier_rows_too(lake, mart):
     lake.refresh(mart)

@@ -99,7 +99,7 @@ class Inference:
                 source if columns is None else self._inserted(ops.Project(source, columns), op, MATCH_FIELDS)
                 for source, columns in zip(inputs, alignment.matching_columns(op, self._env))
             ]
-        return op.with_upstream([*inputs, *op.upstream[len(inputs) :]])
+        return op.with_inputs(inputs)
 
     def _as_records(self, source: Operator, reader: Operator, declared: RecordType | None = None) -> Operator:
         any_shape = isinstance(reader, ops.Collect | ops.Query | ops.Custom)

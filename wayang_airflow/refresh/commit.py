@@ -23,7 +23,7 @@ def check_not_overtaken(target: Target, planned_on: LastRefresh) -> None:
         raise Overtaken(f"Other writers kept changing {target.name} while it was refreshed.")
 
 
-def note(target: Target, record: LastRefresh, new_totals: Mapping[int, pa.Table]) -> Callable[[], None]:
+def put_record(target: Target, record: LastRefresh, new_totals: Mapping[int, pa.Table]) -> Callable[[], None]:
     """Gives what is left to do after the commit."""
     state = target.state
     assert isinstance(state, FileState)
@@ -38,10 +38,8 @@ def note(target: Target, record: LastRefresh, new_totals: Mapping[int, pa.Table]
     record.put(state)
     target.seal()
     # Only the newest totals are kept, so a refresh that follows a rollback is full.
-    stale = [
-        (state.folder / name).key for name in (former.totals if former else ()) if name not in record.totals
-    ]
-    return lambda: state.folder.store.delete(stale)
+    stale = set(former.totals if former else ()) - set(record.totals)
+    return lambda: state.folder.store.delete([(state.folder / name).key for name in stale])
 
 
 def removals(
@@ -51,12 +49,13 @@ def removals(
     if region is None:
         return {}
     found: dict[Piece, np.ndarray | None] = dict.fromkeys(target.pieces(conditions))
-    for piece, batches in target.read_each(list(found), list(region)) if region else ():
-        flags = np.concatenate([np.zeros(0, bool), *(regions.mask(region, batch) for batch in batches)])
-        if not flags.any():
-            del found[piece]
-        elif not flags.all():
-            found[piece] = flags
+    if region:  # one of no columns takes in every piece whole
+        for piece, batches in target.read_each(list(found), list(region)):
+            flags = regions.mask(region, batches)
+            if not flags.any():
+                del found[piece]
+            elif not flags.all():
+                found[piece] = flags
     whole = {piece for piece, flags in found.items() if flags is None}
     may_empty = whole and not (allow_empty or any(target.staged_pieces()) or target.is_empty())
     if may_empty and whole.issuperset(target.pieces(())):

@@ -107,7 +107,7 @@ def _passed(
 def _whole(
     op: Operator, side: int, changed: Operator, found: Mapping[Operator, Sequence[ChangeTrace]], joining: bool
 ) -> list[Operator]:
-    """Plans that give every element which comes or goes with the `changed` ones. None if there are none."""
+    """Plans that give every element which comes or goes with the `changed` ones. Empty if none can."""
     others = {at: found.get(source, ()) for at, source in enumerate(op.inputs) if at != side}
     if others and not (joining and all(each.known is None for some in others.values() for each in some)):
         return []
@@ -116,7 +116,7 @@ def _whole(
         changed if at == side else reduce(_united, (each.plan for each in others[at]), source)
         for at, source in enumerate(op.inputs)
     ]
-    joined = op.with_upstream([*inputs, *op.upstream[len(inputs) :]])
+    joined = op.with_inputs(inputs)
     if all(is_linear(op, at) for at in (side, *(at for at, some in others.items() if some))):
         return [joined]
     if not isinstance(joined, ops.JoinRecords) or joined.how not in ("left", "semi", "anti"):

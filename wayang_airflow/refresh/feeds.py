@@ -49,14 +49,15 @@ class Changes:
 
 
 class Feed(Source):
+    #: Its name and options, for the fingerprint.
+    meaning: Any
+    #: All its rows, once it is open.
+    opened: OpenSource
+
     def __init__(self, source: Source) -> None:
         self._source = source
         self.kind = source.kind  # type: ignore[misc]
-        #: Its options, for the fingerprint.
-        self.meaning: Any = source.kind
         self.files = self.size = 0
-        #: All its rows.
-        self.opened: OpenSource
 
     def dataset_name(self, env: JobEnvironment) -> tuple[str, str] | None:
         return self._source.dataset_name(env)
@@ -84,6 +85,8 @@ class TableFeed(Feed):
     def __init__(self, source: LakeSource, env: JobEnvironment) -> None:
         super().__init__(source)
         self._lake, self._env = source, env
+        # A copy of a Delta table has its id and its version numbers, so only the name tells them apart.
+        self.meaning = source.kind, source.progress_name
         self._version: TableVersion | None = None
 
     def open(self, env: JobEnvironment) -> OpenSource:
@@ -153,7 +156,8 @@ class FileFeed(Feed):
         if isinstance(self.opened, _Deferred):
             assert self._expected is not None
             from_paths = set(self._expected["from_paths"])
-            from_paths &= from_paths if self._new is None else _from_paths(self._new)
+            if self._new is not None:
+                from_paths &= _from_paths(self._new)
             unsettled = self._expected["unsettled"]
         else:
             from_paths, unsettled = _from_paths(self.opened), self.opened.unsettled_columns()

@@ -22,7 +22,7 @@ import pyarrow as pa
 
 from wayang_airflow.expressions.nodes import Choices, Expr, Var, fold
 from wayang_airflow.plan.functions import Udf
-from wayang_airflow.plan.operators import Operator
+from wayang_airflow.plan.operators import Operator, Query
 from wayang_airflow.plan.python_calls import PythonCall
 
 _PLAIN = frozenset((type(None), bool, int, float, complex, str, bytes))
@@ -65,6 +65,10 @@ def of_translations(order: Sequence[Operator]) -> list[str]:
 
     def own(op: Operator) -> Iterator[Any]:
         yield str(op.type)
+        if isinstance(op, Query):
+            import duckdb
+
+            yield duckdb.__version__  # what `hash` gives, for one, is not the same in all versions
         for found in (udf.translation for udf in op.udfs.values() if udf.translation):
             explosion = found.explosion and vars(found.explosion)
             yield found.values, found.guard, explosion, found.folds, found.score, found.aggregates

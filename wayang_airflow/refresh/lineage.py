@@ -139,7 +139,7 @@ def _matched(op: Operator, side: int) -> dict[str, str]:
 def _of_join(op: ops.JoinRecords, side: int) -> Origins:
     found, matched = {}, _matched(op, side) if op.how in _NEVER_PADDED[1 - side] else {}
     for column in joined_columns(op, list(op.left.type.leaves), list(op.right.type.leaves)):
-        own, other = (column.left, column.right)[:: -1 if side else 1]
+        own, other = (column.right, column.left) if side else (column.left, column.right)
         if own is not None and (other is not None or op.how in _NEVER_PADDED[side]):
             found[column.name] = Origin(own)
         elif other in matched:

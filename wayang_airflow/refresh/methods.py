@@ -35,7 +35,15 @@ _OURS = Hints(origin="the refresh")
 
 
 class SideRunner(Protocol):
+    """What a refresh needs of its job, to plan and run the small plans that go before its write."""
+
     def typed(self, plan: Operator) -> Operator: ...
+
+    def settled(self, plan: Operator) -> Operator:
+        """Typed, and with what depends on the whole plan decided: the columns that order a window's ties."""
+
+    def estimate(self, root: Operator) -> float:
+        """The optimizer's milliseconds for the best way to run it."""
 
     def table(self, plan: Operator, name: str) -> pa.Table:
         """Runs a typed plan, and gives its leaves. Raises Obstacle if they are many, or of other types."""
@@ -51,7 +59,6 @@ class Delta:
     inserted: dict[Operator, Operator] = field(default_factory=dict)
     #: Every other change.
     others: dict[Operator, list[ChangeTrace]] = field(default_factory=dict)
-
     #: The bytes of each source.
     sizes: Mapping[Operator, int] = field(default_factory=dict)
 
@@ -69,7 +76,7 @@ class Update:
 
 
 def analyse(
-    root: Operator, typed: Callable[[Operator], Operator], keeps: bool
+    root: Operator, typed: Callable[[Operator], Operator], keeps_totals: bool
 ) -> tuple[Operator, dict[Operator, Totals]]:
     """The plan to refresh, and its totals to keep. Raises unless some source's new rows can be taken in."""
     order = topological([root])
@@ -77,9 +84,10 @@ def analyse(
         raise Obstacle(f"{loop.place} depends on all of its input", loop)
     if len(order) > _MOST_OPERATORS:
         raise Obstacle(f"the plan has over {_MOST_OPERATORS} operators", remedy="Split it into marts.")
-    for plan in _forms(root, typed) if keeps else ():
-        if totals := _first_totals(topological([plan]), typed):
-            return plan, totals
+    if keeps_totals:
+        for plan in _forms(root, typed):
+            if totals := _first_totals(topological([plan]), typed):
+                return plan, totals
     obstacle = Obstacle("it reads no table and no files", remedy='Use mode="overwrite".')
     for read in (op for op in order if isinstance(op, ops.Read)):
         try:
@@ -115,9 +123,9 @@ def _first_totals(order: Sequence[Operator], typed: Callable[[Operator], Operato
 class Increment:
     """Brings one plan up to date."""
 
-    def __init__(self, engine: SideRunner, delta: Delta, check_cheaper: Callable[[Operator], None]) -> None:
+    def __init__(self, runner: SideRunner, delta: Delta, check_cheaper: Callable[[Operator], None]) -> None:
         """`check_cheaper` is shown each plan that computes totals again."""
-        self._engine, self._delta, self._check_cheaper = engine, delta, check_cheaper
+        self._runner, self._delta, self._check_cheaper = runner, delta, check_cheaper
         self._methods: tuple[str, ...] = ()
         #: The new partial results of the aggregates that have changed.
         self.totals: dict[Operator, pa.Table] = {}
@@ -139,7 +147,9 @@ class Increment:
             if reads_sources:
                 raise
             return Update({}, root, self._methods)
-        return Update(update.region, update.rows, self._methods + update.methods * reads_sources)
+        # Where only kept totals lie beneath, how those were brought up to date is the whole method.
+        methods = self._methods + update.methods if reads_sources else self._methods
+        return Update(update.region, update.rows, methods)
 
     def _updated(self, op: Operator) -> Update:
         new, touched = _split(op, op, self._delta)
@@ -163,9 +173,10 @@ class Increment:
         except Obstacle:
             rows = check.source
         if rows is not None:
-            self._engine.check(check.but(source=rows))
+            self._runner.check(check.but(source=rows))
 
     def _unchecked(self, check: ops.Check) -> Operator | None:
+        """The rows that the check has yet to see."""
         if not isinstance(check, ops.GroupCheck):
             return self._updated(check.source).rows
         keys = [expr.name for _, expr in check.keys if isinstance(expr, Col)]
@@ -181,16 +192,16 @@ class Increment:
             new, lost, touched = self._changes_of(totals)
             if (region := self._region(partial, touched, totals.keys)) is not None:
                 self._check_cheaper(rows := regions.inside(partial, region))
-                again = _within(self._engine.table(rows, "touched groups"), region)
+                again = _within(self._runner.table(rows, "touched groups"), region)
                 self._methods += ("recompute",)
                 changed += [_within(table, region), again]
                 table = pa.concat_tables([_without(table, region), again])
             parts = []
             if new is not None:
-                added = self._engine.table(partial.with_upstream([new]), "totals of the new rows")
+                added = self._runner.table(partial.with_upstream([new]), "totals of the new rows")
                 parts.append(added if region is None else _without(added, region))
             if lost is not None:
-                gone = self._engine.table(partial.with_upstream([lost]), "totals of the deleted rows")
+                gone = self._runner.table(partial.with_upstream([lost]), "totals of the deleted rows")
                 parts.append(totals.negated(gone))
             if parts:
                 changed += parts
@@ -199,7 +210,7 @@ class Increment:
             if changed:
                 self.totals[op] = table
         rows = collection(table, partial.type, "kept totals")
-        finished = self._engine.typed(totals.finished(rows))
+        finished = self._runner.typed(totals.finished(rows))
         if any(each.num_rows for each in changed):
             keys = collection(pa.concat_tables(changed), partial.type, "changed totals")
             leaf = topological([finished])[0]
@@ -223,7 +234,7 @@ class Increment:
         near = {name: Values.of(added[name]) for name in totals.keys}
         if added.num_rows and ((old := _within(table, near)).num_rows or len(parts) > 1):
             both = collection(pa.concat_tables([old, added]), totals.partial.type, "old and new totals")
-            merged = self._engine.table(totals.merged(both), "merged totals")
+            merged = self._runner.table(totals.merged(both), "merged totals")
             table, added = _without(table, near), totals.without_empty_groups(merged)
         if added.schema != table.schema:
             raise Obstacle(f"the totals of {totals.partial.place} change their types", totals.partial)
@@ -234,11 +245,13 @@ class Increment:
     def _region(
         self, op: Operator, touched: Sequence[ChangeTrace], among: Sequence[str] = ()
     ) -> Region | None:
-        """None if no row was touched."""
+        """Of columns `among` these, if any are given. None if no row was touched."""
         if not touched:
             return None
         shared = [name for name in deltas.shared_columns(op, touched) if name in among or not among]
         names = sorted(shared, key=lambda name: _rank(op, name))[:_MOST_COLUMNS]
+        if not names:
+            return {}
         found: dict[str, list[pa.Array]] = {name: [] for name in names}
         for trace in touched:
             known = trace.columns(op)
@@ -259,7 +272,7 @@ class Increment:
         if plan.type.is_table:
             plan = ops.Project(plan, tuple((name, Col(name)) for name in columns), hints=_OURS)
             plan = ops.Distinct(plan, hints=_OURS)
-        return self._engine.table(plan, "touched keys")
+        return self._runner.table(plan, "touched keys")
 
 
 def _split(op: Operator, appendable: Operator, delta: Delta) -> tuple[Operator | None, list[ChangeTrace]]:
@@ -318,9 +331,8 @@ def _rank(op: Operator, name: str) -> tuple[bool, int]:
     """Columns that can skip files come first, and times usually skip the most."""
     arrow = op.type.leaves[name].arrow
     kinds = types.is_temporal, types.is_integer, types.is_string
-    return not _reaches_a_source(op, name), next(
-        (n for n, fits in enumerate(kinds) if fits(arrow)), len(kinds)
-    )
+    kind = next((n for n, fits in enumerate(kinds) if fits(arrow)), len(kinds))
+    return not _reaches_a_source(op, name), kind
 
 
 def _reaches_a_source(op: Operator, name: str) -> bool:
@@ -338,8 +350,8 @@ def _as(values: pa.ChunkedArray, arrow: pa.DataType, is_day: bool) -> pa.Chunked
 
 
 def _within(table: pa.Table, region: Region) -> pa.Table:
-    return table.filter(as_filter(regions.mask(region, table)))
+    return table.filter(as_filter(regions.mask(region, table.to_batches())))
 
 
 def _without(table: pa.Table, region: Region) -> pa.Table:
-    return table.filter(as_filter(~regions.mask(region, table)))
+    return table.filter(as_filter(~regions.mask(region, table.to_batches())))

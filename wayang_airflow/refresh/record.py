@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from wayang_airflow.storage.write.state import State
+from wayang_airflow.storage.write.state import FileState, State
 
 PART = "refresh"
 _VERSION = 1
+_LATER_SOURCES = "refresh-sources.json"
 
 
 @dataclass
@@ -43,3 +45,19 @@ class LastRefresh:
 
     def put(self, state: State) -> None:
         state.put(PART, {"version": _VERSION, "record": vars(self)})
+
+    def put_later_sources(self, state: State, positions: list[dict[str, Any]]) -> None:
+        """Notes versions of the sources that hold the same rows, for when the recorded ones have expired.
+
+        An unchanged refresh commits nothing, so this is a file beside the state. Losing it costs one rebuild.
+        """
+        assert isinstance(state, FileState)
+        note = {"version": _VERSION, "id": self.id, "sources": positions}
+        state.folder.store.put((state.folder / _LATER_SOURCES).key, json.dumps(note).encode())
+
+    def later_sources(self, state: State) -> list[dict[str, Any]] | None:
+        try:
+            note = json.loads(state.attachment(_LATER_SOURCES) or "{}")
+        except ValueError:  # cut short, and so as good as lost
+            return None
+        return note["sources"] if (note.get("version"), note.get("id")) == (_VERSION, self.id) else None

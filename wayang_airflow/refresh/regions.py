@@ -6,7 +6,7 @@ A region may hold more rows than changed. That is safe, since the same region is
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from typing import Any
@@ -70,13 +70,17 @@ class Values:
             parts = [_between(column, *values)]
         else:
             parts = [Call("is_in", (column, Lit(Choices(values))))] if values else []
-        return _joined("or", [*parts, *[Call("is_null", (column,))] * self.has_null] or [Lit(False)])
+        if self.has_null:
+            parts.append(Call("is_null", (column,)))
+        return _joined("or", parts or [Lit(False)])
 
     def _spans(self, days: list[date]) -> list[tuple[date, date]]:
-        """They may take in some more days."""
+        """Runs of days, each by its first and last. Past `_MOST_SPANS`, the smallest gaps are closed."""
         days = sorted(days)
-        if self.is_range or not days:
-            return [(days[0], days[-1])] if days else []
+        if not days:
+            return []
+        if self.is_range:
+            return [(days[0], days[-1])]
         gaps = sorted(range(1, len(days)), key=lambda at: days[at - 1] - days[at])[: _MOST_SPANS - 1]
         starts = [0, *sorted(at for at in gaps if (days[at] - days[at - 1]).days > 1)]
         return [(days[start], days[end - 1]) for start, end in zip(starts, [*starts[1:], len(days)])]
@@ -86,13 +90,24 @@ class Values:
 Region = Mapping[str, Values]
 
 
-def mask(region: Region, rows: pa.RecordBatch | pa.Table) -> np.ndarray:
-    if isinstance(rows, pa.Table):
-        return np.concatenate([np.zeros(0, bool), *(mask(region, batch) for batch in rows.to_batches())])
-    found = np.ones(rows.num_rows, bool)
-    for name, values in region.items():
-        found &= values.mask(rows[name] if name in rows.schema.names else pa.nulls(rows.num_rows), name)
-    return found
+def mask(region: Region, batches: Iterable[pa.RecordBatch]) -> np.ndarray:
+    """For each row, whether it is in the region."""
+    masks = [np.zeros(0, bool)]
+    for batch in batches:
+        found = np.ones(batch.num_rows, bool)
+        for name, values in region.items():
+            found &= values.mask(batch[name] if name in batch.schema.names else pa.nulls(len(batch)), name)
+        masks.append(found)
+    return np.concatenate(masks)
+
+
+def can_find(key: pa.DataType, stored: pa.DataType) -> bool:
+    """Whether a target that stores a key in another type gives it back. A date does not give back text."""
+    if pa.types.is_timestamp(key):
+        return pa.types.is_timestamp(stored)
+    if pa.types.is_integer(key) or pa.types.is_decimal(key):
+        return pa.types.is_integer(stored) or pa.types.is_decimal(stored)
+    return key == stored
 
 
 def condition(region: Region, of: Operator) -> Expr:
@@ -117,19 +132,20 @@ def inside(root: Operator, region: Region) -> Operator:
             return op
         if isinstance(op, ops.Check):  # the rows that are new to it have been checked
             return restricted(op.source, wanted)
-        own, inputs, left = dict(sorted(wanted, key=lambda pair: pair[0])), [], set()
+        own = dict(sorted(wanted, key=lambda pair: pair[0]))
+        inputs, exact = [], set()
         for side, source in enumerate(op.inputs):
             known = {name: origin for name, origin in origins(op, side).items() if name in own}
             passed = {o.column: own[name].as_days if o.is_day else own[name] for name, o in known.items()}
             inputs.append(restricted(source, frozenset(passed.items())))
-            is_exact = source.type.is_table and len(passed) == len(known) and len(op.inputs) == 1
-            is_exact &= not isinstance(op, ops.Query)
-            left |= {name for name in own if not is_exact or name not in known or known[name].is_day}
-        new = op.with_upstream([*inputs, *op.upstream[len(inputs) :]])
-        rest = {name: values for name, values in own.items() if name in left or not inputs}
+            is_plain = len(op.inputs) == 1 and source.type.is_table and not isinstance(op, ops.Query)
+            if is_plain and len(passed) == len(known):
+                exact = {name for name, origin in known.items() if not origin.is_day}
+        # Where the input was cut down to just these values, the output needs no filter.
+        rest = {name: values for name, values in own.items() if name not in exact}
         if not (rest and op.type.is_table):
-            return new
-        return ops.Filter(new, condition(rest, op), hints=_FILTER, inferred=op.type)
+            return op.with_inputs(inputs)
+        return ops.Filter(op.with_inputs(inputs), condition(rest, op), hints=_FILTER, inferred=op.type)
 
     return restricted(root, frozenset(region.items()))
 

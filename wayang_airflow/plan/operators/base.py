@@ -182,6 +182,9 @@ class Operator:
         broadcasts = tuple((name, new) for (name, _), new in zip(self.broadcasts, upstream[count:]))
         return self.but(broadcasts=broadcasts, **self._input_fields(upstream[:count]))
 
+    def with_inputs(self, inputs: Sequence[Operator]) -> Self:
+        return self.with_upstream([*inputs, *self.upstream[len(inputs) :]])
+
     def _input_fields(self, inputs: Sequence[Operator]) -> dict[str, Any]:
         return dict(zip(self.INPUTS, inputs))
 

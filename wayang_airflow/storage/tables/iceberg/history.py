@@ -9,8 +9,8 @@ from pyiceberg.table.snapshots import Operation, Snapshot, ancestors_of
 
 from wayang_airflow.storage.tables.history import BreakReason, BrokenHistory
 
-#: In the summary of our compactions: the parent, which PyIceberg forgets when that expires.
-COMPACTED = "wayang.compacted"
+#: In the summary of our snapshots: the parent, which PyIceberg forgets when that expires.
+PARENT = "wayang.parent"
 
 #: The key of our snapshots' summaries that names their write.
 WRITE = "wayang.write"
@@ -63,7 +63,7 @@ def is_compaction(snapshot: Snapshot) -> bool:
 
 
 def _is_child(snapshot: Snapshot, parent: int) -> bool:
-    noted = snapshot.summary[COMPACTED] if snapshot.summary is not None else None
+    noted = snapshot.summary[PARENT] if snapshot.summary is not None else None
     return snapshot.parent_snapshot_id == parent or noted == str(parent)
 
 

@@ -38,7 +38,7 @@ from pyiceberg.table.snapshots import (
 from pyiceberg.typedef import Record
 from pyiceberg.utils.properties import property_as_bool, property_as_int
 
-from wayang_airflow.storage.tables.iceberg.history import COMPACTED, WRITE
+from wayang_airflow.storage.tables.iceberg.history import PARENT, WRITE
 from wayang_airflow.storage.tables.iceberg.layout import locations_of
 from wayang_airflow.storage.tables.layout import SortField
 from wayang_airflow.storage.tables.model import Change
@@ -96,13 +96,11 @@ class SnapshotWriter:
         summary = Summary(
             operation if change.removed else Operation.APPEND,
             **self._summary.build(),
-            **{"engine-name": ENGINE_NAME, WRITE: change.write_id, **notes},
+            **{"engine-name": ENGINE_NAME, WRITE: change.write_id, PARENT: str(parent_id), **notes},
         )
         summary = update_snapshot_summaries(summary, parent.summary if parent else None)
         if change.is_compaction:  # of which PyIceberg would compute no totals
-            summary = Summary(
-                Operation.REPLACE, **summary.additional_properties, **{COMPACTED: str(parent_id)}
-            )
+            summary = Summary(Operation.REPLACE, **summary.additional_properties)
         return Snapshot(
             snapshot_id=self._id,
             parent_snapshot_id=parent_id,
