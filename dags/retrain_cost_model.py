@@ -11,11 +11,16 @@ from samples import LAKE, python_manual
 from wayang_airflow import WayangTrainCostModelOperator
 
 EXPERIENCE = f"{LAKE}/cost_model/experience/"
+LOG_EVERY_RUN = {
+    "wayang.ml.experience.enabled": True,
+    "wayang.ml.experience.file": EXPERIENCE,
+    "wayang.core.reoptimize": False,  # a job that changes its plan midway is not logged
+}
 
 
 @dag(schedule="@weekly", doc_md=__doc__, tags=["wayang"])
 def retrain_cost_model():
-    @task.wayang(config={"wayang.ml.experience.enabled": True, "wayang.ml.experience.file": EXPERIENCE})
+    @task.wayang(config=LOG_EVERY_RUN)
     def log_some_runs(plan):
         for most in (1_000, 10_000, 100_000):
             words = plan.read_text_file(python_manual()).flat_map(str.split).limit(most)

@@ -65,22 +65,29 @@ def _race(mart: str, whole: Path, tenth: Path, s3: SlowS3, repeats: int) -> dict
     with tempfile.TemporaryDirectory(prefix="refresh-out-", dir=DATA) as folder:
         target = Path(folder, "target")
 
+        def place(path: Path, is_remote: bool) -> Path | str:
+            return f"s3://{path.relative_to(DATA)}" if is_remote else path
+
         @functools.cache
-        def built(program: str, source: Path) -> Path:
-            """The mart as it was the day before."""
-            path, how = Path(folder, f"{program}-{source.name}"), "refresh" if program == "ours" else "duckdb"
-            command = harness.module(f"benchmarks.refresh.{program}", mart, how, 0, source, path)
-            subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.DEVNULL)
+        def built(program: str, source: Path, is_remote: bool) -> Path:
+            """The mart as it was the day before. A refresh builds only on the source's URL of that day."""
+            path = Path(folder, f"{program}-{source.name}-{is_remote}")
+            how = "refresh" if program == "ours" else "duckdb"
+            places = place(source, is_remote), path
+            command = harness.module(f"benchmarks.refresh.{program}", mart, how, 0, *places)
+            env = {**os.environ, **on_s3} if is_remote else None
+            subprocess.run(command, cwd=ROOT, env=env, check=True, stdout=subprocess.DEVNULL)
             return path
 
         def contender(name: str, program: str, how: str, version: int = 1, source: Path = whole) -> Contender:
             def reset() -> None:
                 if target.exists():
                     shutil.rmtree(target)
-                shutil.copytree(built(program, source), target, copy_function=os.link)
+                mart_then = built(program, source, is_remote and program == "ours")
+                shutil.copytree(mart_then, target, copy_function=os.link)
 
             is_remote = name.endswith("S3")
-            places = [f"s3://{path.relative_to(DATA)}" if is_remote else path for path in (source, target)]
+            places = [place(path, is_remote) for path in (source, target)]
             return Contender(
                 name,
                 harness.module(f"benchmarks.refresh.{program}", mart, how, version, *places),

@@ -1,15 +1,12 @@
 """The shortest way through Airflow and each kind of storage, for `make lowest`."""
 
 import json
-import os
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing
 
 import pytest
 
-from scripts.local_airflow import PATIENCE
+from scripts.local_airflow import LocalAirflow
 
 pytestmark = pytest.mark.servers
 
@@ -32,19 +29,55 @@ relay()
 """
 
 
-def test_a_task_carries_rows_through_a_file_and_both_lake_tables_into_sqlite(tmp_path):
-    (tmp_path / "dags").mkdir()
-    (tmp_path / "dags/relay.py").write_text(DAG)
+DEFERRING_DAG = """
+from datetime import timedelta
+from airflow.providers.standard.triggers.temporal import TimeDeltaTrigger
+from airflow.sdk import DAG
+from wayang_airflow import Record, WayangHook, WayangOperator
+
+def note(plan, step):
+    plan.load_collection([Record(step=step)]).write_table("shop", "steps", mode="append")
+
+def note_and_defer(plan, task):
+    note(plan, 1)
+    task.defer(trigger=TimeDeltaTrigger(timedelta(0)), method_name="resume")
+
+class Deferring(WayangOperator):
+    def resume(self, context, event):
+        note(WayangHook().plan_builder(), 2)
+
+with DAG("deferring"):
+    Deferring(task_id="steps", python_callable=note_and_defer)
+"""
+
+
+@pytest.fixture(scope="module")
+def local(tmp_path_factory):
+    home = tmp_path_factory.mktemp("one-task")
+    (home / "dags").mkdir()
+    (home / "dags/relay.py").write_text(DAG)
+    (home / "dags/deferring.py").write_text(DEFERRING_DAG)
+    airflow = LocalAirflow(home, home / "dags")
     warehouse = {"conn_type": "iceberg", "host": "sqlite:///catalog.db", "extra": {"warehouse": "lake"}}
-    env = {
-        **{name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")},
-        **PATIENCE,
-        "AIRFLOW_HOME": str(tmp_path),
-        "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
-        "AIRFLOW_CONN_WAREHOUSE": json.dumps(warehouse),
-        "AIRFLOW_CONN_SHOP": json.dumps({"conn_type": "sqlite", "host": "shop.db"}),
-    }
-    for command in (["db", "migrate"], ["dags", "test", "relay"]):
-        subprocess.run([sys.executable, "-m", "airflow", *command], cwd=tmp_path, env=env, check=True)
-    with closing(sqlite3.connect(tmp_path / "shop.db")) as shop:
-        assert shop.execute("select odd, total from totals order by odd").fetchall() == [(0, 2450), (1, 2500)]
+    airflow.env["AIRFLOW_CONN_WAREHOUSE"] = json.dumps(warehouse)
+    airflow.env["AIRFLOW_CONN_SHOP"] = json.dumps({"conn_type": "sqlite", "host": "shop.db"})
+    airflow.prepare()
+    return airflow
+
+
+def rows_after(airflow, dag_id, query):
+    assert airflow.run("dags", "test", dag_id), airflow.log.read_text()[-5000:]
+    with closing(sqlite3.connect(airflow.home / "shop.db")) as shop:
+        return shop.execute(query).fetchall()
+
+
+def test_a_task_carries_rows_through_a_file_and_both_lake_tables_into_sqlite(local):
+    assert rows_after(local, "relay", "select odd, total from totals order by odd") == [(0, 2450), (1, 2500)]
+
+
+def test_the_jobs_before_and_after_a_deferral_are_one_try(local):
+    """Not for `make lowest`: on Airflow 3.1.1, no task at all can defer under `dags test`."""
+    assert rows_after(local, "deferring", "select step from steps order by step") == [(1,), (2,)]
+    [(run_id,)] = local.query("SELECT run_id FROM dag_run WHERE dag_id = 'deferring'")
+    jobs = local.xcom("deferring", run_id, "steps", "wayang_explanation")
+    assert [job["status"] for job in jobs] == ["succeeded"] * 2

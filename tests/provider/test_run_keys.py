@@ -32,6 +32,7 @@ def run(target):  # noqa: F811
         count=0,
         deployment=("airflow", "default"),
         tries=1,
+        partition=None,
         **options,
     ):
         moment = datetime(2024, 3, 1, tzinfo=UTC) + timedelta(hours=hour)
@@ -49,7 +50,12 @@ def run(target):  # noqa: F811
             "logical_date": moment,
         }
         context["ds"] = moment.date().isoformat()
-        known = task_context(context, *deployment, key and key.format(ds=context["ds"], run_id=ti.run_id))
+        if partition is not None:
+            del context["ds"], context["logical_date"]
+            vars(context["dag_run"]).update(
+                run_after=moment, partition_key=partition, partition_date=datetime.fromisoformat(partition)
+            )
+        known = task_context(context, *deployment, key and key.format(ds=moment.date(), run_id=ti.run_id))
         with WayangContext({"wayang.core.run-key": known.run.run_key}, target.connections) as wayang:
             session_of(wayang).attempt.tasks[known.run.run_key] = known
             target.write(PlanBuilder(wayang).load_collection([{"id": id} for id in ids]), **options)
@@ -85,6 +91,34 @@ def test_an_hourly_dag_with_a_daily_key(run, kind):
         run(2, hour=1, **hourly)
     assert run(1, 2, hour=1, **hourly) == [1, 2]
     assert run(3, hour=2, on_rerun="replace", **hourly) == [3]
+
+
+@on("delta")
+@pytest.mark.parametrize("kind", ["manual", "operator_triggered", "asset_materialization"])
+def test_a_run_that_somebody_started_replaces_the_day_that_its_key_names(run, kind):
+    run(1, key="2024-03-01")
+    assert run(2, hour=50, kind=kind, key="2024-03-01") == [2]
+
+
+@on("delta")
+def test_two_days_have_one_ds_when_the_clocks_go_forward(run):
+    from airflow.timetables.trigger import CronTriggerTimetable
+
+    london = {"schedule": CronTriggerTimetable("0 0 * * *", timezone="Europe/London")}
+    run(1, hour=30 * 24, **london)  # midnight on 31 March
+    assert run(2, hour=30 * 24 + 23, **london) == [1, 2]  # midnight on 1 April
+    run(3, hour=29 * 24, **london)
+    assert run(3, hour=29 * 24 + 5, kind="manual", **london) == [1, 2, 3]
+
+
+@on("delta")
+def test_two_runs_of_one_partition(run):
+    first, second = "2024-02-28T00:00:00+00:00", "2024-02-28T01:00:00+00:00"
+    run(1, partition=first)
+    assert run(1, hour=1, partition=second) == [1, 1]
+    assert run(1, hour=72, kind="backfill", partition=first) == [1, 1]
+    with pytest.raises(StorageError, match="same day"):
+        run(2, hour=73, kind="manual", partition=first)
 
 
 @on(*APPENDABLE)

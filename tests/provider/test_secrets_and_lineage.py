@@ -55,7 +55,7 @@ def test_secrets_show_nowhere_and_lineage_is_complete(airflow, postgres, s3_buck
 
     assert run.value("succeeds")["rows"] == 4
     assert "cannot log in with *** or ***" in run.jobs("fails")[-1]["error"]
-    assert "logging in with *** ***" in run.log("fails")
+    assert run.logs("fails", "logging in with *** ***")
     complete, failed = airflow.lineage(run, "succeeds", "COMPLETE"), airflow.lineage(run, "fails", "FAIL")
     places = {
         "log": run.log(),

@@ -1,5 +1,6 @@
 """Each job in dags/stopping.py would run for hours, so ending at all shows that it was cancelled."""
 
+import contextlib
 import os
 import signal
 
@@ -41,6 +42,11 @@ def processes_of(run, task_id):
     return [task, *task.children(recursive=True)]
 
 
+def name_of(process):
+    with contextlib.suppress(psutil.NoSuchProcess):  # Spark's workers come and go
+        return process.name()
+
+
 def assert_left_nothing(run, task_id, processes):
     wait_until(lambda: not any(map(is_alive, processes)), f"the processes of {task_id} to end")
     wait_until(lambda: run.state(task_id) == "failed", f"{task_id} to fail")
@@ -57,7 +63,7 @@ def test_sigterm_cancels_the_database_query_of_a_plain_task(run, sleepy):
     processes = processes_of(run, "database")
     os.kill(processes[0].pid, signal.SIGTERM)
     assert_left_nothing(run, "database", processes)
-    assert not sleepy.run(active)
+    wait_until(lambda: not sleepy.run(active), "the query to end")
     assert "its task was stopped" in run.jobs("database")[0]["error"]
 
 
@@ -94,7 +100,7 @@ def test_functions_of_the_dag_file_and_of_a_module_beside_it_run_on_spark(run):
 def test_sigterm_cancels_the_spark_job(run):
     noted(run, "spark", "workers")
     processes = processes_of(run, "spark")
-    assert "java" in [process.name() for process in processes]
+    assert "java" in map(name_of, processes)
     os.kill(processes[0].pid, signal.SIGTERM)
     assert_left_nothing(run, "spark", processes)
     assert "CancelledError" in run.errors("spark")

@@ -61,6 +61,15 @@ def test_earlier_tries_and_tasks_without_jobs(show, cases):
     expect(show(cases, "other").locator(".empty h2")).to_have_text("No Wayang job in this task")
 
 
+def test_a_run_id_that_is_not_escaped_as_in_airflow_3_1(page, show, airflow):
+    run = airflow.trigger(
+        "tab_explain", {"wayang_explain_only": True}, run_id="manual__2024-01-01T00:00+00:00"
+    )
+    show(run.wait(), "land")
+    page.goto(f"{airflow.url}/wayang/tab?dag=tab_explain&run={run.run_id}&task=land&map={{MAP_INDEX}}")
+    expect(page.locator(TASK_STATE)).to_have_text("skipped")
+
+
 def test_the_error_that_ended_the_task_comes_first_with_its_line(show, run):
     tab = show(run, "caught_then_raises")
     expect(tab.locator(".notice.bad")).to_have_text(
@@ -101,6 +110,7 @@ def test_a_quick_write_shows_during_other_work_outlasts_a_failed_poll_and_a_kill
     tab = show(run, "killed")
     expect(tab.locator("header.task")).to_contain_text("3 rows written")
     expect(tab.locator(TASK_STATE)).to_have_text("running")
+    expect(tab.get_by_label("Data")).to_contain_text("killed.parquet")
 
     tab.route("**/api/**", lambda route: route.fulfill(status=502))
     expect(tab.get_by_role("status")).to_contain_text("out of date")
@@ -124,6 +134,7 @@ def test_plain_task_that_raises_after_its_job(show, run):
 def test_task_that_waits_for_a_retry_and_then_is_cleared(show, airflow):
     run = airflow.trigger("tab_retry")
     wait_until(lambda: run.state("plain") == "up_for_retry", "the first try to fail")
+    run.logs("plain", "Task failed with exception")
     tab = show(run, "plain")
     expect(tab.locator(".notice.bad")).to_contain_text(re.compile("Airflow will try again.*after the hook"))
 

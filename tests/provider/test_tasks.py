@@ -15,7 +15,7 @@ def test_function_gets_plan_arguments_and_context_and_records_reach_xcom_as_dict
     [job] = cases.jobs("classic")
     assert (job["job"], job["status"], job["platforms"]) == ("cases.classic", "succeeded", ["local"])
     assert job["warnings"] == []
-    assert "local." in cases.log("classic")
+    assert cases.logs("classic", "local.")
 
 
 def test_each_layer_of_properties_overrides_the_one_before(cases, airflow):
@@ -59,7 +59,7 @@ def test_failure_leaves_every_job_in_xcom_and_names_the_line(cases):
 def test_empty_data_interval_warns_in_log_and_explanation(cases):
     [warning] = cases.jobs("interval")[0]["warnings"]
     assert "CronDataIntervalTimetable" in warning
-    assert "CronDataIntervalTimetable" in cases.log("interval")
+    assert cases.logs("interval", "CronDataIntervalTimetable")
 
 
 def test_explain_only_skips_and_writes_nothing(cases, airflow):
@@ -119,6 +119,7 @@ def test_sink_triggers_the_next_dag_which_has_no_logical_date(airflow):
 
     events = airflow.call("GET", "assets/events?source_dag_id=producer")["asset_events"]
     rows = {event["uri"]: event["extra"].get("rows") for event in events}
+    assert [event["extra"]["rows"] for event in events if event["uri"] == "cases.referred"] == [1, 1]
     assert rows["unrelated"] is None
     assert rows[f"file://{airflow.lake}/orders"] == 2
 

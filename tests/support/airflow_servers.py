@@ -24,7 +24,6 @@ _PREFIX = "/team/airflow"
 _CONFIG = """
 [scheduler]
 scheduler_idle_sleep_time = 0.5
-scheduler_health_check_threshold = 600
 [dag_processor]
 min_file_process_interval = 3600
 stale_dag_threshold = 3600
@@ -105,7 +104,10 @@ class Run:
     def errors(self, task_id):
         """The exceptions that failed the task, as Airflow logged them."""
         assert self.state(task_id) == "failed"
-        return self._exceptions(task_id)
+        return wait_until(lambda: self._exceptions(task_id), f"the log of {task_id}, which trails its state")
+
+    def logs(self, task_id, text):
+        return wait_until(lambda: text in self.log(task_id), f'"{text}" in the log of {task_id}')
 
     def _exceptions(self, task_id):
         events = map(json.loads, self.log(task_id).splitlines())
@@ -159,10 +161,10 @@ class Airflow(LocalAirflow):
         self.wait_for_dag(dag_id)
         self.call("PATCH", f"dags/{dag_id}", {"is_paused": False})
 
-    def trigger(self, dag_id, conf=None, logical_date=None):
+    def trigger(self, dag_id, conf=None, logical_date=None, run_id=None):
         """Unpauses the DAG afterwards, so that the scheduler cannot take the logical date first."""
         self.wait_for_dag(dag_id)
-        run_id = f"test_{uuid.uuid4().hex[:8]}"
+        run_id = run_id or f"test_{uuid.uuid4().hex[:8]}"
         body = {"dag_run_id": run_id, "conf": conf or {}, "logical_date": logical_date}
         self.call("POST", f"dags/{dag_id}/dagRuns", body)
         self.unpause(dag_id)

@@ -55,6 +55,12 @@ def call_with_plan(
     return function(*call.args, **call.kwargs)
 
 
+def is_lazy(function: Callable[..., Any]) -> bool:
+    """Whether a call only makes a coroutine or a generator, and runs none of its code."""
+    kinds = inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction
+    return any(is_kind(function) for is_kind in kinds)
+
+
 def asks_for_interval(function: Callable[..., Any]) -> bool:
     """Whether it names the data interval, as an argument or as a key of `**context`."""
     constants = getattr(getattr(inspect.unwrap(function), "__code__", None), "co_consts", ())

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from airflow.sdk import Asset, AssetAlias
+from airflow.sdk.definitions.asset import AssetRef
+
+from wayang_airflow.provider import supervisor
 
 _SAME_SCHEME = {"s3a": "s3", "gcs": "gs", "abfs": "az", "abfss": "az", "wasb": "az", "wasbs": "az"}
 _URL = re.compile(r"([a-z][a-z0-9+.-]*)://([^/]*)(.*)", re.IGNORECASE | re.DOTALL)
@@ -19,67 +23,75 @@ class AssetEvents:
 
     def __init__(self, context: Mapping[str, Any]) -> None:
         self._outlets = list(context.get("outlets") or ())
-        self._events = context["outlet_events"]
+        self._events, self._ti = context["outlet_events"], context["ti"]
+        #: By target, what its event says.
         self._written: dict[str, dict[str, Any]] = {}
-        self._extras: dict[str, dict[str, Any]] = {}
-        self._ti = context.get("ti")
         #: The targets that a refresh left as they were.
         self._unchanged: set[str] = set()
+        #: By an asset's name, the keys of its event's extra that are ours.
+        self._own_keys: dict[str, set[str]] = {}
 
     def add(self, sinks: list[dict[str, Any]]) -> None:
         for sink in sinks:
             if sink.get("rows") is None:  # only planned
                 continue
-            target = sink["target"]
             # An earlier try may have committed, and failed before its event.
-            if sink.get("refresh") == "unchanged" and getattr(self._ti, "try_number", 1) <= 1:
-                self._unchanged.add(target)
-                continue
-            is_new = target not in self._written
-            written = self._written.setdefault(target, {"target": target, "rows": 0})
-            written["rows"] += sink["rows"]
-            written.update({key: sink[key] for key in _TOLD if sink.get(key) is not None})
-            for outlet in self._outlets:
-                if isinstance(outlet, AssetAlias) and is_new:
-                    # The event holds `written` itself, so later writes to this target show in it.
-                    self._events[outlet].add(self._asset_for(target), extra=written)
-        self._tell_assets()
-        if self._unchanged and self._ti is not None:
+            if sink.get("refresh") == "unchanged" and self._ti.try_number <= 1:
+                self._unchanged.add(sink["target"])
+            else:
+                self._add_write(sink)
+        if not (self._written or self._unchanged):
+            return
+        silent = []
+        for outlet, event in self._declared:
+            if targets := self._stands_for(event.key, self._written):
+                self._fill(event, [self._written[target] for target in targets])
+            elif self._stands_for(event.key, self._unchanged):
+                silent.append(outlet)
+        if self._unchanged:
             # Airflow emits an event for each outlet that the task has when it ends.
-            self._ti.task.outlets = [outlet for outlet in self._outlets if not self._is_unchanged(outlet)]
+            self._ti.task.outlets = [outlet for outlet in self._outlets if outlet not in silent]
 
-    def _is_unchanged(self, outlet: Any) -> bool:
-        def stands_for(targets: Iterable[str]) -> bool:
-            return any(len(self._assets()) == 1 or _names(outlet, target) for target in targets)
+    @functools.cached_property
+    def _declared(self) -> list[tuple[Any, Any]]:
+        """Each outlet that is one asset, with its event. For an `Asset.ref`, Airflow is asked which."""
+        assets = [outlet for outlet in self._outlets if isinstance(outlet, Asset | AssetRef)]
+        return supervisor.ask(lambda: [(outlet, self._events[outlet]) for outlet in assets])
 
-        return isinstance(outlet, Asset) and stands_for(self._unchanged) and not stands_for(self._written)
+    def _add_write(self, sink: dict[str, Any]) -> None:
+        target = sink["target"]
+        if target not in self._written:
+            self._written[target] = {"target": target, "rows": 0}
+            for alias in (outlet for outlet in self._outlets if isinstance(outlet, AssetAlias)):
+                # The event holds the dict itself, so later writes to this target show in it.
+                self._events[alias].add(_asset_for(target), extra=self._written[target])
+        self._written[target]["rows"] += sink["rows"]
+        self._written[target].update({key: sink[key] for key in _TOLD if sink.get(key) is not None})
 
-    def _assets(self) -> list[Asset]:
-        return [outlet for outlet in self._outlets if isinstance(outlet, Asset)]
+    def _stands_for(self, asset: Any, targets: Collection[str]) -> list[str]:
+        """Those that it names. A task's only asset stands for them all, if it names none."""
+        named = [target for target in targets if _names(asset, target)]
+        return named if named or len(self._declared) > 1 else list(targets)
 
-    def _asset_for(self, target: str) -> Asset:
-        return Asset(f"file://{target}" if target.startswith("/") else target)
-
-    def _tell_assets(self) -> None:
-        assets = self._assets()
-        for asset in assets:
-            named = [written for target, written in self._written.items() if _names(asset, target)]
-            if not named and len(assets) == 1:  # a task's only outlet stands for all that it writes
-                named = list(self._written.values())
-            if not named:
-                continue
-            extra = self._events[asset].extra
-            for key in self._extras.get(asset.name, ()):
-                extra.pop(key, None)
-            told = (
-                named[0] if len(named) == 1 else {"rows": sum(one["rows"] for one in named), "sinks": named}
-            )
-            # What the task's own code put there stays.
-            self._extras[asset.name] = {key: value for key, value in told.items() if key not in extra}
-            extra.update(self._extras[asset.name])
+    def _fill(self, event: Any, writes: list[dict[str, Any]]) -> None:
+        told = writes[0] if len(writes) == 1 else {"rows": sum(w["rows"] for w in writes), "sinks": writes}
+        for key in self._own_keys.get(event.key.name, ()):
+            event.extra.pop(key, None)
+        # What the task's own code put there stays.
+        ours = {key: value for key, value in told.items() if key not in event.extra}
+        event.extra.update(ours)
+        self._own_keys[event.key.name] = set(ours)
 
 
-def _names(asset: Asset, target: str) -> bool:
+def _asset_for(target: str) -> Asset:
+    uri = f"file://{target}" if target.startswith("/") else target
+    try:
+        return Asset(uri)
+    except ValueError:  # an Airflow on MySQL takes only ASCII
+        return Asset(quote(uri, safe=":/@="))
+
+
+def _names(asset: Any, target: str) -> bool:
     """Whether the asset is the target, a folder above it, or a URI that ends in the table's name."""
     uri, place = _canonical(asset.uri), _canonical(target)
     if target == asset.name or place == uri or place.startswith(uri + "/"):

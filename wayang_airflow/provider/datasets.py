@@ -6,6 +6,7 @@ import inspect
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from wayang_airflow.core.errors import ConfigurationError, suggest
@@ -32,11 +33,25 @@ _SUFFIX = re.compile(r"\.(\w+?)(?:\.(?:gz|gzip|zst|zstd|bz2))?$")
 def read_tables(plan: Any, tables: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(tables, Mapping):
         raise ConfigurationError(f"tables must be a dict from name to URL, not {type(tables).__name__}.")
-    return {name: _call(plan, _READERS, table, {}, f'table "{name}"') for name, table in tables.items()}
+    found = {}
+    for name, table in tables.items():
+        options = _as_options(table)
+        if options.get("format") == "iceberg" and options.get("url"):  # of a metadata file
+            dataset = _Dataset(f'table "{name}"', options.pop("format"), (None, options.pop("url")), options)
+        else:
+            dataset = _Dataset.of(f'table "{name}"', options)
+        found[name] = dataset.call(plan, _READERS)
+    return found
 
 
 def write_target(rows: Any, target: Any, options: Mapping[str, Any]) -> dict[str, Any]:
-    return _call(rows, _WRITERS, target, {name: value for name, value in options.items() if value}, "target")
+    given = {name: value for name, value in options.items() if value}
+    dataset = _Dataset.of("target", given | _as_options(target))
+    if dataset.format in _HANDLES and dataset.options.pop("overwrite", False):
+        mode = dataset.options.setdefault("mode", "overwrite")
+        if mode != "overwrite":
+            raise ConfigurationError(f'The target has both overwrite=True and mode="{mode}". Give only one.')
+    return dataset.call(rows, _WRITERS)
 
 
 def table_handles(plan: Any, tables: Any) -> list[Any]:
@@ -47,52 +62,56 @@ def table_handles(plan: Any, tables: Any) -> list[Any]:
     if is_one or not isinstance(tables, Mapping | list | tuple):
         raise ConfigurationError('tables must be a list, as in ["s3://lake/events"], even of one table.')
     named = tables.items() if isinstance(tables, Mapping) else enumerate(tables, 1)
-    return [_call(plan, _HANDLES, table, {}, f"table {name}") for name, table in named]
+    datasets = (_Dataset.of(f"table {name}", _as_options(table), "delta") for name, table in named)
+    return [dataset.call(plan, _HANDLES) for dataset in datasets]
 
 
-def _call(owner: Any, methods: Mapping[str, str], files: Any, options: dict[str, Any], place: str) -> Any:
-    options = {**options, **(files if isinstance(files, Mapping) else {"url": files})}
-    format_name = options.pop("format", None) or ("iceberg" if {"catalog", "table"} & set(options) else None)
-    if format_name == "iceberg":
-        address = _iceberg_address(options, place, methods is _READERS)
-    else:
+@dataclass(frozen=True)
+class _Dataset:
+    #: For messages, such as `table "flights"`.
+    place: str
+    format: str
+    #: Its URL, or its catalog and its name.
+    address: tuple[Any, ...]
+    options: dict[str, Any]
+
+    @classmethod
+    def of(cls, place: str, options: dict[str, Any], default_format: str | None = None) -> _Dataset:
+        """Takes the format and the address out of `options`. With no format, a URL's suffix tells it."""
+        format = options.pop("format", None)
+        if format == "iceberg" or (not format and {"catalog", "table"} & set(options)):
+            if not (options.get("catalog") and options.get("table")):
+                raise ConfigurationError(
+                    f'The {place} needs "catalog", the id of an iceberg connection, and "table", '
+                    'as in "marts.delays".'
+                )
+            return cls(place, "iceberg", (options.pop("catalog"), options.pop("table")), options)
         url = options.pop("url", None)
         first = url[0] if isinstance(url, list | tuple) and url else url
         if not isinstance(first, str | os.PathLike) or not first:
             raise ConfigurationError(
                 f'The {place} needs a URL, a dict with "url" and "format", or one with "catalog" and "table".'
             )
-        address, format_name = (
-            (url,),
-            format_name or ("delta" if methods is _HANDLES else _format_of(os.fspath(first))),
-        )
-    if format_name not in methods:
-        raise ConfigurationError(
-            f'The {place} has the format "{format_name}". {suggest(format_name, methods)}'
-        )
-    if format_name in ("delta", "iceberg") and methods is _WRITERS and options.pop("overwrite", False):
-        mode = options.setdefault("mode", "overwrite")
-        if mode != "overwrite":
-            raise ConfigurationError(f'The {place} has both overwrite=True and mode="{mode}". Give only one.')
-    method = getattr(owner, methods[format_name])
-    try:
-        inspect.signature(method).bind(*address, **options)
-    except TypeError as error:
-        raise ConfigurationError(
-            f"The options of the {place} do not fit {method.__name__}: {error}."
-        ) from None
-    return method(*address, **options)
+        return cls(place, format or default_format or _format_of(os.fspath(first)), (url,), options)
+
+    def call(self, owner: Any, methods: Mapping[str, str]) -> Any:
+        """Calls the method of `owner` that its format has in `methods`."""
+        if self.format not in methods:
+            raise ConfigurationError(
+                f'The {self.place} has the format "{self.format}". {suggest(self.format, methods)}'
+            )
+        method = getattr(owner, methods[self.format])
+        try:
+            inspect.signature(method).bind(*self.address, **self.options)
+        except TypeError as error:
+            raise ConfigurationError(
+                f"The options of the {self.place} do not fit {method.__name__}: {error}."
+            ) from None
+        return method(*self.address, **self.options)
 
 
-def _iceberg_address(options: dict[str, Any], place: str, reading: bool) -> tuple[Any, ...]:
-    """Takes the catalog and the table out of `options`. A read may name a metadata file in their place."""
-    if options.get("catalog") and options.get("table"):
-        return options.pop("catalog"), options.pop("table")
-    if reading and options.get("url"):
-        return None, options.pop("url")
-    raise ConfigurationError(
-        f'The {place} needs "catalog", the id of an iceberg connection, and "table", as in "marts.delays".'
-    )
+def _as_options(dataset: Any) -> dict[str, Any]:
+    return dict(dataset) if isinstance(dataset, Mapping) else {"url": dataset}
 
 
 def _format_of(url: str) -> str:

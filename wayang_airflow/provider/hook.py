@@ -37,7 +37,7 @@ class WayangHook(BaseHook):
         self.wayang_conn_id = wayang_conn_id
         self.spark_conn_id = spark_conn_id
         self._context: WayangContext | None = None
-        self._made_for: Any = None
+        self._task_try: Any = None
 
     def get_conn(self) -> WayangContext:
         """The hook's context. Every call within one try of a task gives the same one."""
@@ -45,9 +45,9 @@ class WayangHook(BaseHook):
 
         airflow_context = _airflow_context()
         task_try = None if airflow_context is None else TaskTry.of(airflow_context)
-        if self._context is None or self._made_for is not task_try:
+        if self._context is None or self._task_try is not task_try:
             self._context = task_try.context_for_hook(self._options()) if task_try else self._plain_context()
-            self._made_for = task_try
+            self._task_try = task_try
         return self._context
 
     def plan_builder(self, job_name: str | None = None) -> PlanBuilder:
@@ -55,7 +55,7 @@ class WayangHook(BaseHook):
         from wayang_airflow.api.plan_builder import PlanBuilder
 
         context = self.get_conn()
-        return PlanBuilder(context, job_name or (self._made_for and self._made_for.job_name))
+        return PlanBuilder(context, job_name or (self._task_try and self._task_try.job_name))
 
     def test_connection(self) -> tuple[bool, str]:
         """Run a tiny job, set up as a task's would be, on local and on Spark where that is asked for."""

@@ -150,6 +150,11 @@ class WayangOperator(BaseWayangOperator):
                 f"python_callable of task {self.task_id} must be a function that takes `plan`, "
                 f"not {type(python_callable).__name__}."
             )
+        if arguments.is_lazy(python_callable):
+            raise ConfigurationError(
+                f"The function of task {self.task_id} is async or a generator, so calling it would not run "
+                "its plans. Make it a plain function."
+            )
         self.python_callable = python_callable
         self.op_args = op_args or ()
         self.op_kwargs = op_kwargs or {}

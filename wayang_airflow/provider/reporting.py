@@ -13,6 +13,7 @@ from wayang_airflow.execution.explain.explanation import Explanation
 from wayang_airflow.execution.explain.listeners import JobListener
 from wayang_airflow.provider import supervisor
 from wayang_airflow.provider.assets import AssetEvents
+from wayang_airflow.provider.compat import is_resumed
 from wayang_airflow.provider.trimming import Job, plain, trimmed
 
 log = logging.getLogger("wayang_airflow")
@@ -36,6 +37,9 @@ class Reporter(JobListener):
         self._assets = AssetEvents(context)
         self._lock = threading.RLock()
         self._jobs: list[Job] = []
+        if is_resumed(self._ti):
+            self._jobs += supervisor.own_xcom(self._ti, XCOM_KEY) or []
+            self._assets.add([sink for job in self._jobs for sink in job["sinks"]])
         #: Each thread's unfinished jobs, by position. A `foreach` function may start one within another.
         self._unfinished: dict[int, list[int]] = {}
         self._last_push = time.monotonic()

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import datetime
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
 from wayang_airflow.core.errors import ConfigurationError
 from wayang_airflow.core.task_runs import TaskContext, TaskRun
 from wayang_airflow.provider import supervisor
+from wayang_airflow.provider.compat import timetable_field
 from wayang_airflow.provider.reporting import XCOM_KEY
 
 _TICKS_SAMPLED = 8
@@ -25,16 +26,12 @@ def task_context(
             f"The run_key of task {ti.task_id} rendered as {run_key!r}, which would not tell runs apart. "
             "Give it a value in every run, or leave it out to use the run id."
         )
-    moment = context.get("logical_date")
+    # The other types, of the trigger form, TriggerDagRunOperator and materializing an asset, were one in 3.1.
     run_type = getattr(dag_run.run_type, "value", dag_run.run_type)
-    day = context.get("ds") or dag_run.run_after.astimezone(datetime.UTC).date().isoformat()
-    if moment is None:
-        period = ti.run_id if run_type == "asset_triggered" else None
-    else:
-        is_daily = _is_at_most_daily(getattr(dag, "timetable", None), moment)
-        period = day if is_daily else moment.astimezone(datetime.UTC).isoformat()
-    is_unscheduled = not getattr(getattr(dag, "timetable", None), "can_be_scheduled", False)
-    if is_unscheduled and run_key is not None and run_type == "manual":
+    is_manual = run_type not in ("scheduled", "backfill", "asset_triggered")
+    timetable = getattr(dag, "timetable", None)
+    day, period = _day_and_period(context, run_type, timetable)
+    if is_manual and run_key is not None and not getattr(timetable, "can_be_scheduled", False):
         period = None  # the key is all that says which runs are one
     map_index = -1 if ti.map_index is None else ti.map_index
     key = None if run_key is None else str(run_key)
@@ -47,7 +44,7 @@ def task_context(
         key,
         day,
         period,
-        run_type == "manual",
+        is_manual,
         deployment_source,
     )
     task_ids = frozenset(getattr(dag, "task_ids", None) or [ti.task_id])
@@ -59,30 +56,49 @@ def task_context(
     return TaskContext(run, ti.try_number, task_ids, map_count, read_upstream, downstream)
 
 
-def _is_at_most_daily(timetable: Any, around: datetime.datetime) -> bool:
+def _day_and_period(context: Mapping[str, Any], run_type: str, timetable: Any) -> tuple[str, str | None]:
+    """As in TaskRun."""
+    dag_run = context["dag_run"]
+    if (moment := context.get("logical_date")) is not None:
+        moment = moment.astimezone(UTC)
+        return _day(moment), _day(moment) if _is_at_most_daily(timetable, moment) else moment.isoformat()
+    if run_type == "asset_triggered":
+        return _day(dag_run.run_after), context["ti"].run_id
+    # A partitioned schedule gives its runs no logical date.
+    if (partition_date := getattr(dag_run, "partition_date", None)) is not None:
+        return _day(partition_date), dag_run.partition_key
+    return _day(dag_run.run_after), None
+
+
+def _day(moment: datetime) -> str:
+    return moment.astimezone(UTC).date().isoformat()
+
+
+def _is_at_most_daily(timetable: Any, moment: datetime) -> bool:
     """Whether the schedule ticks, and never twice in a day. That is not known of a custom timetable."""
     timetable = getattr(timetable, "timetable", timetable)  # the time of an AssetOrTimeSchedule
-    delta = getattr(timetable, "delta", None) or getattr(timetable, "_delta", None)
-    if delta is not None:
-        return bool(around + delta >= around + datetime.timedelta(days=1))
-    expression = getattr(timetable, "expression", None) or getattr(timetable, "_expression", None)
-    if not isinstance(expression, str):
+    if (delta := timetable_field(timetable, "delta")) is not None:
+        return bool(moment + delta >= moment + timedelta(days=1))
+    if not isinstance(expression := timetable_field(timetable, "expression"), str):
         return False
+    import pendulum
     from croniter import croniter
 
-    ticks = croniter(expression, around.replace(tzinfo=None))
-    days = [tick.date() for tick in itertools.islice(ticks.all_next(datetime.datetime), _TICKS_SAMPLED)]
-    return len(set(days)) == len(days)
+    start = moment.replace(tzinfo=None) - timedelta(days=2)
+    ticks = list(itertools.islice(croniter(expression, start).all_next(datetime), _TICKS_SAMPLED))
+    if len({tick.date() for tick in ticks}) < len(ticks):
+        return False
+    # `ds` goes by UTC, so where the clocks go forward at about midnight UTC, two days' ticks share one.
+    zone = timetable_field(timetable, "timezone") or UTC
+    return [_day(pendulum.instance(tick, zone)) for tick in ticks].count(_day(moment)) <= 1
 
 
 def _map_count(ti: Any) -> int | None:
     """Airflow marks the instances that a task no longer has as removed, before any of the others runs."""
 
     def count(**states: list[str]) -> int:
-        ask = ti.get_ti_count
-        return supervisor.ask(
-            lambda: ask(dag_id=ti.dag_id, task_ids=[ti.task_id], run_ids=[ti.run_id], **states)
-        )
+        instances = {"dag_id": ti.dag_id, "task_ids": [ti.task_id], "run_ids": [ti.run_id]}
+        return supervisor.ask(partial(ti.get_ti_count, **instances, **states))
 
     present = count() - count(states=["removed"])
     return present if present > ti.map_index else None
@@ -92,5 +108,6 @@ def _read_by(ti: Any, task_ids: Iterable[str]) -> Iterator[str]:
     """What these tasks read and did not write, by their explanations. A mapped one gives no watermark."""
     for task_id in task_ids:
         jobs = supervisor.ask(partial(ti.xcom_pull, task_ids=task_id, key=XCOM_KEY, map_indexes=-1)) or ()
-        ends = [{end["target"] for job in jobs for end in job.get(kind, ())} for kind in ("sources", "sinks")]
-        yield from (target.rstrip("/") for target in ends[0] - ends[1])
+        read = {source["target"] for job in jobs for source in job["sources"]}
+        written = {sink["target"] for job in jobs for sink in job["sinks"]}
+        yield from (target.rstrip("/") for target in read - written)

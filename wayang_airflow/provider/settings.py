@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from wayang_airflow.api.context import Local
 from wayang_airflow.core.configuration import Configuration
 from wayang_airflow.core.connections import Connections
 from wayang_airflow.core.errors import ConfigurationError, suggest
@@ -44,6 +45,8 @@ class PlatformLimits:
         self.by: str | None = None
         self.names: tuple[str, ...] = ()
         self.at_most: tuple[str, ...] = DEFAULT_PLATFORMS
+        #: The one that has only the worker's own memory and cores.
+        self.worker = Local.platform
 
     def note(self, configuration: Configuration, who: str) -> None:
         if (names := job.PLATFORMS.read(configuration)) != self.names:
@@ -80,9 +83,12 @@ def configuration_for(
         _apply_rerun_choice(configuration, context, warn)
         if job.RUN_KEY.read(configuration) is None or options.run_key is not None:
             deployment = job.DEPLOYMENT.read(configuration)
-            source = "setting"
-            if deployment == connected and (connected != configured or not is_connected):
-                source = "connection" if is_connected else "default"
+            if deployment == connected != configured:
+                source = "connection"
+            elif deployment == configured and not is_connected:
+                source = "default"
+            else:
+                source = "setting"
             task = task_context(context, deployment, source, options.run_key)
             configuration.set_property(job.RUN_KEY.key, task.run.run_key)
             if tasks is not None:
@@ -209,10 +215,8 @@ def _apply_rerun_choice(
             f'The Variable "{variable}" settles every rerun of this task as "{choice}". Delete it when done.'
         )
     elif run_id.strip() != ti.run_id:
-        choice, who = (
-            (context["dag_run"].conf or {}).get("wayang_on_rerun", ""),
-            "wayang_on_rerun of the run's conf",
-        )
+        choice = (context["dag_run"].conf or {}).get("wayang_on_rerun", "")
+        who = "wayang_on_rerun of the run's conf"
     with _reading(who):
         # The trigger form always sends a value, so its "auto" must not undo the author's choice.
         if (choice := job.ON_RERUN.read(Configuration({job.ON_RERUN.key: choice}))) != "auto":

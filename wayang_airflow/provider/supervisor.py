@@ -67,6 +67,10 @@ def variable(key: str) -> str | None:
     return ask(lambda: Variable.get(key, default=None))
 
 
+def own_xcom(ti: Any, key: str) -> Any:
+    return ask(lambda: ti.xcom_pull(task_ids=ti.task_id, key=key, map_indexes=ti.map_index))
+
+
 def _mask(secret: str) -> None:
     ask(lambda: mask_secret(secret))
 

@@ -18,7 +18,7 @@ from wayang_airflow.core.errors import CancelledError, NotFoundError
 from wayang_airflow.core.properties import job
 from wayang_airflow.execution.run import session as sessions
 from wayang_airflow.provider import supervisor
-from wayang_airflow.provider.compat import AirflowSkipException
+from wayang_airflow.provider.compat import AirflowSkipException, TaskDeferred
 from wayang_airflow.provider.reporting import Reporter
 from wayang_airflow.provider.settings import PlatformLimits, TaskOptions, configuration_for
 from wayang_airflow.provider.tries import Tries
@@ -95,6 +95,9 @@ class TaskTry:
                 if not self.explain_only:
                     for session in self._sessions:
                         session.unrun_checks.require_none()
+        except TaskDeferred:
+            self._end("running", None)
+            raise
         except BaseException as error:
             unwritten = self._misses_what_was_only_explained(error)
             self._end("skipped" if unwritten or isinstance(error, AirflowSkipException) else "failed", error)

@@ -12,6 +12,7 @@ from wayang_airflow.core.environment import Attempt
 from wayang_airflow.core.function_privacy import hidden_text
 from wayang_airflow.core.origin import short_place
 from wayang_airflow.provider import supervisor
+from wayang_airflow.provider.compat import is_resumed
 
 KEY = "wayang_tries"
 
@@ -28,22 +29,32 @@ class Tries:
         self._ti = context["ti"]
         self._dag_file = context["dag"].fileloc
         self._store: Any = context.get("task_state_store")
-        stored = supervisor.ask(lambda: self._store.get(KEY)) if self._store else None
-        known = stored["tries"] if isinstance(stored, dict) and stored.get("version") == _VERSION else []
+        known = self._stored()
         self._earlier = [
             {**one, "error": one["error"] and one["error"][:_EARLIER_ERROR_LENGTH]}
             for one in known
             if one["try"] < self._ti.try_number
         ]
-        self.attempt = self._attempt()
+        started_ns = self._started_ns(known)
+        name = hashlib.sha256(f"{self._ti.id}/{self._ti.try_number}/{started_ns}".encode()).hexdigest()[:12]
+        self.attempt = Attempt(name, started_ns)
 
-    def _attempt(self) -> Attempt:
-        """Dated by the try's start, so a stale try that writes late is still the older one."""
-        ti = self._ti
-        started_ns = int(ti.start_date.timestamp() * 1e6) * 1000
-        name = hashlib.sha256(f"{ti.id}/{ti.try_number}/{started_ns}".encode()).hexdigest()[:12]
+    def _stored(self) -> list[dict[str, Any]]:
+        stored = None
+        if self._store:
+            stored = supervisor.ask(lambda: self._store.get(KEY))
+        elif is_resumed(self._ti):
+            stored = supervisor.own_xcom(self._ti, KEY)
+        return stored["tries"] if isinstance(stored, dict) and stored.get("version") == _VERSION else []
+
+    def _started_ns(self, known: list[dict[str, Any]]) -> int:
+        """An attempt is dated by its try's start, so a stale try that writes late is still the older one."""
+        # Airflow 3.1 starts the clock again after a deferral, and a new attempt would replace the try's rows.
+        if is_resumed(self._ti) and known and known[-1]["try"] == self._ti.try_number:
+            return known[-1]["started_ns"]
+        started_ns = int(self._ti.start_date.timestamp() * 1e6) * 1000
         # An earlier try may have run on a worker whose clock is ahead.
-        return Attempt(name, max([started_ns, *(one["started_ns"] + 1 for one in self._earlier)]))
+        return max([started_ns, *(one["started_ns"] + 1 for one in self._earlier)])
 
     def record(
         self,

@@ -141,11 +141,13 @@ with DAG("narrowed"):
 
 
 with DAG("producer"):
+    named = [Asset("iceberg://warehouse/cases/orders"), Asset("unrelated"), Asset.ref(name="cases.referred")]
 
-    @task.wayang(outlets=[Asset("iceberg://warehouse/cases/orders"), Asset("unrelated"), AssetAlias("all")])
+    @task.wayang(outlets=[*named, AssetAlias("all")], inlets=[Asset("cases.referred")])
     def produce(plan, lake):
         orders = plan.load_collection([{"id": 1}, {"id": 2}])
         orders.write_parquet(f"{lake}/orders/", overwrite=True)
+        orders.limit(1).write_iceberg_table("warehouse", "cases.referred")
         return orders.write_iceberg_table("warehouse", "cases.orders")
 
     produce(LAKE)

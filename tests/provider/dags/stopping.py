@@ -4,6 +4,7 @@ import os
 import time
 from datetime import timedelta
 from pathlib import Path
+from unittest import mock
 
 from airflow.sdk import DAG, task
 from helpers import shout
@@ -17,8 +18,15 @@ def note_process(folder):
     Path(folder, str(os.getpid())).touch()
 
 
-def endless_query(plan, folder):
+def begin(folder):
+    """A stopped job gives its engine only seconds to end. Here it waits, however busy the machine is."""
+    mock.patch("wayang_airflow.execution.run.supervision._PATIENCE_SECONDS", 600).start()
+    mock.patch("wayang_airflow.platforms.spark.jvm._EXIT_SECONDS", 600).start()
     note_process(f"{folder}/task")
+
+
+def endless_query(plan, folder):
+    begin(folder)
     left = plan.load_collection([{"a": number} for number in range(3000)])
     query = "SELECT sum((x.a * y.a + z.a * w.a) % 7) AS total FROM t x, t y, t z, t w"
     return plan.sql(query, t=left).filter(col("total") > 0).write_parquet(f"{folder}/out.parquet")
@@ -30,7 +38,7 @@ def endless_function(plan, folder):
         time.sleep(0.05)
         return {"number": number}
 
-    note_process(f"{folder}/task")
+    begin(folder)
     return plan.load_collection(range(400_000)).map(dawdle).write_parquet(f"{folder}/out.parquet")
 
 
@@ -63,7 +71,7 @@ with DAG("stopping"):
 
     @task(priority_weight=2)
     def database(folder):
-        note_process(f"{folder}/task")
+        begin(folder)
         rows = (
             WayangHook()
             .plan_builder()

@@ -5,7 +5,8 @@ const RECENT_RUNS = 9;
 // A log may be complete only some time after its task has ended.
 const LOG_READS = 3;
 
-const query = new URLSearchParams(location.search);
+// Airflow 3.1 does not escape the "+00:00" of a run's id, which would be read as a space.
+const query = new URLSearchParams(location.search.replaceAll("+", "%2B"));
 const [dagId, runId, taskId] = ["dag", "run", "task"].map((name) => query.get(name) ?? "");
 // Airflow leaves the placeholder as it is for a task that is not mapped.
 const mapIndex = /^\d+$/.test(query.get("map")) ? Number(query.get("map")) : -1;

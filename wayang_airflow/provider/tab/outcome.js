@@ -59,7 +59,9 @@ function advice(now, job) {
 // One that the task's author allows, and that could run the whole job.
 function anotherPlatform(now, job) {
   const isRuledOut = (name) => job.alternatives?.some((one) => String(one.platforms) === name && one.estimated_ms == null);
-  const candidates = now.error_class === "PlatformError" ? ["spark", "local"] : ["spark"];
-  return job?.platforms?.length > 0 &&
-    candidates.find((name) => now.limits?.at_most.includes(name) && String(job.platforms) !== name && !isRuledOut(name));
+  const { at_most: allowed = [], worker } = now.limits ?? {};
+  // The worker has no more memory or speed to offer, but it does not share another platform's faults.
+  const candidates = allowed.filter((name) => name !== worker);
+  if (now.error_class === "PlatformError" && allowed.includes(worker)) candidates.push(worker);
+  return job?.platforms?.length > 0 && candidates.find((name) => String(job.platforms) !== name && !isRuledOut(name));
 }
