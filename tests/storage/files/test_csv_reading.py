@@ -288,6 +288,13 @@ def test_bad_lines_are_those_of_all_jobs_of_the_last_attempt(make_plan, put, tmp
     assert other.read_text() == "keep"
 
 
+def test_a_line_that_two_jobs_find_bad_is_set_aside_once(local, put, tmp_path):
+    path, aside = put("a.csv", "id,n\n1,1\nshort\nx,2\n"), tmp_path / "bad.txt"
+    for types in ({}, {"id": int}):
+        local.read_csv(path, column_types=types, bad_lines=aside).collect()
+    assert aside.read_text() == "short\nx,2\n"
+
+
 def test_bad_lines_never_replace_the_input(local, put, tmp_path):
     first = put("d/a.csv", "a,b\nx\n")
     for source, wrong in [(first, first), (tmp_path / "d", tmp_path / "d/bad.txt")]:

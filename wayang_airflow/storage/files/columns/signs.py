@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from wayang_airflow.storage.files.columns.arrays import codes_and_offsets
+from wayang_airflow.types.numpy_arrays import as_filter
 
 
 class Signs:
@@ -38,7 +39,7 @@ class Signs:
             last, is_filled = self._data.take(self._ends - 1), self._ends > self._starts
             for sign in at_end:
                 found |= (last == ord(sign)) & is_filled
-        return _mask(found)
+        return as_filter(found)
 
     def rows_unlike_prose(self, words: tuple[str, ...]) -> pa.BooleanArray:
         """All but those that start with an ASCII letter, and not with the first two of one of `words`."""
@@ -46,7 +47,7 @@ class Signs:
         if len(self._data):
             first, second = (self._data.take(self._starts + at, mode="clip") for at in (0, 1))
             found |= _odd_starts(words).take(first.astype(np.uint16) << 8 | second)
-        return _mask(found)
+        return as_filter(found)
 
 
 @functools.cache
@@ -57,8 +58,3 @@ def _odd_starts(words: tuple[str, ...]) -> np.ndarray:
     for word in words:
         odd[np.ix_(*(list((letter + letter.upper()).encode()) for letter in word[:2]))] = True
     return odd.ravel()
-
-
-def _mask(found: np.ndarray) -> pa.BooleanArray:
-    bits = pa.py_buffer(np.packbits(found, bitorder="little"))
-    return pa.Array.from_buffers(pa.bool_(), len(found), [None, bits])

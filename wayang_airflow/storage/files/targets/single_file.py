@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -22,6 +22,7 @@ from wayang_airflow.storage.files.formats.encoded import escaped_by, report_esca
 from wayang_airflow.storage.files.writing.pipeline import write_files
 from wayang_airflow.storage.files.writing.resources import WriteResources
 from wayang_airflow.storage.stores import File, Location
+from wayang_airflow.storage.stores.base import KeptOpen
 from wayang_airflow.storage.stores.urls import hidden_beside, name_of
 from wayang_airflow.storage.write import conflicts
 from wayang_airflow.storage.write.digests import Digest, Tally
@@ -49,7 +50,7 @@ class FileWriter(Writer):
     def write(self, batches: Iterable[pa.RecordBatch]) -> tuple[int, int, int]:
         """Reports the rows, the escaped formulas and the file's checksum."""
         with self.staged.store.open_output(self.staged.key) as stream:
-            summed = _Summed(stream)
+            summed = _Summed(stream, self.name)
             with (
                 compressing(summed, self.name, self.resources.threads) as packed,  # type: ignore[arg-type]
                 self.format.output_of(packed, self.layout) as output,
@@ -222,14 +223,9 @@ class FileTarget(Target):
         self._store.remove_empty_folders([self._staged], within=self._existing_folder)
 
 
-class _Summed:
-    closed = False
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream = stream
-        self.tell, self.flush, self.close = stream.tell, stream.flush, stream.close
-        self.checksum = 0
+class _Summed(KeptOpen):
+    checksum = 0
 
     def write(self, data: bytes) -> int:
         self.checksum = zlib.crc32(data, self.checksum)
-        return self._stream.write(data)
+        return super().write(data)

@@ -48,9 +48,12 @@ class SetAside(ABC):
     def add(self, lines: Sequence[BadLine]) -> None:
         for url, some in itertools.groupby(lines, lambda line: line.url):
             texts = {hash((url, line.line, line.text)): line.text.rstrip(b"\r\n") + b"\n" for line in some}
-            if new := [text for identity, text in texts.items() if identity not in self._seen]:
+            if new := [text for identity, text in texts.items() if not self._has(identity)]:
                 self._seen.update(texts)
                 self._by_input.setdefault(url, []).append(self._spool.add(b"".join(new)))
+
+    def _has(self, identity: int) -> bool:
+        return identity in self._seen
 
     def _inputs(self) -> Iterator[tuple[str, Iterator[bytes]]]:
         """For each input, a digest of its URL and its lines, and those lines."""
@@ -82,6 +85,11 @@ class OneFile(SetAside):
         super().__init__(location, env)
         self.only_grows = False
         self._index = Location(location.store, hidden_beside(location.key) + _INDEX)
+        self._jobs = _written.setdefault(env.attempt, {}).setdefault(location.url, [])
+
+    def _has(self, identity: int) -> bool:
+        is_earlier = not self.only_grows and any(identity in job._seen for job in self._jobs)
+        return is_earlier or super()._has(identity)
 
     def _publish(self, env: JobEnvironment) -> None:
         store = self.location.store
@@ -89,10 +97,8 @@ class OneFile(SetAside):
             _update(self.location, partial(self._appended, env), env)
             return
         store.delete([self._index.key])
-        jobs = _written.setdefault(env.attempt, {}).setdefault(self.location.url, [])
-        jobs.append(self)
-        inputs = {digest: chunks for job in jobs for digest, chunks in job._inputs()}
-        _put(self.location, itertools.chain.from_iterable(inputs.values()))
+        self._jobs.append(self)
+        _put(self.location, (chunk for job in self._jobs for _, chunks in job._inputs() for chunk in chunks))
 
     def _appended(self, env: JobEnvironment, old: File | None) -> bytes | None:
         """The index is written first, so an entry counts only if the file has the lines in that place."""

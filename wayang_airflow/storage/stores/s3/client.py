@@ -127,12 +127,12 @@ def _in_role(base: Any, settings: Mapping[str, Any]) -> Any:
             "expiry_time": keys["Expiration"].isoformat(),
         }
 
-    class Role(credentials.CredentialProvider):
+    class AssumedRole(credentials.CredentialProvider):
         METHOD = "assume-role"
 
         def load(self) -> Any:
             return credentials.DeferredRefreshableCredentials(assume, self.METHOD)
 
     assumed = Session()
-    assumed.register_component("credential_provider", credentials.CredentialResolver([Role()]))
+    assumed.register_component("credential_provider", credentials.CredentialResolver([AssumedRole()]))
     return assumed
