@@ -12,11 +12,11 @@ import pyarrow as pa
 from wayang_airflow.storage.databases.names import quote
 from wayang_airflow.storage.databases.staged import StagedRows
 from wayang_airflow.storage.spool import Spool, spooled
-from wayang_airflow.storage.write.holdings import selected
 from wayang_airflow.storage.write.keyed.events import ORIGIN, VALID_TO, Merge
 from wayang_airflow.storage.write.keyed.hidden import HiddenEvents, Packer
 from wayang_airflow.storage.write.keyed.rules import verdicts
-from wayang_airflow.storage.write.target import Counts, Piece
+from wayang_airflow.storage.write.pieces import Piece, selected
+from wayang_airflow.storage.write.target import Counts
 
 # A key's number. Only the database knows which keys it takes for equal.
 _KEY = pa.field("wayang key", pa.int64())

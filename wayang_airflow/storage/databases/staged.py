@@ -34,13 +34,7 @@ class StagedRows:
     def delete_matches(self, names: Sequence[str]) -> int:
         """The table's rows that are equal to a staged one in these columns. NULL equals NULL."""
         self._index(names)
-        matches = [
-            self._same(
-                name,
-                bool(self.db.rows(f"SELECT 1 FROM {self.sql} WHERE {self._staged(name)} IS NULL LIMIT 1")),
-            )
-            for name in names
-        ]
+        matches = [self._same(name, self._has_nulls(name)) for name in names]
         return self.db.execute(
             f"DELETE FROM {self.table.sql} AS t "
             f"WHERE EXISTS (SELECT 1 FROM {self.sql} AS s WHERE {' AND '.join(matches)})"
@@ -69,7 +63,8 @@ class StagedRows:
     def read(self, names: Sequence[str], distinct: bool = False) -> Iterator[pa.RecordBatch]:
         """Those of the columns that it has, as the table will give them."""
         names = [name for name in names if name in self.names] or self.names[:1]
-        return self._read(names, f"SELECT {'DISTINCT ' * distinct}{self.named(names)} FROM {self.sql} AS s")
+        select = "SELECT DISTINCT" if distinct else "SELECT"
+        return self._read(names, f"{select} {self.named(names)} FROM {self.sql} AS s")
 
     def named(self, names: Sequence[str]) -> str:
         return ", ".join(f"{self.value(name)} AS {quote(name)}" for name in names)
@@ -88,6 +83,9 @@ class StagedRows:
         if self.db.rows(f"SELECT 1 {repeated}"):
             [key] = self._read(keys, f"SELECT {self.named(keys)} {repeated}")
             raise checks.ambiguous_key(key, self.table.name)
+
+    def _has_nulls(self, name: str) -> bool:
+        return bool(self.db.rows(f"SELECT 1 FROM {self.sql} WHERE {self._staged(name)} IS NULL LIMIT 1"))
 
     def _index(self, names: Sequence[str]) -> None:
         self.db.index(self.sql, [self._staged(name) for name in names])

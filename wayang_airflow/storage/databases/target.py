@@ -28,15 +28,8 @@ from wayang_airflow.storage.write.identity import RunIdentity
 from wayang_airflow.storage.write.keyed.events import ORIGIN, Merge
 from wayang_airflow.storage.write.keyed.hidden import HiddenEvents
 from wayang_airflow.storage.write.modes import WriteMode
-from wayang_airflow.storage.write.target import (
-    Counts,
-    Difference,
-    FormerAppend,
-    Piece,
-    Removals,
-    Target,
-    partition_name,
-)
+from wayang_airflow.storage.write.pieces import Piece, Removals, partition_name
+from wayang_airflow.storage.write.target import Counts, Difference, FormerAppend, Target
 from wayang_airflow.types.elements import records_of
 from wayang_airflow.types.numpy_arrays import as_filter
 from wayang_airflow.types.widening import common_type
@@ -128,15 +121,7 @@ class DatabaseTarget(Target, Writer):
         db.lock(self.name)
         table, names = db.find(self.name), self._schema.names if self._staged else ()
         if table is None and self._is_new:
-            if mode.name == "delete":
-                self._env.warn(f"{self.name} was not created: there is no such table to delete from.")
-                return False
-            if self._is_shapeless and self._staged is None:
-                self._env.warn(
-                    f"{self.name} was not created: there are no rows, and their columns are unknown."
-                )
-                return False
-            if self._staged is None and skips_creating(self.name, self._env):
+            if not self._creates_table():
                 return False
             db.create(self._table)
         elif table is None or any(table.columns.get(name) != self._table.columns[name] for name in names):
@@ -151,6 +136,16 @@ class DatabaseTarget(Target, Writer):
         if mode.name != "append":
             db.guard(self._table, deletes=not mode.is_keyed)
         return True
+
+    def _creates_table(self) -> bool:
+        if self._mode.name == "delete":
+            reason = "there is no such table to delete from"
+        elif self._staged is None and self._is_shapeless:
+            reason = "there are no rows, and their columns are unknown"
+        else:
+            return self._staged is not None or not skips_creating(self.name, self._env)
+        self._env.warn(f"{self.name} was not created: {reason}.")
+        return False
 
     def is_empty(self) -> bool:
         return not self._db.rows(f"SELECT 1 FROM {self._table.sql} LIMIT 1")
@@ -171,15 +166,15 @@ class DatabaseTarget(Target, Writer):
 
     def staged_partitions(self) -> set[str]:
         batches = self._staged.read(self._mode.partition_by, distinct=True) if self._staged else ()
-        return {piece.partition or "" for batch in batches for piece in self._pieces(batch)}
+        return {piece.partition or "" for piece in self._pieces(batches)}
 
     def mixed_pieces(
         self, columns: Sequence[str], partitions: Collection[str] | None, to_remove: bool
     ) -> Iterator[Piece]:
         if to_remove:
             self._db.guard(self._table, deletes=False)
-        for batch in self._db.read(self._table, self._with_partitions(columns), with_ids=to_remove):
-            yield from (p for p in self._pieces(batch) if partitions is None or p.partition in partitions)
+        batches = self._db.read(self._table, self._with_partitions(columns), with_ids=to_remove)
+        yield from (p for p in self._pieces(batches) if partitions is None or p.partition in partitions)
 
     def pieces(self, conditions: Sequence[Expr]) -> list[Piece]:
         return [Piece(self._table.sql, partial(self._db.read, self._table))]
@@ -197,11 +192,8 @@ class DatabaseTarget(Target, Writer):
         ):
             return None
         names = [name for name in rows.columns if name in self._table.columns]
-        now = self._db.read(self._table, names, selection=selection)
-        sides = [
-            (p for batch in side for p in self._pieces(batch)) for side in (rows.batches(selection), now)
-        ]
-        return Difference(sides[0], sides[1], names)
+        then, now = rows.batches(selection), self._db.read(self._table, names, selection=selection)
+        return Difference(self._pieces(then), self._pieces(now), names)
 
     def prepare(self, adds: bool, removals: Removals) -> None:
         db, mode, staged = self._db, self._mode, self._staged
@@ -255,15 +247,16 @@ class DatabaseTarget(Target, Writer):
     def _partition_by(self) -> tuple[str, ...]:
         return self._mode.partition_by if self._mode.name == "overwrite_partitions" else ()
 
-    def _pieces(self, batch: pa.RecordBatch) -> Iterator[Piece]:
-        """One for each partition, where the mode has those."""
-        if not self._partition_by or not {*self._partition_by} <= {*batch.schema.names}:
-            yield _BatchHandle(batch).piece(None)
-            return
-        keys = batch.select(self._partition_by)
-        for first, rows in group_rows(pa.Table.from_batches([batch]), keys.columns):
-            name = partition_name(hashing.row_hashes(keys.slice(first, 1)).tolist())
-            yield from (_BatchHandle(part).piece(name) for part in rows.to_batches())
+    def _pieces(self, batches: Iterable[pa.RecordBatch]) -> Iterator[Piece]:
+        """One for each batch, or where the mode has partitions, for each of those within it."""
+        for batch in batches:
+            if not self._partition_by or not {*self._partition_by} <= {*batch.schema.names}:
+                yield _BatchHandle(batch).piece(None)
+                continue
+            keys = batch.select(self._partition_by)
+            for first, rows in group_rows(pa.Table.from_batches([batch]), keys.columns):
+                name = partition_name(hashing.row_hashes(keys.slice(first, 1)).tolist())
+                yield from (_BatchHandle(part).piece(name) for part in rows.to_batches())
 
     def _where_names(self, where: Expr) -> list[str]:
         names = sorted(columns_of(where)) or list(self._table.columns)[:1]

@@ -96,7 +96,7 @@ class TableIntake(Intake):
     def _hashes(self, files: Sequence[TableFile]) -> dict[TableFile, np.ndarray]:
         fields = self._version.fields
         return {
-            file: np.concatenate([np.empty(0, np.uint64), *map(hashing.row_hashes, read_rows(file, fields))])
+            file: hashing.joined(map(hashing.row_hashes, read_rows(file, fields)))
             for file in fetch_ahead(files, lambda file: file.file, self._cancellation)
         }
 
@@ -151,7 +151,7 @@ def bookmark_of(progress: Progress) -> Bookmark | None:
 
 
 def _without(ours: dict[TableFile, np.ndarray], theirs: dict[TableFile, np.ndarray]) -> Selection:
-    search = Search(np.concatenate([np.empty(0, np.uint64), *theirs.values()]))
+    search = Search(hashing.joined(theirs.values()))
     left = {file: ~search.take(hashes) for file, hashes in ours.items()}
     return {file: None if rows.all() else rows for file, rows in left.items() if rows.any()}
 

@@ -31,17 +31,9 @@ from wayang_airflow.storage.tables.steps import Steps
 from wayang_airflow.storage.tables.transaction import TableTransaction
 from wayang_airflow.storage.write.identity import RunIdentity
 from wayang_airflow.storage.write.modes import WriteMode
+from wayang_airflow.storage.write.pieces import Piece, Removals, partition_name
 from wayang_airflow.storage.write.state import FileState
-from wayang_airflow.storage.write.target import (
-    SEAL,
-    Counts,
-    Difference,
-    FormerAppend,
-    Piece,
-    Removals,
-    Target,
-    partition_name,
-)
+from wayang_airflow.storage.write.target import SEAL, Counts, Difference, FormerAppend, Target
 from wayang_airflow.types.elements import records_of
 from wayang_airflow.types.numpy_arrays import as_filter
 

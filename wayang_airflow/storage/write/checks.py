@@ -12,8 +12,8 @@ from wayang_airflow.core import privacy
 from wayang_airflow.core.errors import DataError
 from wayang_airflow.expressions.nodes import Col, Expr, columns_of, walk
 from wayang_airflow.storage.write import hashing
-from wayang_airflow.storage.write.holdings import hashes_in, selected
-from wayang_airflow.storage.write.target import Target, batches_in
+from wayang_airflow.storage.write.pieces import batches_in, hashes_in, selected
+from wayang_airflow.storage.write.target import Target
 from wayang_airflow.types.fitting import fit
 from wayang_airflow.types.numpy_arrays import flags
 
@@ -54,11 +54,15 @@ def check_filled(columns: pa.RecordBatch, role: str, fault: str, target: str) ->
 
 def check_unique(target: Target, keys: Sequence[str]) -> None:
     hashes = np.sort(hashes_in(target.staged_pieces(), keys))
-    suspects, seen = hashes[1:][hashes[1:] == hashes[:-1]], set()
-    for batch in batches_in(target.staged_pieces() if len(suspects) else (), keys):
-        # Two keys may share a hash, so their values decide.
+    suspects = hashes[1:][hashes[1:] == hashes[:-1]]
+    if not len(suspects):
+        return
+    # Two keys may share a hash, so their values decide. As text, NaN equals NaN; zeros lose their sign.
+    seen = set()
+    for batch in batches_in(target.staged_pieces(), keys):
         for row in np.flatnonzero(np.isin(hashing.row_hashes(batch), suspects)):
-            if (key := str([values[row] for values in batch.columns]).replace("-0.0>", "0.0>")) in seen:
+            key = repr([values[row] for values in batch.columns]).replace("-0.0>", "0.0>")
+            if key in seen:
                 raise repeated_key(batch.slice(row), target.name)
             seen.add(key)
 

@@ -12,9 +12,10 @@ from wayang_airflow.core.errors import StorageError
 from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.storage.stores import MissingFile
 from wayang_airflow.storage.write import checks, hashing, reads
-from wayang_airflow.storage.write.holdings import hashes_in, selected
+from wayang_airflow.storage.write.digests import Digest
 from wayang_airflow.storage.write.modes import WriteMode
-from wayang_airflow.storage.write.target import Piece, Target
+from wayang_airflow.storage.write.pieces import Piece, hashes_in, selected
+from wayang_airflow.storage.write.target import Target
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
@@ -46,26 +47,27 @@ def check_unchanged(
     partitions = target.staged_partitions() if mode.name == "overwrite_partitions" else None
     selector = _selector(target, columns if appends else mode.keys, where, changes.columns, env)
 
-    def summed(pieces: Iterable[Piece]) -> tuple[int, int]:
-        rows = total = 0
+    def summed(pieces: Iterable[Piece]) -> Digest:
+        digest = Digest()
         for piece in pieces:
             env.cancellation.check()
             if partitions is None or piece.partition is None or piece.partition in partitions:
                 for batch in piece.read(compared):
                     hashes = hashing.row_hashes(selected(batch, compared))
                     hashes = hashes if selector is None else hashes[selector(batch)]
-                    rows, total = rows + len(hashes), (total + int(hashes.sum())) % 2**64
-        return rows, total
+                    digest += Digest(rows=len(hashes), exact=int(hashes.sum()))
+        return digest
 
     now = summed(changes.now)
-    if appends and not now[0]:
+    if appends and not now.rows:
         return
     try:
         then = summed(changes.then)
     except MissingFile:
         raise conflict(target.name) from None
     # An append that left out what the target had would now add rows that another writer has added.
-    if now[0] > then[0] if appends else now != then:
+    is_conflict = now.rows > then.rows if appends else now != then
+    if is_conflict:
         raise conflict(target.name)
 
 

@@ -154,7 +154,7 @@ class TargetWrite(PendingWrite):
     def _accept(self, missing: MissingState) -> None:
         """Without its ledger, a run's rows are known only while they lie in its own files."""
         target, env = self._target, self._env
-        if self._mode.rerun_choice(env.configuration) == "auto" and any(target.mixed_pieces([], None, False)):
+        if self._mode.rerun_choice(env.configuration) == "auto" and target.has_mixed_pieces():
             raise refusals.unsettled(
                 env,
                 f"{missing} So it is not known whether this run has written {target.name} before.",

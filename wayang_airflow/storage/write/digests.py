@@ -77,7 +77,7 @@ class Tally:
     @property
     def hashes(self) -> np.ndarray | None:
         is_whole = self.digest.rows <= self.most_hashes
-        return np.concatenate([np.empty(0, np.uint64), *self._hashes]) if is_whole else None
+        return hashing.joined(self._hashes) if is_whole else None
 
     def add(self, batch: pa.RecordBatch) -> None:
         if not self.is_always_exact and self.digest.rows + batch.num_rows > self.most_hashes:

@@ -10,19 +10,19 @@ import numpy as np
 
 from wayang_airflow.storage.write import reads, refusals
 from wayang_airflow.storage.write.digests import Tally
-from wayang_airflow.storage.write.holdings import Holdings, Search, hashes_in
+from wayang_airflow.storage.write.holdings import Holdings, Search
 from wayang_airflow.storage.write.kinship import Kinship
 from wayang_airflow.storage.write.ledger import Entry, Ledger
 from wayang_airflow.storage.write.modes import WriteMode
-from wayang_airflow.storage.write.refusals import Unsettled, counted
-from wayang_airflow.storage.write.target import Removals, Target, tally_of
+from wayang_airflow.storage.write.pieces import Removals, hashes_in, tally_of
+from wayang_airflow.storage.write.refusals import Unsettled
+from wayang_airflow.storage.write.target import Target
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
 
 
 ADDING = ("append", "error")
-_CANNOT = "cannot find those rows either"
 
 
 @dataclass
@@ -147,20 +147,27 @@ class EarlierWrites:
 
     def is_same(self, entry: Entry) -> bool:
         ours, theirs = self.new.digest, entry.digest
-        return bool(ours and theirs and {*entry.columns} == {*self.new.columns} and theirs.is_same(ours))
+        return bool(ours and theirs and self._has_same_columns(entry) and theirs.is_same(ours))
 
     def is_near(self, entry: Entry) -> bool:
         ours, theirs = self.new.digest, entry.digest
-        return bool(ours and theirs and {*entry.columns} == {*self.new.columns} and theirs.is_near(ours))
+        return bool(ours and theirs and self._has_same_columns(entry) and theirs.is_near(ours))
 
-    def has_brought_all(self, entry: Entry) -> bool:
-        """Whether every new row is among those of that write, and the target still holds those."""
-        earlier = self.holdings.hashes_of(entry)
-        return self.adds_nothing_to(entry, earlier) and self.holdings.of([entry], to_remove=False)[0].is_whole
+    def _has_same_columns(self, entry: Entry) -> bool:
+        return set(entry.columns) == set(self.new.columns)
+
+    def holds_new_rows(self, entry: Entry) -> bool:
+        """Whether that write brought the new rows, and the target still shows it.
+
+        If it brought just these, one that is left proves it, as somebody may have erased the others.
+        """
+        if self.is_same(entry) or self.is_near(entry):
+            return self.holdings.has_any(entry)
+        return self.adds_nothing_to(entry, self.holdings.hashes_of(entry)) and self.holdings.has_all(entry)
 
     def adds_nothing_to(self, entry: Entry, hashes: np.ndarray | None) -> bool:
         """Whether every new row is among these rows of that write."""
-        if hashes is None or {*entry.columns} != {*self.new.columns}:
+        if hashes is None or not self._has_same_columns(entry):
             return False
         search = Search(self._new_hashes())
         search.take(hashes)
@@ -179,14 +186,14 @@ class EarlierWrites:
         if earlier is None:
             return None
         search = Search(earlier)
-        is_alike = {*entry.columns} == {*self.new.columns}
+        is_alike = self._has_same_columns(entry)
         search.take(self._new_hashes() if is_alike else hashes_in(self.target.staged_pieces(), entry.columns))
         return search
 
     def unknown(self, entry: Entry) -> Unsettled:
         why = "which can no longer be told from other rows. These rows differ."
         advice = 'To replace them, delete them and choose "keep", or use mode="overwrite" with `where`.'
-        return self.refusal([entry], why, _CANNOT, advice=advice)
+        return self.refusal([entry], why, "cannot find those rows either", advice=advice)
 
     def refusal(
         self,
@@ -199,8 +206,14 @@ class EarlierWrites:
         task, ours = entries[0].task, self.new.task
         who = "An earlier attempt of this run"
         if task is not None and ours is not None and self.ledger.kinship(entries[0]) is not Kinship.OWN:
-            where = f' in the deployment "{task.deployment}"' * (task.deployment != ours.deployment)
-            who = f"The run {task.run_id} of {task.dag}.{task.task}{where}"
-        rows = counted(sum(entry.rows or 0 for entry in entries) or None)
-        found = f"{who} wrote {rows} to {self.target.name}, {why}"
+            who = f"The run {task.run_id} of {task.dag}.{task.task}"
+            if task.deployment != ours.deployment:
+                who += f' in the deployment "{task.deployment}"'
+        found = f"{who} wrote {rows_of(entries)} to {self.target.name}, {why}"
         return refusals.unsettled(self.env, found, replacing, keeping, advice)
+
+
+def rows_of(entries: Sequence[Entry]) -> str:
+    """For a message. A version 1 ledger may not tell their number."""
+    rows = sum(entry.rows or 0 for entry in entries)
+    return {0: "rows", 1: "1 row"}.get(rows, f"{rows:,} rows")

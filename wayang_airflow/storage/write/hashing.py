@@ -49,6 +49,10 @@ def outline_hashes(batch: pa.RecordBatch) -> np.ndarray:
     return mixed(column_sums([*fixed[:_OUTLINED], *lengths], batch.num_rows))
 
 
+def joined(hashes: Iterable[np.ndarray]) -> np.ndarray:
+    return np.concatenate([np.empty(0, _WORD), *hashes])
+
+
 def column_sums(columns: Iterable[tuple[str, pa.Array]], rows: int) -> np.ndarray:
     """Row hashes before they are `mixed`. Those of several sets of columns add up."""
     sums, offset = np.zeros(rows, _WORD), 0

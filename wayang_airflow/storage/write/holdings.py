@@ -7,26 +7,14 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import pyarrow as pa
 
 from wayang_airflow.core.cancellation import Cancellation
 from wayang_airflow.storage.stores import MissingFile
 from wayang_airflow.storage.write import hashing
 from wayang_airflow.storage.write.digests import Tally
 from wayang_airflow.storage.write.ledger import Entry
-from wayang_airflow.storage.write.target import Piece, Target, batches_in, tally_of
-
-Hasher = Callable[[pa.RecordBatch], np.ndarray]
-
-
-def selected(batch: pa.RecordBatch, columns: Sequence[str]) -> pa.RecordBatch:
-    return batch.select([name for name in columns if name in batch.schema.names])
-
-
-def hashes_in(
-    pieces: Iterable[Piece], columns: Sequence[str], hashed: Hasher = hashing.row_hashes
-) -> np.ndarray:
-    return np.concatenate([np.empty(0, np.uint64), *map(hashed, batches_in(pieces, columns))])
+from wayang_airflow.storage.write.pieces import Piece, hashes_in, tally_of
+from wayang_airflow.storage.write.target import Target
 
 
 class Search:
@@ -93,6 +81,9 @@ class Holdings:
 
     def has_any(self, entry: Entry) -> bool:
         return self._find([entry], None, False, lambda search: search.found > 0)[0].has_any
+
+    def has_all(self, entry: Entry) -> bool:
+        return self.of([entry], to_remove=False)[0].is_whole
 
     def of(
         self, entries: Sequence[Entry], partitions: Collection[str] | None = None, to_remove: bool = True

@@ -10,7 +10,8 @@ from wayang_airflow.plan.sinks import Sink
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
-    from wayang_airflow.storage.write.target import Removals, Target
+    from wayang_airflow.storage.write.pieces import Removals
+    from wayang_airflow.storage.write.target import Target
 
 
 @dataclass

@@ -158,9 +158,8 @@ class WriteMode:
                 f"scd2 takes one sequence_by column, whose values become valid_from and valid_to (writing "
                 f"{target}). Combine them into one."
             )
-        column_names(
-            [*self.keys, *self.sequence_by, *(self.track or ())], "keys, sequence_by or track", target
-        )
+        roles = [*self.keys, *self.sequence_by, *(self.track or ())]
+        column_names(roles, "keys, sequence_by or track", target)
 
     def rerun_choice(self, settings: PropertyValues) -> str:
         return job.ON_RERUN.read(settings) if self.on_rerun == "auto" else self.on_rerun

@@ -9,7 +9,7 @@ from wayang_airflow.storage.write.earlier import ADDING, EarlierWrites, Settleme
 from wayang_airflow.storage.write.holdings import removals_of
 from wayang_airflow.storage.write.kinship import Kinship
 from wayang_airflow.storage.write.ledger import OWNERS, Entry
-from wayang_airflow.storage.write.target import Removals
+from wayang_airflow.storage.write.pieces import Removals
 
 
 def settle_overwrite(writes: EarlierWrites) -> Settlement:
@@ -28,8 +28,9 @@ def settle_overwrite(writes: EarlierWrites) -> Settlement:
             removals = _left_behind(writes, entry)
             writes.ledger.drop(entry)
     writes.ledger.put(replace(writes.new, era=writes.ledger.era), writes.kept_hashes)
-    note = "it removed rows that an earlier attempt wrote to other partitions"
-    return Settlement(True, removals, note * bool(removals))
+    if not removals:
+        return Settlement()
+    return Settlement(True, removals, "it removed rows that an earlier attempt wrote to other partitions")
 
 
 def _note_overwritten(writes: EarlierWrites, before: Sequence[Entry]) -> None:

@@ -15,10 +15,6 @@ class Unsettled(StorageError):
     """A rerun that only a person can settle."""
 
 
-def counted(rows: int | None) -> str:
-    return "rows" if rows is None else f"{rows:,} row{'' if rows == 1 else 's'}"
-
-
 def unsettled(env: JobEnvironment, found: str, replace: str, keep: str, advice: str = "") -> Unsettled:
     """`replace` and `keep` each say what that choice would do."""
     if env.task is None:

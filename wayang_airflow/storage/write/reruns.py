@@ -6,18 +6,17 @@ otherwise the write is refused. docs/reruns.md has the table.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 from wayang_airflow.storage.write import kinship, refusals
-from wayang_airflow.storage.write.earlier import ADDING, EarlierWrites, Settlement
+from wayang_airflow.storage.write.earlier import ADDING, EarlierWrites, Settlement, rows_of
 from wayang_airflow.storage.write.holdings import Holding, removals_of
 from wayang_airflow.storage.write.kinship import Kinship
 from wayang_airflow.storage.write.ledger import Entry
 from wayang_airflow.storage.write.overwrites import settle_overwrite
-from wayang_airflow.storage.write.refusals import Unsettled, counted
-from wayang_airflow.storage.write.target import Removals
+from wayang_airflow.storage.write.pieces import Removals
+from wayang_airflow.storage.write.refusals import Unsettled
 
 _OWN_KEY = 'run_key="{{ run_id }}"'
 
@@ -43,9 +42,10 @@ def sweep(writes: EarlierWrites) -> Settlement:
     if _is_superseded(writes):
         return Settlement(adds=False)
     removals = _without_leftovers(writes, writes.appended(Kinship.OWN))
-    if removals:
-        writes.ledger.save()
-    return Settlement(False, removals, "it removed batches that it did not bring again" * bool(removals))
+    if not removals:
+        return Settlement(adds=False)
+    writes.ledger.save()
+    return Settlement(False, removals, "it removed batches that it did not bring again")
 
 
 def _is_superseded(writes: EarlierWrites) -> bool:
@@ -68,41 +68,56 @@ def _append(writes: EarlierWrites) -> Settlement:
             writes.complete(entry)
     earlier, dropped = writes.appended(Kinship.OWN, Kinship.SHARED_KEY), writes.appended(Kinship.DROPPED)
     if writes.choice == "keep":
-        # A choice made in Airflow's UI is still there when the task that followed it is retried.
-        is_standing = writes.mode.on_rerun == "auto" and writes.env.task is not None
-        beside = [e for e in earlier if not e.is_kept] if any(e.is_kept for e in earlier) else []
-        if is_standing and (same := next(filter(writes.is_same, beside), None)):
-            return _leave(writes, same, earlier, [])
-        for entry in (*earlier, *dropped) if writes.new.rows else ():
-            writes.ledger.put(replace(entry, is_kept=True))
-        return _added(writes, {}, [])
+        return _keep(writes, earlier, dropped)
     if writes.choice == "replace":
-        return _replace(
-            writes, [*earlier, *dropped, *filter(partial(_takes_place_of, writes), _others(writes))]
-        )
+        others = [entry for entry in _others(writes) if _takes_place_of(writes, entry)]
+        return _replace(writes, [*earlier, *dropped, *others])
     dropped = [entry for entry in dropped if not (entry.depends_on_output or entry.is_kept)]
     if not writes.new.rows:
         return _append_nothing(writes, earlier, dropped)
-    candidates = [*earlier, *writes.appended(Kinship.SAME_DAY, Kinship.RENAMED)]
-    same = _held_one(writes, filter(writes.is_same, candidates))
+    same = next(filter(writes.is_same, _candidates(writes)), None)
     if same is not None and not _is_better_replaced(writes, same):
         return _leave(writes, same, earlier, dropped)
     try:
         _refuse_other_runs(writes)
-        return _replace_safely(writes, [*filter(partial(_is_due, writes), earlier), *dropped])
+        return _replace_safely(writes, [*(e for e in earlier if _is_due(writes, e)), *dropped])
     except Unsettled:
-        if (near := _held_one(writes, filter(writes.is_near, candidates))) is None:
+        if (near := next(filter(writes.is_near, _candidates(writes)), None)) is None:
             raise
     return _leave(writes, near, earlier, dropped)
 
 
-def _held_one(writes: EarlierWrites, alike: Iterable[Entry]) -> Entry | None:
-    """The first, unless its rows are gone and a choice to keep them has had them added again."""
-    entry = None
-    for entry in alike:
-        if not entry.is_kept or writes.holdings.has_any(entry):
-            break
-    return entry
+def _keep(writes: EarlierWrites, earlier: list[Entry], dropped: list[Entry]) -> Settlement:
+    # A choice made in Airflow's UI is still there when the task that followed it is retried.
+    is_standing = writes.mode.on_rerun == "auto" and writes.env.task is not None
+    if is_standing and any(entry.is_kept for entry in earlier):
+        for entry in earlier:
+            if not entry.is_kept and writes.is_same(entry):
+                return _leave(writes, entry, earlier, [])
+    if writes.new.rows:
+        for entry in (*earlier, *dropped):
+            writes.ledger.put(replace(entry, is_kept=True))
+    return _added(writes, {}, [])
+
+
+def _candidates(writes: EarlierWrites) -> list[Entry]:
+    """The writes that the new one may repeat, those of its own run first."""
+    own = writes.appended(Kinship.OWN, Kinship.SHARED_KEY)
+    return [*own, *writes.appended(Kinship.SAME_DAY, Kinship.RENAMED)]
+
+
+def _holder(writes: EarlierWrites, same: Entry) -> Entry:
+    """The write whose rows in the target stand for the new ones.
+
+    That is `same`, unless its rows are gone and a choice to keep them has had another write add them again.
+    """
+    later = _candidates(writes) if same.is_kept else []
+    for entry in (same, *later):
+        if writes.holds_new_rows(entry):
+            return entry
+    why = "and these are the same, but the target holds none of them as they were."
+    advice = "If they were erased on purpose, mark this task as successful."
+    raise writes.refusal([same], why, "adds them again", "does so too", advice)
 
 
 def _append_nothing(writes: EarlierWrites, earlier: list[Entry], dropped: list[Entry]) -> Settlement:
@@ -155,17 +170,14 @@ def _is_better_replaced(writes: EarlierWrites, same: Entry) -> bool:
     if writes.ledger.kinship(same) is not Kinship.OWN:
         return False
     if same.is_overwritten:
-        return not writes.holdings.of([same], to_remove=False)[0].is_whole
+        return not writes.holdings.has_all(same)
     own = writes.target.own_pieces(same.id)
     return len(own) == same.files and writes.target.would_differ(own) and not writes.doubt(same)
 
 
 def _leave(writes: EarlierWrites, same: Entry, earlier: list[Entry], dropped: list[Entry]) -> Settlement:
     """The rows are there, but for any that somebody has since erased or changed."""
-    if not (writes.holdings.has_any(same) or (same.is_kept and any(map(writes.has_brought_all, earlier)))):
-        why = "and these are the same, but the target holds none of them as they were."
-        advice = "If they were erased on purpose, mark this task as successful."
-        raise writes.refusal([same], why, "adds them again", "does so too", advice)
+    same = _holder(writes, same)
     settlement = Settlement(adds=False, note="these rows are already there, so none was added")
     going = _checked(writes, dropped)
     rest = [entry for entry in earlier if entry.id != same.id]
@@ -196,7 +208,7 @@ def _without_leftovers(writes: EarlierWrites, entries: Sequence[Entry]) -> Remov
 def _replace(writes: EarlierWrites, entries: list[Entry]) -> Settlement:
     holdings = writes.holdings.of(entries)
     for entry, holding in zip(entries, holdings):
-        if not holding.is_known and any(writes.target.mixed_pieces([], None, False)):
+        if not holding.is_known and writes.target.has_mixed_pieces():
             raise writes.unknown(entry)
         writes.ledger.drop(entry)
     return _added(writes, removals_of(holdings), entries)
@@ -213,7 +225,7 @@ def _checked(writes: EarlierWrites, entries: list[Entry]) -> list[Holding]:
             raise refusal
     holdings = writes.holdings.of(entries)
     for entry, holding in zip(entries, holdings):
-        if not (holding.has_any or holding.own or any(writes.target.mixed_pieces([], None, False))):
+        if not (holding.has_any or holding.own or writes.target.has_mixed_pieces()):
             continue  # they were deleted, as no file is left that could hold them in any form
         if not holding.is_known:
             raise writes.unknown(entry)
@@ -232,5 +244,6 @@ def _checked(writes: EarlierWrites, entries: list[Entry]) -> list[Holding]:
 
 def _added(writes: EarlierWrites, removals: Removals, replaced: Sequence[Entry]) -> Settlement:
     writes.ledger.put(replace(writes.new, era=writes.ledger.era), writes.kept_hashes)
-    rows = counted(sum(entry.rows or 0 for entry in replaced) or None)
-    return Settlement(True, removals, f"it replaced {rows} that an earlier attempt wrote" * bool(removals))
+    if not removals:
+        return Settlement()
+    return Settlement(True, removals, f"it replaced {rows_of(replaced)} that an earlier attempt wrote")

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from wayang_airflow.core.environment import JobEnvironment
-    from wayang_airflow.expressions.nodes import Expr
     from wayang_airflow.storage.write.state import State
 
 

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.core.concurrency import map_ahead
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.storage.write.digests import Tally
+from wayang_airflow.storage.write.pieces import Piece, Removals, tally_of
 
 if TYPE_CHECKING:
-    import numpy as np
     import pyarrow as pa
 
     from wayang_airflow.expressions.nodes import Expr
@@ -25,24 +24,6 @@ if TYPE_CHECKING:
 #: The part of the state that `Target.seal` puts.
 SEAL = "seal"
 _PIECES_AT_ONCE = 8
-
-
-@dataclass(frozen=True)
-class Piece:
-    """Some of a target's rows, always in one order: a file, or a batch from a database."""
-
-    #: The target's own name for it.
-    handle: Any
-    #: Gives at least those of the named columns that it has.
-    read: Callable[[Sequence[str]], Iterable[pa.RecordBatch]] = field(compare=False)
-    #: Equal within a partition. None if it may span several.
-    partition: str | None = field(default=None, compare=False)
-    #: Whether rows have been deleted from it since it was written.
-    has_deletes: bool = field(default=False, compare=False)
-
-
-#: The rows that go from each piece: those that are flagged, or with None all of them.
-Removals = Mapping[Piece, "np.ndarray | None"]
 
 
 @dataclass(frozen=True)
@@ -79,24 +60,6 @@ class Counts:
         return Counts(
             self.inserted + other.inserted, self.updated + other.updated, self.deleted + other.deleted
         )
-
-
-def batches_in(pieces: Iterable[Piece], columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-    """With no other columns than these."""
-    for piece in pieces:
-        for batch in piece.read(columns):
-            yield batch.select([name for name in columns if name in batch.schema.names])
-
-
-def tally_of(pieces: Iterable[Piece], columns: Sequence[str], tally: Tally) -> Tally:
-    for batch in batches_in(pieces, columns):
-        tally.add(batch)
-    return tally
-
-
-def partition_name(values: Iterable[Any]) -> str:
-    """Short, and with none of the data in it."""
-    return hashlib.sha256(ascii(tuple(values)).encode()).hexdigest()[:14]
 
 
 class Target(ABC):
@@ -174,6 +137,9 @@ class Target(ABC):
         self, columns: Sequence[str], partitions: Collection[str] | None, to_remove: bool
     ) -> Iterator[Piece]:
         """All that may hold rows of any write, so not the files of appends. The likeliest come first."""
+
+    def has_mixed_pieces(self) -> bool:
+        return any(self.mixed_pieces([], None, to_remove=False))
 
     @abstractmethod
     def former_appends(self, run_key: str, run: RunIdentity) -> Sequence[FormerAppend]:

@@ -24,7 +24,7 @@ _SETTINGS = "SET LOCAL extra_float_digits = 1; SET LOCAL jit = off"
 
 
 class Snapshot:
-    """It pickles, so that splits on other machines see the same rows, while the job's `Reading` lasts."""
+    """It pickles, so that splits on other machines see the same rows, while its `SharedSnapshot` lasts."""
 
     def __init__(self, address: Address, name: str, cancellation: Cancellation) -> None:
         self.address = address
@@ -79,7 +79,7 @@ class SharedSnapshot:
         self.session.close()
 
 
-def reading_of(env: JobEnvironment, address: Address, doing: str) -> SharedSnapshot:
+def shared_snapshot(env: JobEnvironment, address: Address, doing: str) -> SharedSnapshot:
     return env.job_resources.get(
         ("postgres reading", address), lambda: _begin(env, address, doing), SharedSnapshot.close
     )

@@ -21,7 +21,7 @@ from wayang_airflow.storage.databases.postgres.address import Address
 from wayang_airflow.storage.databases.postgres.columns import for_transfer, received
 from wayang_airflow.storage.databases.postgres.conditions import PostgresConditions
 from wayang_airflow.storage.databases.postgres.rows import note_reads
-from wayang_airflow.storage.databases.postgres.snapshot import Snapshot, reading_of
+from wayang_airflow.storage.databases.postgres.snapshot import Snapshot, shared_snapshot
 from wayang_airflow.types.elements import Composite, records_of
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class PostgresRows(OpenSource):
 
     def __init__(self, env: JobEnvironment, address: Address, source: TableSource) -> None:
         self.target = source.target
-        self.reading = reading_of(env, address, f"reading {self.target}")
+        self.reading = shared_snapshot(env, address, f"reading {self.target}")
         session = self.reading.session
         session.doing = f"reading {self.target}"
         self._relation = None if source.table is None else self._find(source.table)

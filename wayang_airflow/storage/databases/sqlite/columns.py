@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from typing import Any
@@ -77,7 +77,7 @@ def columns_of(session: SqliteSession, schema: str, table: str) -> list[SqliteCo
     return [SqliteColumn(name, declared.upper()) for name, declared in listed]
 
 
-def survey(
+def profile(
     session: SqliteSession, rows: str, columns: Sequence[SqliteColumn]
 ) -> tuple[int, dict[str, Contents]]:
     """Count the rows, and look at every value."""
@@ -156,12 +156,13 @@ def _contents(
     return Contents(pa.string(), classes, f"values of several types ({', '.join(sorted(classes))})")
 
 
-def check_readable(name: str, contents: Contents, target: str) -> None:
-    if contents.conflict:
-        raise DataError(
-            f'The column "{name}" of {target} holds {contents.conflict}. Leave it out, or say which type you '
-            f"mean with TableSource(query=...), as in CAST({quote(name)} AS TEXT)."
-        )
+def check_readable(contents: Mapping[str, Contents], target: str) -> None:
+    for name, found in contents.items():
+        if found.conflict:
+            raise DataError(
+                f'The column "{name}" of {target} holds {found.conflict}. Leave it out, or say which type '
+                f"you mean with TableSource(query=...), as in CAST({quote(name)} AS TEXT)."
+            )
 
 
 def to_arrow(values: Sequence[Any], name: str, contents: Contents, target: str) -> pa.Array:

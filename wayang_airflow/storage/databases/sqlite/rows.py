@@ -41,9 +41,8 @@ def as_batch(rows: Sequence[Sequence[Any]], contents: Mapping[str, Contents], pl
 def read_rows(
     session: SqliteSession, source: str, columns: Sequence[SqliteColumn], selection: str | None = None
 ) -> Iterator[pa.RecordBatch]:
-    _, contents = sqlite_columns.survey(session, source, columns)
-    for name, found in contents.items():
-        sqlite_columns.check_readable(name, found, source)
+    _, contents = sqlite_columns.profile(session, source, columns)
+    sqlite_columns.check_readable(contents, source)
     values = ", ".join(f"t.{quote(name)}" for name in contents)
     for chunk in session.chunks(f"SELECT {values} FROM {source} AS t WHERE {selection or 'TRUE'}"):
         yield as_batch(chunk, contents, source)
@@ -88,7 +87,7 @@ def _note_seen(
         reads.note_seen(env, key, counted, lasts=False)
         return
     listed = sqlite_columns.columns_of(session, "main", name)
-    _, contents = sqlite_columns.survey(session, sql, listed)
+    _, contents = sqlite_columns.profile(session, sql, listed)
     columns = [column for column in listed if contents[column.name].conflict is None]
     batches = read_rows(session, sql, columns) if columns else iter(())
     kept: Iterable[pa.RecordBatch]

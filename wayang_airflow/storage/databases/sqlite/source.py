@@ -48,12 +48,10 @@ class SqliteSplit(Split):
 
     def read(self) -> Iterator[pa.RecordBatch]:
         # A reader that is left half-way would keep every writer out of the file, this job's included.
-        schema = pa.schema([(name, contents.arrow) for name, contents in self.contents.items()])
-        return spooled(self._batches(schema), self.scratch)
+        return spooled(self._batches(), self.scratch)
 
-    def _batches(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-        for name, contents in self.contents.items():
-            sqlite_columns.check_readable(name, contents, self.target)
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        sqlite_columns.check_readable(self.contents, self.target)
         with closing(SqliteSession(self.path, self.cancellation, f"reading {self.target}")) as session:
             for chunk in session.chunks(self.query):
                 yield as_batch(chunk, self.contents, self.target)
@@ -72,7 +70,7 @@ class SqliteRows(OpenSource):
             columns = {column.name: column for column in listed}
             check_columns(source.columns or (), list(columns), self.target)
             wanted = [columns[name] for name in source.columns or columns]
-            self._count, self._contents = sqlite_columns.survey(session, self._rows, wanted)
+            self._count, self._contents = sqlite_columns.profile(session, self._rows, wanted)
             self._conditions = SqliteConditions(columns, self._contents, session.is_utf8())
         self.type = records_of((name, contents.arrow) for name, contents in self._contents.items())
 

@@ -153,9 +153,10 @@ class SqliteTransaction(Transaction[SqliteColumn]):
         return schema, SqliteConditions(table.columns, contents, self._session.is_utf8())
 
     def _contents(self, table: DatabaseTable[SqliteColumn], names: Sequence[str]) -> dict[str, Contents]:
-        _, contents = sqlite_columns.survey(self._session, table.sql, [table.columns[name] for name in names])
-        for name, found in contents.items():
-            sqlite_columns.check_readable(name, found, table.name)
+        _, contents = sqlite_columns.profile(
+            self._session, table.sql, [table.columns[name] for name in names]
+        )
+        sqlite_columns.check_readable(contents, table.name)
         return contents
 
     def selecting(self, table: DatabaseTable[SqliteColumn], schema: pa.Schema, selector: Selector) -> str:

@@ -77,13 +77,20 @@ def _target(column: SqliteColumn, given: pa.DataType) -> pa.DataType:
     if column.meant is not None and not (types.is_boolean(column.meant) and types.is_integer(given)):
         # Text is how SQLite holds dates, so other programs' spelling of them is kept.
         return given if types.is_string(given) and types.is_time(column.meant) else column.meant
-    own = SqliteColumn(column.name, declaration(given) or "").meant
-    widest = pa.int64() if types.is_integer(given) else given if own is None else own
+    widest = _read_back(given)
     if column.affinity == "INTEGER":
         return given if types.is_boolean(given) else pa.int64()
     if column.affinity == "TEXT":
         return widest if types.is_temporal(given) or types.is_decimal(given) else pa.string()
     return pa.float64() if column.affinity == "REAL" else widest
+
+
+def _read_back(given: pa.DataType) -> pa.DataType:
+    """From a column that was declared for such values."""
+    if types.is_integer(given):
+        return pa.int64()
+    meant = SqliteColumn("", declaration(given) or "").meant
+    return given if meant is None else meant
 
 
 def _number(value: Decimal, column: SqliteColumn, table: str) -> int | float | str:

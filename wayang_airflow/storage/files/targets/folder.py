@@ -32,8 +32,9 @@ from wayang_airflow.storage.stores import File, Location
 from wayang_airflow.storage.stores.urls import folder_of
 from wayang_airflow.storage.write.identity import RERUN_HINT, RunIdentity
 from wayang_airflow.storage.write.modes import WriteMode
+from wayang_airflow.storage.write.pieces import Piece, Removals
 from wayang_airflow.storage.write.state import FOLDER
-from wayang_airflow.storage.write.target import SEAL, Difference, FormerAppend, Piece, Removals, Target
+from wayang_airflow.storage.write.target import SEAL, Difference, FormerAppend, Target
 from wayang_airflow.types.fitting import fit_columns
 from wayang_airflow.types.numpy_arrays import as_filter
 

@@ -21,7 +21,7 @@ from wayang_airflow.storage.files.formats.base import Format
 from wayang_airflow.storage.files.pruning import ColumnRange, may_match
 from wayang_airflow.storage.files.sources import FileSource
 from wayang_airflow.storage.stores import File
-from wayang_airflow.storage.write.target import Piece, partition_name
+from wayang_airflow.storage.write.pieces import Piece, partition_name
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment

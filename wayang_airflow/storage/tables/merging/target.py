@@ -29,7 +29,8 @@ from wayang_airflow.storage.tables.target import LakeTarget
 from wayang_airflow.storage.write.keyed.events import ORIGIN, PUT, Merge
 from wayang_airflow.storage.write.keyed.hidden import HiddenEvents
 from wayang_airflow.storage.write.modes import WriteMode
-from wayang_airflow.storage.write.target import Counts, Piece, Removals
+from wayang_airflow.storage.write.pieces import Piece, Removals
+from wayang_airflow.storage.write.target import Counts
 from wayang_airflow.types.numpy_arrays import as_filter
 
 _LONGEST_BOUND = 64

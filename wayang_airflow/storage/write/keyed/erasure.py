@@ -22,8 +22,9 @@ from wayang_airflow.storage.write.keyed import hidden
 from wayang_airflow.storage.write.keyed.events import ORIGIN, REPEAT, VALID_FROM, VALID_TO
 from wayang_airflow.storage.write.keyed.key_filter import KeyFilter
 from wayang_airflow.storage.write.modes import WriteMode
+from wayang_airflow.storage.write.pieces import batches_in
 from wayang_airflow.storage.write.state import MissingState, State
-from wayang_airflow.storage.write.target import Target, batches_in
+from wayang_airflow.storage.write.target import Target
 from wayang_airflow.types.batches import concatenated
 from wayang_airflow.types.fitting import fit
 from wayang_airflow.types.numpy_arrays import as_filter, numbers, ranks, taken

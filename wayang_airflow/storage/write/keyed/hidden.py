@@ -22,8 +22,8 @@ from wayang_airflow.storage.write.keyed.events import Merge
 from wayang_airflow.storage.write.keyed.key_filter import KeyFilter
 from wayang_airflow.storage.write.keyed.text_order import common_form
 from wayang_airflow.storage.write.modes import WriteMode
+from wayang_airflow.storage.write.pieces import Piece, batches_in
 from wayang_airflow.storage.write.state import MissingState, State
-from wayang_airflow.storage.write.target import Piece, batches_in
 from wayang_airflow.types.numpy_arrays import as_filter
 
 if TYPE_CHECKING:

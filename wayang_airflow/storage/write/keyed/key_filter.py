@@ -18,7 +18,7 @@ class KeyFilter:
 
     def __init__(self, keys: Sequence[str], batches: Iterable[pa.RecordBatch]) -> None:
         self._keys = list(keys)
-        self._hashes = np.concatenate([np.empty(0, np.uint64), *map(self._hashed, batches)])
+        self._hashes = hashing.joined(map(self._hashed, batches))
         self._hashes.sort()
         bits = min(len(self._hashes).bit_length() + _SPARE_BITS, _MOST_BITS)
         self._shift, self._begins = np.uint64(64 - bits), np.zeros(1 << bits, bool)
