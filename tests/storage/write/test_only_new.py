@@ -241,6 +241,19 @@ def test_a_quarantine_that_has_no_type_for_a_column_lets_it_stay_text(attempt, i
     assert target.rows("id", "room") == [(1, "12A"), (3, "12")]
 
 
+@on("delta")
+@pytest.mark.parametrize(
+    ("options", "of_1"), [({"mode": "insert_new"}, 5), ({"mode": "upsert", "sequence_by": "at"}, None)]
+)
+@pytest.mark.parametrize("is_alone", [True, False])
+def test_other_keyed_writes_take_a_file_that_lacks_a_column(load, inbox, target, options, of_1, is_alone):
+    for name, text in {"a": "id,at,n\n1,1,5\n", "b": "id,at\n1,2\n", "c": "id,at,n\n2,2,6\n"}.items():
+        (inbox / f"{name}.csv").write_text(text)
+        if is_alone or name != "b":
+            load(name, keys="id", **options)
+    assert target.rows("id", "n") == [(1, of_1), (2, 6)]
+
+
 @on("folder")
 def test_a_folder_keeps_a_column_as_text_after_a_file_that_lacked_it(load, inbox, target):
     for day, text in enumerate(["id,room\n1,12A\n", "id\n2\n", "id,room\n3,12\n"]):

@@ -135,9 +135,7 @@ def _intakes(
     state, intent = sink.stored_state(env), intent_of(env, sink)
     mode = sink.write_mode
     replaces = mode.rerun_choice(env.configuration) == "replace"
-    progresses = {
-        name: Progress(state, name, sink.target, mode.is_keyed, replaces, is_quarantine) for name in sources
-    }
+    progresses = {name: Progress(state, name, sink.target, mode, replaces, is_quarantine) for name in sources}
     for name, source in sources.items():
         if source.only_new is True:
             progresses[name].check_is_own(env)

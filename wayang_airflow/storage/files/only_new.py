@@ -113,7 +113,7 @@ class FileIntake(Intake):
         self._urls = self.content = tuple(each.file.url for each in files)
         self.is_empty = not files and (again is None or not takes.progress.replaces)
         self.mark, self.earlier_columns = again, takes.progress.columns
-        self.is_keyed = takes.progress.is_keyed
+        self.mode = takes.progress.mode
         # Sinks that take the same files read them once.
         self.columns: list[str] = env.job_resources.get(("columns taken", self.content), list)
 
@@ -196,7 +196,7 @@ def new_files(
     # Such a file gave no rows, as when its upload had only begun.
     was_empty = {url for url in changed if url in taken and not taken[url][0]}
     repeated = [url for url in changed if url not in was_empty]
-    if repeated and on_changed is None and not (progress.is_keyed or progress.is_quarantine):
+    if repeated and on_changed is None and not (progress.mode.is_keyed or progress.is_quarantine):
         raise StorageError(
             f"{repeated[0]} was delivered again with other contents, and {progress.target} has its earlier "
             "rows. Nothing was changed. To replace them, clear the run that loaded the file, or use "

@@ -140,7 +140,7 @@ class FileSource(ResumableSource):
 
         with collector_paused():
             intake = new_files(self._listed(env, progress), progress, self._on_changed, env)
-        if not progress.is_keyed:
+        if not progress.mode.is_keyed:
             self._warn_of_copy(intake, progress.target, env)
         return intake
 
@@ -180,8 +180,8 @@ class FileSource(ResumableSource):
         return [name for name in earlier if not self._keeps_stored_values(name)]
 
     def _keeps_stored_values(self, column: str) -> bool:
-        """Whether a file that lacks it gives no NULLs, which would erase values in a write with keys."""
-        if self._intake is None or not self._intake.is_keyed or self.format.omits_nulls:
+        """Whether a file that lacks it gives no NULLs, which would erase values in an upsert."""
+        if self._intake is None or not self._intake.mode.keeps_absent_columns or self.format.omits_nulls:
             return False
         return column not in self.column_types and column not in self._named_columns()
 

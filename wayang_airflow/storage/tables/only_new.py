@@ -79,7 +79,7 @@ class TableIntake(Intake):
     def refuse_deletes(self, progress: Progress) -> None:
         if self.deleted:
             remedy = f'Write with mode="refresh"; or pass changes=True, and store or act on its "{CHANGE}".'
-            if progress.is_keyed:
+            if progress.mode.is_keyed:
                 remedy = f'Pass changes=True, and give the write delete_when="{CHANGE}".'
             raise StorageError(
                 f"Rows of {self._name} were updated or deleted since it was last read, which only_new alone "
@@ -136,7 +136,7 @@ def rows_again(
 def _start_again(progress: Progress) -> str:
     """A keyed write takes a row twice without harm, while an overwrite would lose its history."""
     mode = 'use mode="overwrite" for one run'
-    if progress.is_keyed:
+    if progress.mode.is_keyed:
         mode = "keep the mode: no row is doubled, and none is deleted"
     return f'To start again, give the progress a new name, as only_new="2", and {mode}.'
 

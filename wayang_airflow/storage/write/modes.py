@@ -196,6 +196,11 @@ class WriteMode:
         return self.name == "upsert" and not self.sequence_by and self.delete_when is None
 
     @property
+    def keeps_absent_columns(self) -> bool:
+        """Whether a stored row keeps its value in a column that the new row lacks."""
+        return self.name == "upsert" and not self.sequence_by
+
+    @property
     def hides_events(self) -> bool:
         """Whether it may have to remember events that no row shows."""
         return self.name == "scd2" or bool(self.sequence_by and self.delete_when is not None)

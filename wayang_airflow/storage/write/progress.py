@@ -16,6 +16,7 @@ from wayang_airflow.storage.write.state import MissingState, State
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment
+    from wayang_airflow.storage.write.modes import WriteMode
 
 
 class ResumableSource(Source):
@@ -101,8 +102,7 @@ class Progress:
     state: State
     name: str
     target: str
-    #: Whether the write takes a row again without doubling it.
-    is_keyed: bool
+    mode: WriteMode
     #: Whether a rerun is to remove its earlier rows, even if it cannot have their inputs again.
     replaces: bool = False
     #: Whether the target holds the rows that a check set aside, and so takes whatever the check is given.
