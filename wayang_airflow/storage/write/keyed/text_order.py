@@ -10,7 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
-_DIGITS = re.compile(r"(\d+)")
+_DIGITS = re.compile(r"\d+")
+#: In PostgreSQL's write-ahead log, such as 16/B374D848.
+_LOG_POSITION = re.compile(r"[0-9A-F]{1,8}/[0-9A-F]{1,8}")
 _OFFSET = re.compile(r"[T ].*([+-]\d\d(:?\d\d)?)$")
 _MONTHS = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
 #: Times that do not start with their greatest part, such as 31/12/2025, Dec 31 and 9:00 PM.
@@ -50,8 +52,12 @@ def _is_misordered(lesser: str, greater: str) -> bool:
         return Decimal(lesser) > Decimal(greater)
     if (first := _moment(lesser)) and (second := _moment(greater)):
         return first > second
-    # Such as "log.2:10" and "log.2:9". Ids of one width, as in hexadecimal, are meant to sort as text.
-    return len(lesser) != len(greater) and _with_numbers(lesser) > _with_numbers(greater)
+    if len(lesser) == len(greater):  # ids of one width, as in hexadecimal, are meant to sort as text
+        return False
+    if _LOG_POSITION.fullmatch(lesser) and _LOG_POSITION.fullmatch(greater):
+        return _log_position(lesser) > _log_position(greater)
+    # They differ only in their numbers, as "log.2:10" and "log.2:9" do.
+    return _DIGITS.split(lesser) == _DIGITS.split(greater) and _numbers(lesser) > _numbers(greater)
 
 
 def _moment(text: str) -> datetime | None:
@@ -62,6 +68,9 @@ def _moment(text: str) -> datetime | None:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def _with_numbers(text: str) -> list[str | Decimal]:
-    """Its parts, of which every second one is a run of digits."""
-    return [Decimal(part) if place % 2 else part for place, part in enumerate(_DIGITS.split(text))]
+def _log_position(text: str) -> list[int]:
+    return [int(part, 16) for part in text.split("/")]
+
+
+def _numbers(text: str) -> list[Decimal]:
+    return [Decimal(digits) for digits in _DIGITS.findall(text)]
