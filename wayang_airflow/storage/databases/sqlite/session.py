@@ -6,7 +6,7 @@ import os
 import re
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
@@ -25,6 +25,8 @@ from wayang_airflow.types.batches import batched
 
 LOCK_WAIT_SECONDS = 600
 _ROWS_AT_ONCE = 32_768
+# Of one statement, in the builds of SQLite that take the fewest.
+_MOST_PARAMETERS = 999
 _ROOM = "the free space and quota beside the file, and in SQLite's temp folder (SQLITE_TMPDIR or TMPDIR)"
 # By SQLite's fixed words: it has no result code of its own for too many columns.
 _REMEDIES = {
@@ -100,10 +102,19 @@ class SqliteSession:
         with self._errors():
             yield from batched(cursor, _ROWS_AT_ONCE)
 
-    def insert(self, table: str, width: int, rows: Iterable[Sequence[Any]]) -> None:
+    def insert(self, table: str, columns: Sequence[Sequence[Any]]) -> None:
+        """A statement takes many rows, since running one costs as much as binding its values."""
+        width = len(columns)
+        values: list[Any] = [None] * (width * len(columns[0]))
+        for place, column in enumerate(columns):
+            values[place::width] = column
+        row, step = f"({', '.join('?' * width)})", max(1, _MOST_PARAMETERS // width) * width
         self.execute("SAVEPOINT batch")
         with self._errors():
-            self.connection.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * width)})", rows)
+            for start in range(0, len(values), step):
+                some = values[start : start + step]
+                rows = ", ".join([row] * (len(some) // width))
+                self.connection.execute(f"INSERT INTO {table} VALUES {rows}", some)
         self.execute("RELEASE batch")
 
     def is_utf8(self) -> bool:

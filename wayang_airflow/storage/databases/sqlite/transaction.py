@@ -85,7 +85,7 @@ class SqliteTransaction(Transaction[SqliteColumn]):
         self.execute(f"CREATE TEMPORARY TABLE {name} ({declared})")
         for batch in batches:
             values = [to_python(array, column, table.name) for array, column in zip(batch.columns, columns)]
-            self._session.insert(name, len(columns), zip(*values))
+            self._session.insert(name, values)
         return name
 
     def index(self, staged: str, columns: Sequence[str]) -> None:
@@ -137,7 +137,7 @@ class SqliteTransaction(Transaction[SqliteColumn]):
         name = f"wayang_stage_{next(self._numbers)}"
         self.execute(f"CREATE TEMPORARY TABLE {name} (c0 TEXT PRIMARY KEY)")
         for batch in rows:
-            self._session.insert(name, 1, zip(batch[ROW_ID].to_pylist()))
+            self._session.insert(name, [batch[ROW_ID].to_pylist()])
         return self.execute(f"DELETE FROM {table.sql} AS t WHERE {self._row_id(table)} IN {name}")
 
     def _row_id(self, table: DatabaseTable[SqliteColumn]) -> str:
