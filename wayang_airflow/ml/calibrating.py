@@ -20,7 +20,7 @@ from wayang_airflow.ml import workloads
 from wayang_airflow.ml.fitting import fit_factors
 from wayang_airflow.ml.training import typical_error
 from wayang_airflow.ml.workloads import Inputs, Workload
-from wayang_airflow.optimizer.calibration import ANY, AS_GIVEN, Calibration, Term
+from wayang_airflow.optimizer.calibration import ANY, AS_GIVEN, Calibration, CostTerm, Parts
 from wayang_airflow.optimizer.costs import FUNCTIONS, Costs, startup_part
 from wayang_airflow.optimizer.implementation import PlanImplementation
 from wayang_airflow.platforms.base import LOCAL_ARROW, LOCAL_ROWS, platform_of
@@ -46,11 +46,11 @@ class Run:
         startup_ms = {name: prices.total([part]) for name, part in startup.items()}
         return PlanImplementation(plan.order, plan.engines, plan.trees, costs, startup_ms, plan.exact)
 
-    def startup_parts(self) -> dict[str, tuple[Term, float]]:
+    def startup_parts(self) -> dict[str, tuple[CostTerm, float]]:
         prices = self.plan.costs.prices
         return {name: startup_part(name, prices.stated_startup_ms[name]) for name in self.plan.platforms}
 
-    def parts(self) -> list[tuple[Term, float]]:
+    def parts(self) -> Parts:
         plan, costs = self.plan, self.plan.costs
         return [
             *self.startup_parts().values(),
@@ -163,7 +163,7 @@ def bench(
 
 
 def fit_calibration(runs: Sequence[Run]) -> Calibration:
-    parts = [[_for_fitting(part) for part in run.parts()] + _overheads(run) for run in runs]
+    parts = [_parts_to_fit(run) for run in runs]
     terms = sorted({term for own in parts for term, milliseconds in own if milliseconds > 0} - {AS_GIVEN})
     columns = {term: column for column, term in enumerate([*terms, AS_GIVEN])}
     amounts = np.zeros((len(runs), len(columns)))
@@ -176,13 +176,13 @@ def fit_calibration(runs: Sequence[Run]) -> Calibration:
     factors, shared = fit_factors(amounts[:, :-1], given, true, groups)
     fitted = dict(zip(terms, factors.tolist()))
     for kin in groups:
-        if len(kin) == 3:
+        if len(kin) > 1:  # a formula's, which also gives a factor to the operators that were not timed
             platform, engine, _ = kin
             fitted |= {platform: shared[platform], engine: shared[platform] * shared[engine]}
     return Calibration({term: factor for term, factor in fitted.items() if term[0] != _OVERHEAD})
 
 
-def _groups(term: Term) -> dict[Term, float]:
+def _groups(term: CostTerm) -> dict[CostTerm, float]:
     """A formula follows its engine, and that its platform. Time in functions is measured, so nearly right."""
     channel, name, which = term
     if which not in ("fixed", "work"):
@@ -190,15 +190,15 @@ def _groups(term: Term) -> dict[Term, float]:
     return {(platform_of(channel), ANY, which): _LOOSE, (channel, ANY, which): _FIRM, term: _FIRM}
 
 
-def _for_fitting(part: tuple[Term, float]) -> tuple[Term, float]:
-    """A local operator's fixed millisecond is too small to measure, and would only soak up the job's."""
-    (channel, _, which), milliseconds = part
-    return (AS_GIVEN, milliseconds) if which == "fixed" and channel in (LOCAL_ROWS, LOCAL_ARROW) else part
-
-
-def _overheads(run: Run) -> list[tuple[Term, float]]:
-    local_channels = {engine.channel for engine in run.plan.engines.values()} & {LOCAL_ROWS, LOCAL_ARROW}
-    return [((_OVERHEAD, name, name), _OVERHEAD_MS) for name in ("job", *local_channels)]
+def _parts_to_fit(run: Run) -> Parts:
+    """In this process, an operator's fixed millisecond is too small to measure: it would soak up the job's."""
+    channels = {engine.channel for engine in run.plan.engines.values()}
+    in_process = sorted(filter(run.plan.costs.prices.is_in_process, channels))
+    parts = [((_OVERHEAD, name, name), _OVERHEAD_MS) for name in ("job", *in_process)]
+    for (channel, name, which), milliseconds in run.parts():
+        is_given = which == "fixed" and run.plan.costs.prices.is_in_process(channel)
+        parts.append((AS_GIVEN if is_given else (channel, name, which), milliseconds))
+    return parts
 
 
 def error_of(runs: Sequence[Run], calibration: Calibration) -> float:

@@ -18,7 +18,7 @@ _OUTLIER = 0.3
 LARGEST_EXPONENT = 20
 
 
-def misfit(estimated: Array, true: Array) -> tuple[float, Array]:
+def robust_loss(estimated: Array, true: Array) -> tuple[float, Array]:
     """The loss, and its gradient by each estimate."""
     error = np.log((estimated + NOISE_MS) / (true + NOISE_MS))
     softened = np.sqrt(error**2 + _OUTLIER**2)
@@ -61,7 +61,7 @@ def fit_factors(
 
     def loss(exponents: Array) -> tuple[float, Array]:
         factors = bounded_exp(members @ exponents)
-        value, gradient = misfit(amounts @ factors + given, true)
+        value, gradient = robust_loss(amounts @ factors + given, true)
         return value, by_group @ (factors * (by_column @ gradient))
 
     exponents = minimize(loss, np.zeros(len(positions)), np.array([*stiffness.values()]) * caution, 200)

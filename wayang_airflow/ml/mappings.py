@@ -1,6 +1,7 @@
 """The position of each operator kind, platform, channel and conversion in an encoding.
 
-Stored models depend on these orders. Changing one needs a new `outline.VERSION`.
+These lists are a stored format: trained models depend on their order, so changing one needs a new
+`outline.VERSION`. That is why they spell out platforms and channels, and do not ask which ones there are.
 """
 
 from __future__ import annotations

@@ -20,6 +20,8 @@ VECTOR, TREE = "vector", "tree"
 ENCODING_KEY, DOMAIN_KEY, JOBS_KEY = "wayang.encoding", "wayang.domain", "wayang.jobs"
 
 _TYPES = {"tensor(float)": "float32", "tensor(double)": "float64", "tensor(int64)": "int64"}
+#: The rank and the last dimension of each input.
+_INPUT_SHAPES = {VECTOR: [(2, len(vectors.FEATURES))], TREE: [(3, len(trees.FEATURES)), (3, 3)]}
 _LAYOUTS = (
     f"one input [plans, {len(vectors.FEATURES)}] for the vector form, or the inputs "
     f"[plans, nodes, {len(trees.FEATURES)}] and [plans, nodes, 3] for the tree form"
@@ -113,8 +115,7 @@ class Model:
             raise self.unfit(f"it is damaged, or not an ONNX model ({_first_line(error)})") from error
 
     def _check_layout(self) -> None:
-        wanted = [(2, len(vectors.FEATURES))] * (VECTOR in self.forms)
-        wanted += [(3, len(trees.FEATURES)), (3, 3)] * (TREE in self.forms)
+        wanted = [shape for form in self.forms for shape in _INPUT_SHAPES[form]]
 
         def fits(tensor: Any, rank: int, width: int) -> bool:
             is_any_width = len(tensor.shape) == rank and not isinstance(tensor.shape[-1], int)

@@ -80,11 +80,12 @@ def _train(
 
     def does_no_worse(form: str) -> bool:
         new = errors[f"new {form}"]
-        rivals = [
-            errors[name] for name in (f"current {form}", "current vector", "current tree") if name in errors
-        ]
-        beats_current = not rivals or min(new, errors.get(f"retrained {form}", new)) <= rivals[0] * _TIE
-        return new <= errors["formulas"] * _TIE and beats_current
+        if new > errors["formulas"] * _TIE:
+            return False
+        if current is None:
+            return True
+        rival = errors[f"current {form if form in current.forms else current.forms[0]}"]
+        return min(new, errors.get(f"retrained {form}", new)) <= rival * _TIE
 
     published = force or all(map(does_no_worse, (VECTOR, TREE)))
     plot.store.put(plot.key, scatter_svg(true, estimates, errors).encode())

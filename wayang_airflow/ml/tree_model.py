@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from wayang_airflow.ml.fitting import Array, bounded_exp, minimize, misfit
+from wayang_airflow.ml.fitting import Array, bounded_exp, minimize, robust_loss
 from wayang_airflow.ml.samples import TrainingSample
 from wayang_airflow.ml.trees import FEATURES, NUMBERS, features_of, links_of
 
@@ -45,7 +45,7 @@ class TreeModel:
         def loss(parameters: Array) -> tuple[float, Array]:
             model = cls._unpacked(parameters)
             hidden, costs = model._forward(forest)
-            value, by_plan = misfit(forest.totals(costs), true)
+            value, by_plan = robust_loss(forest.totals(costs), true)
             by_exponent = costs * by_plan[forest.owners, None]
             by_hidden = (by_exponent @ model.mixing.T) * (1 - hidden**2)
             gradients = forest.inputs.T @ by_exponent, forest.windows.T @ by_hidden, hidden.T @ by_exponent

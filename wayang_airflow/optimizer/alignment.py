@@ -10,7 +10,7 @@ from wayang_airflow.core.errors import PlanError, suggest
 from wayang_airflow.expressions.nodes import Call, Col, Expr, Lit
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.operators import NamedExprs, Operator
-from wayang_airflow.types.elements import PENDING, Composite, ElementType, item_name
+from wayang_airflow.types.elements import Composite, ElementType, item_name
 from wayang_airflow.types.record import Record, positional_names
 from wayang_airflow.types.widening import common_type
 
@@ -46,7 +46,7 @@ def with_earlier_columns(op: ops.AsRecords) -> ops.AsRecords:
     waiting, seen = [op.source], set()
     while waiting:
         source = waiting.pop()
-        if source.id in seen or source.type == PENDING:
+        if source.id in seen or source.type.is_pending:
             continue
         seen.add(source.id)
         for name, leaf in source.type.leaves.items():

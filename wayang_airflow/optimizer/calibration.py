@@ -19,22 +19,22 @@ FILE_NAME = "calibration.json"
 SHIPPED = os.path.join(os.path.dirname(__file__), FILE_NAME)
 
 #: A part of a formula: a channel or platform, an operator or conversion, and which of its costs.
-Term = tuple[str, str, str]
+CostTerm = tuple[str, str, str]
 #: Milliseconds before calibration, by the factor that applies to each.
-Parts = list[tuple[Term, float]]
+Parts = list[tuple[CostTerm, float]]
 #: Stands for every operator that has no factor of its own.
 ANY = "*"
 #: Time that was stated or measured, and so takes no factor.
-AS_GIVEN: Term = ("", "", "")
+AS_GIVEN: CostTerm = ("", "", "")
 
 _LARGEST_FACTOR = 1e6
 
 
 class Calibration:
-    def __init__(self, factors: Mapping[Term, float]) -> None:
+    def __init__(self, factors: Mapping[CostTerm, float]) -> None:
         self.factors = dict(factors)
 
-    def factor(self, term: Term) -> float:
+    def factor(self, term: CostTerm) -> float:
         """What was not measured takes its engine's factor, or else its platform's."""
         channel, _, which = term
         get = self.factors.get

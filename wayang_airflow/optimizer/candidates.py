@@ -11,7 +11,6 @@ from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.custom import base_channel
 from wayang_airflow.plan.operators import Operator
 from wayang_airflow.platforms.base import Description, Engine, platform_of
-from wayang_airflow.types.elements import PENDING
 
 
 class Candidates:
@@ -117,10 +116,9 @@ def _safest(engines: list[Engine], op: Operator) -> list[Engine]:
     is_from_python = isinstance(op, ops.Collection) and isinstance(op.elements, list)
     if is_from_python or isinstance(op, ops.AsRecords) or op.type.has_objects:
         return engines
-    typed = (each.type for each in (op, *op.inputs) if each.type != PENDING)
-    return (
-        in_columns if any(_holds_times(arrow) for type in typed for arrow in type.schema.types) else engines
-    )
+    typed = (each.type for each in (op, *op.inputs) if not each.type.is_pending)
+    has_times = any(_holds_times(arrow) for type in typed for arrow in type.schema.types)
+    return in_columns if has_times else engines
 
 
 def _holds_times(arrow: pa.DataType) -> bool:

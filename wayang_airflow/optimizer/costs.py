@@ -15,14 +15,14 @@ from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.core.properties import learning
 from wayang_airflow.optimizer import storage_costs
-from wayang_airflow.optimizer.calibration import AS_GIVEN, Calibration, Parts, Term, load_calibration
+from wayang_airflow.optimizer.calibration import AS_GIVEN, Calibration, CostTerm, Parts, load_calibration
 from wayang_airflow.optimizer.function_costs import function_work
 from wayang_airflow.optimizer.load_overrides import LoadOverrides
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.graph import enclosing_loops
 from wayang_airflow.plan.operators import Holds, Operator
 from wayang_airflow.platforms.base import SQL_QUERY, Conversion, Cost, Description, Engine, Work, platform_of
-from wayang_airflow.types.elements import PENDING, ElementType
+from wayang_airflow.types.elements import ElementType
 
 if TYPE_CHECKING:
     from wayang_airflow.optimizer.implementation import PlanImplementation
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 #: Which end of the row estimates to cost.
 End = Literal["lower", "likely", "upper"]
 
-#: The names, within a Term, of time in users' functions and of a platform's start.
+#: The names, within a CostTerm, of time in users' functions and of a platform's start.
 FUNCTIONS, STARTUP = "functions", "startup"
 
 # What a call of an unknown Python function is assumed to take.
@@ -82,7 +82,12 @@ class Prices:
         return sum([milliseconds * self.calibration.factor(term) for term, milliseconds in parts])
 
 
-def startup_part(platform: str, milliseconds: float) -> tuple[Term, float]:
+def runs_in_python(op: Operator, engine: Engine) -> bool:
+    """Whether that engine calls the operator's real functions."""
+    return bool(op.udfs) and (op.is_opaque or engine.runs_python(op))
+
+
+def startup_part(platform: str, milliseconds: float) -> tuple[CostTerm, float]:
     return (platform, STARTUP, "cold") if milliseconds >= _COLD_START_MS else AS_GIVEN, milliseconds
 
 
@@ -121,26 +126,27 @@ class Costs:
 
     def operator_parts(self, op: Operator, engine: Engine, end: End = "likely") -> Parts:
         work, channel = self._work_of(op, end), engine.channel
-        calls_python = bool(op.udfs) and (op.is_opaque or engine.runs_python(op))
+        calls_python = runs_in_python(op, engine)
         # "read" covers every reader, but "reduce_by_key" is not to cover "reduce".
         names = [op.kind] if f"{op.kind}_by_key" == op.KIND else [op.kind, op.KIND]
         if formula := self.prices.overrides.find([platform_of(channel)], *names):
             inputs = work.input_rows or [work.output_rows]
             parts = [(AS_GIVEN, formula.milliseconds(inputs, [work.output_rows], engine.cores))]
         else:
-            name = op.kind if isinstance(op, ops.Read | ops.Collect) else op.KIND + "+python" * calls_python
-            parts = _split(channel, name, engine.cost(op), work, engine.cores)
-            parts += (
-                self._fetching(op, engine)
-                + self._storing(op, engine, work)
-                + self._spilling(op, engine, work)
-            )
+            name = op.kind if isinstance(op, ops.Read | ops.Collect) else op.KIND
+            if calls_python:
+                name += "+python"
+            parts = [
+                *_split(channel, name, engine.cost(op), work, engine.cores),
+                *self._fetching(op, engine),
+                *self._storing(op, engine, work),
+                *self._spilling(op, engine, work),
+            ]
             if op.udfs and not calls_python:
                 parts += self._translations(op, engine, work)
         if calls_python or (op.hints.udf_load is not None and not op.udfs):
             parts.append(self._functions(op, engine, work))
-        times = self.times[op]
-        return parts if times == 1 else [(term, milliseconds * times) for term, milliseconds in parts]
+        return _repeated(parts, self.times[op])
 
     def conversion_parts(self, op: Operator, conversion: Conversion, end: End = "likely") -> Parts:
         """Converting `op`'s output. Data from outside a loop is converted once for all its rounds."""
@@ -156,7 +162,7 @@ class Costs:
             if source != target and self.prices.remote & {source, target}:
                 parts.append((AS_GIVEN, work.size * self.prices.ms_per_network_byte))
         times = 1 / self._reuse if isinstance(op, ops.Held) and op.invariant else self.times[op]
-        return parts if times == 1 else [(term, milliseconds * times) for term, milliseconds in parts]
+        return _repeated(parts, times)
 
     def starts_slow_work(self, op: Operator) -> bool:
         """Whether it is the first of a run of slow functions, over so few rows that one core may get all."""
@@ -222,7 +228,7 @@ class Costs:
             ((engine.channel, FUNCTIONS, "calls"), each.python * per_ns),
         ]
 
-    def _functions(self, op: Operator, engine: Engine, work: Work) -> tuple[Term, float]:
+    def _functions(self, op: Operator, engine: Engine, work: Work) -> tuple[CostTerm, float]:
         cores = engine.python_cores if op.udfs else engine.cores
         return (engine.channel, FUNCTIONS, "calls"), self._function_ms(op, work, cores)
 
@@ -247,13 +253,17 @@ class Costs:
         return self._work[op, end]
 
 
+def _repeated(parts: Parts, times: float) -> Parts:
+    return parts if times == 1 else [(term, milliseconds * times) for term, milliseconds in parts]
+
+
 def _split(channel: str, name: str, cost: Cost, work: Work, cores: float) -> Parts:
     whole = cost.milliseconds(work, cores)
     return [((channel, name, "fixed"), cost.fixed_ms), ((channel, name, "work"), whole - cost.fixed_ms)]
 
 
 def _size(type: ElementType) -> tuple[int, int]:
-    if type == PENDING or type.has_objects:
+    if type.is_pending or type.has_objects:
         return _ASSUMED_COLUMNS, _ASSUMED_COLUMNS * _ASSUMED_BYTES
     types = type.schema.types
     return len(types), sum(8 if pa.types.is_primitive(arrow) else _ASSUMED_BYTES for arrow in types)

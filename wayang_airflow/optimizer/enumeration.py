@@ -29,7 +29,7 @@ def enumerate_plans(
     """The best plan of each set of platforms, cheapest first. Solving each apart charges start-up once."""
     search = PlanSearch(order, candidates, platforms, costs)
     plans: dict[tuple[str, ...], PlanImplementation] = {}
-    names = [platform.name for platform in platforms]
+    names, cost = [platform.name for platform in platforms], PlanImplementation.get_squashed_cost_estimate
     solved: list[tuple[set[str], set[str]]] = []
     for size in range(len(names), 0, -1):
         for subset in combinations(names, size):
@@ -38,11 +38,9 @@ def enumerate_plans(
                 continue
             if (plan := search.best_within(subset)) is not None:
                 solved.append((set(plan.platforms), set(subset)))
-                known = plans.setdefault(tuple(plan.platforms), plan)
-                plans[tuple(plan.platforms)] = min(
-                    known, plan, key=PlanImplementation.get_squashed_cost_estimate
-                )
-    return sorted(plans.values(), key=PlanImplementation.get_squashed_cost_estimate)
+                key = tuple(plan.platforms)
+                plans[key] = min(plans.get(key, plan), plan, key=cost)
+    return sorted(plans.values(), key=cost)
 
 
 def input_channel(reader: Operator, position: int, own_channel: str) -> str:

@@ -12,12 +12,14 @@ from wayang_airflow.plan.functions import Composed, Udf, is_extended
 from wayang_airflow.plan.operators import Operator
 from wayang_airflow.platforms.rows.calls import UserFunction
 
-#: Gives an operator its translations and, unless it is called `translate`, its type too.
-Infer = Callable[[Operator], Operator]
+Step = Callable[[Operator], Operator]
 
 
-def fused(op: Operator, infer: Infer, translate: Infer, new_ids: Iterator[int]) -> Operator:
-    """For an operator that stays Python by itself: what can take its place, or else the operator."""
+def fused(op: Operator, infer: Step, translate: Step, new_ids: Iterator[int]) -> Operator:
+    """For an operator that stays Python by itself: what can take its place, or else the operator.
+
+    `translate` gives an operator its translations, and `infer` its type as well.
+    """
     if isinstance(op, ops.GroupMap):
         then = op.apart()
         return infer(then.with_upstream([infer(then.source)]))
@@ -37,14 +39,14 @@ def basis(op: Operator) -> list[Any]:
     return [each.basis for each in op.inputs if isinstance(each, ops.Group)]
 
 
-def _with_group(op: ops.Map, group: ops.Group, translate: Infer) -> Operator | None:
+def _with_group(op: ops.Map, group: ops.Group, translate: Step) -> Operator | None:
     """Aggregates see no order, and a Group with no key gives a list even of nothing."""
     if group.key is None or group.source.ordered or not _goes_with(group, op):
         return None
     return translate(ops.GroupMap.of(group, op))
 
 
-def _with_parsing(op: ops.Map | ops.FlatMap, infer: Infer, new_ids: Iterator[int]) -> Operator | None:
+def _with_parsing(op: ops.Map | ops.FlatMap, infer: Step, new_ids: Iterator[int]) -> Operator | None:
     """map(json.loads).filter(p).map(f) -> filter(p after json.loads).map(f after json.loads)"""
     filters, parser = [], op.source
     while isinstance(parser, ops.Filter) and parser.udfs and parser.sql_udf is None:

@@ -20,7 +20,7 @@ from wayang_airflow.plan.custom import is_columnar
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.graph import rebuild
 from wayang_airflow.plan.operators import Hints, Operator
-from wayang_airflow.types.elements import OBJECT, PENDING, VALUE, Scalar
+from wayang_airflow.types.elements import OBJECT, VALUE, Scalar
 from wayang_airflow.types.record_type import RecordType
 
 _TEXT = Scalar(pa.string())
@@ -53,9 +53,9 @@ class Inference:
         if isinstance(op, ops.AsRecords):
             op = alignment.with_earlier_columns(op)
         op = self._with_fit_inputs(op)
-        if isinstance(op, ops.EditColumns) and op.source.type != PENDING:
+        if isinstance(op, ops.EditColumns) and not op.source.type.is_pending:
             op = project_for(op)
-        if isinstance(op, ops.Unnest | ops.Unpivot) and op.source.type != PENDING:
+        if isinstance(op, ops.Unnest | ops.Unpivot) and not op.source.type.is_pending:
             op = self._spelled_out(op)
         if op.udfs:
             op = self._translated(op)
@@ -128,7 +128,7 @@ class Inference:
             note = f"{job.TRANSLATE.key} is false"
         elif isinstance(op, ops.MapFrames):
             note = "it takes whole tables"
-        elif any(source.type == PENDING for source in op.inputs):
+        elif any(source.type.is_pending for source in op.inputs):
             note = "its input's columns are known only when it runs"
         else:
             from wayang_airflow.translate.operators import translate_operator

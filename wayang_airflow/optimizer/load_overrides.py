@@ -10,19 +10,11 @@ from wayang_airflow.core.load_formula import LoadProfileEstimator
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.platforms.base import Description
 
+_STORED = ("text_file", "object_file", "parquet", "csv", "json", "iceberg_table", "delta_table", "table")
 # Kinds that are named after the call that made them, and not after their class.
 _CALLS = (
     *("reduce", "group", "project", "project_records", "drop", "rename", "do_while", "to_arrow", "foreach"),
-    *(
-        f"{verb}_{noun}"
-        for verb in ("read", "write")
-        for noun in ("text_file", "object_file", "parquet", "csv")
-    ),
-    *(
-        f"{verb}_{noun}"
-        for verb in ("read", "write")
-        for noun in ("json", "iceberg_table", "delta_table", "table")
-    ),
+    *(f"{verb}_{noun}" for verb in ("read", "write") for noun in _STORED),
 )
 
 

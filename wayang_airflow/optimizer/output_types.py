@@ -48,18 +48,16 @@ def output_type(op: Operator) -> ElementType:
             assert opened is not None
             whole = opened.type
             return whole.select(columns) if columns is not None and isinstance(whole, Composite) else whole
-        case ops.Collection(elements=elements):
-            return (
-                exact_type(elements)
-                if isinstance(elements, list)
-                else op.inferred or records_of(elements.schema)
-            )
+        case ops.Collection(elements=list() as elements):
+            return exact_type(elements)
+        case ops.Collection():
+            return op.inferred or records_of(op.elements.schema)
         case ops.Map(udf=udf) | ops.FlatMap(udf=udf) | ops.GroupMap(udf=udf):
             return udf.translation.type if udf.translation else OBJECT
         case ops.Count():
             return _INTEGER
         case ops.AsRecords(record_type=declared) | ops.MapFrames(record_type=declared):
-            if isinstance(op, ops.MapGroups) and op.source.type != PENDING:
+            if isinstance(op, ops.MapGroups) and not op.source.type.is_pending:
                 check_arguments(op)
                 reshaping.check_group_keys(op)
             if declared is None or any(arrow is None for arrow in declared.arrow_types):
@@ -73,7 +71,7 @@ def output_type(op: Operator) -> ElementType:
             return OBJECT
         case ops.Pivot():
             return PENDING
-    if any(source.type == PENDING for source in op.inputs):
+    if any(source.type.is_pending for source in op.inputs):
         return _type_while_pending(op)
     return _type_of_known(op)
 
@@ -97,12 +95,10 @@ def _type_of_known(op: Operator) -> ElementType:
         case ops.Neighbours():
             _check_join_keys(op, op.keys(0), op.keys(1))
             return _records(op, reshaping.neighbour_columns(op))
-        case ops.Filter(condition=condition) | ops.Check(condition=condition) if not isinstance(
-            condition, Udf
-        ):
+        case ops.Filter(condition=Expr() as condition) | ops.Check(condition=Expr() as condition):
             _check_condition(condition, op)
         case ops.Reduce():
-            return OBJECT if op.udf.translation is None or op.is_opaque else op.udf.translation.type
+            return op.udf.translation.type if op.udf.translation and not op.is_opaque else OBJECT
         case ops.Group():
             return OBJECT
         case ops.Join() | ops.CoGroup():

@@ -26,7 +26,6 @@ from wayang_airflow.plan.graph import rebuild, topological
 from wayang_airflow.plan.operators import Operator
 from wayang_airflow.platforms.base import Description, platform_of
 from wayang_airflow.platforms.rows.calls import UserFunction
-from wayang_airflow.types.elements import PENDING
 
 RULES = (push_conditions, prune_columns, mark_columnar_results, allow_narrow_calls)
 
@@ -53,6 +52,7 @@ class Planner:
         self.platforms = list(platforms)
         self.candidates = Candidates(platforms, favoured)
         self.model: EstimatableCost = env.configuration.cost_model or FormulaCost()
+        self._model_call = UserFunction(Udf(self.model), f"the cost model {type(self.model).__name__}")
         #: What costed the plan that was chosen last.
         self.model_name = FormulaCost.name
         self.prices = Prices(env, platforms)
@@ -91,9 +91,9 @@ class Planner:
     def _choose(
         self, roots: Sequence[Operator], executed_stages: Collection[object]
     ) -> tuple[PlanImplementation, list[PlanImplementation]]:
-        plans = self._enumerate(roots, follow=False)
+        plans = self._enumerate(roots, keeps_to_whole=False)
         held = {channel for op in plans[0].order if isinstance(op, ops.Held) for channel in op.copies}
-        with UserFunction(Udf(self.model), f"the cost model {type(self.model).__name__}").blame():
+        with self._model_call.blame():
             chosen = self.model.pick_best_execution_plan(list(plans), self._whole, held, executed_stages)
         if not any(chosen is plan for plan in plans):
             name = type(self.model).__name__
@@ -104,7 +104,7 @@ class Planner:
 
     def estimate(self, plan: PlanImplementation) -> float:
         """In milliseconds, by the job's cost model."""
-        with UserFunction(Udf(self.model), f"the cost model {type(self.model).__name__}").blame():
+        with self._model_call.blame():
             return self.model.get_squashed_estimate(plan, True)
 
     def leaning_on(self, platform: str, chosen: PlanImplementation) -> PlanImplementation | None:
@@ -123,7 +123,7 @@ class Planner:
 
     def plan_stage(self, roots: Sequence[Operator], reuse: int = 1) -> Decision:
         roots = self._prepare(roots)
-        return Decision(roots, self._enumerate(roots, follow=True, reuse=reuse)[0])
+        return Decision(roots, self._enumerate(roots, keeps_to_whole=True, reuse=reuse)[0])
 
     def _prepare(self, roots: Sequence[Operator]) -> list[Operator]:
         prepared = self._infer(roots)
@@ -131,14 +131,16 @@ class Planner:
             prepared = rule(prepared)
         return rebuild(self._infer(prepared), lambda _, op: _scanned(op))
 
-    def _enumerate(self, roots: Sequence[Operator], follow: bool, reuse: int = 1) -> list[PlanImplementation]:
+    def _enumerate(
+        self, roots: Sequence[Operator], keeps_to_whole: bool, reuse: int = 1
+    ) -> list[PlanImplementation]:
         order = topological(roots)
         free = [op for op in order if not isinstance(op, ops.Held)]
         costs = Costs(order, estimate_rows(order, self.learned_rows), self.prices, reuse)
         usable = self._usable
         engines = {op: self.candidates.of(op) for op in free}
         plans = []
-        if follow:
+        if keeps_to_whole:
             earlier = {op: self._chosen.get(op.id, (None, None)) for op in free}
             # A source that is only being kept has no reader here to suit.
             as_planned = len(order) > 1 and all(form == _form(op) for op, (_, form) in earlier.items())
@@ -155,7 +157,7 @@ class Planner:
 
 def _form(op: Operator) -> tuple[bool, bool]:
     """What may be found out about an operator after the whole plan was made, and would change its engine."""
-    return op.is_opaque, op.type == PENDING
+    return op.is_opaque, op.type.is_pending
 
 
 def _scanned(op: Operator) -> Operator:

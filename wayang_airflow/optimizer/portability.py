@@ -6,6 +6,7 @@ from typing import Any
 
 from wayang_airflow.core.errors import PlanError
 from wayang_airflow.optimizer.candidates import Candidates
+from wayang_airflow.optimizer.costs import runs_in_python
 from wayang_airflow.optimizer.implementation import PlanImplementation
 from wayang_airflow.plan.operators import Operator
 from wayang_airflow.platforms.base import platform_of
@@ -16,7 +17,7 @@ def keep_unportable_local(plan: PlanImplementation, candidates: Candidates) -> b
     barred, is_here = False, plan.costs.prices.is_in_process
     for op, engine in plan.engines.items():
         platform = platform_of(engine.channel)
-        if is_here(engine.channel) or not (op.udfs and (op.is_opaque or engine.runs_python(op))):
+        if is_here(engine.channel) or not runs_in_python(op, engine):
             continue
         could_stay = any(is_here(other.channel) for other in candidates.of(op))
         if could_stay and not _pickles([udf.function for udf in op.udfs.values()]):

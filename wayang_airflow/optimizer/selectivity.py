@@ -15,7 +15,7 @@ Statistics = Mapping[str, ColumnStatistics]
 
 _UNKNOWN = Interval(0.1, 1, 0.7)
 _UNKNOWN_EQUALITY = Interval(0.001, 0.5, 0.6)
-_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 _DEEPEST = 20
 
 

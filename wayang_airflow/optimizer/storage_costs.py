@@ -8,13 +8,13 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-from wayang_airflow.optimizer.calibration import AS_GIVEN, Parts, Term
+from wayang_airflow.optimizer.calibration import AS_GIVEN, Parts
 from wayang_airflow.plan.sinks import SinkWork
 from wayang_airflow.plan.sources import Scan
 from wayang_airflow.platforms.base import Work
 from wayang_airflow.storage.stores.throttle import DUCKDB_REQUESTS_AT_ONCE, REQUESTS_AT_ONCE
 
-#: Stands where a Term has its channel.
+#: Stands where a CostTerm has its channel.
 STORAGE = "storage"
 
 # For each byte of text. One thread does a whole compressed file.
@@ -80,9 +80,7 @@ def bytes_sent(sink: SinkWork, work: Work) -> float:
     return work.size * (_STORED_SHARE if is_packed else 1) if sink.is_remote else 0
 
 
-def _by_name(
-    verb: str, nanoseconds: Mapping[str, float], sizes: Mapping[str, float], cores: float
-) -> list[tuple[Term, float]]:
+def _by_name(verb: str, nanoseconds: Mapping[str, float], sizes: Mapping[str, float], cores: float) -> Parts:
     return [
         ((STORAGE, name, verb), size * nanoseconds[name] / 1e6 / cores)
         for name, size in sizes.items()

@@ -94,7 +94,7 @@ def _passing_columns(op: Operator, must_be_empty: bool) -> Sequence[tuple[Operat
     if isinstance(op, ops.Union) and not must_be_empty:
         return [(source, False) for source in op.inputs]
     is_edit = isinstance(op, ops.Project) and op.kind in (ops.EditColumns.KIND, "drop", "rename")
-    picks_rows = isinstance(op, ops.JoinRecords | ops.Window) or (
-        op.traits.passes_elements and len(op.inputs) == 1
-    )
-    return [(op.inputs[0], must_be_empty)] if is_edit or picks_rows else []
+    passes_rows = op.traits.passes_elements and len(op.inputs) == 1
+    if is_edit or passes_rows or isinstance(op, ops.JoinRecords | ops.Window):
+        return [(op.inputs[0], must_be_empty)]
+    return []

@@ -188,12 +188,12 @@ class Tabulator:
     def _widen(self, name: str, a: pa.DataType, b: pa.DataType) -> pa.DataType:
         common = common_type(a, b)
         if common is None:
-            raise DataError(
-                f'The column "{name}" holds both {a} and {b} ({self._place}). '
+            remedy = (
                 "Make the function before it return one type for that field, or cast one side of the union."
-                + " If it is a map under a new name, declare it with with_record_type."
-                * bool(self._maps)
             )
+            if self._maps:
+                remedy += " If it is a map under a new name, declare it with with_record_type."
+            raise DataError(f'The column "{name}" holds both {a} and {b} ({self._place}). {remedy}')
         return common
 
 

@@ -11,7 +11,7 @@ from wayang_airflow.plan.functions import ColumnKey, Key, Udf
 from wayang_airflow.plan.graph import rebuild, topological
 from wayang_airflow.plan.joins import joined_columns
 from wayang_airflow.plan.operators import Operator
-from wayang_airflow.types.elements import PENDING, Composite
+from wayang_airflow.types.elements import Composite
 from wayang_airflow.types.record import Record
 
 
@@ -44,25 +44,24 @@ def expect_columns(roots: Sequence[Operator]) -> list[Operator]:
 def _apply(roots: Sequence[Operator], prune: bool) -> list[Operator]:
     needs = dict.fromkeys(roots, _ALL)
     for op in reversed(topological(roots)):
-        asked = _of_inputs(op, needs[op] if prune else needs[op] | _ALL)
+        if not prune:
+            needs[op] |= _ALL
+        asked = _of_inputs(op, needs[op])
         for index, before in enumerate(op.upstream):
             needs[before] = needs.get(before, _Needs()) | (asked[index] if index < len(asked) else _ALL)
-    return rebuild(roots, lambda old, op: _narrowed(op, needs[old] if prune else needs[old] | _ALL))
+    return rebuild(roots, lambda old, op: _narrowed(op, needs[old]))
 
 
 def _narrowed(op: Operator, needs: _Needs) -> Operator:
-    if isinstance(op, ops.Query) and op.type != PENDING and not op.unpruned:
+    if isinstance(op, ops.Query) and not op.type.is_pending and not op.unpruned:
         return op.but(unpruned=tuple(source.type for source in op.inputs))
     if isinstance(op, ops.AsRecords) and needs != _ALL:
         expected = tuple(sorted({*op.expected, *needs.names}))
         only = op.only if needs.all else tuple(sorted(needs.names))
         return op if (expected, only) == (op.expected, op.only) else op.but(expected=expected, only=only)
-    if isinstance(op, ops.MapFrames | ops.Pivot) and op.type == PENDING:
-        return (
-            op
-            if needs.names <= set(op.expected)
-            else op.but(expected=tuple(sorted({*op.expected, *needs.names})))
-        )
+    if isinstance(op, ops.MapFrames | ops.Pivot) and op.type.is_pending:
+        expected = tuple(sorted({*op.expected, *needs.names}))
+        return op if needs.names <= set(op.expected) else op.but(expected=expected)
     if needs.all or not isinstance(op.type, Composite):
         return op
     if isinstance(op, ops.Window):
@@ -109,7 +108,7 @@ def _of_inputs(op: Operator, needs: _Needs) -> list[_Needs]:
             own = _used(expr for _, expr in op.assign) | _Needs(frozenset((*op.drop, *op.rename)))
             # `drop` must leave a column behind, whichever it is.
             return [_Needs(needs.names - made, needs.all or bool(op.drop)) | own]
-        case ops.AsRecords(record_type=declared) if declared is not None and op.source.type == PENDING:
+        case ops.AsRecords(record_type=declared) if declared is not None and op.source.type.is_pending:
             return [_Needs(frozenset(declared.field_names), all=True)]
         case ops.Explode():
             return [needs | _used([Col(op.column)])]
@@ -124,7 +123,7 @@ def _of_inputs(op: Operator, needs: _Needs) -> list[_Needs]:
             return [_of_window(op, needs)]
         case ops.JoinRecords():
             return _of_join(op, needs)
-        case ops.Query() if op.type != PENDING:
+        case ops.Query() if not op.type.is_pending:
             from wayang_airflow.sql.query import query_columns
 
             return [_Needs(names) for names in query_columns(op)]
@@ -143,7 +142,7 @@ def _by_traits(op: Operator, side: int, needs: _Needs) -> _Needs:
 
 def _of_window(op: ops.Window, needs: _Needs) -> _Needs:
     passed = _Needs(needs.names.difference(dict(op.columns)), needs.all)
-    calls = [call for name, call in op.columns if needs.has(name) or op.type == PENDING]
+    calls = [call for name, call in op.columns if needs.has(name) or op.type.is_pending]
     if not calls:
         return passed
     return passed | _used([*op.partition_by, *op.order_by.exprs, *calls, *map(Col, op.tie_breakers or ())])

@@ -17,7 +17,6 @@ from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import Udf
 from wayang_airflow.plan.graph import rebuild, topological
 from wayang_airflow.plan.operators import InputScope, Operator
-from wayang_airflow.types.elements import PENDING
 
 Conditions = list[Expr]
 
@@ -31,7 +30,7 @@ def push_conditions(roots: Sequence[Operator]) -> list[Operator]:
     wanted: dict[Operator, Conditions] = {}
     for op in reversed(topological(roots)):
         wanted[op] = _any_of(asked[op])
-        passed = _for_inputs(op, wanted[op]) if all(i.type != PENDING for i in op.inputs) else []
+        passed = [] if any(i.type.is_pending for i in op.inputs) else _for_inputs(op, wanted[op])
         for index, before in enumerate(op.upstream):
             asked.setdefault(before, []).append(passed[index] if index < len(passed) else [])
 
@@ -47,7 +46,7 @@ def push_conditions(roots: Sequence[Operator]) -> list[Operator]:
 
 def bound_condition(op: ops.Filter) -> Expr | None:
     """A condition that holds for every row which the filter keeps, if one is known."""
-    if op.source.type == PENDING:
+    if op.source.type.is_pending:
         return None
     if not isinstance(op.condition, Udf):
         return bind(op.condition, op.source.type, op.place)

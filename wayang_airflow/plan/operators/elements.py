@@ -2,13 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from wayang_airflow.plan.operators.base import Binary, Operator, operator
 from wayang_airflow.plan.operators.traits import Holds, InputScope, Ordering, RowCount, Traits
-
-if TYPE_CHECKING:
-    pass
 
 
 @operator

@@ -144,4 +144,6 @@ def _names(op: Operator) -> Iterable[str]:
 
 
 def _label(value: Any) -> str:
-    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    if value is None:
+        return "null"
+    return str(value).lower() if isinstance(value, bool) else str(value)
