@@ -76,7 +76,7 @@ def test_a_task_carries_rows_through_a_file_and_both_lake_tables_into_sqlite(loc
 
 
 def test_the_jobs_before_and_after_a_deferral_are_one_try(local):
-    """Not for `make lowest`: on Airflow 3.1.1, no task at all can defer under `dags test`."""
+    """Not for `make lowest`: at those versions, no task at all can defer under `dags test`."""
     assert rows_after(local, "deferring", "select step from steps order by step") == [(1,), (2,)]
     [(run_id,)] = local.query("SELECT run_id FROM dag_run WHERE dag_id = 'deferring'")
     jobs = local.xcom("deferring", run_id, "steps", "wayang_explanation")

@@ -1,5 +1,8 @@
 """What needs Airflow's classes, but no scheduler."""
 
+from datetime import datetime
+from types import SimpleNamespace
+
 import pytest
 
 from wayang_airflow import ConfigurationError
@@ -24,8 +27,6 @@ def test_a_function_that_a_call_would_not_run_is_refused(function):
 
 
 def test_an_alias_takes_a_path_that_an_airflow_on_mysql_cannot_store(monkeypatch):
-    from types import SimpleNamespace
-
     from airflow.sdk import AssetAlias
     from airflow.sdk.execution_time.context import OutletEventAccessors
 
@@ -37,3 +38,20 @@ def test_an_alias_takes_a_path_that_an_airflow_on_mysql_cannot_store(monkeypatch
     assets.add([{"target": "s3://lake/café/", "rows": 2}])
     [event] = events[alias].asset_alias_events
     assert (event.dest_asset_key.uri, event.extra["rows"]) == ("s3://lake/caf%C3%A9", 2)
+
+
+def test_a_try_that_resumes_on_airflow_3_1_is_the_same_attempt():
+    """That release has no state store, and gives a resumed task a new start."""
+    from wayang_airflow.provider.tries import Tries
+
+    xcom = {}
+
+    def started(minute, next_method=None):
+        ti = SimpleNamespace(id="a", task_id="t", map_index=-1, try_number=1, xcom_push=xcom.__setitem__)
+        ti.start_date, ti.xcom_pull = datetime(2024, 1, 1, 0, minute), lambda key, **_: xcom.get(key)
+        ti._ti_context_from_server = SimpleNamespace(next_method=next_method)
+        return Tries({"ti": ti, "dag": SimpleNamespace(fileloc="dag.py")})
+
+    first = started(0)
+    first.record("running", [], None, shows_values=False)
+    assert started(1, "resume").attempt.id == first.attempt.id != started(1).attempt.id

@@ -1,5 +1,6 @@
 """Which way a refresh takes, what it reads, and what it says."""
 
+import json
 import os
 import random
 import shutil
@@ -12,7 +13,18 @@ import pytest
 
 from tests.refresh.places import SALES, SHOPS, day, place, sale, same_rows
 from tests.refresh.plans import MARTS
-from wayang_airflow import CsvSink, DataError, DeltaSink, PlanError, Record, RecordType, TableSink, col, count
+from wayang_airflow import (
+    CsvSink,
+    DataError,
+    DeltaSink,
+    PlanError,
+    Record,
+    RecordType,
+    TableSink,
+    col,
+    count,
+    lit,
+)
 
 
 class Lake:
@@ -73,6 +85,7 @@ def lake(tmp_path, make_plan):
         ("sql totals of a join", "merge", 2),
         ("medians", "recompute", 2),
         ("sql shares", "merge", 1),
+        ("sql totals of a union", "merge", 1),
         ("groups", "recompute", 2),
         ("function of a group", "recompute", 2),
         ("top of the day", "recompute", 2),
@@ -223,19 +236,61 @@ def test_csv_files_are_read_once_until_their_types_change(tmp_path, make_plan):
     (tmp_path / "in").mkdir()
     refresh("a.csv", "a,1")
     assert refresh("b.csv", "b,2")["files_read"] == 1
-    assert "types" in refresh("c.csv", "c,2.5")["refresh_reason"]
+    assert 'its column "v"' in refresh("c.csv", "c,2.5")["refresh_reason"]
     assert refresh("d.csv", "d,3")["refresh"] == "incremental"
     assert "replaced or removed" in refresh("a.csv", "a,1.25")["refresh_reason"]
 
 
-@pytest.mark.parametrize("text", ["NA", " ", '"7"'])
-def test_text_that_a_later_file_shows_to_be_numbers_is_read_again(tmp_path, make_plan, text):
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        *(("NA", "1"), (" ", "1"), ('"7"', "1"), ("12E3", "1.5"), ("12E3", '"1.5"')),
+        *(("13.04.2025", "2025-04-14"), ("1,50", "1.5"), ("1,50", "1.200"), ("007", "1.200")),
+    ],
+)
+def test_csv_files_are_read_as_they_would_be_together(tmp_path, make_plan, first, second):
     (tmp_path / "in").mkdir()
-    for name, value in (("a", text), ("b", 1)):
-        (tmp_path / f"in/{name}.csv").write_text(f"k,v\n{name},{value}\n")
+    for name, value in (("a", first), ("b", second)):
+        (tmp_path / f"in/{name}.csv").write_text(f"k;v\n{name};{value}\n")
         rows = (plan := make_plan()).read_csv(f"{tmp_path}/in/")
         rows.write_parquet(f"{tmp_path}/out/", mode="refresh")
         assert same_rows(plan.read_parquet(f"{tmp_path}/out/").to_arrow(), rows.to_arrow())
+
+
+@pytest.mark.parametrize("source", ["delta", "iceberg", "folder"])
+@pytest.mark.parametrize(
+    ("mart", "way"),
+    [
+        *(("daily totals", "incremental"), ("sql totals", "incremental"), ("reducer", "incremental")),
+        (lambda sales, _: sales.filter(col("units") > 0), "full"),
+        (lambda sales, _: sales.distinct().agg(n=count()), "full"),
+    ],
+)
+def test_a_new_column_counts_only_where_it_is_used(tmp_path, make_plan, source, mart, way):
+    lake = Lake(tmp_path, make_plan, source)
+    lake.refresh(mart, replace_schema=True)
+    rows = lake.plan().load_collection(pa.Table.from_pylist([sale(0, 0)], SALES)).with_columns(promo=lit("x"))
+    options = {"partition_by": "day"} if source == "folder" else {"add_columns": True}
+    lake.sales.write(rows, mode="append", **options)
+    assert lake.refresh(mart, replace_schema=True)["refresh"] == way
+
+
+def test_json_with_nulls_and_other_keys_stays_incremental(make_plan, delta_table, tmp_path):
+    plan = make_plan()
+
+    def refresh(*texts):
+        if texts:
+            delta_table.write(plan.load_collection([Record(meta=text) for text in texts]))
+        rows = delta_table.read(plan).map(lambda row: Record(os=json.loads(row.meta).get("os")))
+        mart = rows.group_by("os").agg(n=count())
+        way = mart.write_delta_table(tmp_path / "mart", mode="refresh", require_incremental=True)["refresh"]
+        assert same_rows(plan.read_delta_table(tmp_path / "mart").to_arrow(), mart.to_arrow())
+        return way
+
+    refresh('{"os":"iOS"}', '{"v":1,"os":"Android"}', "{}")
+    delta_table.load().delete("meta LIKE '%Android%'")
+    assert refresh() == "incremental"
+    assert refresh('{"os":null}') == refresh("{}") == "incremental"
 
 
 @pytest.mark.parametrize("powers", [(2, -1, 3), (-1, 2)])
@@ -312,6 +367,14 @@ def test_the_choice_learns_from_the_times_of_past_refreshes(lake, monkeypatch):
     assert way_if_it_takes(90_000, 6, require_incremental=True) == "incremental"
     assert way_if_it_takes(900_000, 7) == "full"
     assert way_if_it_takes(1, 8) == "incremental"
+
+
+def test_a_key_that_cannot_be_found_again_is_named(lake):
+    hour = col("at").dt.replace_time_zone("Europe/Zurich").dt.truncate("1h")
+    with pytest.raises(PlanError, match=r'key "hour".*tz=Europe/Zurich.*convert_time_zone'):
+        lake.refresh(
+            lambda sales, _: sales.group_by(hour=hour).agg(m=col("id").median()), require_incremental=True
+        )
 
 
 def checksum(row):

@@ -32,7 +32,13 @@ def test_a_record_with_files_and_times_and_the_later_versions_of_its_sources(mon
     record = LastRefresh.of(state)
     assert vars(record) == stored["record"]  # so a new field needs a new sample
     assert (record.has_misfits, list(record.times)) == (False, ["full"])
-    assert (record.sources[0]["from_paths"], record.sources[0]["unsettled"]) == (["day"], ["note"])
+    assert record.sources[0]["from_paths"] == ["day"]
+    assert record.sources[0]["readings"] == {
+        "shop": "decimal .",
+        "units": "decimal .",
+        "note": "quoted or blank",
+    }
+    assert list(record.sources[1]["columns"]) == ["shop"]
     monkeypatch.setattr(state, "attachment", lambda _: (SAMPLES / "refresh-sources-v1.json").read_bytes())
     assert record.later_sources(state)[1]["version"] > record.sources[1]["version"]
     assert replace(record, id="a later one").later_sources(state) is None

@@ -67,9 +67,13 @@ class OpenSource(ABC):
         """Those that are stored as text, and have another type only because their values allow it."""
         return self.liberal_columns()
 
-    def unsettled_columns(self) -> list[str]:
-        """Those that are text for now, but that more rows may give a type, as one that holds only n/a."""
-        return []
+    def readings(self) -> dict[str, str | None]:
+        """A word for how it reads each column of text that more rows could make it read in another way.
+
+        Two sources with the same type and words give together the rows that they give apart. None is for a
+        column that stays text only for want of evidence, such as the dates 01/02/2025 and 03/04/2025.
+        """
+        return {}
 
     def keep_as_text(self, names: Collection[str]) -> None:  # noqa: B027 (optional)
         """From now on, just these of the `inferred_columns` have their text in `type` and in scans."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -17,6 +17,14 @@ from wayang_airflow.types.elements import records_of
 _KEEP_THE_KEY = (
     "The target must keep that step's key, and the key must be a column of the step's input: compute it in "
     "a step before. Or make a part of the plan a mart of its own."
+)
+_IN_QUERIES = (
+    "Within a query, a change is also lost at unnest in FROM, a UNION of different tables, and the optional "
+    "side of an outer join: write those steps with explode, union and join_records."
+)
+_CHANGE_THE_KEY = (
+    "Rows are found again only by integers, text, dates, booleans, decimals, and timestamps in UTC or with "
+    'no zone. Add such a key, as dt.date() or dt.convert_time_zone("UTC") gives, and keep it in the target.'
 )
 
 
@@ -153,4 +161,14 @@ def _needs_more(op: Operator) -> Obstacle:
 
 
 def _untraced(op: Operator) -> Obstacle:
-    return Obstacle(f"no column of {op.place} tells which of its rows the change touches", op, _KEEP_THE_KEY)
+    for name in _key_names(op):
+        if not is_key_type(arrow := op.type.leaves[name].arrow):
+            return Obstacle(f'the key "{name}" of {op.place} is {arrow}', op, _CHANGE_THE_KEY)
+    remedy = f"{_KEEP_THE_KEY} {_IN_QUERIES}" if isinstance(op, ops.Query) else _KEEP_THE_KEY
+    return Obstacle(f"no column of {op.place} tells which of its rows the change touches", op, remedy)
+
+
+def _key_names(op: Operator) -> Iterable[str]:
+    if op.type.is_pending or op.traits.scope is not InputScope.KEY:
+        return ()
+    return dict(op.keys) if isinstance(op, ops.Aggregate) else op.key_columns(0)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import base64
 import functools
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from wayang_airflow.core.environment import JobEnvironment
+from wayang_airflow.core.errors import DataError, PlanError
 from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.sources import OpenSource, Scan, Source, WrongGuess
 from wayang_airflow.refresh.fingerprint import digest
@@ -100,7 +101,8 @@ class TableFeed(Feed):
         if self._version is None:
             return {}
         # A column that was dropped and added again has its old name and type, but another id.
-        return {**vars(self._version.bookmark), "columns": digest(repr(self._version.fields))}
+        columns = {field.name: digest(repr(field)) for field in self._version.fields}
+        return {**vars(self._version.bookmark), "columns": columns}
 
     def since(self, position: Position) -> Changes | None:
         from wayang_airflow.storage.tables.changes import changes_since
@@ -112,8 +114,8 @@ class TableFeed(Feed):
             return None
         if version is None or now["table_id"] != position.get("table_id"):
             raise Obstacle(f"{self._name} is not the table that was read last time")
-        if now["columns"] != position["columns"]:
-            raise Obstacle(f"the columns of {self._name} have changed")
+        if column := _changed_column(position["columns"], now["columns"]):
+            raise Obstacle(f'the column "{column}" of {self._name} has changed')
         bookmark = Bookmark(position["table_id"], position["version"])
         try:
             changes = changes_since(version, bookmark, self._name)
@@ -158,14 +160,14 @@ class FileFeed(Feed):
             from_paths = set(self._expected["from_paths"])
             if self._new is not None:
                 from_paths &= _from_paths(self._new)
-            unsettled = self._expected["unsettled"]
+            readings = self._expected["readings"]
         else:
-            from_paths, unsettled = _from_paths(self.opened), self.opened.unsettled_columns()
+            from_paths, readings = _from_paths(self.opened), self.opened.readings()
         return {
             "files": {e.file.url: [e.file.size, e.file.version, dict(e.partition)] for e in self._listed},
             "type": _spelled(self.opened.type),
             "from_paths": sorted(from_paths),
-            "unsettled": unsettled,
+            "readings": readings,
         }
 
     def since(self, position: Position) -> Changes | None:
@@ -173,9 +175,11 @@ class FileFeed(Feed):
         if not (new or gone):
             return None
         name = self.opened.target
-        if _spelled(self.opened.type) != position["type"]:
-            remedy = "Declare them with column_types or a record type."
-            raise Obstacle(f"the columns of {name}, or their types, have changed", remedy=remedy)
+        if column := _changed_column(_columns_at(position), _columns_at(self.position())):
+            raise Obstacle(
+                f'the new files of {name} change the type or the spelling of its column "{column}"',
+                remedy="Declare it with column_types or a record type, and give the reader its format.",
+            )
         if self._files_source.bad_lines is not None:
             remedy = "Land the files in a table first, with only_new=True."
             raise Obstacle(f"bad_lines must see all the files of {name}", remedy=remedy)
@@ -207,14 +211,25 @@ class FileFeed(Feed):
         if gone:
             return None
         if new:
-            opened = _with_text_of(type, self._open(new))
-            # How such text is read depends on the values of the other files too.
-            is_liberal = not set(opened.liberal_columns()) <= _from_paths(opened)
-            may_settle = not set(opened.inferred_columns()).isdisjoint(self._expected["unsettled"])
-            if opened.type != type or is_liberal or may_settle:
+            self._new = self._alone(new, type, self._expected["readings"])
+            if self._new is None:
                 return None
-            self._new = opened
         return _Deferred(self._files_source, type, functools.partial(self._open, self._listed), self._new)
+
+    def _alone(
+        self, new: Sequence[DataFile], type: ElementType, readings: Mapping[str, str | None]
+    ) -> OpenSource | None:
+        """The new files, if the earlier ones have no say in how they are read, nor they in that of those."""
+        if self._files_source.bad_lines is not None:
+            return None
+        try:
+            opened = _with_text_of(type, self._open(new))
+        except (DataError, PlanError):  # the others may settle the doubt; if not, opening them all raises it
+            return None
+        own = opened.readings()
+        agrees = all(name not in own or (how and own[name] == how) for name, how in readings.items())
+        is_plain = set(opened.liberal_columns()) <= _from_paths(opened)
+        return opened if opened.type == type and agrees and is_plain else None
 
     def _only(self, new: Sequence[DataFile]) -> OpenSource | None:
         if self._new is not None or not new:
@@ -258,6 +273,19 @@ class _Deferred(OpenSource):
     def confirm(self, read: Callable[[Scan], Iterable[pa.RecordBatch]] | None = None) -> None:
         if self._new is not None:
             self._new.confirm(read)
+
+
+def _changed_column(then: Mapping[str, object], now: Mapping[str, object]) -> str | None:
+    """One that came or went is no change here. If the plan uses it, the plan's fingerprint differs."""
+    return next((name for name in then if name in now and then[name] != now[name]), None)
+
+
+def _columns_at(position: Position) -> dict[str, object]:
+    """Of files: each column's type and, unless it is text, how it was read."""
+    if position["type"] is None:
+        return {}
+    schema, readings = _type_of(position["type"]).schema, position["readings"]
+    return {f.name: (f.type, None if f.type == pa.string() else readings.get(f.name)) for f in schema}
 
 
 def _with_text_of(type: ElementType, opened: OpenSource) -> OpenSource:

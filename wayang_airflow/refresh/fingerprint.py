@@ -22,8 +22,9 @@ import pyarrow as pa
 
 from wayang_airflow.expressions.nodes import Choices, Expr, Var, fold
 from wayang_airflow.plan.functions import Udf
-from wayang_airflow.plan.operators import Operator, Query
+from wayang_airflow.plan.operators import Operator, Query, Read
 from wayang_airflow.plan.python_calls import PythonCall
+from wayang_airflow.types.elements import Composite
 
 _PLAIN = frozenset((type(None), bool, int, float, complex, str, bytes))
 _COMMON_FIELDS = {field.name for field in dataclasses.fields(Operator)}
@@ -60,17 +61,24 @@ def of_operators(order: Sequence[Operator]) -> list[str]:
 
 
 def of_translations(order: Sequence[Operator]) -> list[str]:
-    """One for each typed operator. A translation also holds what its function took from a library's state."""
+    """One for each typed operator: what a source gives, from which the other types follow, and translations.
+
+    Those also hold what a function took from a library's state.
+    """
     digests = _Digests()
 
     def own(op: Operator) -> Iterator[Any]:
-        yield str(op.type)
+        if isinstance(op, Read):
+            yield str(
+                op.type.select(op.columns) if op.columns and isinstance(op.type, Composite) else op.type
+            )
         if isinstance(op, Query):
             import duckdb
 
             yield duckdb.__version__  # what `hash` gives, for one, is not the same in all versions
         for found in (udf.translation for udf in op.udfs.values() if udf.translation):
             explosion = found.explosion and vars(found.explosion)
+            yield str(found.type)
             yield found.values, found.guard, explosion, found.folds, found.score, found.aggregates
 
     return [digests.of(list(own(op))) for op in order]
@@ -152,6 +160,8 @@ class _Digests:
             value = self._variables.setdefault(value, len(self._variables))
         if node.function == "in_list":
             args = [args[0], self.of(frozenset(node.args[1].value))]
+        if node.function == "json_fits":  # its pattern, from a sample, only says which rows go to Python
+            args = args[:1]
         fixed = _UNORDERED.get(node.function, len(args))
         parts = node.function, str(node.type), self._each(value), list(args[:fixed]), sorted(args[fixed:])
         return _hashed(ascii(parts).encode())

@@ -18,6 +18,7 @@ from wayang_airflow.core.properties import job, storage
 from wayang_airflow.expressions.binder import bind_condition
 from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.expressions.origins import Origin
+from wayang_airflow.optimizer.rules.prune_columns import prune_columns
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.graph import rebuild, replaced, topological
 from wayang_airflow.plan.operators import Operator
@@ -95,11 +96,13 @@ class Refresh:
         order = topological([typed])
         self._may_misfit = any(op.is_guarded or _keeps_keys(op) for op in order)
         self._new.has_misfits |= self._may_misfit and self._env.has_misfits
-        self._new.translations = fingerprint.of_translations(order)
+        # So that a source may gain or lose columns which the plan does not use.
+        pruned = topological(prune_columns([typed])) if job.REWRITE.read(self._env.configuration) else order
+        self._new.translations = fingerprint.of_translations(pruned)
         if unrepeatable := self._unrepeatable(order):
             self._refuse_if_required(unrepeatable, order)
             return self._full(unrepeatable, write.source)
-        obstacle = self._obstacle or self._find_changes(order)
+        obstacle = self._obstacle or self._find_changes(pruned)
         is_unchanged = obstacle is None and not self._changes
         # A plan that is always full goes on, since require_incremental must refuse it even now.
         if is_unchanged and self._old and not self._old.is_always_full:
@@ -216,7 +219,11 @@ class Refresh:
         except Obstacle as obstacle:
             return obstacle
         if op := _first_difference(order, self._new.translations, self._old.translations):
-            return Obstacle(f"{op.place} gives other types, or a value that it uses has changed", op)
+            if isinstance(op, ops.Read):
+                return Obstacle(f"{op.place} gives other columns or types", op)
+            return Obstacle(
+                f"{op.place} translates otherwise: a value that it uses, or its JSON, has changed", op
+            )
         return None
 
     def _changes_since(self, old: LastRefresh) -> dict[Feed, Changes]:

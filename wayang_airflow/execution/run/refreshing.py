@@ -91,7 +91,10 @@ class Refreshes:
         if op.id not in self._keepers:
             return otherwise(op, data, executor)
         type, keep = self._keepers[op.id]
-        return keep(_table(type, op, data, executor))
+        try:
+            return keep(_table(type, "totals", op, data, executor))
+        except Obstacle:
+            return keep(None)
 
     # What a refresh needs of the job
 
@@ -108,9 +111,7 @@ class Refreshes:
 
     def table(self, plan: Operator, name: str) -> pa.Table:
         plan = self.typed(plan)
-        if (table := self._run(_bounded(plan, name), partial(_table, plan.type))) is None:
-            raise Obstacle(f"the {name} are over {totals.MOST_GROUPS:,}, or change their types")
-        return table
+        return self._run(_bounded(plan, name), partial(_table, plan.type, name))
 
     def check(self, check: Operator) -> None:
         if not job.EXPLAIN_ONLY.read(self._env.configuration):
@@ -162,9 +163,18 @@ def _bounded(plan: Operator, name: str) -> Operator:
     return ops.Collect(limit, as_arrow=plan.type.is_table, hints=Hints(origin=origin, name=name))
 
 
-def _table(type: ElementType, op: Operator, data: Data, executor: Executor) -> pa.Table | None:
-    """None where Python gave odd rows values of other types."""
-    if data.type != type:
-        return None
-    table = pa.Table.from_batches(executor.batches(data), type.schema)
-    return table if table.num_rows <= totals.MOST_GROUPS else None
+def _table(type: ElementType, name: str, op: Operator, data: Data, executor: Executor) -> pa.Table:
+    """Raises Obstacle."""
+    if data.type != type and not _differs_by_nulls(data.type, type):
+        raise Obstacle(f"a function gave some rows other types than usual, as the {name} show")
+    table = pa.Table.from_batches(executor.batches(data), data.type.schema)
+    if table.num_rows > totals.MOST_GROUPS:
+        raise Obstacle(f"the {name} are over {totals.MOST_GROUPS:,}")
+    return table if data.type == type else table.cast(type.schema)
+
+
+def _differs_by_nulls(found: ElementType, planned: ElementType) -> bool:
+    """Where Python took a few odd rows and gave only None for a column, that column has no type."""
+    if not (found.is_table and planned.is_table and found.schema.names == planned.schema.names):
+        return False
+    return all(ours in (theirs, pa.null()) for ours, theirs in zip(found.schema.types, planned.schema.types))

@@ -43,7 +43,7 @@ def flow_of(op: Query, side: int) -> Flow:
     own = [scan for scan, table in rows.tables.items() if table == side]
     found = ({column.get(scan) for scan in own} for column in rows.columns)
     shared = {name: each.pop() for name, each in zip(analysis.type.names, found) if len(each) == 1}
-    return Flow(len(own) == 1 and own[0] in rows.linear, {n: o for n, o in shared.items() if o is not None})
+    return Flow(side in rows.linear, {n: o for n, o in shared.items() if o is not None})
 
 
 def is_volatile(op: Query) -> bool:
@@ -73,7 +73,8 @@ class _Traced:
     columns: Sequence[Origins]
     #: The table of each scan beneath.
     tables: Mapping[object, int] = field(default_factory=dict)
-    linear: frozenset[object] = frozenset()
+    #: The tables for which `Flow.is_linear` holds so far.
+    linear: frozenset[int] = frozenset()
 
     def of(self, expr: Node) -> Origins:
         if expr["type"] == "BOUND_REF":
@@ -115,7 +116,7 @@ class _Tracer:
             else {}
             for column in node["column_indexes"]
         ]
-        return _Traced(columns, {scan: index}, frozenset([scan])).at(node.get("projection_ids"))
+        return _Traced(columns, {scan: index}, frozenset([index])).at(node.get("projection_ids"))
 
     def _dummy_scan(self, node: Node) -> _Traced:
         return _Traced([{}])
@@ -163,8 +164,11 @@ class _Tracer:
     def _union(self, node: Node, *children: Node) -> _Traced:
         parts = [self.rows(child) for child in children]
         columns = [_merged(*each) for each in zip(*(part.columns for part in parts))]
-        # None is linear: the other branches' rows would come again with each part of the table.
-        return _Traced(columns, _merged(*(part.tables for part in parts)))
+        tables = _merged(*(part.tables for part in parts))
+        if node["type"] != "LOGICAL_UNION" or not node.get("setop_all"):
+            return _Traced(columns, tables)
+        # The rows of a branch that does not read a table would come again with each part of it.
+        return _Traced(columns, tables, frozenset.intersection(*(part.linear for part in parts)))
 
     _except = _intersect = _union
 
@@ -193,7 +197,8 @@ class _Tracer:
             for name, each in zip(("left", "right"), columns)
         )
         right = [] if how in ("SEMI", "ANTI") else [{}] if how == "MARK" else right
-        linear = frozenset().union(*(side.linear for side, kept in zip(sides, is_kept) if kept))
+        on_both = set(sides[0].tables.values()).intersection(sides[1].tables.values())
+        linear = frozenset().union(*(side.linear for side, kept in zip(sides, is_kept) if kept)) - on_both
         return _Traced([*left, *right], _merged(*(side.tables for side in sides)), linear)
 
     _any_join = _asof_join = _cross_product = _delim_join = _comparison_join

@@ -18,7 +18,7 @@ from wayang_airflow.storage.files.formats.csv.column_types import (
     ColumnTypes,
     depends_on_others,
 )
-from wayang_airflow.storage.files.formats.csv.columns import CsvColumns
+from wayang_airflow.storage.files.formats.csv.columns import ColumnProfile, CsvColumns, Fact
 from wayang_airflow.storage.files.formats.csv.conventions import FORMULAS_NOTE
 from wayang_airflow.storage.files.formats.csv.header import Header
 from wayang_airflow.storage.files.formats.csv.parser import CsvParser
@@ -72,14 +72,14 @@ class OpenCsv(OpenInferred):
         typed = (name for name, each in self._readings.items() if each.type not in (pa.string(), pa.null()))
         return [*(name for name in typed if name not in self.declared), *super().liberal_columns()]
 
-    def unsettled_columns(self) -> list[str]:
-        texts = (name for name, reading in self._readings.items() if reading.type == pa.string())
-        return [
-            name
-            for name in texts
-            if (spellings := self.columns.profiles[name].spellings) is None
-            or any(found.type != pa.string() for found in spellings.values())
-        ]
+    def readings(self) -> dict[str, str | None]:
+        def word(column: ColumnProfile, reading: ColumnReading) -> str | None:
+            if reading.type not in (pa.string(), pa.null()):
+                return reading.spelling.format or f"decimal {reading.spelling.decimal}"
+            return None if column.facts & (Fact.UNQUOTED | Fact.COMMA) else "quoted or blank"
+
+        profiles = self.columns.profiles
+        return {n: word(profiles[n], each) for n, each in self._readings.items() if not profiles[n].is_text}
 
     def keep_as_text(self, names: Collection[str]) -> None:
         self._kept_as_text = names
