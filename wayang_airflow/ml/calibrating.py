@@ -191,7 +191,7 @@ def _groups(term: CostTerm) -> dict[CostTerm, float]:
 
 
 def _parts_to_fit(run: Run) -> Parts:
-    """In this process, an operator's fixed millisecond is too small to measure: it would soak up the job's."""
+    """A local operator's fixed millisecond is too small to measure, and would only soak up the job's."""
     channels = {engine.channel for engine in run.plan.engines.values()}
     in_process = sorted(filter(run.plan.costs.prices.is_in_process, channels))
     parts = [((_OVERHEAD, name, name), _OVERHEAD_MS) for name in ("job", *in_process)]
