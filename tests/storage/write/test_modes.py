@@ -225,3 +225,25 @@ def test_bad_arguments_change_nothing(given, refused, attempt, options, message)
 def test_an_unknown_column_is_named(given, refused, attempt):
     given(amount=[1])
     refused(rows(attempt(), amont=[1]), WayangError, 'Did you mean "amount"')
+
+
+@on(*TABLES)
+def test_a_column_of_nulls_does_not_become_text(target, attempt):
+    unknown, known = rows(attempt(), id=[1], hours=[None]), rows(attempt(), id=[2, 3], hours=[9.5, 10.5])
+    if target.kind == "sqlite":
+        target.write(unknown)
+    else:
+        with pytest.raises(PlanError, match=r'"hours" has no type.*column_types'):
+            target.write(unknown)
+    target.write(known)
+    target.write(unknown)
+    assert target.read(attempt()).agg(most=col("hours").max()).collect()[0].most == 10.5
+
+
+@on(*TABLES)
+def test_a_table_made_from_an_empty_input_warns_of_its_integers(target, attempt, tmp_path):
+    (empty := tmp_path / "empty.csv").write_text("hours\n")
+    plan = attempt()
+    target.write(plan.read_csv(empty).agg(total=col("hours").sum().fill_null(0)))
+    [warning] = plan.explanations[-1].to_dict()["warnings"]
+    assert 'is created with integers in "total"' in warning

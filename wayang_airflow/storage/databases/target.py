@@ -21,9 +21,9 @@ from wayang_airflow.storage.databases.merging import EVENT_COLUMNS, merge_events
 from wayang_airflow.storage.databases.names import check_columns
 from wayang_airflow.storage.databases.staged import StagedRows
 from wayang_airflow.storage.databases.transaction import SeenRows, Transaction
-from wayang_airflow.storage.empty_input import skips_creating
+from wayang_airflow.storage.empty_input import skips_creating, warn_of_guessed_types
 from wayang_airflow.storage.files.writing.partitions import group_rows
-from wayang_airflow.storage.write import hashing
+from wayang_airflow.storage.write import checks, hashing
 from wayang_airflow.storage.write.identity import RunIdentity
 from wayang_airflow.storage.write.keyed.events import ORIGIN, Merge
 from wayang_airflow.storage.write.keyed.hidden import HiddenEvents
@@ -70,6 +70,7 @@ class DatabaseTarget(Target, Writer):
         self.key, self._is_new = db.key(self._table), found is None
         # Empty input that no function has given a shape says nothing about its columns.
         self._is_shapeless = all(pa.types.is_null(arrow) for arrow in schema.types)
+        self._untyped = [c.name for c in schema if db.needs_types and not checks.has_type(c.type)]
         self.fit = None
         if not self._is_shapeless:
             self._check_columns()
@@ -91,6 +92,8 @@ class DatabaseTarget(Target, Writer):
         first = next(filled, None)
         if first is None:
             return 0
+        if self._is_new and self._untyped and self._mode.name != "delete":
+            raise checks.untyped_column(self._untyped[0], self.name)
         self._check_columns()
         self._db.working_on(self.name)
         sizes: list[int] = []
@@ -140,10 +143,13 @@ class DatabaseTarget(Target, Writer):
     def _creates_table(self) -> bool:
         if self._mode.name == "delete":
             reason = "there is no such table to delete from"
-        elif self._staged is None and self._is_shapeless:
+        elif self._staged is not None:
+            warn_of_guessed_types(self.name, self._schema, self._env)
+            return True
+        elif self._is_shapeless or self._untyped:
             reason = "there are no rows, and their columns are unknown"
         else:
-            return self._staged is not None or not skips_creating(self.name, self._env)
+            return not skips_creating(self.name, self._env)
         self._env.warn(f"{self.name} was not created: {reason}.")
         return False
 

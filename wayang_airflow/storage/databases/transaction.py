@@ -59,6 +59,8 @@ class Transaction(ABC, Generic[C]):
     place: str
     #: The hidden column that identifies a staged row.
     row_id: str
+    #: Whether a new column must have a type. SQLite's may have none, and then keeps each value's own.
+    needs_types: bool = True
     is_committed: bool = False
     #: The tables that it has changed so far.
     changed: set[str]

@@ -10,6 +10,7 @@ from pyarrow import types
 
 from wayang_airflow.core.errors import DataError, PlanError, suggest
 from wayang_airflow.storage.tables.fields import Field, constant, schema_of
+from wayang_airflow.storage.write.checks import untyped_column
 from wayang_airflow.types.fitting import fit, may_fit
 
 _MOST_DIGITS = 38
@@ -57,10 +58,6 @@ def storable_type(arrow: pa.DataType, column: str, target: str, format: str) -> 
     return _SIGNED.get(arrow, arrow)
 
 
-def has_type(arrow: pa.DataType) -> bool:
-    return not types.is_null(arrow) and all(has_type(arrow.field(i).type) for i in range(arrow.num_fields))
-
-
 def without_untyped(columns: Iterable[pa.Field], present: Iterable[pa.Field]) -> list[pa.Field]:
     """Without the columns and struct members that hold only NULL so far, unless they are `present`."""
     old = {field.name: field.type for field in present}
@@ -75,13 +72,6 @@ def without_untyped(columns: Iterable[pa.Field], present: Iterable[pa.Field]) ->
 
     kept = (column for column in columns if column.name in old or not types.is_null(column.type))
     return [column.with_type(typed(column.type, old.get(column.name))) for column in kept]
-
-
-def untyped_column(column: str, target: str) -> PlanError:
-    return PlanError(
-        f'Column "{column}" has no type, since it holds only NULLs or empty lists (writing {target}). '
-        f'Declare one with with_record_type, a reader\'s column_types, or col("{column}").cast(str).'
-    )
 
 
 def additions(columns: Iterable[pa.Field], present: Iterable[pa.Field]) -> list[pa.Field]:

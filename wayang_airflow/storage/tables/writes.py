@@ -11,11 +11,12 @@ import pyarrow as pa
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.plan.sinks import PendingWrite, Sink, Writer
 from wayang_airflow.storage.tables.alterations import check_partitioned
-from wayang_airflow.storage.tables.columns import has_type, untyped_column, without_untyped
+from wayang_airflow.storage.tables.columns import without_untyped
 from wayang_airflow.storage.tables.fields import schema_of
 from wayang_airflow.storage.tables.model import Table, TableVersion
 from wayang_airflow.storage.tables.respelling import RespelledWrite, in_stored_case
 from wayang_airflow.storage.tables.target import LakeTarget
+from wayang_airflow.storage.write.checks import has_type, untyped_column
 from wayang_airflow.storage.write.contract import TargetWrite
 from wayang_airflow.storage.write.keyed.events import Merge
 from wayang_airflow.storage.write.modes import WriteMode

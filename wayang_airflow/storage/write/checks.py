@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from wayang_airflow.core import privacy
-from wayang_airflow.core.errors import DataError
+from wayang_airflow.core.errors import DataError, PlanError
 from wayang_airflow.expressions.nodes import Col, Expr, columns_of, walk
 from wayang_airflow.storage.write import hashing
 from wayang_airflow.storage.write.pieces import batches_in, hashes_in, selected
@@ -127,6 +127,18 @@ def unfit_version(version: pa.RecordBatch, target: str) -> DataError:
         version,
         f"A row of {target} is valid for no time",
         "so scd2 cannot place it. Give it a valid_from that lies before its valid_to, or delete it.",
+    )
+
+
+def has_type(arrow: pa.DataType) -> bool:
+    parts = (arrow.field(place).type for place in range(arrow.num_fields))
+    return not pa.types.is_null(arrow) and all(map(has_type, parts))
+
+
+def untyped_column(column: str, target: str) -> PlanError:
+    return PlanError(
+        f'Column "{column}" has no type, since it holds only NULLs or empty lists (writing {target}). '
+        f'Declare one with with_record_type, a reader\'s column_types, or col("{column}").cast(str).'
     )
 
 
