@@ -117,6 +117,12 @@ def test_join_asof_is_that_of_polars(engine_plan, tables, options):
         assert_same(ours, pl.from_arrow(left).sort(on).join_asof(offers, **options))
 
 
+def test_an_unpivot_of_many_columns(engine_plan):
+    wide = pa.table({"id": [1, 2]} | {f"c{n}": [n if n % 2 else n / 2, None] for n in range(400)})
+    found = engine_plan.load_collection(wide).unpivot(index="id").collect()
+    assert len(found) == 800 and set(map(tuple, found)) == set(pl.from_arrow(wide).unpivot(index="id").rows())
+
+
 def test_join_asof_on_columns_of_two_names(engine_plan):
     left, right = pa.table({"at": [0, 5, 9]}), pa.table({"since": [1, 9], "rate": [1.5, 2.0]})
     names = {"left_on": "at", "right_on": "since"}

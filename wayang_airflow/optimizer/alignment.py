@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import pyarrow as pa
 from pyarrow import types
 
@@ -91,18 +93,28 @@ def matching_columns(op: ops.Binary, env: JobEnvironment) -> list[NamedExprs | N
             f"Only one side of {op.place} has the fields {sorted(odd)}. "
             "Select the same fields on both sides, unless that is meant."
         )
+        if not (isinstance(op, ops.Union) and op.of_tables):
+            return [None, None]
+    names = list(left.leaves | right.leaves)
+    common = {name: _same_values_type(_type_in(left, name), _type_in(right, name)) for name in names}
+    if not odd and any(arrow is None for arrow in common.values()):
         return [None, None]
-    common = {
-        name: _same_values_type(leaf.arrow, right.leaves[name].arrow) for name, leaf in left.leaves.items()
-    }
-    if any(arrow is None for arrow in common.values()):
-        return [None, None]
-    return [
-        None
-        if side.schema == pa.schema(common)
-        else tuple((name, _as_type(name, side.leaves[name].arrow, arrow)) for name, arrow in common.items())
-        for side in (left, right)
-    ]
+    return [_projection(side, common) for side in (left, right)]
+
+
+def _projection(side: ElementType, common: Mapping[str, pa.DataType | None]) -> NamedExprs | None:
+    """A column with no common type keeps its own."""
+    wanted = {name: _type_in(side, name) if arrow is None else arrow for name, arrow in common.items()}
+    if side.schema == pa.schema(wanted):
+        return None
+    return tuple(
+        (name, _as_type(name, _type_in(side, name), arrow) if name in side.leaves else Lit(None, arrow))
+        for name, arrow in wanted.items()
+    )
+
+
+def _type_in(side: ElementType, column: str) -> pa.DataType:
+    return side.leaves[column].arrow if column in side.leaves else pa.null()
 
 
 def _is_records(type: ElementType) -> bool:

@@ -103,9 +103,7 @@ class Inference:
 
     def _as_records(self, source: Operator, reader: Operator, declared: RecordType | None = None) -> Operator:
         any_shape = isinstance(reader, ops.Collect | ops.Query | ops.Custom)
-        conversion = ops.AsRecords(
-            source, declared, any_shape=any_shape, needed_by=reader.place, reader_kind=reader.KIND
-        )
+        conversion = ops.AsRecords(source, declared, any_shape=any_shape, needed_by=reader.place)
         return self._inserted(conversion, reader)
 
     def _for_sink(self, op: ops.Write) -> Operator:

@@ -16,6 +16,10 @@ from wayang_airflow.types.widening import common_type
 
 Columns = list[tuple[str, pa.DataType]]
 
+# A union is the quicker unpivot, and needs no lists, but the time to plan it grows faster than its sides.
+_MOST_UNITED = 32
+_CELLS = "wayang cells"
+
 
 def exploded_columns(op: ops.Explode) -> Columns:
     columns = _columns(op.source)
@@ -73,15 +77,26 @@ def unpivoted(op: ops.Unpivot, typed: Callable[[Operator], Operator]) -> Operato
             )
         shared = wider
 
+    def value_of(name: str) -> Expr:
+        return Col(name) if columns[name] == shared else Call("cast", (Col(name), Lit(shared)))
+
+    index = tuple((key, Col(key)) for key in op.index)
+
+    def result(source: Operator, variable: Expr, value: Expr) -> Operator:
+        return ops.Project(source, (*index, (op.variable_name, variable), (op.value_name, value)))
+
     def union_of(names: Sequence[str]) -> Operator:
         if half := len(names) // 2:
             return ops.Union(typed(union_of(names[:half])), typed(union_of(names[half:])))
         [name] = names
-        value = Col(name) if columns[name] == shared else Call("cast", (Col(name), Lit(shared)))
-        index = ((key, Col(key)) for key in op.index)
-        return ops.Project(op.source, (*index, (op.variable_name, Lit(name)), (op.value_name, value)))
+        return result(op.source, Lit(name), value_of(name))
 
-    return union_of(on)
+    if len(on) <= _MOST_UNITED:
+        return union_of(on)
+    cells = (Call("struct", (Lit("name"), Lit(name), Lit("value"), value_of(name))) for name in on)
+    listed = typed(ops.Project(op.source, (*index, (_CELLS, Call("list", tuple(cells))))))
+    parts = (Call("struct_field", (Col(_CELLS), Lit(part))) for part in ("name", "value"))
+    return result(typed(ops.Explode(listed, _CELLS)), *parts)
 
 
 def _columns(op: Operator) -> dict[str, pa.DataType]:

@@ -31,7 +31,10 @@ DEPLOYMENT = Property(
 TRANSLATE = Property("wayang.core.translate", boolean, True, "Turn Python functions into expressions.")
 REWRITE = Property("wayang.core.rewrite", boolean, True, "Push filters and columns into sources.")
 CHANNELS: Property[tuple[str, ...]] = Property(
-    "wayang.core.channels", names, (), "Engines to use wherever they can run, such as `spark.rdd`."
+    "wayang.core.channels",
+    names,
+    (),
+    "Engines to use wherever they can run, such as `local.rows`.",
 )
 EXPLAIN_ONLY = Property(
     "wayang.core.explain-only", boolean, False, "Plan writes and `foreach` without running them."

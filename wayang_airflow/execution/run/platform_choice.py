@@ -6,11 +6,12 @@ import importlib
 from collections.abc import Mapping, Sequence
 
 from wayang_airflow.core.configuration import LOAD_KEY, Configuration
+from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import ConfigurationError, suggest
 from wayang_airflow.core.extras import installed_extensions
 from wayang_airflow.core.properties import job
 from wayang_airflow.plan.operators import Operator
-from wayang_airflow.platforms.base import Platform, Plugin
+from wayang_airflow.platforms.base import Description, Platform, Plugin, platform_of
 
 _BUILT_IN = {
     "local": ("wayang_airflow.platforms.local.platform", "LocalPlatform"),
@@ -37,6 +38,17 @@ def allowed_platforms(
             find_platform(load[1], plugged, f'the property "{key}"')
     names = named_platforms(configuration, plugged) or dict.fromkeys((*DEFAULT_PLATFORMS, *targets))
     return [find_platform(name, plugged, job.PLATFORMS.key) for name in names]
+
+
+def favoured_channels(env: JobEnvironment, platforms: Sequence[Description]) -> tuple[str, ...]:
+    """The engines that the user asked for. Those of a platform that is not allowed do no harm."""
+    channels = job.CHANNELS.read(env.configuration)
+    for platform in platforms:
+        own = [engine.channel for engine in platform.engines]
+        for channel in channels:
+            if platform_of(channel) == platform.name and own and channel not in own:
+                env.warn(f'There is no engine "{channel}" (in {job.CHANNELS.key}). {suggest(channel, own)}')
+    return channels
 
 
 def find_platform(name: str, plugged: Mapping[str, Platform], asked_by: str) -> Platform:

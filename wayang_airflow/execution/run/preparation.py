@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 
 from wayang_airflow.core.environment import JobEnvironment
 from wayang_airflow.core.errors import PlanError, WayangError
@@ -19,27 +19,48 @@ def prepare(roots: Sequence[Operator], env: JobEnvironment, ids: Iterator[int]) 
     """
     _check_loops_are_closed(roots)
 
-    def open_source(_: Operator, op: Operator) -> Operator:
+    tables: set[Operator] = set()
+
+    def prepared(_: Operator, op: Operator) -> Operator:
         if _is_prepared(op):
             return op
         op = op.but(id=next(ids))
-        if not isinstance(op, ops.Read):
-            return op
-        try:
-            opened = op.source.open(env)
-        except WayangError as error:
-            error.operator_id = op.id
-            if op.hints.origin not in str(error):
-                error.args = (f"{error} ({op.place})", *error.args[1:])
-            raise
-        read = op.but(opened=opened)
-        if not opened.known_columns:
-            return read
-        known = tuple((field.name, field.type) for field in opened.known_columns)
-        hints = Hints(origin=op.hints.origin)
-        return ops.AsRecords(read, known=known, needed_by=op.place, id=next(ids), hints=hints)
+        if isinstance(op, ops.Read):
+            op = _opened(op, env, ids)
+        elif isinstance(op, ops.Union):
+            op = op.but(of_tables=tables.issuperset(op.inputs))
+        if _gives_table(op, tables):
+            tables.add(op)
+        return op
 
-    return rebuild(rebuild(roots, _expand), open_source)
+    return rebuild(rebuild(roots, _expand), prepared)
+
+
+def _opened(op: ops.Read, env: JobEnvironment, ids: Iterator[int]) -> Operator:
+    try:
+        opened = op.source.open(env)
+    except WayangError as error:
+        error.operator_id = op.id
+        if op.hints.origin not in str(error):
+            error.args = (f"{error} ({op.place})", *error.args[1:])
+        raise
+    read = op.but(opened=opened)
+    if not opened.known_columns:
+        return read
+    known = tuple((field.name, field.type) for field in opened.known_columns)
+    hints = Hints(origin=op.hints.origin)
+    return ops.AsRecords(read, known=known, needed_by=op.place, id=next(ids), hints=hints)
+
+
+def _gives_table(op: Operator, tables: Set[Operator]) -> bool:
+    """Told before any function is translated, so that no answer depends on which of them are."""
+    if isinstance(op, ops.Read):
+        return op.opened is not None and op.opened.type.is_table
+    if isinstance(op, ops.Collection):
+        return not isinstance(op.elements, list)
+    if op.traits.passes_elements:
+        return all(source in tables for source in op.inputs)
+    return op.traits.is_relational or isinstance(op, ops.AsRecords)
 
 
 def _is_prepared(op: Operator) -> bool:

@@ -9,13 +9,12 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from wayang_airflow.core.environment import JobEnvironment
-from wayang_airflow.core.properties import job
 from wayang_airflow.execution.explain.report import Report
 from wayang_airflow.execution.history.learning import Learning
 from wayang_airflow.execution.run.broadcasts import with_contexts
 from wayang_airflow.execution.run.executors import Executors
 from wayang_airflow.execution.run.new_inputs import with_new_inputs
-from wayang_airflow.execution.run.platform_choice import allowed_platforms, named_platforms
+from wayang_airflow.execution.run.platform_choice import allowed_platforms, favoured_channels, named_platforms
 from wayang_airflow.execution.run.preparation import prepare
 from wayang_airflow.execution.run.replanning import Replanning
 from wayang_airflow.execution.run.scheduler import Outcome, Scheduler
@@ -57,7 +56,7 @@ class Runner:
         self.roots = self._prepare(with_new_inputs(self._refreshes.roots if self._refreshes else roots, env))
         self._planning_started = time.perf_counter()
         descriptions = [platform.describe(env) for platform in platforms]
-        favoured = job.CHANNELS.read(env.configuration)
+        favoured = favoured_channels(env, descriptions)
         if any(op.hints.prefer_dataset for op in order):
             favoured += tuple(each.dataset_channel for each in descriptions if each.dataset_channel)
         self._named = named_platforms(env.configuration, session.platforms)

@@ -149,6 +149,7 @@ class Scheduler:
         self.env.cancellation.check()
         if any(op.is_opaque or isinstance(op, ops.Custom) for op in plan.engines):
             self.before_user_code()
+        self._warn_of_lacking_columns(plan)
         self.executors.release_unwanted()
         started = time.perf_counter()
         self.report.stage_starts(plan)
@@ -200,16 +201,18 @@ class Scheduler:
         lacking = lacks_columns(op)
         is_learned = isinstance(op, ops.AsRecords | ops.MapFrames) and op.record_type is None
         if is_learned and op.type.is_pending and not kept.rows:
-            self._found_no_columns(op)
+            self._without_columns.append(op.place)
             lacking = True
         self.report.kept(op, data.channel, kept)
         return self.executors.hold(op, kept).but(lacks_columns=lacking)
 
-    def _found_no_columns(self, op: Operator) -> None:
-        self._without_columns.append(op.place)
-        # Only an outer join can give rows, with columns missing, from an input that has none.
-        if isinstance(op, ops.AsRecords) and op.reader_kind == ops.JoinRecords.KIND:
-            self.env.warn(
-                f"One side of {op.place} had no rows to learn its columns from, so the result may lack them. "
-                "To keep them on such a day, declare them with with_record_type."
-            )
+    def _warn_of_lacking_columns(self, plan: PlanImplementation) -> None:
+        """Only an outer join can give rows, with columns missing, from an input that has none."""
+        for op in plan.engines:
+            is_outer = isinstance(op, ops.JoinRecords) and op.how in ("left", "right", "full")
+            if is_outer and any(map(lacks_columns, op.inputs)):
+                self.env.warn(
+                    f"One side of {op.place} had no rows to learn its columns from, so the result may lack "
+                    "them, or take the other side's columns of the same names for them. Declare them with "
+                    "with_record_type."
+                )

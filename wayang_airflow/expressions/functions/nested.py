@@ -26,6 +26,17 @@ def _list(items: Expr) -> Expr:
     return expect(items, ["list"], "A .list method", pa.list_(pa.null()))
 
 
+def _list_of(*items: Expr) -> Expr:
+    alike = unify(items, "A list")
+    return make("list", pa.list_(type_of(alike[0])), *alike)
+
+
+def _items(*items: Any) -> list[Any]:
+    if failure := first_failure(items):
+        raise failure
+    return list(items)
+
+
 def _item(items: Expr, index: Expr) -> Expr:
     """The engines count from 1."""
     items, place = _list(items), position(index, "The index of get")
@@ -191,7 +202,7 @@ FUNCTIONS = [
     # -1 for an item that is not there.
     Function("index_of", python=_index_of, sql="(CAST(coalesce(array_position({0}, {1}), 0) AS BIGINT) - 1)"),
     # The list of its arguments, and of the numbers from 0 up to its argument.
-    Function("list"),
+    Function("list", bind=_list_of, python=_items, takes_nulls=True),
     Function("range"),
     # (texts, separator)
     Function("join", python=lambda texts, separator: separator.join(t for t in texts if t is not None)),

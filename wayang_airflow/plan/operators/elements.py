@@ -43,6 +43,8 @@ class Union(Binary):
 
     KIND = "union"
     TRAITS = Traits(InputScope.ROW, RowCount.STATED, passes_elements=True)
+    #: Whether both sides are tables even if no function translates. A column that one lacks is NULL there.
+    of_tables: bool = False
 
 
 @operator

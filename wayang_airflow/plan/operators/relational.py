@@ -49,8 +49,6 @@ class AsRecords(Operator):
     by_position: bool = False
     #: The place of the operator that needs the Records, which is the one that the user wrote.
     needed_by: str | None = None
-    #: That operator's `KIND`.
-    reader_kind: str | None = None
 
     @property
     def place(self) -> str:

@@ -53,7 +53,7 @@ class Unnest(Operator):
 
 @operator
 class Unpivot(Operator):
-    """A row for each row and column of `on`. Inference turns it into a union of Projects."""
+    """A row for each row and column of `on`. Inference turns it into plainer operators."""
 
     KIND = "unpivot"
     TRAITS = Traits(InputScope.ROW, RowCount.MULTIPLE, is_relational=True)

@@ -43,7 +43,7 @@ def with_keys(op: Operator, side: int, batches: Iterable[Batch]) -> Iterator[Key
     input_keys = (op.key,) if isinstance(op, ops.Sort) else op.input_keys
     if not input_keys or (key := input_keys[side]) is None:
         return (([None] * len(batch), batch) for batch in batches)
-    keyer = Keyer(key, op, op.inputs[side].type)
+    keyer = Keyer(key, op, side)
     keys = {ops.Join: keyer.join_keys, ops.Sort: keyer.sort_keys}.get(type(op), keyer.keys)
     if isinstance(op, ops.CoGroup) and keyer.is_columns:
         # NULL matches nothing on the other side, yet forms one group on its own.

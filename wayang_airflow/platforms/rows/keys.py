@@ -13,12 +13,12 @@ from decimal import Decimal
 from itertools import chain
 from typing import Any
 
-from wayang_airflow.expressions.binder import bind
+from wayang_airflow.expressions.binder import bind, bind_keys
+from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan.functions import ColumnKey, Key, Udf
 from wayang_airflow.plan.operators import Operator
 from wayang_airflow.platforms.rows.calls import UserFunction
 from wayang_airflow.platforms.rows.columns import ColumnValues
-from wayang_airflow.types.elements import ElementType
 from wayang_airflow.types.equality import compared_fields
 from wayang_airflow.types.record import Record
 
@@ -39,16 +39,15 @@ NO_MATCH = _Mark.NO_MATCH
 class Keyer:
     """An operator's key, computed for a batch at a time. It pickles."""
 
-    def __init__(self, key: Key, op: Operator, input_type: ElementType) -> None:
+    def __init__(self, key: Key, op: Operator, side: int = 0) -> None:
         self._call: Callable[[Any], Any] | None = None
         #: Blames failures of the key, and of comparing keys, on the operator.
         self.function = UserFunction(key if isinstance(key, Udf) else Udf(None), op.place, op.id)
         self.is_columns = isinstance(key, ColumnKey)
         self._columns: ColumnValues | None = None
         if isinstance(key, ColumnKey):
-            exprs = [bind(expr, input_type, op.place) for expr in key.exprs]
-            self._columns = ColumnValues(exprs, input_type, op.place)
-            self._descending = key.descending or (False,) * len(exprs)
+            self._columns = ColumnValues(bound_keys(key, op, side), op.inputs[side].type, op.place)
+            self._descending = key.descending or (False,) * len(key.exprs)
 
     def keys(self, batch: Sequence[Any]) -> list[Any]:
         """Hashable keys, equal exactly when the elements belong together."""
@@ -74,6 +73,14 @@ class Keyer:
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_call": None}
+
+
+def bound_keys(key: ColumnKey, op: Operator, side: int) -> list[Expr]:
+    """With two inputs, each key takes the type in which SQL compares it with the other side's."""
+    match op.input_keys:
+        case ColumnKey(ours), ColumnKey(theirs):
+            return bind_keys(ours, op.inputs[0].type, theirs, op.inputs[1].type, op.place)[side]
+    return [bind(expr, op.inputs[side].type, op.place) for expr in key.exprs]
 
 
 def freeze_all(values: list[Any]) -> list[Any]:

@@ -33,7 +33,7 @@ def run_window(op: ops.Window, batches: Iterable[Batch], budget: Budget) -> Iter
 
 
 def with_keys(op: ops.Window, batches: Iterable[Batch]) -> Iterator[Keyed]:
-    keyer = Keyer(ColumnKey(op.partition_by), op, op.source.type)
+    keyer = Keyer(ColumnKey(op.partition_by), op)
     return ((keyer.keys(without_places(pairs)) or [()] * len(pairs), pairs) for pairs in batches)
 
 

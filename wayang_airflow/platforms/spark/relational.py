@@ -6,12 +6,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from wayang_airflow.expressions.binder import bind, bind_keys
 from wayang_airflow.expressions.nodes import Expr
 from wayang_airflow.plan import operators as ops
 from wayang_airflow.plan.functions import ColumnKey
 from wayang_airflow.platforms.rows.columns import ColumnValues
-from wayang_airflow.platforms.rows.keys import freeze_all
+from wayang_airflow.platforms.rows.keys import bound_keys, freeze_all
 from wayang_airflow.platforms.rows.relational import RELATIONAL_OPERATORS
 from wayang_airflow.platforms.spark.exchange import Batches, Pair
 from wayang_airflow.platforms.spark.keyed import by_key, detached, in_one
@@ -21,14 +20,9 @@ from wayang_airflow.platforms.spark.streams import Form, Stream, each
 def run_relational(op: ops.Operator, *streams: Stream) -> Stream:
     types = [stream.type for stream in streams]
     work = partial(RELATIONAL_OPERATORS[type(op)], detached(op), *types)
-    exprs = [key.exprs for key in op.input_keys if isinstance(key, ColumnKey)]
-    if not exprs:
+    keys = [bound_keys(key, op, side) for side, key in enumerate(op.input_keys) if isinstance(key, ColumnKey)]
+    if not keys:
         return in_one(op, streams[0].in_form(Form.LISTS), work)
-    keys: Sequence[Sequence[Expr]]
-    if len(streams) == 1:
-        keys = [[bind(expr, types[0], op.place) for expr in exprs[0]]]
-    else:
-        keys = bind_keys(exprs[0], types[0], exprs[1], types[1], op.place)
     sides = [_keyed(op, stream, key) for stream, key in zip(streams, keys)]
     return by_key(op, sides, partial(_without_keys, work))
 
