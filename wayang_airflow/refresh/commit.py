@@ -12,9 +12,10 @@ from wayang_airflow.refresh import regions, totals
 from wayang_airflow.refresh.record import PART, LastRefresh
 from wayang_airflow.refresh.regions import Region
 from wayang_airflow.storage.write import checks
+from wayang_airflow.storage.write.pieces import Piece, Removals
 from wayang_airflow.storage.write.races import Overtaken
 from wayang_airflow.storage.write.state import FileState, MissingState
-from wayang_airflow.storage.write.target import Piece, Removals, Target
+from wayang_airflow.storage.write.target import Target
 
 
 def check_not_overtaken(target: Target, planned_on: LastRefresh) -> None:

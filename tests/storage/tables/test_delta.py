@@ -113,10 +113,7 @@ def test_features_that_we_cannot_honour_are_refused(local, table):
 
 
 def test_the_tables_own_rules(local, table):
-    table.write(rows(local, id=[1, 2]))
-    table.load().alter.set_table_properties({"delta.enableChangeDataFeed": "true"})
-    table.write(rows(local, id=[2]), mode="delete", keys="id")
-    assert "change data feed" in local.explanations[-1].to_dict()["warnings"][0]
+    table.write(rows(local, id=[1]))
     table.load().alter.set_table_properties({"delta.appendOnly": "true"})
     table.write(rows(local, id=[3]))
     with pytest.raises(WayangError, match="append-only"):
@@ -325,3 +322,26 @@ def test_a_table_with_a_generated_column_is_cleaned_with_its_compacted_log(local
     (compacted := table.folder / f"_delta_log/{1:020}.{3:020}.compacted.json").touch()
     assert table.handle(local).expire(timedelta(0))["versions_removed"] == 3
     assert (len(list(table.folder.glob("*.parquet"))), compacted.exists()) == (1, False)
+
+
+def test_the_change_data_feed_shows_just_the_rows_that_changed(local, table):
+    def feed(result):
+        found = pa.table(table.load().load_cdf(result["version"]).read_all()).to_pylist()
+        return sorted((row["id"], row["p"], row["_change_type"]) for row in found)
+
+    first = rows(local, id=[1, 2, 3, 4], p=["a b", "a b", "a b", None])
+    table.write(first, partition_by="p", properties={"delta.enableChangeDataFeed": True})
+    events = rows(local, id=[1, 2, 5], p=["c", None, "a b"], gone=[False, True, False])
+    assert feed(table.write(events, mode="upsert", keys="id", delete_when="gone")) == [
+        (1, "a b", "update_preimage"),
+        (1, "c", "update_postimage"),
+        (2, "a b", "delete"),
+        (5, "a b", "insert"),
+    ]
+    assert feed(table.write(rows(local, id=[6, 7], p=["d", "d"]))) == [(6, "d", "insert"), (7, "d", "insert")]
+    assert feed(table.handle(local).delete(col("id") == 6)) == [(6, "d", "delete")]
+    assert feed(table.write(rows(local, id=[3]), mode="delete", keys="id")) == [(3, "a b", "delete")]
+    assert table.handle(local).remove_orphans(timedelta(0))["files_removed"] == 0
+    assert [row[0] for row in table.collect(local)] == [1, 4, 5, 7]
+    table.handle(local).expire(timedelta(0))
+    assert not list(table.folder.glob("_change_data/**/*.parquet"))

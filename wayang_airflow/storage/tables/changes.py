@@ -6,10 +6,21 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
+from wayang_airflow.core.cancellation import Cancellation
 from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.storage.files.pruning import ColumnRange, may_match
+from wayang_airflow.storage.stores import fetch_ahead
+from wayang_airflow.storage.tables.fields import Field
 from wayang_airflow.storage.tables.history import Bookmark, BrokenHistory
 from wayang_airflow.storage.tables.model import TableFile, TableRows, TableVersion
+from wayang_airflow.storage.tables.reading import read_rows
+from wayang_airflow.storage.write import hashing
+from wayang_airflow.storage.write.holdings import Search
+
+#: The rows of each file that count: those that are flagged, or with None all of them.
+Selection = dict[TableFile, np.ndarray | None]
 
 
 class ListedRows(TableRows):
@@ -49,13 +60,15 @@ def changes_since(version: TableVersion, since: Bookmark, target: str) -> TableC
     if since.table_id != version.table_id:
         raise BrokenHistory.of(target, since.version, "replaced")
     came, went = (version.files(), ()) if since.version is None else version.file_changes(since.version)
-    inserted, deleted = _net(came, went)
+    inserted, deleted = _net_files(came, went)
     if not version.has_files([*inserted, *deleted]):
         raise BrokenHistory.of(target, since.version, "expired")
     return TableChanges(ListedRows(version, inserted), ListedRows(version, deleted))
 
 
-def _net(came: Iterable[TableFile], went: Iterable[TableFile]) -> tuple[list[TableFile], list[TableFile]]:
+def _net_files(
+    came: Iterable[TableFile], went: Iterable[TableFile]
+) -> tuple[list[TableFile], list[TableFile]]:
     """A file on both sides has only changed its deletes, so only the rows in which they differ count."""
     gone: dict[str, list[TableFile]] = {}
     for file in went:
@@ -80,3 +93,24 @@ def _net(came: Iterable[TableFile], went: Iterable[TableFile]) -> tuple[list[Tab
 def _live_only_in(file: TableFile, other: TableFile) -> list[TableFile]:
     more = tuple(deletes for deletes in other.deletes if deletes not in file.deletes)
     return [replace(file, only=more)] if more else []
+
+
+def net_rows(
+    came: Sequence[TableFile], went: Sequence[TableFile], fields: Sequence[Field], cancellation: Cancellation
+) -> tuple[Selection, Selection]:
+    """The rows that were inserted and deleted. Those that a rewritten file carries over are on both sides."""
+    if not went:
+        return dict.fromkeys(came), {}
+
+    def hashes_of(files: Sequence[TableFile]) -> dict[TableFile, np.ndarray]:
+        fetched = fetch_ahead(files, lambda file: file.file, cancellation)
+        return {file: hashing.joined(map(hashing.row_hashes, read_rows(file, fields))) for file in fetched}
+
+    new, old = hashes_of(came), hashes_of(went)
+    return _without(new, old), _without(old, new)
+
+
+def _without(ours: dict[TableFile, np.ndarray], theirs: dict[TableFile, np.ndarray]) -> Selection:
+    search = Search(hashing.joined(theirs.values()))
+    left = {file: ~search.take(hashes) for file, hashes in ours.items()}
+    return {file: None if rows.all() else rows for file, rows in left.items() if rows.any()}

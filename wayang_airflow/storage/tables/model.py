@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from wayang_airflow.storage.tables.fields import Field
     from wayang_airflow.storage.tables.history import Bookmark
     from wayang_airflow.storage.tables.layout import SortField, TableLayout
-    from wayang_airflow.storage.tables.staging import StagedFile
+    from wayang_airflow.storage.tables.staging import StagedFile, TableWriter
     from wayang_airflow.storage.write.modes import WriteMode
     from wayang_airflow.storage.write.state import FileState
 
@@ -94,6 +94,12 @@ class Change:
     state: FileState
     #: Whether `added` holds rows of `removed` that stay as they were.
     rewrites: bool = False
+    #: As `TableVersion.change_data` gives them.
+    change_data: Sequence[StagedFile] = ()
+
+    @property
+    def staged(self) -> list[StagedFile]:
+        return [*self.added, *self.change_data]
 
     @property
     def is_compaction(self) -> bool:
@@ -216,6 +222,10 @@ class TableVersion(TableRows):
 
     def check_change(self, change: Change) -> None:
         """Raise if the table's own rules forbid it."""
+
+    def change_data(self, change: Change, writer: TableWriter) -> Sequence[StagedFile]:
+        """Stages the files that tell which rows changed, if the table wants any."""
+        return ()
 
     @abstractmethod
     def commit(self, change: Change) -> dict[str, Any] | None:

@@ -14,23 +14,17 @@ from wayang_airflow.core.errors import PlanError, StorageError
 from wayang_airflow.core.intervals import Interval
 from wayang_airflow.expressions.nodes import Expr, columns_of
 from wayang_airflow.plan.sources import OpenSource, Scan, Split
-from wayang_airflow.storage.stores import MissingFile, fetch_ahead
-from wayang_airflow.storage.tables.changes import ListedRows, TableChanges, changes_since
+from wayang_airflow.storage.stores import MissingFile
+from wayang_airflow.storage.tables.changes import ListedRows, Selection, TableChanges, changes_since, net_rows
 from wayang_airflow.storage.tables.fields import Field, constant, schema_of
 from wayang_airflow.storage.tables.history import Bookmark, BrokenHistory, ExpiredVersion
 from wayang_airflow.storage.tables.model import TableFile, TableVersion
-from wayang_airflow.storage.tables.reading import read_rows
+from wayang_airflow.storage.tables.reading import read_flagged
 from wayang_airflow.storage.tables.scanning import OpenTable
-from wayang_airflow.storage.write import hashing
-from wayang_airflow.storage.write.holdings import Search
 from wayang_airflow.storage.write.modes import CHANGE
 from wayang_airflow.storage.write.progress import Intake, Progress
 from wayang_airflow.storage.write.races import Overtaken
 from wayang_airflow.types.elements import records_of
-from wayang_airflow.types.numpy_arrays import as_filter
-
-#: The rows of each file that count: those that are flagged, or with None all of them.
-Selection = dict[TableFile, "np.ndarray | None"]
 
 
 class TableIntake(Intake):
@@ -50,7 +44,7 @@ class TableIntake(Intake):
         self.mark = [since and since.version, version.bookmark.version, version.table_id]
         changes = changes or changes_since(version, since or Bookmark(version.table_id, None), name)
         came, went = changes.inserted.files(), changes.deleted.files()
-        inserted, self.deleted = self._net(came, went)
+        inserted, self.deleted = net_rows(came, went, version.fields, cancellation)
         self.inserted: Selection = {file: rows for file, rows in inserted.items() if file.rows != 0}
         self.is_empty = not (self.inserted or self.deleted)
 
@@ -85,20 +79,6 @@ class TableIntake(Intake):
                 f"Rows of {self._name} were updated or deleted since it was last read, which only_new alone "
                 f"cannot pass on. Nothing was changed. {remedy} {_start_again(progress)}"
             )
-
-    def _net(self, came: Sequence[TableFile], went: Sequence[TableFile]) -> tuple[Selection, Selection]:
-        """A rewritten file carries over the rows that did not change, and those are on both sides."""
-        if not went:
-            return dict.fromkeys(came), {}
-        new, old = self._hashes(came), self._hashes(went)
-        return _without(new, old), _without(old, new)
-
-    def _hashes(self, files: Sequence[TableFile]) -> dict[TableFile, np.ndarray]:
-        fields = self._version.fields
-        return {
-            file: hashing.joined(map(hashing.row_hashes, read_rows(file, fields)))
-            for file in fetch_ahead(files, lambda file: file.file, self._cancellation)
-        }
 
 
 def new_rows(version: TableVersion, progress: Progress, name: str, cancellation: Cancellation) -> TableIntake:
@@ -150,12 +130,6 @@ def bookmark_of(progress: Progress) -> Bookmark | None:
     return None if position is None else Bookmark(**position)
 
 
-def _without(ours: dict[TableFile, np.ndarray], theirs: dict[TableFile, np.ndarray]) -> Selection:
-    search = Search(hashing.joined(theirs.values()))
-    left = {file: ~search.take(hashes) for file, hashes in ours.items()}
-    return {file: None if rows.all() else rows for file, rows in left.items() if rows.any()}
-
-
 @dataclass(frozen=True)
 class _ChangeSplit(Split):
     file: TableFile
@@ -170,11 +144,7 @@ class _ChangeSplit(Split):
         return (self.file.rows or 0) if self.rows is None else int(self.rows.sum())
 
     def read(self) -> Iterator[pa.RecordBatch]:
-        first = 0
-        for batch in read_rows(self.file, self.fields):
-            start, first = first, first + batch.num_rows
-            if self.rows is not None:
-                batch = batch.filter(as_filter(self.rows[start:first]))
+        for batch in read_flagged(self.file, self.fields, self.rows):
             if CHANGE in self.schema.names and CHANGE not in batch.schema.names:
                 batch = batch.append_column(CHANGE, constant(self.change, pa.string(), batch.num_rows))
             yield pa.RecordBatch.from_arrays([batch[name] for name in self.schema.names], schema=self.schema)

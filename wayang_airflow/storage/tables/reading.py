@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -18,6 +19,7 @@ from wayang_airflow.storage.tables.fields import Field, constant, find_stored, r
 from wayang_airflow.storage.tables.matching import KeyIndex
 from wayang_airflow.storage.tables.model import Deletes, TableFile
 from wayang_airflow.types.arrays import counting
+from wayang_airflow.types.numpy_arrays import as_filter
 from wayang_airflow.types.widening import conform
 
 
@@ -59,6 +61,16 @@ def read_rows(
                 kept = batch.select(range(len(fields)))
                 if (kept := kept.filter(functools.reduce(pc.and_, masks)) if masks else kept).num_rows:
                     yield kept
+
+
+def read_flagged(
+    file: TableFile, fields: Sequence[Field], flags: np.ndarray | None
+) -> Iterator[pa.RecordBatch]:
+    """`flags` has one for each live row. None stands for all rows."""
+    first = 0
+    for batch in read_rows(file, fields):
+        yield batch if flags is None else batch.filter(as_filter(flags[first : first + batch.num_rows]))
+        first += batch.num_rows
 
 
 def load_once(store: Store, key: Hashable, read: Callable[[], pa.Table]) -> pa.Table:

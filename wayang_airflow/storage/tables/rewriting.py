@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from wayang_airflow.core.cancellation import Cancellation
 from wayang_airflow.core.concurrency import map_ahead
@@ -16,10 +15,11 @@ from wayang_airflow.plan.sinks import Writer
 from wayang_airflow.plan.sources import Split
 from wayang_airflow.storage.stores.read_ahead import map_reads
 from wayang_airflow.storage.tables.model import TableFile
-from wayang_airflow.storage.tables.reading import read_rows
+from wayang_airflow.storage.tables.reading import read_flagged
 from wayang_airflow.storage.tables.staging import StagedFile, TableWriter
 from wayang_airflow.storage.tables.steps import Steps
 from wayang_airflow.types.arrays import array_of
+from wayang_airflow.types.numpy_arrays import flags
 
 # Each holds a write buffer.
 _REWRITES_AT_ONCE = 4
@@ -41,7 +41,7 @@ def rewrite(steps: Steps, chosen: Mapping[TableFile, pa.BooleanArray | None]) ->
     if steps.env.run_write is None:
         reports = [writer.write(batch for n in range(len(parts)) for batch in FileNumber(n).read())]
     else:
-        rows = sum(len(flags) for _, flags in parts)
+        rows = sum(len(going) for _, going in parts)
         reports = steps.run(rewrite_plan(steps, [file for file, _ in parts], Interval(rows, rows), writer))
     for number, files in (each for report in reports for each in report.items()):
         rests[parts[number][0]] = files
@@ -88,13 +88,10 @@ class _FileRewriter(Writer):
         return rests | dict(zip(others, map_ahead(self._rewritten, others, threads)))
 
     def _rewritten(self, number: int) -> list[StagedFile]:
-        file, going = self.parts[number]
-        return self.table.write(self._staying(file, pc.invert(going)))
+        return self.table.write(self._staying(*self.parts[number]))
 
-    def _staying(self, file: TableFile, stays: pa.BooleanArray) -> Iterator[pa.RecordBatch]:
-        first = 0
-        for batch in read_rows(file, self.table.layout.fields):
+    def _staying(self, file: TableFile, going: pa.BooleanArray) -> Iterator[pa.RecordBatch]:
+        for batch in read_flagged(file, self.table.layout.fields, ~flags(going)):
             if self.cancellation is not None:
                 self.cancellation.check()
-            yield batch.filter(stays.slice(first, batch.num_rows))
-            first += batch.num_rows
+            yield batch

@@ -179,6 +179,7 @@ class LakeTarget(Target):
         added = [*new, *(file for rest in rests.values() for file in rest)]
         change = Change(self.write_id, mode, added, list(rests), self.state, any(rests.values()))
         self._altered.check_change(change)
+        change = replace(change, change_data=self._altered.change_data(change, self._files))
         is_needed = added or rests or self.state.changed or self._altered.is_altered
         self._change = change if is_needed else None
 
@@ -247,7 +248,7 @@ class LakeTarget(Target):
 
     def _tidy(self) -> None:
         """The rows are in, so trouble here must not fail the job."""
-        committed = {file.path for file in self._change.added} if self._change else set()
+        committed = {file.path for file in self._change.staged} if self._change else set()
         unused = [file.file.key for file in self._files.made if file.path not in committed]
         store, transaction = self._files.layout.folder.store, self._transaction
         try:

@@ -78,7 +78,7 @@ class TableTransaction:
 
 def _check_staged(change: Change) -> None:
     """Upkeep spares staged files only while their write's marker is renewed."""
-    for file in (staged.file for staged in change.added):
+    for file in (staged.file for staged in change.staged):
         if not file.store.stat(file.key):
             raise StorageError(
                 f"This write stood still for so long that it was taken for dead, and {file.url} was "

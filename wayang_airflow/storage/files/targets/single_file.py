@@ -28,8 +28,9 @@ from wayang_airflow.storage.write import conflicts
 from wayang_airflow.storage.write.digests import Digest, Tally
 from wayang_airflow.storage.write.identity import RERUN_HINT, RunIdentity
 from wayang_airflow.storage.write.modes import WriteMode
+from wayang_airflow.storage.write.pieces import Piece, Removals
 from wayang_airflow.storage.write.state import MemoryState, pack, unpack
-from wayang_airflow.storage.write.target import FormerAppend, Piece, Removals, Target
+from wayang_airflow.storage.write.target import FormerAppend, Target
 
 if TYPE_CHECKING:
     from wayang_airflow.core.environment import JobEnvironment

@@ -79,9 +79,9 @@ class DeltaArchive(Archive):
         if not any(version < first for version in (*commits, *checkpoints)):
             return Expired(0, [])
         unused = self._locations(
-            [*self._actions(self._oldest, first, "remove"), *self._actions(-1, first - 1, "cdc")]
+            [*self._log.actions(self._oldest, first, "remove"), *self._log.actions(-1, first, "cdc")]
         )
-        needed = self._locations([*self._at(first).files.values(), *self._actions(first, newest, "add")])
+        needed = self._locations([*self._at(first).files.values(), *self._log.actions(first, newest, "add")])
         files = [
             file for key, file in unused.items() if key not in needed and lies_in(file, self._table.root)
         ]
@@ -104,10 +104,6 @@ class DeltaArchive(Archive):
         assert state is not None
         return state
 
-    def _actions(self, after: int, upto: int, *kinds: str) -> list[Action]:
-        commits = self._log.commits(after, upto).values()
-        return [action[kind] for commit in commits for action in commit for kind in kinds if action.get(kind)]
-
     def _locations(self, actions: Iterable[Action]) -> dict[str, Location]:
         """Of the files that these name and of their deletion vectors, by URL."""
         found: list[Location | None] = []
@@ -122,7 +118,7 @@ class DeltaArchive(Archive):
         return self.version.folders
 
     def unnamed(self, files: Sequence[File]) -> list[File]:
-        past = self._actions(-1, self._state.version, "add", "remove", "cdc")
+        past = self._log.actions(-1, self._state.version, "add", "remove", "cdc")
         locations = self._locations([*self._state.files.values(), *self._log.tombstones(self._state), *past])
         named = set(map(name_of, locations))
         return [file for file in files if name_of(file.key) not in named]
@@ -132,7 +128,7 @@ class DeltaArchive(Archive):
         return self._state.transactions.get(ledger.STATE, 0)
 
     def roots(self) -> set[int]:
-        transactions = self._actions(self._oldest, self._state.version, "txn")
+        transactions = self._log.actions(self._oldest, self._state.version, "txn")
         return {
             self.version.state().root.name,
             self._at(self._oldest).transactions.get(ledger.STATE, 0),

@@ -49,6 +49,8 @@ def commit_actions(
     if adds and _tracks_rows(state):
         yield _assign_row_ids(adds, change.added, state)
     yield from ({"add": add} for add in adds)
+    for file in change.change_data:
+        yield {"cdc": {**_described(file, fields), "dataChange": False}}
 
 
 def _commit_info(change: Change, state: LogState, now: int) -> Action:
@@ -74,17 +76,22 @@ def _commit_info(change: Change, state: LogState, now: int) -> Action:
 
 
 def _add(file: StagedFile, fields: Sequence[Field], now: int, changes_rows: bool) -> Action:
-    partitions = ((field, file.constants[field.name]) for field in fields if field.name in file.constants)
+    statistics = values.serialize_statistics(file, fields)
     return {
-        "path": quote(file.path, safe="/="),
-        "partitionValues": {
-            field.stored_name: values.serialize(raw, field.type) for field, raw in partitions
-        },
-        "size": file.file.size,
+        **_described(file, fields),
         "modificationTime": now,
         "dataChange": changes_rows,
-        "stats": values.serialize_statistics(file, fields),
+        "stats": statistics,
     }
+
+
+def _described(file: StagedFile, fields: Sequence[Field]) -> Action:
+    partitions = {
+        field.stored_name: values.serialize(file.constants[field.name], field.type)
+        for field in fields
+        if field.name in file.constants
+    }
+    return {"path": quote(file.path, safe="/="), "partitionValues": partitions, "size": file.file.size}
 
 
 def _tracks_rows(state: LogState) -> bool:

@@ -122,7 +122,7 @@ class Log:
         if state.sources == self._last.sources:
             return self._last
         try:
-            for action in self._actions(state.sources):
+            for action in self._actions_in(state.sources):
                 state.apply(action)
             if not (state.protocol and state.metadata):
                 raise KeyError("metaData" if state.protocol else "protocol")
@@ -137,7 +137,7 @@ class Log:
         """The remove actions that are still on record."""
         checkpoint = [file for file in state.sources if file.key.endswith(".parquet")]
         older = self.folder.store.each(lambda file: _read(file, ["remove"]), checkpoint)
-        actions = itertools.chain(*older, self._actions(state.sources))
+        actions = itertools.chain(*older, self._actions_in(state.sources))
         return [action["remove"] for action in actions if action.get("remove")]
 
     def commits(self, after: int, upto: int) -> dict[int, list[Action]]:
@@ -149,6 +149,11 @@ class Log:
         found = {version: files[version] for version in wanted if version in files}
         self._fetch(list(found.values()))
         return {version: self._parsed[file] for version, file in found.items()}
+
+    def actions(self, after: int, upto: int, *kinds: str) -> list[Action]:
+        """Of these kinds, in `commits`."""
+        commits = self.commits(after, upto).values()
+        return [action[kind] for commit in commits for action in commit for kind in kinds if action.get(kind)]
 
     def can_replay(self, version: int) -> bool:
         commits, checkpoints = self._listing(version)
@@ -190,7 +195,9 @@ class Log:
         return commits, {number: files for (number, count, _), files in parts.items() if len(files) == count}
 
     def sidecars_of(self, checkpoint: list[File]) -> list[File]:
-        paths = [action["sidecar"]["path"] for action in self._actions(checkpoint) if action.get("sidecar")]
+        paths = [
+            action["sidecar"]["path"] for action in self._actions_in(checkpoint) if action.get("sidecar")
+        ]
         keys = (f"{self.folder.prefix}_sidecars/{unquote(path).rpartition('/')[2]}" for path in paths)
         return [*self.folder.store.each(self.folder.store.file, keys)]
 
@@ -198,7 +205,7 @@ class Log:
         unread = [file for file in files if file not in self._parsed]
         self._parsed.update(zip(unread, self.folder.store.each(_read, unread)))
 
-    def _actions(self, files: Sequence[File]) -> Iterator[Action]:
+    def _actions_in(self, files: Sequence[File]) -> Iterator[Action]:
         self._fetch(files)
         for file in files:
             yield from self._parsed[file]

@@ -29,6 +29,7 @@ from wayang_airflow.storage.write.state import FOLDER, FileState
 
 if TYPE_CHECKING:
     from wayang_airflow.storage.tables.delta.table import DeltaTable
+    from wayang_airflow.storage.tables.staging import StagedFile, TableWriter
 
 
 class DeltaVersion(TableVersion):
@@ -185,11 +186,15 @@ class DeltaVersion(TableVersion):
             )
         if change.rewrites and self._state.is_on("delta.enableRowTracking"):
             self._table.env.warn(f"The rows of rewritten files of {self._target} get new row ids.")
-        if change.rewrites and self._state.is_on("delta.enableChangeDataFeed"):
-            self._table.env.warn(
-                f"The change data feed of {self._target} will show each row of a rewritten file as deleted "
-                "and inserted again, changed or not."
-            )
+
+    def change_data(self, change: Change, writer: TableWriter) -> Sequence[StagedFile]:
+        """The feed reads a commit that has none as inserts and deletes of whole files."""
+        has_updates = change.mode.is_keyed and change.added and change.removed
+        if not (self._state.is_on("delta.enableChangeDataFeed") and (change.rewrites or has_updates)):
+            return ()
+        from wayang_airflow.storage.tables.delta.change_data import write_change_data
+
+        return write_change_data(change, writer, self._table.env.cancellation)
 
     def commit(self, change: Change) -> dict[str, Any] | None:
         version, env = self._state.version + 1, self._table.env
@@ -210,5 +215,8 @@ class DeltaVersion(TableVersion):
         return (self._table.root,)
 
     def referenced_names(self) -> set[str]:
-        removed = (gone["path"] for gone in self._table.log.tombstones(self._state))
-        return set(map(name_of, (*self._adds, *removed)))
+        log = self._table.log
+        actions = log.tombstones(self._state)
+        if protocol.has_feature(self._state.protocol, "changeDataFeed"):
+            actions += log.actions(-1, self._state.version, "cdc")
+        return set(map(name_of, (*self._adds, *(action["path"] for action in actions))))
