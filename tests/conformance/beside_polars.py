@@ -120,6 +120,8 @@ IN_ORDER = {
     **_same("cum_count", "f"),
     **_same("rolling_sum", "nf", 2),
     **_same("rolling_mean", "nf", 3, min_samples=1),
+    **_same("rolling_min", "n", 2),
+    **_same("rolling_max", "n", 3, min_samples=1),
     **_same("first", "s"),
     **_same("last", "fb"),
     "cum_max f": (

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import math
+import random
 from decimal import Decimal
 
 import pyarrow as pa
@@ -76,6 +77,36 @@ def random_differences(plan, engine, seed, count):
 
 def test_random_expressions_agree_with_the_python_evaluator(engine_plan, engine):
     assert random_differences(engine_plan, engine, seed=1, count=120) == {}
+
+
+def test_an_engines_own_parser_reads_times_as_the_python_evaluator_does(make_plan):
+    chance, spelled = random.Random(1), {}
+    samples = {
+        "Y": "2024 0999 0000", "y": "68 69 00", "m": "1 02 12", "d": "1 07 29 31", "H": "0 7 23",
+        "I": "1 12", "M": "5 59", "S": "0 09", "f": "5 000120 1234567", "p": "am PM",
+        "z": "Z -03 +05:30 +1400", "b": "feb MAY", "B": "May june Jun",
+    }  # fmt: skip
+    for _ in range(60):
+        codes, gap = chance.sample(sorted(samples), chance.randint(1, 5)), chance.choice(["", "", " ", "0"])
+        texts = [gap.join(chance.choice(samples[code].split()) for code in codes) for _ in range(30)]
+        spelled[gap.join(f"%{code}" for code in codes)] = texts
+    found = []
+    for engine in ("local.rows", "local.arrow"):
+        rows = make_plan("local", properties={"wayang.core.channels": engine}).load_collection(
+            pa.table(spelled)
+        )
+        found.append(rows.select([col(f).str.to_datetime(f, strict=False) for f in spelled]).to_arrow())
+    assert found[0].to_pydict() == found[1].to_pydict()
+
+
+def test_a_column_of_nulls_with_no_type_serves_as_a_date_and_as_items(engine_plan):
+    days = engine_plan.load_collection(pa.table({"day": [None], "since": [dt.date(2026, 8, 1)]}))
+    assert days.select(d=(col("day") - col("since")).dt.total_days()).collect() == [Record(d=None)]
+    assert days.agg(days=col("day").implode()).collect() == [Record(days=[None])]
+    nearest = days.select("day").join_asof(
+        days.select("since"), left_on="day", right_on="since", strategy="nearest"
+    )
+    assert nearest.collect() == [Record(day=None, since=None)]
 
 
 def failures_and_engines():

@@ -68,6 +68,18 @@ def test_queries_give_the_same_inside_postgres(make_plan, postgres, subtests):
             assert where_it_ran(plan) == {"postgres"}
 
 
+@pytest.mark.servers
+def test_an_extreme_that_postgres_lacks_is_computed_locally(make_plan, postgres):
+    postgres.execute("CREATE TABLE t AS SELECT 'a'::bytea AS b")
+    for platforms in ("postgres", "local,postgres"):
+        plan = make_plan(platforms, {"db": postgres.connection})
+        least = plan.sql("select min(b) b from t", t=plan.read_table(TableSource("db", "t")))
+        if platforms == "postgres":
+            with pytest.raises(PlanError, match="no exact min"):
+                least.collect()
+    assert least.collect() == [Record(b=b"a")]
+
+
 def test_a_query_mixes_with_other_operators_and_keeps_its_order(plan):
     words = (
         plan.load_collection(["b a", "c a", "a b"]).flat_map(str.split).map(lambda w: {"word": w, "one": 1})

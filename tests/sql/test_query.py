@@ -133,3 +133,29 @@ def test_the_clock_is_read_when_the_query_runs(plan):
 )
 def test_only_a_call_reads_the_clock_and_no_column_or_text_that_is_named_alike(value, is_clock):
     assert parse_alone(Request(f"select {value} from t", ("t",), ())).reads_clock == is_clock
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "select (select count(id) from t) n from e",
+        "select id from e where grade > (select coalesce(max(grade), 0) as grade from t) order by id desc",
+        "select id from e where not exists (select 1 from t where t.id = grade) order by id",
+        "select id, (select max(grade) from e join t on e.id = t.id) n from e order by id",
+        "select * from e union all by name select * from t order by id desc",
+        "select * from e left join t using (id) order by id",
+        "select * from t where id in (select grade from e)",
+    ],
+)
+def test_a_table_with_unknown_columns_gives_what_an_empty_one_does(plan, query):
+    e = plan.load_collection([Record(id=1, grade=9), Record(id=2, grade=11)])
+    declared = e.select("id" if "*" in query or "join" in query else ["id", "grade"]).limit(0)
+    unknown = plan.load_collection([])
+    assert plan.sql(query, e=e, t=unknown).collect() == plan.sql(query, e=e, t=declared).collect()
+
+
+def test_a_name_that_may_be_of_a_table_with_unknown_columns_is_refused(plan):
+    tables = {"e": plan.load_collection([Record(id=1)]), "u": plan.load_collection([Record(k=1)])}
+    query = "select (select count(*) from u left join t on true where k = id) from e"
+    with pytest.raises(PlanError, match=r"as in t\.id"):
+        plan.sql(query, t=plan.load_collection([]), **tables).collect()

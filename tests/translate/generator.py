@@ -11,6 +11,7 @@ from decimal import Decimal
 
 import pyarrow as pa
 
+_USER = pa.struct({"name": pa.string(), "age": pa.int16(), "home": pa.struct({"x": pa.float32()})})
 SCHEMA = pa.schema(
     {
         "n": pa.int64(),
@@ -26,6 +27,8 @@ SCHEMA = pa.schema(
         "at": pa.timestamp("us"),
         "utc": pa.timestamp("us", "UTC"),
         "words": pa.list_(pa.string()),
+        "user": _USER,
+        "users": pa.list_(_USER),
     }
 )
 
@@ -35,7 +38,7 @@ _FLOATS = [0.0, -0.0, 0.5, -0.5, 1.5, 2.5, -2.5, 2.675, 0.1, 1.0, -1.0, 7.0, 1e1
 _TEXTS = [
     "", " ", "a", "Straße", "İstanbul", "ΟΔΟΣ", "ǅ", "ﬁn", "éÉ ÿµ", "😀 b", "a\u0301", "a\tb\n", "\x1fa\x85", "\xa0a\u3000b\u2003", "a\u200bb",
     "a,b,,c", "a.b.c", "aaa", "it's", "a\\b$1", "%_", "{0}", "${x}", "12", "-7", "+5", "\t\r 42 \n", "1_0", "1.5", "-0.0", ".5e3", "nan", "1e400", "٣", "²",
-    "99999999999999999999", "2024-02-29", "2023-02-29", "2024-01-05T07:08:09", "Ab cD-ef", "ABC", "a b  c", "a,b,a,c,b", "lorem, ipsum a " * 40, "ab" * 1500,
+    "99999999999999999999", "2024-02-29", "2023-02-29", "2024-01-05T07:08:09", "Ab cD-ef", "ABC", "a b  c", "ßa ß", "łódź–ŸIJ иЁ", "a,b,a,c,b", "lorem, ipsum a " * 40, "ab" * 1500,
     "HTTP://u:p@Host.x:80/a;b/c?d=1?e#f#g", "//h?q/r", "/a//b?c:d", "mailto:a@b", "1.2:80/a", "a/b:c", "s3://b", "http://[::1]/a", "http://h℀/é", "x:///é;p#?", "http://A%B/",
 ]
 _MOMENTS = [datetime(1, 1, 1), datetime(1582, 10, 10, 1), datetime(1969, 12, 31, 23, 59, 59, 999999), datetime(2024, 2, 29, 12), datetime(9999, 12, 31, 23, 59, 59)]
@@ -70,6 +73,7 @@ GRAMMAR = {
          "int(<str>)", "len(<str>)", "len(<list>)", "<str>.find(<str>)", "<str>.rfind('a')", "<str>.count(<str>)", "<str>.index('a')", "<list>.count(<str>)",
          "<date>.year", "<date>.month", "<date>.weekday()", "<date>.toordinal()", "<time>.hour", "<time>.day", "<time>.microsecond", "r.utc.day", "(<date> - <date>).days",
          "(<time> - <time>).seconds", "min(<int>, <int>)", "max(<int>, <int>, <int>, <int>)", "sum(len(w) for w in <list>)", "max((len(w) for w in <list>), default=0)",
+         "<user>['age']", "<user>.get('Age', <int>)", "sum(u['age'] for u in r.users if u)", "<local>.hour", "<local>.day", "<local>.weekday()", "<local>.utcoffset().seconds",
          "CODES[<str>]", "CODES.get(<str>, -1)", "divmod(<int>, <int>)[1]", "(<int> or <int>)", "sum(range(<int> % 5))", "min(range(5), key=lambda n: abs(<float> - n))"],
     ),
     "float": (
@@ -77,8 +81,10 @@ GRAMMAR = {
         ["(<float> + <float>)", "(<float> - <int>)", "(<float> * <float>)", "(<float> / <float>)", "(<int> / <int>)", "(<float> // <float>)", "(<float> % <float>)",
          "(-<float>)", "abs(<float>)", "(<float> ** 2)", "round(<float>, 2)", "round(<float>, 0)", "float(<int>)", "float(<decimal>)", "float(<str>)", "math.sqrt(<float>)",
          "min(<float>, <float>)", "max(<float>, <float>, <float>, <float>, <float>)", "(<float> or <float>)", "(<time> - <time>).total_seconds()", "r.utc.timestamp()",
-         "RATES.get(<int>, 1.0)", "math.radians(<float>)", "(<float> + <decimal>)", "sum([<float>, <float>])"],
+         "<user>['home']['x']", "(<user>.get('home') or {}).get('x', 0.0)", "RATES.get(<int>, 1.0)", "math.radians(<float>)", "(<float> + <decimal>)", "sum([<float>, <float>])"],
     ),
+    "user": (["r.user"], ["r.users[0]", "(r.user or {})", "dict(r.user)", "{**r.user, 'age': <int>}", "(r.user if <bool> else r.users[-1])"]),
+    "local": ([], ["r.utc.astimezone(ZoneInfo('Europe/Berlin'))", "<time>.replace(tzinfo=timezone.utc).astimezone(NEW_YORK)", "r.utc.astimezone(timezone(timedelta(hours=-3.5)))"]),
     "inexact": (
         [],
         [*(f"math.{name}(<float>)" for name in ("exp", "log", "log10", "log2", "log1p", "sin", "cos", "tan", "asin", "acos", "atan", "tanh")),
@@ -98,11 +104,12 @@ GRAMMAR = {
          "format(<float>, '.2f')", "format(<float>, '9.1%')", "format(<decimal>, ',.1f')", "format(<str>, '^7.3')", "('%s-%03d' % (<str>, <int>))", "'{}/{}'.format(<str>, <int>)",
          "<date>.isoformat()", "<time>.strftime('%d %b %y %a %H:%M')", "'-'.join(<list>)", "<list>[0]", "<list>[-1]", "<list>[<int>]", "max(<str>, <str>)", "min(<list>)", "(<str> or <str>)",
          r"re.sub(r'\s+', '$', <str>)", r"re.sub(r'(\w)(\d)', r'\2.\1', <str>)", r"re.search(r'([a-z]+)(,)?', <str>).group(2)", r"re.match(r'.(.*?)b', <str>)[1]",
-         "hashlib.md5(<str>.encode()).hexdigest()", "hashlib.sha256(<str>.encode()).hexdigest()", "NAMES.get(<int>)", "band(<float>)"],
+         "hashlib.md5(<str>.encode()).hexdigest()", "hashlib.sha256(<str>.encode()).hexdigest()", "NAMES.get(<int>)",
+         "<user>['name']", "<user>.get('name')", "'/'.join(<user>.keys())", "<local>.strftime('%F %T')", "<local>.strftime('%H %z')", "<local>.isoformat()", "band(<float>)"],
     ),
     "list": (
         ["r.words"],
-        ["<str>.split()", "<str>.split(',')", "<str>.split(<str>)", "<str>.split(None, 1)", "<str>.split('.', 1)", "<str>.rsplit('.', 1)", "list(<str>)", "[<str>, <str>]",
+        ["<str>.split()", "<str>.split(',')", "[u['name'] for u in r.users]", "<str>.split(<str>)", "<str>.split(None, 1)", "<str>.split('.', 1)", "<str>.rsplit('.', 1)", "list(<str>)", "[<str>, <str>]",
          r"re.findall(r'\w+', <str>)", r"re.findall(r'\b[a-c]', <str>, re.I)", r"re.split(r'[\s,]+', <str>)", "[w.upper() for w in <list>]", "[w for w in <list> if len(w) > 1]",
          "[w + <str> for w in <list> if w not in CODES]", "<list>[1:]", "<list>[:<int>]", "(<list> + <list>)", "sorted(<list>)", "[f'{n}{w}' for n, w in enumerate(<list>)]"],
     ),
@@ -115,11 +122,12 @@ GRAMMAR = {
          "(<int> is None)", "(<str> is not None)", "(<bool> is True)", "(<str> in <str>)", "(<str> in <list>)", "(<str> in CODES)", "(<int> in (1, 2, None))", "(<float> in (0.0, 2.5))",
          "(<int> not in range(5))", "<str>.startswith(<str>)", "<str>.endswith(('a', 'c'))", "math.isnan(<float>)", "math.isfinite(<float>)", "<float>.is_integer()", "math.isclose(<float>, <float>)",
          *(f"<str>.{name}()" for name in ("isdigit", "isalpha", "isalnum", "isspace", "isupper", "islower", "isascii")), "isinstance(<int>, int)",
+         "bool(<user>)", "(<str> in <user>)", "isinstance(<user>, dict)", "(<local>.time() < <time>.time())",
          r"bool(re.match(r'\d+$', <str>))", r"bool(re.search(r'\W', <str>))", r"bool(re.fullmatch(r'[^,]*a.?', <str>))", "any(w.isdigit() for w in <list>)", "all(w for w in <list>)"],
     ),
     "date": (
         ["r.day", "r.day", "date(2024, 2, 29)"],
-        ["(<date> + timedelta(days=<int>))", "<date>.replace(day=1)", "<date>.replace(year=2023)", "<time>.date()", "r.utc.date()", "date(2024, <int>, <int>)", "date.fromisoformat(<str>)", "max(<date>, <date>)"],
+        ["(<date> + timedelta(days=<int>))", "<date>.replace(day=1)", "<date>.replace(year=2023)", "<time>.date()", "r.utc.date()", "<local>.date()", "date(2024, <int>, <int>)", "date.fromisoformat(<str>)", "max(<date>, <date>)"],
     ),
     "time": (
         ["r.at", "r.at", "datetime(2024, 1, 1, 12)"],
@@ -133,11 +141,13 @@ _HEADER = """\
 import hashlib, json, math, re
 from datetime import date, datetime, timedelta, timezone
 from decimal import ROUND_HALF_UP, Decimal
+from zoneinfo import ZoneInfo
 
 from tests.translate.generator import DOCUMENTS
 
 TEXTS = dict(enumerate(DOCUMENTS))
 CODES = {text: len(text) for text in ["", "a", "aaa", "ABC", "12", "-7", "it's", "{0}", "Straße", "a.b.c"]}
+NEW_YORK = ZoneInfo("America/New_York")
 NAMES = {0: "none", 1: "one", -1: None}
 RATES = {n: n / 4 for n in range(-5, 10)}
 
@@ -223,6 +233,10 @@ def rows(seed, count, hostility=0.6):
             f"{either([0, 5 * 10 ** (scale - 1), -25 * 10 ** (scale - 2), -1, *hostile], chance.randint(-(10**6), 10**6))}E-{scale}"
         )
 
+    def user():
+        fields = {"name": text(), "age": makers["k"](), "home": {"x": makers["z"]()}}
+        return {name: None if chance.random() < 0.1 else value for name, value in fields.items()}
+
     makers = {
         **dict.fromkeys("ij", lambda: either(_INTEGERS, chance.randint(-40, 40))),
         "k": lambda: either([0, 1, -1, 2, 12, 31, 32767, -32768], chance.randint(-6, 30)),
@@ -235,6 +249,8 @@ def rows(seed, count, hostility=0.6):
         "day": lambda: date.fromordinal(moment().toordinal()),
         "at": moment,
         "utc": lambda: moment().replace(tzinfo=timezone.utc),
+        "user": user,
+        "users": lambda: [None if chance.random() < 0.04 else user() for _ in range(chance.randrange(3))],
         "words": lambda: [None if chance.random() < 0.04 else text() for _ in range(chance.randrange(4))],
     }
     columns = {

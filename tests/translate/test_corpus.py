@@ -54,8 +54,8 @@ def _how_it_ran(entry):
 @pytest.mark.parametrize(
     ("cases", "shares"),
     [
-        (everyday.CASES, {"whole": 69, "in part": 21, "Python": 10}),
-        (unseen.CASES, {"whole": 78, "in part": 10, "on some columns": 2, "Python": 10}),
+        (everyday.CASES, {"whole": 70, "in part": 20, "Python": 10}),
+        (unseen.CASES, {"whole": 79, "in part": 9, "on some columns": 2, "Python": 10}),
     ],
     ids=["everyday", "unseen"],
 )

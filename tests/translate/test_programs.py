@@ -3,10 +3,11 @@
 import decimal
 import math
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, time
+from datetime import UTC, datetime, time, timedelta
 from decimal import Decimal
 from functools import reduce
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pytest
@@ -342,6 +343,47 @@ def test_the_last_bit_decides_nothing_between_two_results_or_after_a_subtraction
 def test_a_decimal_context_that_traps_rounding_is_obeyed(duckdb_plan):
     with decimal.localcontext(traps=[decimal.Inexact]), pytest.raises(FunctionError, match="Inexact"):
         duckdb_plan.load_collection([Decimal("1.25")]).map(lambda d: round(d, 1)).collect()
+
+
+def test_a_list_that_is_cut_again_and_again_is_looked_through_once(duckdb_plan):
+    def last_part(line):
+        parts = line.split(",")
+        for _ in range(40):
+            parts = parts[1:] if len(parts) > 2 else parts
+        return parts[0]
+
+    check(duckdb_plan, last_part)
+
+
+def test_a_struct_is_read_as_a_dict(sql_plan):
+    user = {"plan": "day", "age": 7, "orders": [{"sku": "a", "n": 2}, {"sku": "b", "n": 3}]}
+    table = pa.table({"user": [user, {"plan": None, "age": 0, "orders": []}, None]})
+
+    def summary(r):
+        if not r.user:
+            return None, 0, r.user
+        return r.user.get("plan"), r.user["age"] + sum(order["n"] for order in r.user["orders"]), r.user
+
+    found = sql_plan.load_collection(table).map(summary).collect()
+    assert as_bag(found) == as_bag(map(summary, elements_of(table)))
+    assert ran_in_engine(sql_plan)
+    with pytest.raises(FunctionError, match="TypeError"):
+        sql_plan.load_collection(table).map(lambda r: r.user["plan"]).collect()
+
+
+@pytest.mark.parametrize("name", ["America/New_York", "Africa/Casablanca"])
+def test_a_zones_clock_is_pythons_on_both_sides_of_a_change(sql_plan, name):
+    zone, starts = ZoneInfo(name), [datetime(2024, 3, 10, tzinfo=UTC), datetime(2024, 11, 3, tzinfo=UTC)]
+    hours = [start + timedelta(hours=n) for start in starts for n in range(9)]
+    moments = [*hours, *(hour - timedelta(microseconds=1) for hour in hours)]
+
+    def clock(moment):
+        local = moment.astimezone(zone)
+        return local.date(), local.hour, local.strftime("%a %H:%M")
+
+    check(sql_plan, clock, moments)
+    assert ran_in_engine(sql_plan)
+    check(sql_plan, clock, [datetime(year, 7, 1, tzinfo=UTC) for year in (1883, 1969, 2039, 2040, 9999)])
 
 
 def test_a_repeated_clock_time_keeps_its_fold(engine_plan):

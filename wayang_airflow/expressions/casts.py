@@ -111,7 +111,7 @@ def cast(expr: Expr, target: pa.DataType, strict: bool = True) -> Expr:
     if (source, wanted) == ("date", "instant"):
         return cast(cast(expr, TIMESTAMP), target, strict)
     if (source, wanted) == ("instant", "string"):
-        return make("concat", STRING, cast(local_time(expr), STRING), _offset_text(expr))
+        return make("concat", STRING, cast(local_time(expr), STRING), offset_text(expr))
     if source == wanted == "duration":
         return cast(rescale(cast(expr, INT64), type_of(expr).unit, target.unit), target)
     if (source, wanted) == ("integer", "date"):
@@ -168,7 +168,7 @@ def has_clock_changes(zone: str | None) -> bool:
     return zone is not None and zone not in UTC_NAMES and zone[0] not in "+-"
 
 
-def _offset_text(instant: Expr) -> Expr:
+def offset_text(instant: Expr) -> Expr:
     """As `isoformat` ends: "+09:00", with seconds only where a zone's early history has them."""
     zone = type_of(instant).tz
     if not has_clock_changes(zone):

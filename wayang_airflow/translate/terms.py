@@ -25,6 +25,7 @@ from wayang_airflow.expressions.values import (
     MICROSECOND,
     STRING,
     TIMESTAMP,
+    integer_range,
 )
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate.refusal import Refusal
@@ -104,6 +105,23 @@ def cast(term: Term, arrow: pa.DataType) -> Term:
     if term.function == "lit" and types.is_decimal(arrow):
         return lit(term.value if term.value is None else rescaled(term.value, arrow.scale), arrow)
     return make("cast", arrow, term, **_facts_of(term))
+
+
+def stored(op: str, arrow: pa.DataType, *operands: Any, value: Any = None) -> Term:
+    """A column or a struct's field, of which only the type is known."""
+    room = integer_range(arrow if types.is_integer(arrow) and arrow != pa.uint64() else INT64)
+    return make(op, arrow, *operands, value=value, nullable=True, low=room[0], high=room[-1])
+
+
+def widened(arrow: pa.DataType) -> pa.DataType:
+    """The type that the same values have when they come from Python."""
+    if types.is_integer(arrow) and arrow != pa.uint64():
+        return INT64
+    if types.is_floating(arrow):
+        return FLOAT64
+    if types.is_timestamp(arrow) and arrow.unit != "ns":
+        return pa.timestamp("us", arrow.tz)
+    return pa.list_(widened(arrow.value_type)) if types.is_list(arrow) else arrow
 
 
 def rescaled(number: int | Decimal, scale: int) -> Decimal:

@@ -189,7 +189,7 @@ class PythonValue(Symbolic):
     path: tuple[Term, ...]
     failure: Term
     #: Those that the engine can compute by itself.
-    attributes: Mapping[str, Term] = dataclasses.field(default_factory=dict)
+    attributes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     @property
     def kind(self) -> str:  # type: ignore[override]
@@ -319,6 +319,10 @@ def structure(value: Any) -> Any:
         return Struct(cls, dict(zip(cls._fields, value)))
     fields = {field.name: getattr(value, field.name, UNBOUND) for field in dataclasses.fields(value)}
     return Struct(cls, fields) if getattr(value, "__dict__", fields).keys() == fields.keys() else value
+
+
+def is_struct_column(value: Any) -> bool:
+    return isinstance(value, Term) and types.is_struct(value.type)
 
 
 def constant(value: Any) -> Any:

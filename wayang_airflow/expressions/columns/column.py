@@ -342,6 +342,14 @@ class Column:
         """Like `rolling_sum`, for the average: `col("a").rolling_mean(7).over(order_by="t")`."""
         return call("rolling_mean", self, window_size, min_samples)
 
+    def rolling_min(self, window_size: int, *, min_samples: int | None = None) -> Column:
+        """Like `rolling_sum`, for the least value: `col("a").rolling_min(7).over(order_by="t")`."""
+        return call("rolling_min", self, window_size, min_samples)
+
+    def rolling_max(self, window_size: int, *, min_samples: int | None = None) -> Column:
+        """Like `rolling_sum`, for the greatest value: `col("a").rolling_max(7).over(order_by="t")`."""
+        return call("rolling_max", self, window_size, min_samples)
+
     def first(self) -> Column:
         """The value in the window's first row, even if NULL: `col("a").first().over("k", order_by="t")`."""
         return call("first_value", self)

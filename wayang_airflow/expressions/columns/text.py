@@ -86,11 +86,11 @@ class TextMethods:
 
     def count_matches(self, pattern: str, *, literal: bool = False) -> Column:
         """How often it occurs, without overlaps: `col("s").str.count_matches("[0-9]")`."""
-        return self._call("regex_count", self._text, self._call("escaped", pattern) if literal else pattern)
+        return self._call("count_matches" if literal else "regex_count", self._text, pattern)
 
     def find(self, pattern: str, *, literal: bool = False) -> Column:
         """Where the first match starts, from 0, or NULL: `col("s").str.find("@")`."""
-        return self._call("regex_find", self._text, self._call("escaped", pattern) if literal else pattern)
+        return self._call("find" if literal else "regex_find", self._text, pattern)
 
     def extract(self, pattern: str, group_index: int = 1) -> Column:
         """A group of the first match, or NULL: `col("s").str.extract("id=([0-9]+)")`."""

@@ -96,6 +96,8 @@ def _by_score(function: str, value: Expr, by: Expr) -> Expr:
 def _implode(value: Expr, *order: Expr) -> Expr:
     keys = [(ordered(key, "order_by"), down) for key, down in zip(order[::2], order[1::2])]
     keys += [(key, literal(False)) for key in tie_breakers(value)]
+    if not keys and kind(value) == "null":
+        keys = [(make("is_null", BOOLEAN, value), literal(False))]
     if not keys:
         raise Mismatch(f"implode cannot sort values of {value.type}", "Give it an order_by.")
     return make("implode", pa.list_(value.type), value, *itertools.chain.from_iterable(keys))

@@ -8,18 +8,20 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from wayang_airflow.core.errors import suggest
-from wayang_airflow.expressions.casts import cast, make, option, textual
+from wayang_airflow.expressions.casts import cast, make, offset_text, option, textual
 from wayang_airflow.expressions.functions.calendar import field, moment
 from wayang_airflow.expressions.functions.entry import Function
-from wayang_airflow.expressions.nodes import Expr, Lit
+from wayang_airflow.expressions.nodes import Expr, Lit, describe
 from wayang_airflow.expressions.values import (
     BOOLEAN,
+    DATE,
     INSTANT,
     INT64,
     MOMENTS,
     STRING,
     TIMESTAMP,
     Mismatch,
+    kind,
     kind_of,
     literal,
 )
@@ -42,7 +44,7 @@ _NUMBERED = {
 }
 _NAMED = {"B": ("month", _MONTHS), "A": ("weekday", _WEEKDAYS)}
 _READ = {
-    "Y": "[0-9]{4}",
+    "Y": "[1-9][0-9]{3}|0[1-9][0-9]{2}|00[1-9][0-9]|000[1-9]",
     "y": "[0-9]{2}",
     "m": "1[0-2]|0?[1-9]",
     "d": "3[01]|[12][0-9]|0?[1-9]",
@@ -53,12 +55,15 @@ _READ = {
     "f": "[0-9]{1,9}",
     ".f": r"\.[0-9]{1,9}|",
     "p": "[AaPp][Mm]",
-    "z": "Z|[+-][0-9]{2}(?::?[0-9]{2})?",
+    "z": "Z|[+-](?:0[0-9]|1[0-4])(?::?[0-5][0-9])?",
     "b": "[A-Za-z]{3}",
     "B": "[A-Za-z]{3,9}",
     "a": "[A-Za-z]{3}",
     "A": "[A-Za-z]{6,9}",
 }
+_SAME_FIELD = {"y": "Y", "b": "m", "B": "m", "I": "H"}
+# Parsers differ on where a year begins among other digits, and on where a fraction or an offset ends.
+_RUN_TOGETHER = re.compile("(?:%[mdHIMS]|[0-9])%[yY]|%[fz][0-9:%]")
 
 
 def _pieces(format: Expr, known: Sequence[str]) -> list[tuple[str, str]]:
@@ -91,6 +96,12 @@ def _fraction(value: Expr) -> Expr:
 def _written(code: str, value: Expr) -> Expr:
     if code == ".f":
         return _fraction(value)
+    if code[-1] == "z":
+        if kind(value) != "instant":
+            raise Mismatch(
+                f"{describe(value)} has no time zone for %z", "Give it one with replace_time_zone."
+            )
+        return make("replace_all", STRING, offset_text(value), ":", "")
     letter = code[-1]
     if letter.upper() in _NAMED:
         name, words = _NAMED[letter.upper()]
@@ -111,7 +122,7 @@ def _written(code: str, value: Expr) -> Expr:
 
 def strftime(value: Expr, format: Expr) -> Expr:
     value = moment(value)
-    pieces = _pieces(format, [*_NUMBERED, ".f", *"yIpaAbB"])
+    pieces = _pieces(format, [*_NUMBERED, ".f", *"yIpaAbBz"])
     text = make(
         "concat", STRING, "", "", *(_written(code, value) if code else plain for code, plain in pieces)
     )
@@ -119,14 +130,45 @@ def strftime(value: Expr, format: Expr) -> Expr:
 
 
 def strptime(text: Expr, target: pa.DataType, format: Expr, strict: Expr) -> Expr:
-    """Rearranges the text as ISO, and casts that."""
+    """An engine's own parser gets the texts that fit the format. The rest are rearranged as ISO, and cast."""
     if kind_of(target) not in MOMENTS:
         raise Mismatch(f"strptime cannot give {target}", "Ask for a date or a timestamp.")
-    text = textual(text)
-    pieces = _pieces(format, list(_READ))
+    text, pieces = textual(text), _pieces(format, list(_READ))
     groups = [code.lstrip("-") for code, _ in pieces if code]
     pattern = "".join(f"({_READ[code.lstrip('-')]})" if code else re.escape(plain) for code, plain in pieces)
     pattern = rf"\A *{pattern} *\Z"
+    target = INSTANT if "z" in groups and target == TIMESTAMP else target
+
+    def by_iso(fitting: Expr) -> Expr:
+        return cast(_as_iso(fitting, pattern, groups), target, strict=False)
+
+    fitting = _only(make("regex_contains", BOOLEAN, text, pattern), text)
+    if _is_read_alike(groups, target) and not _RUN_TOGETHER.search(_joined(pieces)):
+        quick = make("quick_strptime", INSTANT if "z" in groups else TIMESTAMP, fitting, _joined(pieces))
+        rest = by_iso(_only(make("is_null", BOOLEAN, quick), fitting))
+        parsed: Expr = make("coalesce", target, cast(quick, target, strict=False), rest)
+    else:
+        parsed = by_iso(fitting)
+    return make("required", target, parsed, text) if option(strict, bool, "strict") else parsed
+
+
+def _only(condition: Expr, text: Expr) -> Expr:
+    return make("case", STRING, condition, text, Lit(None, STRING))
+
+
+def _is_read_alike(codes: Sequence[str], target: pa.DataType) -> bool:
+    """Parsers differ on a field that comes twice, on half a 12-hour clock, and on a date in another zone."""
+    fields = [_SAME_FIELD.get(code, code) for code in codes]
+    is_plain = len(set(fields)) == len(fields) and {"a", "A", ".f"}.isdisjoint(codes)
+    return is_plain and ("I" in codes) == ("p" in codes) and not ("z" in codes and target == DATE)
+
+
+def _joined(pieces: Sequence[tuple[str, str]]) -> str:
+    return "".join(f"%{code.lstrip('-')}" if code else plain.replace("%", "%%") for code, plain in pieces)
+
+
+def _as_iso(text: Expr, pattern: str, groups: Sequence[str]) -> Expr:
+    """Of a text that matches the pattern, whose groups have these codes."""
 
     def part(letter: str, default: str = "") -> Expr:
         if letter not in groups:
@@ -149,9 +191,12 @@ def strptime(text: Expr, target: pa.DataType, format: Expr, strict: Expr) -> Exp
     fraction = [part(".f")] if ".f" in groups else [".", part("f", "0")]
     clock = [" ", hour, ":", part("M", "0"), ":", part("S", "0"), *fraction, part("z")]
     iso = make("concat", STRING, year, "-", month, "-", part("d", "1"), *clock)
-    iso = make("case", STRING, make("regex_contains", BOOLEAN, text, pattern), iso, Lit(None, STRING))
-    parsed = cast(iso, INSTANT if "z" in groups and target == TIMESTAMP else target, strict=False)
-    return make("required", parsed.type, parsed, text) if option(strict, bool, "strict") else parsed
+    return _only(make("not", BOOLEAN, make("is_null", BOOLEAN, text)), iso)
 
 
-FUNCTIONS = [Function("strftime", bind=strftime), Function("strptime", bind=strptime)]
+FUNCTIONS = [
+    Function("strftime", bind=strftime),
+    Function("strptime", bind=strptime),
+    # (text, literal format). It only saves time, so it may be NULL for any text.
+    Function("quick_strptime", python=lambda text, format: None, sql="CAST(NULL AS {type})"),
+]

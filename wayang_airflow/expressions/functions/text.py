@@ -13,7 +13,7 @@ import pyarrow as pa
 from wayang_airflow.expressions.casts import cast, make, option, position, textual
 from wayang_airflow.expressions.functions.entry import Function
 from wayang_airflow.expressions.functions.site import Rule, Site, chained
-from wayang_airflow.expressions.nodes import Expr
+from wayang_airflow.expressions.nodes import Expr, Lit
 from wayang_airflow.expressions.values import BOOLEAN, INT64, LONGEST, STRING, WHITE_SPACE, Mismatch, literal
 
 _WIDEST_PADDING = 1_000_000
@@ -82,6 +82,24 @@ def _split(text: Expr, by: Expr) -> Expr:
     if not option(by, str, "The separator of split"):
         raise Mismatch("Cannot split on empty text", 'Pass a separator, such as ",".')
     return make("split", pa.list_(STRING), textual(text), by)
+
+
+def _find(text: Expr, wanted: Expr) -> Expr:
+    place = make("position", INT64, textual(text), option(wanted, str, "The text to look for"))
+    return make("case", INT64, make("ge", BOOLEAN, place, 0), place, Lit(None, INT64))
+
+
+def _count(text: Expr, wanted: Expr) -> Expr:
+    """By how much shorter the text is without it. An empty text is found at each position."""
+    text, size = textual(text), len(option(wanted, str, "The text to look for"))
+    before, after = (
+        make("len_chars", INT64, t) for t in (text, make("replace_all", STRING, text, wanted, ""))
+    )
+    return (
+        make("floordiv", INT64, make("sub", INT64, before, after), size)
+        if size
+        else make("add", INT64, before, 1)
+    )
 
 
 def _pad_sql(function: str) -> Callable[[Site], str]:
@@ -173,7 +191,9 @@ FUNCTIONS = [
         "contains", takes=[STRING, STRING], gives=BOOLEAN, python=operator.contains, sql="contains({0}, {1})"
     ),
     # As Python's `find`.
-    Function("position", sql="CAST(position({1} IN {0}) - 1 AS BIGINT)"),
+    Function("position", python=str.find, sql="CAST(position({1} IN {0}) - 1 AS BIGINT)"),
+    Function("find", bind=_find),
+    Function("count_matches", bind=_count),
     # An empty text to look for changes nothing.
     Function(
         "replace_all",

@@ -67,6 +67,8 @@ def arithmetic(function: str, left: Expr, right: Expr) -> Expr:
     sign = SIGNS[function]
     if function in ("add", "mul") and kind(left) not in MOMENTS and kind(right) in (*MOMENTS, "duration"):
         left, right = right, left
+    if function == "sub" and "null" in (kind(left), kind(right)) and {kind(left), kind(right)} & {*MOMENTS}:
+        return literal(None)  # no row has shown whether it is a time or a duration
     left, right = (Lit(None, DURATION) if kind(side) == "null" else side for side in (left, right))
     ours, theirs = kind(left), kind(right)
     if function == "sub" and {ours, theirs} <= {*MOMENTS, "string"}:

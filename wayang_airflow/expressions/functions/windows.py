@@ -130,6 +130,9 @@ FUNCTIONS = [
         _combined(f"cum_{name}", functools.partial(_trailing, name))
         for name in ("sum", "min", "max", "count")
     ),
-    *(_combined(f"rolling_{name}", functools.partial(_rolling, name)) for name in ("sum", "mean")),
+    *(
+        _combined(f"rolling_{name}", functools.partial(_rolling, name))
+        for name in ("sum", "mean", "min", "max")
+    ),
     _combined("forward_fill", _forward_fill),
 ]

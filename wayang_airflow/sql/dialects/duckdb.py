@@ -61,6 +61,10 @@ _TRY = "TRY_CAST({0} AS {type})"
 # Nine searches for one byte are four times quicker than one for a pattern.
 _CONTROLS = " OR ".join(f"contains({{0}}, chr({ord(space)}))" for space in WHITE_SPACE if space < " ")
 _MAY_HOLD_OTHER_SPACES = f"strlen({{0}}) > length({{0}}) OR {_CONTROLS}"
+# DuckDB's plain trim takes all other white space.
+_HOLDS_UNTRIMMED = " OR ".join(
+    [_CONTROLS, *(f"contains({{0}}, chr({ord(end)}))" for end in "\x85\u2028\u2029")]
+)
 # Outside its strings, DuckDB also takes a comma before a closing bracket, NaN and Infinity.
 _LENIENT_JSON = r"""^(?:[^"]|"(?:[^"\\]|\\.)*")*(?:,\s*[\]}]|[aA][nN]|[iI])"""
 
@@ -173,13 +177,13 @@ def _in_list(site: Site) -> str:
 
 def _can_repeat(site: Site) -> bool:
     """Whether the first argument is computed once, however often it is written."""
-    return not (site.call.variables or site.fallible)
+    return not site.call.args[0].args or not (site.call.variables or site.fallible)
 
 
 def _strip(function: str) -> Callable[[Site], str]:
     """DuckDB builds the set of characters anew for each row."""
     exact = f"{function}({{0}}, {{1}})"
-    quick = f"CASE WHEN {_MAY_HOLD_OTHER_SPACES} THEN {exact} ELSE {function}({{0}}) END"
+    quick = f"CASE WHEN {_HOLDS_UNTRIMMED} THEN {exact} ELSE {function}({{0}}) END"
     return lambda site: site.fill(quick if site.value(1) == WHITE_SPACE and _can_repeat(site) else exact)
 
 
@@ -331,6 +335,7 @@ class DuckDbDialect(Dialect):
         "transform": "list_transform({0}, lambda {1}: {2})",
         "filter": "list_filter({0}, lambda {1}: {2})",
         "exists": "(len(list_filter({0}, lambda {1}: {2})) > 0)",
+        "quick_strptime": "try_strptime({0}, {1})",
         "second": "second({0})",
         "microsecond": "(microsecond({0}) % 1000000)",
         "epoch_us": "epoch_us({0})",
@@ -412,8 +417,9 @@ def _upper_macro() -> str:
     special = long_capitals()
     table = f"[{', '.join(DUCKDB.text(c.upper()) for c in special)}][strpos('{special}', c)]"
     exact = f"array_to_string(list_transform(string_split(s, ''), lambda c: coalesce({table}, upper(c))), '')"
-    is_special = f"strlen(s) > length(s) AND regexp_matches(s, '[{special}]')"
-    return f"(s) AS CASE WHEN {is_special} THEN {exact} ELSE upper(s) END"
+    is_rare = f"regexp_matches(s, '[{special.replace('ß', '')}]')"
+    wide = f"CASE WHEN {is_rare} THEN {exact} ELSE upper(replace(s, 'ß', 'SS')) END"
+    return f"(s) AS CASE WHEN strlen(s) > length(s) THEN {wide} ELSE upper(s) END"
 
 
 def _lower_macro() -> str:

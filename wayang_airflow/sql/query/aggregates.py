@@ -12,6 +12,7 @@ import pyarrow as pa
 from wayang_airflow.expressions.casts import as_decimal, cast, make
 from wayang_airflow.expressions.functions.aggregates import median_sql
 from wayang_airflow.expressions.functions.registry import TYPE_RULES
+from wayang_airflow.expressions.functions.site import Site
 from wayang_airflow.expressions.nodes import Expr, Lit
 from wayang_airflow.expressions.values import (
     BOOLEAN,
@@ -200,7 +201,7 @@ def _in_its_own_way(name: str, args: Sequence[Expr], distinct: str, step: Step, 
 
 def _plain(name: str, args: Sequence[Expr], distinct: str, step: Step, over: str) -> Finish | None:
     def of(function: str, type: pa.DataType, *values: Expr) -> Finish:
-        columns = map(step.key if distinct or function in ("min", "max") else step.column, values)
+        columns = map(step.key if distinct else step.column, values)
         return step.call(f"{function}({distinct}{', '.join(columns)}){over}", type)
 
     value = args[0]
@@ -210,8 +211,11 @@ def _plain(name: str, args: Sequence[Expr], distinct: str, step: Step, over: str
         is_of_rows = value == literal(True) and not distinct
         return step.call(f"count(*){over}", INT64) if is_of_rows else of("count", INT64, value)
     if name in _EXTREMES and len(args) == 1:
-        comparable = cast(value, INT64) if kind(value) == "boolean" else value
-        return of(_EXTREMES[name], type_of(comparable), comparable)
+        require_flat(value.type)
+        site = Site(
+            step.rows.dialect, make(_EXTREMES[name], value.type, value), [step.column(value)], over=over
+        )
+        return step.call(site.dialect.write(site), value.type)
     if name in ("sum", "avg", "mean", "count_if", "countif") and kind(value) in (*NUMBERS, "boolean"):
         value = cast(value, INT64) if kind(value) == "boolean" else value
         value = cast(value, FLOAT64) if kind(value) == "float" else as_decimal(value)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -57,12 +57,11 @@ def analyse(op: Query, afresh: bool = False) -> Analysis:
     for index, (name, source) in enumerate(zip(op.tables, op.inputs)):
         whole = op.unpruned[index].schema if op.unpruned else []
         columns = {field.name: field.type for field in (*whole, *source.type.schema)}
-        tables.append(QueryTable(name, tuple(columns.items())))
+        is_unknown = columns == {VALUE: pa.null()}
+        tables.append(QueryTable(name, () if is_unknown else tuple(columns.items())))
         pruned.append(columns.keys() - source.type.leaves.keys())
     open_ended = tuple(
-        index
-        for index, (table, source) in enumerate(zip(tables, op.inputs))
-        if table.columns in ((), ((VALUE, pa.null()),)) or lacks_columns(source)
+        at for at, rows in enumerate(op.inputs) if not tables[at].columns or lacks_columns(rows)
     )
     with located(op):
         analysis = (_analysis.__wrapped__ if afresh else _analysis)(Request.of(op), tuple(tables), open_ended)
@@ -77,9 +76,15 @@ def _analysis(request: Request, given: tuple[QueryTable, ...], open_ended: tuple
     with sandbox() as connection:
         statement = parse(request, connection)
         connection.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'; CREATE SCHEMA stored")
+        given = tuple(_with_inner_columns(statement, table) for table in given)
         tables, relation = _bind(connection, statement, given, open_ended)
+        if any(name.startswith(scans.NO_COLUMN) for name in relation.columns):
+            statement = _without_stand_ins(statement, relation.columns)
+            relation = connection.sql(statement.text)
         names, results = _distinct(relation.columns), tuple(relation.types)
         sql_columns, plan = tuple(zip(relation.columns, map(str, results))), _plan(connection, statement)
+        for index in open_ended:
+            _check_inner_columns(connection, statement, tables, index)
     columns = scans.columns(plan, tables)
     for table, needed in zip(tables, columns):
         _check_needed(table, needed)
@@ -108,14 +113,53 @@ def _bind(
         lacking = [
             index
             for index in open_ended
-            if owner in (None, tables[index].name.lower()) and name not in dict(tables[index].columns)
+            if owner in (None, tables[index].name.lower()) and not tables[index].has(name or "")
         ]
         if not (name and lacking):
             cause = " ".join(line.strip() for line in lines if line.strip())[:600].rstrip(".!")
             raise Mismatch(f"The query does not fit its tables. {cause}", "Correct the query.")
-        table = tables[lacking[0]]
-        tables[lacking[0]] = QueryTable(table.name, (*table.columns, (name, pa.null())))
+        tables[lacking[0]] = tables[lacking[0]].with_column(name)
         _create(connection, lacking[0], tables[lacking[0]])
+
+
+def _with_inner_columns(statement: Statement, table: QueryTable) -> QueryTable:
+    """A table with no columns has no rows, so a name in a SELECT from it alone may as well be its own.
+
+    Otherwise `(SELECT max(day) FROM t)` would take the `day` of the query around it.
+    """
+    if table.columns:
+        return table
+    names = sorted(name for name, sources in statement.inner_columns if sources == {table.name.lower()})
+    return functools.reduce(QueryTable.with_column, names, table)
+
+
+def _check_inner_columns(
+    connection: Any, statement: Statement, tables: Sequence[QueryTable], index: int
+) -> None:
+    """Refuses a name that has found another table's column, but would mean this table's if it had one."""
+    table, others = tables[index], [*tables[:index], *tables[index + 1 :]]
+    # Any further name in a FROM may be that of a CTE over this table.
+    harmless = {"", *(other.name.lower() for other in others)}
+    doubtful = {name.lower() for name, sources in statement.inner_columns if not sources <= harmless}
+    for name, arrow in (column for other in others for column in other.columns):
+        if name.lower() not in doubtful or table.has(name):
+            continue
+        _create(connection, index, wider := table.with_column(name, arrow))
+        plan = _plan(connection, statement)  # none, if the query is sound only without that column
+        if plan and name in scans.columns(plan, [*others[:index], wider, *others[index:]])[index]:
+            raise Mismatch(
+                f'"{table.name}" has unknown columns, so "{name}" in a subquery may be its own or another\'s',
+                f"Name its table, as in {table.name}.{name}, or declare the columns with with_record_type.",
+            )
+        _create(connection, index, table)
+
+
+def _without_stand_ins(statement: Statement, names: Sequence[str]) -> Statement:
+    """`*` gives the stand-in of a table with no columns. If that is all, the result has none either."""
+    items = f"COLUMNS(lambda name: NOT starts_with(name, '{scans.NO_COLUMN}'))"
+    if all(name.startswith(scans.NO_COLUMN) for name in names):
+        items = f"NULL AS {VALUE}"
+    return replace(statement, text=f"SELECT {items} FROM ({statement.text}\n)")
 
 
 def _create(connection: Any, index: int, table: QueryTable) -> None:
@@ -124,9 +168,10 @@ def _create(connection: Any, index: int, table: QueryTable) -> None:
         f"{'NULL' if kind_of(arrow) == 'null' else f'c{at}'} AS {quoted(name)}"
         for at, (name, (_, arrow)) in enumerate(zip(table.sql_names, table.columns))
     ]
+    listed = ", ".join(items) or f"NULL AS {scans.NO_COLUMN}"
     connection.execute(
         f"CREATE OR REPLACE TABLE stored.t{index} ({', '.join(stored) or 'c0 BLOB'}); "
-        f"CREATE OR REPLACE VIEW {quoted(table.name)} AS SELECT {', '.join(items) or 'NULL AS value'} "
+        f"CREATE OR REPLACE VIEW {quoted(table.name)} AS SELECT {listed} "
         f"FROM (FROM stored.t{index} LIMIT {scans.FENCE})"
     )
 

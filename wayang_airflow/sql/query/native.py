@@ -10,7 +10,7 @@ from wayang_airflow.expressions.values import NANOSECONDS, kind_of
 from wayang_airflow.plan.operators import Read
 from wayang_airflow.sql.dialects.duckdb import DUCKDB, quoted
 from wayang_airflow.sql.query.analysis import Analysis
-from wayang_airflow.sql.query.scans import QueryTable, lost_nanoseconds
+from wayang_airflow.sql.query.scans import NO_COLUMN, QueryTable, lost_nanoseconds
 from wayang_airflow.sql.query.statement import as_interval
 from wayang_airflow.sql.query.types import has_bare_times, seen_as
 from wayang_airflow.sql.relation import Relation, new_name
@@ -46,7 +46,7 @@ def _named(table: QueryTable, relation: Relation) -> str:
         f"{_entering(present.get(name), name, arrow)} AS {quoted(in_sql)}"
         for (name, arrow), in_sql in zip(table.columns, table.sql_names)
     ]
-    return ", ".join(items) or "NULL AS value"
+    return ", ".join(items) or f"NULL AS {NO_COLUMN}"
 
 
 def _entering(column: str | None, name: str, arrow: pa.DataType) -> str:

@@ -28,6 +28,8 @@ from wayang_airflow.sql.query.types import has_bare_times
 #: Each table is read through a LIMIT of this many rows. Conditions stop there, and stay expressions.
 FENCE = 2**61 + 12345
 
+#: The one column of a table that has none.
+NO_COLUMN = "wayang_no_column"
 _PRUNING = frozenset("eq ne lt le gt ge and or not is_null is_in starts_with cast".split())  # noqa: SIM905
 _IN_MICROSECONDS = {"timestamp": TIMESTAMP, "instant": INSTANT, "duration": DURATION}
 
@@ -46,6 +48,17 @@ class QueryTable:
             usable = name if is_usable else f"wayang column {index}"
             names[usable.lower()] = usable
         return list(names.values())
+
+    def has(self, name: str) -> bool:
+        return any(own.lower() == name.lower() for own, _ in self.columns)
+
+    def with_column(self, name: str, arrow: pa.DataType | None = None) -> QueryTable:
+        """With one more, by default of no type."""
+        return (
+            self
+            if self.has(name)
+            else QueryTable(self.name, (*self.columns, (name, pa.null() if arrow is None else arrow)))
+        )
 
 
 def table_index(node: Node) -> int | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -44,6 +44,8 @@ class Statement:
     samples: bool
     #: Whether it asks for the first of a group's rows, and gives no order for them.
     picks_any_row: bool
+    #: The unqualified columns of its inner SELECTs, each with the tables in its FROM; "" stands for a join.
+    inner_columns: frozenset[tuple[str, frozenset[str]]]
 
 
 @dataclass(frozen=True)
@@ -75,14 +77,14 @@ def located(op: Query) -> Iterator[None]:
         raise PlanError(f"{error.cause} ({op.place}). {error.remedy}") from None
 
 
-def nodes(tree: Any) -> Iterator[Node]:
-    """Every object in a JSON tree."""
+def nodes(tree: Any, stop_at: Collection[str] = ()) -> Iterator[Node]:
+    """Every object in a JSON tree, the root first, but for those under the keys `stop_at`."""
     pending = [tree]
     while pending:
         item = pending.pop()
         if isinstance(item, dict):
             yield item
-            pending.extend(item.values())
+            pending.extend(value for key, value in item.items() if key not in stop_at)
         elif isinstance(item, list):
             pending.extend(item)
 
@@ -115,7 +117,18 @@ def parse(request: Request, connection: Any) -> Statement:
             name in ("first", "arbitrary") and not call.get("order_bys", {}).get("orders")
             for name, call in calls
         ),
+        inner_columns=frozenset(
+            pair for part in parts[1:] if part.get("type") == "SELECT_NODE" for pair in _bare_columns(part)
+        ),
     )
+
+
+def _bare_columns(select: Node) -> Iterator[tuple[str, frozenset[str]]]:
+    sources = [select["from_table"], *(p for p in nodes(select["from_table"]) if "table_name" in p)]
+    tables = frozenset(source.get("table_name", "").lower() for source in sources)
+    for part in nodes(select, stop_at=("subquery", "cte_map")):
+        if len(names := part.get("column_names", ())) == 1 and not _CLOCK_WORD.fullmatch(names[0]):
+            yield names[0], tables
 
 
 def syntax_tree(text: str, connection: Any) -> Node:

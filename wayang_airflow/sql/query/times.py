@@ -159,6 +159,8 @@ def _months(each: int, count: Expr) -> Expr:
 
 def _format(value: Expr, format: Expr) -> Expr:
     value, format = (format, value) if kind(value) == "string" else (value, format)
+    if "%z" in constant(format):
+        raise Unsupported("only DuckDB writes %z in its way")
     return formats.strftime(value, format)
 
 

@@ -18,10 +18,10 @@ import pyarrow as pa
 from wayang_airflow.plan.functions import Narrowing, is_extended
 from wayang_airflow.translate.analysis import fields
 from wayang_airflow.translate.analysis.fields import Escapes
-from wayang_airflow.translate.interpreter.elements import widened
 from wayang_airflow.translate.interpreter.scopes import body_of, captured, is_generator, own_nodes
 from wayang_airflow.translate.refusal import Refusal
 from wayang_airflow.translate.source import definition_of
+from wayang_airflow.translate.terms import widened
 from wayang_airflow.translate.values import is_hand_written, is_simple_class
 from wayang_airflow.types.elements import OBJECT, Composite, ElementType, Scalar
 from wayang_airflow.types.record import Record, is_attribute, positional_names

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import pyarrow as pa
 from pyarrow import types
 
-from wayang_airflow.expressions.values import DURATION, FLOAT64, INSTANT, INT64
+from wayang_airflow.expressions.values import DURATION, INSTANT, INT64
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.interpreter import mixed_types
@@ -44,26 +44,11 @@ def symbolic(type: ElementType, prefix: str = "", path: tuple[str, ...] = ()) ->
     assert isinstance(type, Scalar)
     if types.is_null(type.arrow):
         return None
-    return terms.cast(column(prefix + leaf_name(*path), type.arrow), widened(type.arrow))
+    return terms.cast(column(prefix + leaf_name(*path), type.arrow), terms.widened(type.arrow))
 
 
 def column(name: str, arrow: pa.DataType) -> Term:
-    bounds = {}
-    if types.is_integer(arrow) and arrow != pa.uint64():
-        bits = arrow.bit_width - types.is_signed_integer(arrow)
-        bounds = {"low": -(2**bits) * types.is_signed_integer(arrow), "high": 2**bits - 1}
-    return terms.make("col", arrow, value=name, nullable=True, **bounds)
-
-
-def widened(arrow: pa.DataType) -> pa.DataType:
-    """The type that the same values have when they come from Python."""
-    if types.is_integer(arrow) and arrow != pa.uint64():
-        return INT64
-    if types.is_floating(arrow):
-        return FLOAT64
-    if types.is_timestamp(arrow) and arrow.unit != "ns":
-        return pa.timestamp("us", arrow.tz)
-    return pa.list_(widened(arrow.value_type)) if types.is_list(arrow) else arrow
+    return terms.stored("col", arrow, value=name)
 
 
 def settled(t: Trace, term: Term) -> Any:

@@ -243,7 +243,7 @@ class Expressions(Trace):
         return result
 
     def _keywords(self, node: ast.expr) -> Any:
-        if kind_of(mapping := self.evaluate(node)) != "dict":
+        if kind_of(mapping := lookups.opened(self, self.evaluate(node))) != "dict":
             raise Refusal(f"`**` before a {kind_of(mapping)}")
         return mapping
 

@@ -46,6 +46,7 @@ from wayang_airflow.translate.values import (
     Struct,
     is_fixed,
     is_hand_written,
+    is_struct_column,
     is_symbolic,
     kind_of,
     merge,
@@ -162,6 +163,8 @@ def _type(t: Trace, value: Any, /) -> Any:
         return value.cls
     if isinstance(value, JsonObject):
         return dict
+    if is_struct_column(value):
+        return merge(is_none(value), type(None), dict)
     if not is_symbolic(value):
         return type(value)
     if kind_of(value) not in CLASSES:

@@ -36,6 +36,7 @@ from wayang_airflow.translate.values import (
     is_data,
     is_fixed,
     is_simple_class,
+    is_struct_column,
     is_symbolic,
     kind_of,
     options_of,
@@ -84,7 +85,7 @@ def _term_truth(value: Term) -> Term:
     kind = kind_of(value)
     if kind == "bool":
         return value
-    if kind in MOMENTS:
+    if kind in MOMENTS or (is_struct_column(value) and value.type.num_fields):
         return TRUE
     if kind == "list":
         return less(0, terms.size(value))

@@ -43,9 +43,7 @@ class GroupRows(Items):
 
 
 def _field_of_row(column: Term) -> Term:
-    return make(
-        "struct_field", column.type, ROW, column.value, nullable=True, low=column.low, high=column.high
-    )
+    return terms.stored("struct_field", column.type, ROW, column.value)
 
 
 def is_over_group(found: Sequence[ConditionalItem]) -> bool:

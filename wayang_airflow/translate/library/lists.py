@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from wayang_airflow.expressions.nodes import fold
 from wayang_airflow.expressions.values import DURATION
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
@@ -16,18 +17,24 @@ from wayang_airflow.translate.trace import Trace
 from wayang_airflow.translate.values import ConditionalItem, ListLoop, kind_of
 
 _NEVER_NONE = ("split", "split_at_spaces", "regex_split", "regex_groups", "range", "list_distinct")
+#: Their items are those of their operands.
+_REARRANGING = ("filter", "list_slice", "list_reverse", "list_concat", "case", "coalesce")
 
 
 def holds_none(items: Term) -> bool:
-    if items.function in _NEVER_NONE:
-        return False
-    if items.function == "lit":
-        return None in (items.value or ())
-    if items.function in ("filter", "list_slice", "list_reverse", "list_concat", "case", "coalesce"):
-        return any(holds_none(arg) for arg in items.args if arg.type == items.type)
-    if items.function == "list":
-        return any(arg.nullable for arg in items.args)
-    return items.args[2].nullable if items.function == "transform" else True
+    def visit(term: Term, sources: Sequence[bool]) -> bool:
+        if term.function in _REARRANGING:
+            return any(sources)
+        if term.function == "lit":
+            return None in (term.value or ())
+        if term.function == "list":
+            return any(arg.nullable for arg in term.args)
+        return term.args[2].nullable if term.function == "transform" else term.function not in _NEVER_NONE
+
+    def sources_of(term: Term) -> list[Term]:
+        return [arg for arg in term.args if arg.type == term.type and term.function in _REARRANGING]
+
+    return fold(items, visit, sources_of)
 
 
 def item(items: Term, position: Any) -> Term:

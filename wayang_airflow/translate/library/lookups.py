@@ -28,6 +28,7 @@ from wayang_airflow.translate.values import (
     constant,
     forbid_changes,
     is_fixed,
+    is_struct_column,
     is_symbolic,
     kind_of,
     merge,
@@ -45,8 +46,21 @@ _LARGEST_SET = 10_000
 _KEY_TYPES = (INT64, STRING, DATE)
 
 
+def opened(t: Trace, value: Any) -> Any:
+    """A struct column as the dict that Python gets, which may only be read. Any other value as it is."""
+    if not is_struct_column(value):
+        return value
+    fields: dict[str, Any] = {}
+    for field in t.present(value).type:
+        stored = terms.stored("struct_field", field.type, value, field.name)
+        fields[field.name] = (
+            None if pa.types.is_null(field.type) else terms.cast(stored, terms.widened(field.type))
+        )
+    return Struct(dict, fields)
+
+
 def contains(t: Trace, container: Any, value: Any) -> Term:
-    return lit(t.each(lambda a, b: _contains(t, a, b), container, value))
+    return lit(t.each(lambda a, b: _contains(t, opened(t, a), b), container, value))
 
 
 def _contains(t: Trace, container: Any, value: Any) -> Term:
@@ -182,6 +196,7 @@ def store(t: Trace, target: Any, key: Any, value: Any) -> None:
 
 def update(t: Trace, target: Any, source: Any = (), /, **named: Any) -> None:
     t.change(target)  # before an iterator that looks at it is spent
+    source = opened(t, source)
     found = sequences.pairs(t, source) if kind_of(source) == "dict" else sequences.entries(t, source)
     if not is_fixed(found):
         raise Refusal("a dict whose keys differ from row to row")

@@ -61,7 +61,7 @@ _OWNERS = {
 def attribute(t: Trace, owner: Any, name: str) -> Any:
     if name.startswith("__"):
         raise Refusal("an attribute that starts with two underscores")
-    return t.each(lambda one: _attribute(t, one, name), owner)
+    return t.each(lambda one: _attribute(t, lookups.opened(t, one), name), owner)
 
 
 def _attribute(t: Trace, owner: Any, name: str) -> Any:
@@ -153,7 +153,7 @@ def set_attribute(t: Trace, target: Any, name: str, value: Any) -> None:
 
 
 def item(t: Trace, container: Any, key: Any) -> Any:
-    return t.each(lambda a, b: _item(t, a, b), container, key)
+    return t.each(lambda a, b: _item(t, lookups.opened(t, a), b), container, key)
 
 
 def _item(t: Trace, container: Any, key: Any) -> Any:

@@ -39,6 +39,7 @@ from wayang_airflow.translate.library import (
     time_formats,
     times,
     urls,
+    zones,
 )
 from wayang_airflow.translate.refusal import Raises, Refusal
 from wayang_airflow.translate.trace import Trace
@@ -77,13 +78,15 @@ FUNCTIONS: dict[Any, Handler] = {
     csv.reader: python_calls.read_csv,
 }
 
+_DATETIME_METHODS = {**times.DATETIME_METHODS, **calendars.DATETIME_METHODS, **time_formats.METHODS}
 _METHODS: dict[str, Mapping[str, Handler]] = {
     "str": {**text.METHODS, "join": builtins.join, "format": formatting.format_method},
     "float": floats.METHODS,
     "decimal": decimals.METHODS,
     "date": {**times.DATE_METHODS, **calendars.DATE_METHODS, **time_formats.METHODS},
-    "datetime": {**times.DATETIME_METHODS, **calendars.DATETIME_METHODS, **time_formats.METHODS},
-    "instant": {**times.INSTANT_METHODS, **calendars.DATETIME_METHODS, **time_formats.METHODS},
+    "datetime": _DATETIME_METHODS,
+    "instant": {**_DATETIME_METHODS, **times.INSTANT_METHODS, "astimezone": zones.astimezone},
+    "local time": zones.LOCAL_TIME_METHODS,
     "timedelta": times.TIMEDELTA_METHODS,
     "pattern": patterns.PATTERN_METHODS,
     "match": patterns.MATCH_METHODS,

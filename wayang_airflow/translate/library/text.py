@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from wayang_airflow.expressions.regex import SETTLED
-from wayang_airflow.expressions.values import FLOAT64, STRING, WHITE_SPACE
+from wayang_airflow.expressions.values import FLOAT64, LONGEST, STRING, WHITE_SPACE
 from wayang_airflow.plan.translation import Term
 from wayang_airflow.translate import terms
 from wayang_airflow.translate.library import integers, lists
@@ -44,6 +44,8 @@ _PLAIN_CASE = (
     "\u03b1-\u03ce\u0400-\u04ff\u0590-\u109f\u1e00-\u1e95\u1ea0-\u1eff\u2000-\u20bf\u2122\u2190-\u23ff\u2500-\u27bf"
     "\u3000-\u9fff\uac00-\ud7a3\ufe0f\U0001f300-\U0001faff"
 )
+# The Latin and Cyrillic letters among those.
+_CASED = "A-Za-zÀ-ÖØ-öø-\u012f\u0131-\u0148\u014a-\u017f\u0218-\u021b\u0400-\u045f"
 
 
 @dataclass(eq=False)
@@ -97,20 +99,22 @@ def _case(name: str) -> Callable[..., Term]:
     return apply
 
 
-def _capitalized(value: Term) -> Term:
-    return concat(text("upper", part(value, 0, 1)), text("lower", part(value, 1, size(value))))
+def _with_capital(lowered: Term) -> Term:
+    return concat(text("upper", part(lowered, 0, 1)), part(lowered, 1, LONGEST))
 
 
 def _capitalize(t: Trace, value: Term, /) -> Term:
-    guard_outside(t, value, _LATIN)
-    return _capitalized(value)
+    guard_outside(t, value, _PLAIN_CASE)
+    t.guard(test("starts_with", value, "ß"))  # it becomes "Ss"
+    return _with_capital(text("lower", value))
 
 
 def _title(t: Trace, value: Term, /) -> Term:
-    guard_outside(t, value, _LATIN)
-    run = t.variable(STRING)
-    runs = make("regex_groups", TEXTS, value, f"[{_LATIN}]+|[^{_LATIN}]+", 0)
-    return text("join", make("transform", TEXTS, runs, run, _capitalized(run)), "")
+    guard_outside(t, value, f"{_CASED}\u2010-\u2027")
+    t.guard(both(test("contains", value, "ß"), matches(value, f"(?:^|[^{_CASED}])ß")))
+    word = t.variable(STRING)
+    words = make("regex_groups", TEXTS, text("lower", value), f"[{_CASED}]+[^{_CASED}]*|[^{_CASED}]+", 0)
+    return text("join", make("transform", TEXTS, words, word, _with_capital(word)), "")
 
 
 def _casefold(t: Trace, value: Term, /) -> Term:

@@ -228,5 +228,5 @@ DATE_METHODS: dict[str, Callable[..., Any]] = {
     "replace": _replace,
 }
 DATETIME_METHODS = {**DATE_METHODS, "date": _date}
-INSTANT_METHODS = {**DATETIME_METHODS, "timestamp": _seconds}
+INSTANT_METHODS: dict[str, Callable[..., Any]] = {"timestamp": _seconds}
 TIMEDELTA_METHODS: dict[str, Callable[..., Any]] = {"total_seconds": _seconds}
