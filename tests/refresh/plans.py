@@ -140,7 +140,9 @@ MARTS = {
         "SELECT shop, sum(n) AS n FROM (SELECT shop, -1 AS n FROM sales UNION ALL SELECT units, 1 FROM "
         "sales) GROUP BY shop"
     ),
-    "sql self join": sql("SELECT a.id, b.units FROM sales a JOIN sales b ON a.id = b.id + 1"),
+    "sql self join": sql(
+        "SELECT a.day, a.id, b.units FROM sales a JOIN sales b ON a.day = b.day AND a.id < b.id"
+    ),
     "sql union": sql("SELECT shop, units FROM sales UNION ALL SELECT shop, size FROM shops"),
     "sql not in": sql("SELECT id, shop FROM sales WHERE shop NOT IN (SELECT shop FROM shops)"),
     "sql rollup": sql("SELECT day, city, sum(units) AS u FROM sales GROUP BY day, ROLLUP (city)"),
