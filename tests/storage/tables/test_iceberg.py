@@ -407,3 +407,20 @@ def test_a_file_that_is_listed_twice_is_not_rewritten_once(local, table, tmp_pat
     with pytest.raises(WayangError, match=r"twice\.parquet more than once"):
         table.handle(local).delete(col("id") == 1)
     assert table.rows() == [(1,), (1,), (2,), (2,)]
+
+
+def test_the_box_around_a_shape_is_no_range_of_its_bytes():
+    from pyiceberg.manifest import DataFile
+    from pyiceberg.partitioning import PartitionSpec
+    from pyiceberg.schema import Schema
+    from pyiceberg.types import GeometryType, NestedField
+
+    from wayang_airflow.storage.tables.iceberg.ranges import Ranges
+    from wayang_airflow.storage.tables.iceberg.schemas import fields_of
+
+    schema, corner = Schema(NestedField(1, "shape", GeometryType())), {1: bytes(16)}
+    file = DataFile.from_args(record_count=1, lower_bounds=corner, upper_bounds=corner)
+    file.spec_id = 0
+    ranges = Ranges(schema, fields_of(schema.fields, None, "t"), {0: PartitionSpec()})
+    found = ranges.of_file(file, ["shape"])["shape"]
+    assert (found.minimum, found.maximum) == (None, None)

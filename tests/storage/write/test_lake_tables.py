@@ -128,7 +128,8 @@ def test_a_delta_table_is_not_made_over_other_files(make_plan, tmp_path):
 
 @pytest.mark.parametrize("options", [{}, {"add_columns": True}, {"mode": "upsert", "keys": "id"}])
 @on(*LAKE_TABLES)
-def test_a_name_in_another_case_is_the_stored_one(plan, target, options):
+def test_a_name_in_another_case_is_the_stored_one(attempt, platform, target, options):
+    plan = attempt("run", platform=platform)
     partition_by = ["part", "bucket(2, id)"] if target.kind == "iceberg" else "part"
     target.write(rows(plan, id=[1], part=["a"], items=[[{"amount": 5}]]), partition_by=partition_by)
     target.write(rows(plan, ID=[2], Part=["b"], items=[[{"Amount": 6}]]), **options)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -33,23 +33,11 @@ def _with_members(field: pa.Field, stored: pa.DataType | None) -> pa.Field:
     return field
 
 
-class RespelledWrite(PendingWrite):
-    """A write whose `given` columns the table has in another case."""
-
-    def __init__(self, write: PendingWrite, given: pa.Schema, stored: pa.Schema) -> None:
-        self._write, self.writer = write, _RenamingWriter(write.writer, stored)
-        self.on_driver, self.local_files = write.on_driver, write.local_files
-        self.cluster_by = tuple(given.names[stored.names.index(name)] for name in write.cluster_by)
-        self.cluster_keys = tuple(partial(_of_renamed, key, stored) for key in write.cluster_keys)
-
-    def prepare(self, reports: Sequence[Any]) -> None:
-        self._write.prepare(reports)
-
-    def commit(self) -> dict[str, Any]:
-        return self._write.commit()
-
-    def abort(self) -> None:
-        self._write.abort()
+def take_respelled(write: PendingWrite, given: pa.Schema, stored: pa.Schema) -> None:
+    """Has a write that was begun with the `stored` names take rows with the `given` ones."""
+    write.writer = _RenamingWriter(write.writer, stored)
+    write.cluster_by = tuple(given.names[stored.names.index(name)] for name in write.cluster_by)
+    write.cluster_keys = tuple(partial(_of_renamed, key, stored) for key in write.cluster_keys)
 
 
 @dataclass(frozen=True)

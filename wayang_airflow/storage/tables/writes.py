@@ -14,7 +14,7 @@ from wayang_airflow.storage.tables.alterations import check_partitioned
 from wayang_airflow.storage.tables.columns import without_untyped
 from wayang_airflow.storage.tables.fields import schema_of
 from wayang_airflow.storage.tables.model import Table, TableVersion
-from wayang_airflow.storage.tables.respelling import RespelledWrite, in_stored_case
+from wayang_airflow.storage.tables.respelling import in_stored_case, take_respelled
 from wayang_airflow.storage.tables.target import LakeTarget
 from wayang_airflow.storage.write.checks import has_type, untyped_column
 from wayang_airflow.storage.write.contract import TargetWrite
@@ -35,7 +35,9 @@ def begin_write(
     stored = schema_of(version.fields if version else ())
     respelled = pa.schema(in_stored_case(columns, stored))
     if respelled != columns and not mode.redefines_table:
-        return RespelledWrite(begin_write(sink, table, version, mode, env, respelled), columns, respelled)
+        write = begin_write(sink, table, version, mode, env, respelled)
+        take_respelled(write, columns, respelled)
+        return write
     if mode.add_columns:  # so a later write can add those that have no type yet
         named = (column for column in columns if column.name in mode.named_columns)
         columns = pa.schema(without_untyped(columns, [*named, *stored]) or columns)

@@ -49,7 +49,7 @@ class TargetWrite(PendingWrite):
         target.open()
 
     def prepare(self, reports: Sequence[Any]) -> None:
-        target, is_tallied = self._target, isinstance(self.writer, TallyingWriter)
+        target, is_tallied = self._target, self._is_remembered and self._target.fit is not None
         self._rows = target.take([report for report, _ in reports] if is_tallied else reports)
         if is_tallied:
             for _, tally in reports:

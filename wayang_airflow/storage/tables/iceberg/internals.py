@@ -11,7 +11,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from pyiceberg import manifest as manifests
 from pyiceberg.avro.decoder import new_decoder
@@ -19,15 +19,19 @@ from pyiceberg.avro.file import AvroFile
 from pyiceberg.avro.reader import Reader
 from pyiceberg.avro.resolver import resolve_reader
 from pyiceberg.catalog import MetastoreCatalog
+from pyiceberg.exceptions import ValidationError
 from pyiceberg.io import FileIO, InputFile
 from pyiceberg.manifest import ManifestContent, ManifestEntry, ManifestEntryStatus, ManifestFile
-from pyiceberg.table import CreateTableTransaction, Table
+from pyiceberg.table import CommitTableResponse, CreateTableTransaction, Table, metadata as table_metadata
 from pyiceberg.table.snapshots import SnapshotLogEntry
+from pyiceberg.table.statistics import BlobMetadata, StatisticsFile
 from pyiceberg.table.update import RemoveSnapshotsUpdate, TableRequirement, TableUpdate
 from pyiceberg.utils.config import Config, merge_config
 from pyiceberg.utils.schema_conversion import AvroSchemaConversion
 
 from wayang_airflow.storage.stores import logins
+
+T = TypeVar("T")
 
 # The version of the manifest that says which data file a delete file is for.
 _WITH_REFERENCES = 3
@@ -121,6 +125,27 @@ class _Shared(list[Any]):
 
     def __deepcopy__(self, memo: object) -> list[Any]:
         return list(self)
+
+
+def with_any_statistics(load: Callable[[], T]) -> T:
+    """PyIceberg refuses a whole table for statistics of a kind that it does not know, such as Presto's.
+
+    This loosens its models once a table needs it, so commits keep the statistics as they are.
+    """
+    try:
+        return load()
+    except (ValueError, ValidationError) as error:
+        if "blob-metadata" not in str(error):
+            raise
+    from pyiceberg.catalog.rest import TableResponse
+
+    BlobMetadata.model_fields["type"].annotation = str
+    versions = table_metadata.TableMetadataV1, table_metadata.TableMetadataV2, table_metadata.TableMetadataV3
+    holders = table_metadata.TableMetadataWrapper, TableResponse, CommitTableResponse
+    # A model holds copies of its parts' validators, so the parts go first.
+    for model in (BlobMetadata, StatisticsFile, *versions, *holders):
+        model.model_rebuild(force=True)
+    return load()
 
 
 def share_among_threads(catalog: Any) -> None:

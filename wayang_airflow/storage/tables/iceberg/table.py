@@ -31,7 +31,6 @@ from wayang_airflow.storage.tables.iceberg.file_io import StoreAccess, StoreFile
 from wayang_airflow.storage.tables.iceberg.metadata_files import find_metadata, read_metadata
 from wayang_airflow.storage.tables.iceberg.retries import is_unsupported, patiently
 from wayang_airflow.storage.tables.iceberg.schemas import checked_schema, new_members
-from wayang_airflow.storage.tables.iceberg.statistics import with_any_statistics
 from wayang_airflow.storage.tables.iceberg.vending import renewal_of
 from wayang_airflow.storage.tables.iceberg.version import IcebergVersion
 from wayang_airflow.storage.tables.model import Table, TableVersion
@@ -110,7 +109,7 @@ class IcebergTable(Table):
     def _load(self) -> pyiceberg_table.Table | None:
         with catalog_errors(f"load {self.target}"):
             try:
-                return with_any_statistics(
+                return internals.with_any_statistics(
                     lambda: patiently(lambda: self._catalog.load_table(self._identifier))
                 )
             except (NoSuchTableError, NoSuchNamespaceError):
@@ -149,7 +148,7 @@ def load_without_catalog(
     file = find_metadata(locate(url, env), target)
     io = StoreFileIO(StoreAccess(env, parsed.conn_id, parsed.scheme).properties())
     with catalog_errors(f"read {target}"):
-        metadata = with_any_statistics(lambda: read_metadata(file))
+        metadata = internals.with_any_statistics(lambda: read_metadata(file))
     folder, relative = posixpath.dirname(posixpath.dirname(file.key)), os.path.normpath(metadata.location)
     if parsed.scheme == "file" and folder.endswith(f"/{relative}"):
         io = StoreFileIO(StoreAccess(env, base=folder.removesuffix(relative)).properties())
