@@ -106,7 +106,7 @@ class _Respeller:
             case "SUBPATTERN":
                 return self._group(value, at)
             case "MAX_REPEAT" | "MIN_REPEAT":
-                return self._repeat(value, at) + "?" * (code == "MIN_REPEAT")
+                return self._repeat(value, at) + ("?" if code == "MIN_REPEAT" else "")
             case "AT":
                 return self._anchor(str(value), at.flags)
         raise Unsupported("a pattern with look-around, a back-reference or a possessive part")
@@ -152,7 +152,7 @@ class _Respeller:
         return _ASCII_BOUNDARY[self._flavour]
 
     def _set(self, members: list[tuple[str, Any]], negated: bool, flags: int) -> str:
-        plain, complements = "", []
+        plain, complements, caret = "", [], "^" if negated else ""
         for what, member in members:
             if what != "CATEGORY":
                 first, last = member if what == "RANGE" else (member, member)
@@ -162,13 +162,15 @@ class _Respeller:
             else:
                 plain += self._category(str(member), flags)
         if self._flavour == "python":
-            written = f"[{'^' * negated}{plain}{''.join(complements).upper()}]"
+            written = f"[{caret}{plain}{''.join(complements).upper()}]"
             return f"(?a:{written})" if flags & re.ASCII else written
         if negated and complements:
             if len(complements) > 1 or plain not in ("", self._character(ord("_"))):
                 raise Unsupported("a pattern with \\W, \\D or \\S inside [^...]")
             return f"[{complements[0].removesuffix('_' if plain else '')}]"
-        choices = [f"[^{each}]" for each in complements] + [f"[{'^' * negated}{plain}]"] * bool(plain)
+        choices = [f"[^{each}]" for each in complements]
+        if plain:
+            choices.append(f"[{caret}{plain}]")
         if len(choices) == 1:
             return choices[0]
         return f"[{''.join(choices)}]" if self._flavour == "java" else f"(?:{'|'.join(choices)})"

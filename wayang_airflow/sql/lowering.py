@@ -48,7 +48,8 @@ def refusal(op: ops.Operator, dialect: Dialect) -> str | None:
     if any(map(_is_pending, types)):
         return None
     try:
-        lower(op, [table(new_name(), each.type, (False,) * each.ordered) for each in op.inputs], dialect)
+        stand_ins = [table(new_name(), each.type, (False,) if each.ordered else ()) for each in op.inputs]
+        lower(op, stand_ins, dialect)
     except Unsupported as error:
         return str(error)
     return None

@@ -85,7 +85,7 @@ class Relation:
     def statement(self, final: str) -> str:
         """`final`, a SELECT that reads `self.name`, with every step before it."""
         steps = [
-            f"{step.name} AS {'MATERIALIZED ' * step.is_stored}({step.body})"
+            f"{step.name} AS {'MATERIALIZED ' if step.is_stored else ''}({step.body})"
             for step in self.steps()
             if step.body is not None
         ]

@@ -97,7 +97,7 @@ class JsonLayout:
             choices = [rf"\[{_SPACE}(?:{item}(?:,{_SPACE}{item})*)?\]"]
         else:
             choices = [_SCALARS[cls][1] for cls in self.classes]
-        return _one_of([*choices, *["null"] * self.may_be_null])
+        return _one_of([*choices, "null"] if self.may_be_null else choices)
 
     def _object(self) -> str:
         """The wanted keys come in an order that the samples have, which keeps each from repeating."""
@@ -116,7 +116,7 @@ class JsonLayout:
 
         patterns = {
             key: f"(?:{_member(re.escape(key) + _QUOTE, member._value())}{after(key)})"
-            + "?" * member.may_be_missing
+            + ("?" if member.may_be_missing else "")
             for key, member in self.members.items()
             if member.samples
         }

@@ -69,8 +69,10 @@ def literal_type(value: Any) -> pa.DataType | None:
         precision = max(len(digits), 1 - exponent)
         return pa.decimal128(precision, -exponent) if precision <= 38 else None
     if cls is datetime.datetime and not value.fold:
+        if value.tzinfo is None:
+            return TIMESTAMP
         is_utc = value.tzinfo is datetime.UTC or getattr(value.tzinfo, "key", None) == "UTC"
-        return TIMESTAMP if value.tzinfo is None else INSTANT if is_utc else None
+        return INSTANT if is_utc else None
     if cls is datetime.timedelta:
         return DURATION if abs(value // MICROSECOND) < 2**62 else None
     return _SIMPLE_TYPES.get(cls)
@@ -187,7 +189,9 @@ def _connect(op: str, dual: str, neutral: Term, decisive: Term, conditions: Iter
     if decisive in found or any(part.function == "not" and part.args[0] in found for part in found):
         return decisive
     kept = [p for p in found if p.function != dual or not any(inner in found for inner in p.args)]
-    return neutral if not kept else kept[0] if len(kept) == 1 else test(op, *kept)
+    if len(kept) > 1:
+        return test(op, *kept)
+    return kept[0] if kept else neutral
 
 
 def choose(condition: Term, then: Any, otherwise: Any) -> Term:
@@ -304,7 +308,9 @@ def concat(*pieces: Any) -> Term:
             flat[-1] = lit(flat[-1].value + piece.value)
         elif piece is not lit(""):
             flat.append(piece)
-    return lit("") if not flat else flat[0] if len(flat) == 1 else text("concat", *flat)
+    if len(flat) > 1:
+        return text("concat", *flat)
+    return flat[0] if flat else lit("")
 
 
 def _pieces_of(term: Term) -> Sequence[Term]:

@@ -121,7 +121,7 @@ def long_capitals() -> str:
 def _simple_upper_sql(site: Site) -> str:
     """The letters with a long capital wait in a private plane, while the engine changes the others."""
     text, letters = site.args[0], long_capitals()
-    short = "".join("ẞ" if c == "ß" else c.title() if len(c.title()) == 1 else c for c in letters)
+    short = "".join(c.title() if len(c.title()) == 1 else c for c in letters).replace("ß", "ẞ")
     waiting = "".join(chr(0x10FF00 + index) for index in range(len(letters)))
     special, capitals, parked = map(site.dialect.text, (letters, short, waiting))
     others = site.using(f"translate({text}, {special}, {parked})").instead("upper")

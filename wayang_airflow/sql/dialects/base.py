@@ -150,9 +150,9 @@ class Dialect:
 
     def joined_text(self, text: str, separator: str, keys: Sequence[tuple[str, bool]], distinct: bool) -> str:
         """An aggregate that joins texts in the order of `keys`: each with whether it descends, NULL last."""
-        return f"string_agg({'DISTINCT ' * distinct}{text}, {separator} ORDER BY {order_sql(keys)})"
+        return f"string_agg({'DISTINCT ' if distinct else ''}{text}, {separator} ORDER BY {order_sql(keys)})"
 
 
 def order_sql(keys: Iterable[tuple[str, bool]]) -> str:
     """Each key comes with whether it descends."""
-    return ", ".join(f"{key}{' DESC' * descends} NULLS LAST" for key, descends in keys)
+    return ", ".join(f"{key}{' DESC' if descends else ''} NULLS LAST" for key, descends in keys)

@@ -232,8 +232,12 @@ def _json_at_path(site: Site) -> str:
     steps = [site.value(index) for index in range(2, len(site.args))]
     if any(isinstance(step, str) and (not step or {*step} & {*'"\\\0'}) for step in steps):
         raise Unsupported("DuckDB's JSON paths cannot hold such a key")
-    path = "".join(f'."{s}"' if isinstance(s, str) else f"[{'#' * (s < 0)}{s}]" for s in steps)
+    path = "".join(f'."{s}"' if isinstance(s, str) else _json_index(s) for s in steps)
     return _from_json(site, site.dialect.text(f"${path}"))
+
+
+def _json_index(index: int) -> str:
+    return f"[#{index}]" if index < 0 else f"[{index}]"
 
 
 def _json_members(site: Site) -> str:

@@ -209,7 +209,8 @@ def _one_of(direction: str) -> Callable[[Site], str]:
             raise Unsupported("PostgreSQL has no arrays of arrays")
         value, *score = site.args
         keys = [site.dialect.key(sql, site.arg_type(at)) + direction for at, sql in enumerate(score, 1)]
-        return f"(array_agg({value}{' ORDER BY ' * bool(keys)}{', '.join(keys)}))[1]"
+        order = f" ORDER BY {', '.join(keys)}" if keys else ""
+        return f"(array_agg({value}{order}))[1]"
 
     return write
 

@@ -56,7 +56,7 @@ def lower_query(op: Query, inputs: Sequence[Relation], dialect: Dialect) -> Rela
     analysis = analyse(op)
     if dialect is DUCKDB:
         body, sources = native_select(analysis, inputs)
-        order = (False,) * analysis.statement.is_ordered
+        order: tuple[bool, ...] = (False,) if analysis.statement.is_ordered else ()
     else:
         from wayang_airflow.sql.query.operators import rewritten
 

@@ -139,7 +139,7 @@ def call(node: Node, step: Step, over: str = "") -> Finish:
     if (only := node.get("filter") or node.get("filters")) is not None:
         condition = cast(scalar(only, step.rows.values), BOOLEAN)
         args[0] = make("case", args[0].type, condition, args[0], Lit(None, args[0].type))
-    distinct = "DISTINCT " * (node.get("aggregate_type") == "DISTINCT" or bool(node.get("distinct")))
+    distinct = "DISTINCT " if node.get("aggregate_type") == "DISTINCT" or node.get("distinct") else ""
     orders = node.get("order_bys", {}).get("orders") or node.get("arg_orders")
     if name in ("median", "quantile_cont", "quantile_disc"):
         finish = None if distinct else _quantile(name, args[0], result, node["function_data"], step, over)

@@ -185,7 +185,8 @@ class _Tracer:
         ]
         # The mark of an IN may turn NULL on any row once the other side holds a NULL. Not that of EXISTS.
         equalities = ("COMPARE_NOT_DISTINCT_FROM",) if how == "MARK" else _EQUALITIES
-        for part in node.get("conditions", ()) if is_plain else ():
+        conditions = node.get("conditions", ()) if is_plain else ()
+        for part in conditions:
             pair = part["left"], part.get("right")
             if part.get("comparison") in equalities and all(expr["type"] == "BOUND_REF" for expr in pair):
                 for own, other in ((0, 1), (1, 0)):
@@ -196,7 +197,8 @@ class _Tracer:
             _Traced(each).at(node.get(f"{name}_projection_map")).columns
             for name, each in zip(("left", "right"), columns)
         )
-        right = [] if how in ("SEMI", "ANTI") else [{}] if how == "MARK" else right
+        if how in ("SEMI", "ANTI", "MARK"):
+            right = [{}] if how == "MARK" else []
         on_both = set(sides[0].tables.values()).intersection(sides[1].tables.values())
         linear = frozenset().union(*(side.linear for side, kept in zip(sides, is_kept) if kept)) - on_both
         return _Traced([*left, *right], _merged(*(side.tables for side in sides)), linear)

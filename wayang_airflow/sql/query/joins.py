@@ -191,7 +191,7 @@ class _Pair:
         if how in dialect.joins:
             rest = f"{dialect.joins[how]} {self._b} ON {self._all(conditions)}"
         else:
-            rest = f"WHERE {'NOT ' * (how == 'anti')}{self._exists(conditions)}"
+            rest = f"WHERE {'NOT ' if how == 'anti' else ''}{self._exists(conditions)}"
         types = self._left.types if is_filter else self._types
         joined = self._left.then(f"SELECT * FROM {self._a} {rest}", types, self._right)
         return replace(joined, values=self.ours if is_filter else self.ours + self.theirs)

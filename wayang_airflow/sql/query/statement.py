@@ -157,7 +157,9 @@ def load_json(text: str) -> Any:
     """DuckDB has its own spellings for the numbers that JSON lacks."""
 
     def respell(found: re.Match[str]) -> str:
-        return found[0] if not found[1] else "NaN" if "n" in found[1].lower()[:1] else "Infinity"
+        if not found[1]:
+            return found[0]
+        return "NaN" if found[1].lower() == "nan" else "Infinity"
 
     if re.search(":-?(?:nan|inf)", text, re.I):
         text = re.sub(r'"(?:[^"\\]|\\.)*"|(?:-(?=nan))?(nan|inf(?:inity)?)', respell, text, flags=re.I)
@@ -190,9 +192,11 @@ def _filled(text: str, asked: set[str], values: Mapping[str, str]) -> str:
     """Edits only where DuckDB's own lexer found a parameter or a semicolon, so a value stays a value."""
     import duckdb
 
+    if not asked and ";" not in text:
+        return text
     raw, edits = text.encode(), {}
     by_name = {str(name).lower(): value for name, value in values.items()}
-    for at, token in duckdb.tokenize(text) if asked or ";" in text else ():
+    for at, token in duckdb.tokenize(text):
         if raw[at : at + 1] == b";":
             edits[at] = at + 1, b" "
         elif token.name != "string_const" and (written := _PARAMETER.match(raw, at)):

@@ -108,7 +108,7 @@ def _distance_order(order: Node, step: Step) -> str:
         raise Unsupported(f"only DuckDB has a RANGE over {key.type}")
     number = make("epoch_us", INT64, cast(key, TIMESTAMP)) if kind(key) in MOMENTS else cast(key, INT64)
     nulls = "FIRST" if order["null_order"].endswith("FIRST") else "LAST"
-    return f"{step.column(number)}{' DESC' * (order['type'] == 'DESCENDING')} NULLS {nulls}"
+    return f"{step.column(number)}{' DESC' if order['type'] == 'DESCENDING' else ''} NULLS {nulls}"
 
 
 def _bound(node: Node, side: str, step: Step) -> tuple[str, float]:

@@ -270,7 +270,7 @@ def _compare(t: Trace, op: str, left: Any, right: Any) -> Term:
         raise Refusal("comparing with a Decimal that is not finite")
     if not isinstance(left, Term) and not isinstance(right, Term):
         try:
-            return lit(left == right if op == "eq" else left <= right if op == "le" else left < right)
+            return lit(getattr(operator, op)(left, right))
         except ArithmeticError:
             raise Raises from None
     if {*kinds} == {"decimal", "float"}:

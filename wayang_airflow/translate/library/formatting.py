@@ -94,7 +94,7 @@ def _formatted(t: Trace, value: Any, specification: str) -> Any:
         number = floats.real(t, value)
         number = floats.op("mul", number, 100.0) if code == "%" else number
         prefix, body = _fixed_point(t, number, 6 if digits is None else digits, sign, has_commas)
-        body = concat(body, "%" * (code == "%"))
+        body = concat(body, "%") if code == "%" else body
     elif kind == "decimal" and code == "f":
         prefix, body = _fixed_point(
             t, value, value.type.scale if digits is None else digits, sign, has_commas
@@ -187,5 +187,6 @@ def _percent_field(t: Trace, field: re.Match[str], value: Any) -> Any:
     if kind_of(t.present(value)) == "str":
         raise Raises
     number = floats.real(t, value) if code == "f" else t.call(int, (value,))
-    layout = "<" * ("-" in flags) + "+" * ("+" in flags) + "0" * ("0" in flags and "-" not in flags)
+    sign, zero = (flag if flag in flags else "" for flag in "+0")
+    layout = f"<{sign}" if "-" in flags else f"{sign}{zero}"
     return _formatted(t, number, f"{layout}{width}{digits}{'f' if code == 'f' else 'd'}")

@@ -120,8 +120,9 @@ def require_hashable(value: Any) -> None:
         raise Raises
     if kind_of(value).endswith(" value"):
         raise Refusal(f"a {kind_of(value)} as a key")
-    for item in struct.items if isinstance(struct, Struct) else ():
-        require_hashable(item)
+    if isinstance(struct, Struct):
+        for item in struct.items:
+            require_hashable(item)
 
 
 def look_up(t: Trace, mapping: Any, key: Any) -> tuple[Term, Any]:

@@ -105,7 +105,9 @@ def visit(
         t.step()
         with t.looping(entry.loop):
             inner = t.under(entry.condition, compute, entry.value)
-        for new in () if inner is NO_ROWS else inner:
+        if inner is NO_ROWS:
+            continue
+        for new in inner:
             if entry.loop and new.loop:
                 raise Refusal("nested loops over lists of unknown length")
             if (condition := both(entry.condition, new.condition)) is not FALSE:

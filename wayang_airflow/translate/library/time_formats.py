@@ -121,7 +121,7 @@ def isoformat(t: Trace, moment: Any, /, sep: Any = ABSENT, timespec: Any = ABSEN
         if type(timespec) is not str or timespec not in _ISO_WIDTHS:
             raise Refusal("isoformat() with this timespec")
         clock = text.part(strftime(t, moment, "%H:%M:%S.%f"), 0, _ISO_WIDTHS[timespec])
-    return concat(day, sep, clock, "+00:00" * (arrow == INSTANT))
+    return concat(day, sep, clock, "+00:00" if arrow == INSTANT else "")
 
 
 def _parse(t: Trace, value: Any, format: Any, pattern: str | None = None) -> dict[str, Any]:

@@ -134,8 +134,9 @@ class _Cases:
         a, b = self._pair(place)
         for value, pair in ((a, (a, blank)), (b, (blank, b))):
             trial, same = Interpreter(), [value]
-            for zero in _zeros(value) if fold == "sum" else ():
-                same += [arithmetic.binary(trial, "add", *sides) for sides in ((value, zero), (zero, value))]
+            if fold == "sum":
+                sums = (sides for zero in _zeros(value) for sides in ((value, zero), (zero, value)))
+                same += [arithmetic.binary(trial, "add", *sides) for sides in sums]
             found = self._gives(place, pair, {guard[-1] for guard in trial.guards})
             if not any(result is one for result in found for one in same):
                 return False
