@@ -39,12 +39,13 @@ def test_a_watermark_that_an_upstream_task_hands_on(airflow):
     assert ids(airflow, "handed_on") == [1, 2]
 
 
-def test_a_mapped_task_shrinks(airflow):
+def test_a_mapped_task_shrinks_and_its_items_shift(airflow):
     airflow.set_variable("mapped", "1 2 3")
     run = airflow.trigger("reruns_mapped").succeeded()
     airflow.set_variable("mapped", "2 3")
     run.clear("ids", "each").succeeded()
     assert ids(airflow, "shrinking") == [2, 3]
+    assert [ids(airflow, f"only_{id}") for id in (2, 3)] == [[2], [3]]
 
 
 def test_a_scheduled_and_a_manual_run_of_one_day(airflow):

@@ -30,6 +30,7 @@ def run(target):  # noqa: F811
         others=(),
         index=-1,
         count=0,
+        item=None,
         deployment=("airflow", "default"),
         tries=1,
         partition=None,
@@ -49,6 +50,9 @@ def run(target):  # noqa: F811
             "dag_run": SimpleNamespace(run_type=kind),
             "logical_date": moment,
         }
+        if item is not None:
+            context["task"] = declared.get_task(task)
+            vars(context["task"]).update(template_fields=["item"], item=item)
         context["ds"] = moment.date().isoformat()
         if partition is not None:
             del context["ds"], context["logical_date"]
@@ -127,6 +131,41 @@ def test_a_mapped_task_shrinks(run, order):
     for index in range(3):
         run(index + 1, index=index, count=3)
     assert [run(index + 2, index=index, count=2) for index in order][-1] == [2, 3]
+
+
+@on(*APPENDABLE)
+def test_an_item_with_a_target_of_its_own_gets_another_index(run):
+    run(1, item="north", index=0, count=1)
+    assert run(1, item="north", index=1, count=2) == [1]
+    assert run(2, item="north", index=2, count=3) == [2]
+    assert run(2, item="north", index=0, count=3, tries=2) == [2]
+    with pytest.raises(StorageError, match="another map index"):
+        run(3, item="north", index=1, count=3, tries=2)
+    assert run(3, item="north", index=1, count=3, tries=3, on_rerun="replace") == [3]
+
+
+@on("delta", "folder", "sqlite")
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0), (2, 0, 1), (1, 2, 0)])
+@pytest.mark.parametrize("first", [0, 10], ids=["same rows", "other rows"])
+def test_items_that_share_a_target_get_other_indexes(run, order, first):
+    run(1, item=1, index=0, count=2), run(2, item=2, index=1, count=2)
+    found = [run(first + index, item=index, index=index, count=3, tries=2) for index in order]
+    assert found[-1] == [first, first + 1, first + 2]
+
+
+@on("delta")
+def test_instances_with_equal_arguments_each_add_their_rows(run):
+    run(1, item="x", index=0, count=2)
+    assert run(1, item="x", index=1, count=2) == [1, 1]
+    assert run(2, item="x", index=1, count=2, tries=2) == [1, 2]
+
+
+@on("delta")
+def test_a_task_of_another_group_is_not_a_moved_one(run):
+    run(1, task="motor.load")
+    with pytest.raises(StorageError, match="former name"):
+        run(2, task="travel.load")
+    assert run(2, task="claims.motor.load") == [2]
 
 
 @on(*APPENDABLE)

@@ -52,6 +52,7 @@ _INSTEAD = {
     "frac fraction": "Give the number of elements, as sample_size.",
     "filter filters where": "Call .filter(...) on the result.",
 }
+_PART_OF_A_FOLDER = 'To replace a part of a folder, pass partition_by and mode="overwrite_partitions".'
 #: For calls whose signature alone would not show the way.
 _EXAMPLES = {
     "read_table": 'read_table(TableSource("conn_id", "orders"))',
@@ -101,6 +102,8 @@ def _remedy(keyword: str, ours: Collection[str]) -> str | None:
     spellings = {name.replace("_", ""): name for name in ours}
     twins = [name for name, theirs in _OTHERS_SAY.items() if name in ours and plain in theirs.split()]
     advice = [text for theirs, text in _INSTEAD.items() if plain in theirs.split()]
+    if plain in ("where", "replacewhere") and "partition_by" in ours:
+        return _PART_OF_A_FOLDER
     if advice and not twins:
         return advice[0]
     nearest = twins or [spellings[near] for near in difflib.get_close_matches(plain, spellings, 1, 0.7)]

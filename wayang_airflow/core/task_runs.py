@@ -23,6 +23,10 @@ class TaskRun:
     is_manual: bool = False
     #: Where the deployment came from: "connection", "default" if that was not found, or "setting".
     deployment_source: str = "setting"
+    #: How many instances a mapped task has in this try. None if that is not known.
+    map_count: int | None = None
+    #: A checksum of a mapped instance's arguments, which stay with its item when that gets another index.
+    item: int | None = None
 
     @property
     def label(self) -> str:
@@ -40,8 +44,6 @@ class TaskContext:
     run: TaskRun
     try_number: int = 1
     task_ids: frozenset[str] = frozenset()
-    #: How many instances a mapped task has now. None if that is not known.
-    map_count: int | None = None
     #: In a rerun, what the tasks just upstream have read. They may have passed a watermark on.
     read_upstream: frozenset[str] = frozenset()
     #: In a rerun, the tasks that follow it.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -35,6 +36,7 @@ def task_context(
         period = None  # the key is all that says which runs are one
     map_index = -1 if ti.map_index is None else ti.map_index
     key = None if run_key is None else str(run_key)
+    task, is_mapped = context.get("task"), map_index >= 0
     run = TaskRun(
         deployment,
         ti.dag_id,
@@ -46,14 +48,15 @@ def task_context(
         period,
         is_manual,
         deployment_source,
+        map_count=_map_count(ti) if is_mapped else None,
+        item=_item(task) if is_mapped and task is not None else None,
     )
     task_ids = frozenset(getattr(dag, "task_ids", None) or [ti.task_id])
-    map_count = _map_count(ti) if map_index >= 0 else None
-    if ti.try_number == 1 or (task := context.get("task")) is None:
-        return TaskContext(run, ti.try_number, task_ids, map_count)
+    if ti.try_number == 1 or task is None:
+        return TaskContext(run, ti.try_number, task_ids)
     read_upstream = frozenset(_read_by(ti, task.upstream_task_ids))
     downstream = frozenset(task.get_flat_relative_ids(upstream=False))
-    return TaskContext(run, ti.try_number, task_ids, map_count, read_upstream, downstream)
+    return TaskContext(run, ti.try_number, task_ids, read_upstream, downstream)
 
 
 def _day_and_period(context: Mapping[str, Any], run_type: str, timetable: Any) -> tuple[str, str | None]:
@@ -102,6 +105,11 @@ def _map_count(ti: Any) -> int | None:
 
     present = count() - count(states=["removed"])
     return present if present > ti.map_index else None
+
+
+def _item(task: Any) -> int:
+    """Airflow has put the item in the task's templated fields, also for a mapped task group."""
+    return zlib.crc32(ascii([getattr(task, name) for name in task.template_fields]).encode())
 
 
 def _read_by(ti: Any, task_ids: Iterable[str]) -> Iterator[str]:

@@ -48,6 +48,7 @@ with DAG("reruns_mapped"):
     @task.wayang
     def each(plan, id):
         plan.load_collection([{"id": id}]).write_delta_table(in_lake("shrinking"))
+        plan.load_collection([{"id": id}]).write_delta_table(in_lake(f"only_{id}"))
 
     each.expand(id=ids())
 

@@ -76,6 +76,16 @@ def by_an_earlier_job(plan, target, source):
         lambda plan, source, mark: source.filter(lambda row: mark < row.id),
         lambda plan, source, mark: plan.sql(f"select * from s where id >= cast({mark + 1} as int)", s=source),
         lambda plan, source, mark: plan.sql("select * from s where id > $mark", {"mark": mark}, s=source),
+        lambda plan, source, mark: plan.sql(f"select * from s where id between {mark + 1} and 99", s=source),
+        lambda plan, source, mark: plan.sql(f"select * from s where {mark} < id", s=source),
+        lambda plan, source, mark: plan.sql(
+            "from s where id > (select id from m)", s=source, m=rows(plan, mark)
+        ),
+        lambda plan, source, mark: (
+            source.join_records(rows(plan, mark), how="cross")
+            .filter(col("id") > col("id_right"))
+            .select("id")
+        ),
     ],
 )
 def test_a_watermark_that_the_plan_did_not_read_keeps_its_rows(attempt, target, above):
@@ -90,6 +100,17 @@ def test_a_watermark_that_the_plan_did_not_read_keeps_its_rows(attempt, target, 
         load(3, 4)
     load(3, 4, on_rerun="keep")
     assert target.column("id") == [2, 3, 4]
+
+
+@on(*APPENDABLE)
+def test_a_retry_appends_where_the_first_attempt_overwrote(append, target):
+    append("run", 1, 2, mode="overwrite"), append("other", 9)
+    with refused('in mode "overwrite"'):
+        append("run", 1, 3)
+    append("run", 1, 2), append("run", 1, 2)
+    assert target.column("id") == [1, 2, 9]
+    append("run", 1, 3)
+    assert target.column("id") == [1, 3, 9]
 
 
 @on("sqlite")

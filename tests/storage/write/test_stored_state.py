@@ -137,3 +137,12 @@ def test_the_dag_run_of_a_progress_is_still_known(attempt, target, tmp_path, mon
     plan = attempt(TaskRun("airflow", "d", "a", "one", day="2024-01-01"))
     target.write(plan.read_json("/proc/self/cwd/inbox/a.json", only_new=True), mode="upsert", keys="id")
     assert target.rows() == [(1, 55), (2, 0)]
+
+
+@on("sqlite")
+def test_the_item_of_a_mapped_instance_is_still_known(attempt, target):
+    """The only instance of a mapped task, whose arguments had the checksum 7, appended the id 1."""
+    target.database.execute((SAMPLES.parent / "mapped-item.sql").read_text(encoding="utf-8"))
+    plan = attempt(TaskRun("airflow", "d", "a", "one", 1, day="2024-01-01", map_count=2, item=7))
+    target.write(plan.load_collection([{"id": 2}]))
+    assert target.column("id") == [2]

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from wayang_airflow.expressions.nodes import Call, Lit, columns_of, walk
 from wayang_airflow.optimizer.rules.push_conditions import bound_condition
@@ -15,8 +17,11 @@ from wayang_airflow.storage.databases.source import TableSource
 
 #: Which argument of a comparison is the lower one.
 _LOWER_SIDE = {"gt": 1, "ge": 1, "lt": 0, "le": 0}
-# A text, number or parameter after > or >=, perhaps in a cast.
-_LOWER_BOUND = re.compile(r"(?<![-<>])>=?[\sa-z_(]*?('[^']*'|(?<!\w)-?\d[\d.]*|\$\w+)", re.IGNORECASE)
+_VALUE = r"('[^']*'|(?<![\w.])-?\d[\d.]*|\$\w+)"
+_ABOVE = r"(?:(?<![-<>])>=?|\bbetween\b)"
+# A text, number or parameter, perhaps in a cast: after >, >= or BETWEEN, or before < or <=.
+_LOWER_BOUND = re.compile(rf"{_ABOVE}[\sa-z_(]*?{_VALUE}|{_VALUE}(?:::\w+)?[\s)]*<(?![<>])", re.IGNORECASE)
+_SUBQUERY_AS_BOUND = re.compile(rf"{_ABOVE}\s*(?:coalesce\s*\(\s*)?\(\s*select\b", re.IGNORECASE)
 
 
 def lower_bounds(root: Operator) -> int:
@@ -29,11 +34,29 @@ def _lower_bounds(op: Operator) -> Iterator[object]:
     match op:
         case ops.Filter() if (condition := bound_condition(op)) is not None:
             tests = (n for n in walk(condition) if isinstance(n, Call) and n.function in _LOWER_SIDE)
-            for bound in (test.args[_LOWER_SIDE[test.function]] for test in tests):
+            for test in tests:
+                bound = test.args[_LOWER_SIDE[test.function]]
                 if not columns_of(bound):
                     yield from (node.value for node in walk(bound) if isinstance(node, Lit))
+                elif all(map(columns_of, test.args)) and any(map(_is_cross_join, topological([op]))):
+                    yield _unknown()
         case ops.Query():
-            for bound in _LOWER_BOUND.findall(op.text):
-                yield op.parameters.get(bound.removeprefix("$"), bound)
+            yield from _in_sql(op.text, op.parameters)
         case ops.Read(source=TableSource(query=str(query))):
-            yield from _LOWER_BOUND.findall(query)
+            yield from _in_sql(query, {})
+
+
+def _in_sql(query: str, parameters: Mapping[str, Any]) -> Iterator[object]:
+    for bound in map("".join, _LOWER_BOUND.findall(query)):
+        yield parameters.get(bound.removeprefix("$"), bound)
+    if _SUBQUERY_AS_BOUND.search(query):
+        yield _unknown()
+
+
+def _is_cross_join(op: Operator) -> bool:
+    return isinstance(op, ops.JoinRecords) and op.how == "cross"
+
+
+def _unknown() -> object:
+    """Stands for a bound that comes from data, as from a control table. It may have moved in any attempt."""
+    return uuid.uuid4()

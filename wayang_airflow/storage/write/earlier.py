@@ -60,6 +60,8 @@ class EarlierWrites:
         self.target, self.ledger, self.env = target, ledger, env
         self.holdings = Holdings(target, self._recall, env.cancellation)
         self._activity = reads.activity(env)
+        #: The ids of writes that count as this run's only because their instance had the same arguments.
+        self.perhaps_shifted: set[str] = set()
         self.choice = mode.rerun_choice(env.configuration)
         is_rerun = any(e.rows != 0 and e.attempt < new.attempt for e in ledger.related(Kinship.OWN))
         if is_rerun and not new.depends_on_output and ledger.is_fed_back(self._activity.states.values()):
@@ -94,6 +96,8 @@ class EarlierWrites:
         if self.ledger.kinship(entry) is Kinship.SHARED_KEY and not self._brings_again(entry):
             advice = "Give each run a run_key of its own, or none."
             return self.refusal([entry], "under the same run key, for another time.", advice=advice)
+        if entry.id in self.perhaps_shifted and not self._brings_again(entry):
+            return self.refusal([entry], "for the same item under another map index. These rows differ.")
         is_emptying = self.mode.allow_empty and not self.new.rows
         if self._activity.misses_any(entry.inputs) and not (is_emptying or self._brings_again(entry)):
             return self.refusal([entry], "from files that this attempt no longer finds. These rows differ.")

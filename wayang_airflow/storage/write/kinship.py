@@ -45,7 +45,7 @@ def kinship(theirs: TaskRun, context: TaskContext) -> Kinship | None:
         if {theirs.deployment_source, ours.deployment_source} != {"connection", "default"}:
             return None
         return Kinship.RENAMED if context.try_number > 1 else Kinship.LOOKALIKE
-    return as_run if _leaf(theirs.task) == _leaf(ours.task) else Kinship.RENAMED
+    return as_run if _is_regrouped(theirs.task, ours.task) else Kinship.RENAMED
 
 
 def _as_run(theirs: TaskRun, context: TaskContext) -> Kinship | None:
@@ -69,14 +69,23 @@ def _as_run(theirs: TaskRun, context: TaskContext) -> Kinship | None:
 def is_task(dag: str, task: str, context: TaskContext) -> bool:
     """Whether this is the task, as it is called now or before it was moved into a group."""
     ours = context.run
-    is_moved = task not in context.task_ids and _leaf(task) == _leaf(ours.task)
+    is_moved = task not in context.task_ids and _is_regrouped(task, ours.task)
     return dag == ours.dag and (task == ours.task or is_moved)
+
+
+def is_shifted(theirs: TaskRun, context: TaskContext) -> bool:
+    """Whether they are this instance's item, under the index that it had before the task was cleared."""
+    ours = context.run
+    is_repeated = context.try_number > 1 or theirs.map_count != ours.map_count
+    if ours.item is None or theirs.item != ours.item or theirs.map_index == ours.map_index:
+        return False
+    return is_repeated and kinship(replace(theirs, map_index=ours.map_index), context) is Kinship.OWN
 
 
 def is_dropped(theirs: TaskRun, context: TaskContext) -> bool:
     if (theirs.map_index < 0) != (context.run.map_index < 0):
         return True
-    return context.map_count is not None and theirs.map_index >= context.map_count
+    return context.run.map_count is not None and theirs.map_index >= context.run.map_count
 
 
 def shelf(run_key: str, context: TaskContext | None) -> str:
@@ -94,8 +103,14 @@ def former_names(context: TaskContext) -> Iterator[Iterator[TaskRun]]:
     run = context.run
     if _leaf(run.task) not in context.task_ids and "." in run.task:
         yield iter([replace(run, task=_leaf(run.task))])
-    if context.map_count is not None:
-        yield (replace(run, map_index=index) for index in range(context.map_count, 2**31))
+    if context.run.map_count is not None:
+        yield (replace(run, map_index=index) for index in range(context.run.map_count, 2**31))
+
+
+def _is_regrouped(former: str, task_id: str) -> bool:
+    """Whether the ids differ at most by groups that were added, or taken away. `eu.load` is no `us.load`."""
+    fewer, more = sorted((set(former.split(".")), set(task_id.split("."))), key=len)
+    return _leaf(former) == _leaf(task_id) and fewer <= more
 
 
 def _leaf(task_id: str) -> str:

@@ -19,6 +19,7 @@ from wayang_airflow.storage.write.pieces import Removals
 from wayang_airflow.storage.write.refusals import Unsettled
 
 _OWN_KEY = 'run_key="{{ run_id }}"'
+_ALREADY_THERE = "these rows are already there, so none was added"
 
 
 def settle(writes: EarlierWrites) -> Settlement:
@@ -63,6 +64,8 @@ def _superseded(writes: EarlierWrites) -> Settlement:
 def _append(writes: EarlierWrites) -> Settlement:
     if writes.target.is_empty():
         writes.ledger.note_empty()
+    if writes.choice != "keep":
+        _take_over_shifted(writes)
     if writes.new.rows and writes.choice != "keep":
         for entry in writes.appended(*Kinship):
             writes.complete(entry)
@@ -75,6 +78,8 @@ def _append(writes: EarlierWrites) -> Settlement:
     dropped = [entry for entry in dropped if not (entry.depends_on_output or entry.is_kept)]
     if not writes.new.rows:
         return _append_nothing(writes, earlier, dropped)
+    if not earlier and (settlement := _after_other_mode(writes)) is not None:
+        return settlement
     same = next(filter(writes.is_same, _candidates(writes)), None)
     if same is not None and not _is_better_replaced(writes, same):
         return _leave(writes, same, earlier, dropped)
@@ -85,6 +90,40 @@ def _append(writes: EarlierWrites) -> Settlement:
         if (near := next(filter(writes.is_near, _candidates(writes)), None)) is None:
             raise
     return _leave(writes, near, earlier, dropped)
+
+
+def _take_over_shifted(writes: EarlierWrites) -> None:
+    """The instance that now has their index may write another target, and would then never replace them."""
+    ledger, new = writes.ledger, writes.new
+    context = ledger.context
+    if context is None or context.run.item is None or ledger.related(Kinship.OWN):
+        return
+    for entry in ledger:
+        if entry.task and entry.attempt < new.attempt and kinship.is_shifted(entry.task, context):
+            ledger.put(replace(entry, run=new.run, task=new.task))
+            # In a list of the same length, it may as well be another instance with equal arguments.
+            if entry.task.map_count == context.run.map_count:
+                writes.perhaps_shifted.add(entry.id)
+
+
+def _after_other_mode(writes: EarlierWrites) -> Settlement | None:
+    """An earlier attempt may have overwritten where this one appends, as when it found no table yet."""
+    new = writes.new
+    before = (e for e in writes.ledger.related(Kinship.OWN) if e.attempt < new.attempt and not e.taken)
+    entry = next((e for e in before if e.mode not in ADDING and e.number == new.number), None)
+    if entry is None or new.taken:
+        return None
+    as_appended = replace(new, id=entry.id, files=None, era=writes.ledger.era)
+    [holding] = writes.holdings.of([as_appended], to_remove=False)
+    if not holding.has_any:
+        return None
+    if not holding.is_whole:
+        why = f'in mode "{entry.mode}", and some of these rows are there already.'
+        advice = "To settle it for good, use one mode in every attempt: an append creates a missing table."
+        raise writes.refusal([entry], why, "adds these beside them too", advice=advice)
+    writes.ledger.drop(entry)
+    writes.ledger.put(as_appended, writes.kept_hashes)
+    return Settlement(adds=False, note=_ALREADY_THERE)
 
 
 def _keep(writes: EarlierWrites, earlier: list[Entry], dropped: list[Entry]) -> Settlement:
@@ -178,7 +217,7 @@ def _is_better_replaced(writes: EarlierWrites, same: Entry) -> bool:
 def _leave(writes: EarlierWrites, same: Entry, earlier: list[Entry], dropped: list[Entry]) -> Settlement:
     """The rows are there, but for any that somebody has since erased or changed."""
     same = _holder(writes, same)
-    settlement = Settlement(adds=False, note="these rows are already there, so none was added")
+    settlement = Settlement(adds=False, note=_ALREADY_THERE)
     going = _checked(writes, dropped)
     rest = [entry for entry in earlier if entry.id != same.id]
     if writes.ledger.kinship(same) is Kinship.OWN:
