@@ -21,6 +21,14 @@ def test_iceberg_and_delta_tables_are_read_and_written(make_plan, iceberg_table,
     assert iceberg_table.rows() == [(1, "new"), (1, "new"), (1, "old"), (2, "delta")]
 
 
+def test_one_day_of_a_database_table_is_read_and_overwritten(make_plan, sqlite):
+    plan, table = make_plan("local", {"db": sqlite.connection}), {"conn_id": "db", "table": "t"}
+    write_target(plan.load_collection([{"day": "mon", "n": 1}, {"day": "tue", "n": 2}]), table, {})
+    rows = plan.sql("SELECT day, n * 10 AS n FROM t WHERE day = 'tue'", **read_tables(plan, {"t": table}))
+    write_target(rows, {**table, "where": {"day": "tue"}}, {"overwrite": True})
+    assert sorted(sqlite.run("SELECT * FROM t")) == [("mon", 1), ("tue", 20)]
+
+
 def test_a_query_says_which_rows_delete(make_plan, delta_table):
     options = {"keys": ["id"], "sequence_by": "at", "delete_when": "gone", "sort_by": ["id"]}
     events = make_plan().sql("FROM (VALUES (1, 1, 'a', false), (1, 2, NULL, true)) AS e(id, \"at\", v, gone)")

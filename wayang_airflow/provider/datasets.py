@@ -5,11 +5,15 @@ from __future__ import annotations
 import inspect
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import reduce
+from operator import and_
 from typing import Any
 
 from wayang_airflow.core.errors import ConfigurationError, suggest
+from wayang_airflow.expressions.columns.column import col
+from wayang_airflow.storage.databases.source import TableSource
 
 _READERS = {
     "parquet": "read_parquet",
@@ -24,6 +28,7 @@ _WRITERS = {
     "json": "write_json",
     "delta": "write_delta_table",
     "iceberg": "write_iceberg_table",
+    "database": "write_table",
 }
 _HANDLES = {"delta": "delta_table", "iceberg": "iceberg_table"}
 _BY_SUFFIX = {"csv": "csv", "tsv": "csv", "json": "json", "jsonl": "json", "ndjson": "json"}
@@ -40,14 +45,20 @@ def read_tables(plan: Any, tables: Mapping[str, Any]) -> dict[str, Any]:
             dataset = _Dataset(f'table "{name}"', options.pop("format"), (None, options.pop("url")), options)
         else:
             dataset = _Dataset.of(f'table "{name}"', options)
-        found[name] = dataset.call(plan, _READERS)
+        if dataset.format == "database":
+            found[name] = plan.read_table(dataset.pass_to(TableSource))
+        else:
+            found[name] = dataset.call(plan, _READERS)
     return found
 
 
 def write_target(rows: Any, target: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     given = {name: value for name, value in options.items() if value}
     dataset = _Dataset.of("target", given | _as_options(target))
-    if dataset.format in _HANDLES and dataset.options.pop("overwrite", False):
+    if isinstance(where := dataset.options.get("where"), Mapping) and where:
+        # Airflow renders the templates in a dict, and not those in an expression.
+        dataset.options["where"] = reduce(and_, (col(name) == value for name, value in where.items()))
+    if dataset.format in (*_HANDLES, "database") and dataset.options.pop("overwrite", False):
         mode = dataset.options.setdefault("mode", "overwrite")
         if mode != "overwrite":
             raise ConfigurationError(f'The target has both overwrite=True and mode="{mode}". Give only one.')
@@ -71,7 +82,7 @@ class _Dataset:
     #: For messages, such as `table "flights"`.
     place: str
     format: str
-    #: Its URL, or its catalog and its name.
+    #: Its URL, or its connection and its name.
     address: tuple[Any, ...]
     options: dict[str, Any]
 
@@ -79,11 +90,13 @@ class _Dataset:
     def of(cls, place: str, options: dict[str, Any], default_format: str | None = None) -> _Dataset:
         """Takes the format and the address out of `options`. With no format, a URL's suffix tells it."""
         format = options.pop("format", None)
+        if not format and {"conn_id", "table"} <= set(options) and "catalog" not in options:
+            return cls(place, "database", (options.pop("conn_id"), options.pop("table")), options)
         if format == "iceberg" or (not format and {"catalog", "table"} & set(options)):
             if not (options.get("catalog") and options.get("table")):
                 raise ConfigurationError(
                     f'The {place} needs "catalog", the id of an iceberg connection, and "table", '
-                    'as in "marts.delays".'
+                    'as in "marts.delays". A table of a database has "conn_id" in place of "catalog".'
                 )
             return cls(place, "iceberg", (options.pop("catalog"), options.pop("table")), options)
         url = options.pop("url", None)
@@ -100,7 +113,9 @@ class _Dataset:
             raise ConfigurationError(
                 f'The {self.place} has the format "{self.format}". {suggest(self.format, methods)}'
             )
-        method = getattr(owner, methods[self.format])
+        return self.pass_to(getattr(owner, methods[self.format]))
+
+    def pass_to(self, method: Callable[..., Any]) -> Any:
         try:
             inspect.signature(method).bind(*self.address, **self.options)
         except TypeError as error:

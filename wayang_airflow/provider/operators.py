@@ -179,7 +179,8 @@ class WayangSqlOperator(BaseWayangOperator):
     :param sql: the query in DuckDB's dialect, or the name of a `.sql` template file.
     :param tables: a URL for each name in the query. The suffix tells CSV and JSON from Parquet. In place
         of a URL, `{"url": ..., "format": "csv", "delimiter": ";"}` names the format and its reader's options,
-        and `{"catalog": "warehouse", "table": "marts.delays"}` an Iceberg table.
+        `{"catalog": "warehouse", "table": "marts.delays"}` an Iceberg table, and
+        `{"conn_id": "shop", "table": "orders"}` a table of a database.
     :param target: a URL, or such a dict with the writer's options.
     :param parameters: values for `$name` in the query.
     :param mode: what a folder or table does with the data it has, as in its writer; so too `overwrite`.
