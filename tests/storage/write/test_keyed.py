@@ -352,8 +352,7 @@ def test_stored_hidden_events_still_count(target, write):
 def test_stored_hidden_events_with_a_text_sequence_still_count(target, write):
     """The sample has key 1 from January 1, and a delete of key 2 on January 5."""
     target.database.execute((Path(__file__).parent / "samples/hidden-text-events.sql").read_text())
-    options = {"mode": "upsert", "keys": "k", "sequence_by": "at", "delete_when": col("op") == "d"}
-    write(options, k=[1, 2], v=["c", "d"], at=["2024-01-03T10:00:00Z"] * 2, op=["u", "u"])
+    write(FEED, k=[1, 2], v=["c", "d"], at=["2024-01-03T10:00:00Z"] * 2, op=["u", "u"])
     assert target.rows("k", "v") == [(1, "c")]
 
 
