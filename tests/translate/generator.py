@@ -79,7 +79,7 @@ GRAMMAR = {
     "float": (
         ["r.x", "r.x", "r.y", "r.z", "0.0", "0.1", "2.5", "(-1.0)"],
         ["(<float> + <float>)", "(<float> - <int>)", "(<float> * <float>)", "(<float> / <float>)", "(<int> / <int>)", "(<float> // <float>)", "(<float> % <float>)",
-         "(-<float>)", "abs(<float>)", "(<float> ** 2)", "round(<float>, 2)", "round(<float>, 0)", "float(<int>)", "float(<decimal>)", "float(<str>)", "math.sqrt(<float>)",
+         "(-<float>)", "abs(<float>)", "round(<float>, 2)", "round(<float>, 0)", "float(<int>)", "float(<decimal>)", "float(<str>)", "math.sqrt(<float>)",
          "min(<float>, <float>)", "max(<float>, <float>, <float>, <float>, <float>)", "(<float> or <float>)", "(<time> - <time>).total_seconds()", "r.utc.timestamp()",
          "<user>['home']['x']", "(<user>.get('home') or {}).get('x', 0.0)", "RATES.get(<int>, 1.0)", "math.radians(<float>)", "(<float> + <decimal>)", "sum([<float>, <float>])"],
     ),
@@ -88,7 +88,7 @@ GRAMMAR = {
     "inexact": (
         [],
         [*(f"math.{name}(<float>)" for name in ("exp", "log", "log10", "log2", "log1p", "sin", "cos", "tan", "asin", "acos", "atan", "tanh")),
-         "math.pow(<float>, <float>)", "(<float> ** 3)", "(<float> ** 0.5)", "(<int> ** -1)", "math.hypot(<float>, <float>)", "math.atan2(<float>, <float>)", "math.log(<int>, 3)"],
+         "math.pow(<float>, <float>)", "(<float> ** 2)", "(<float> ** 3)", "(<float> ** 0.5)", "(<int> ** -1)", "math.hypot(<float>, <float>)", "math.atan2(<float>, <float>)", "math.log(<int>, 3)"],
     ),
     "decimal": (
         ["r.d", "r.d", "r.e", "Decimal('0.5')", "Decimal('1.10')"],

@@ -340,6 +340,12 @@ def test_the_last_bit_decides_nothing_between_two_results_or_after_a_subtraction
         assert entries_with_functions(sql_plan)[0]["translated"]
 
 
+def test_a_square_is_compared_as_pythons_power_is(duckdb_plan):
+    # With glibc, the first one's power is a bit above its product.
+    check(duckdb_plan, lambda x: x**2 > x * x, [5 + 2 * 0.45722535252571106, 1.5])
+    assert entries_with_functions(duckdb_plan)[0]["translated"]
+
+
 def test_a_decimal_context_that_traps_rounding_is_obeyed(duckdb_plan):
     with decimal.localcontext(traps=[decimal.Inexact]), pytest.raises(FunctionError, match="Inexact"):
         duckdb_plan.load_collection([Decimal("1.25")]).map(lambda d: round(d, 1)).collect()

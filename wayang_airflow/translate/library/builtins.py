@@ -131,10 +131,7 @@ def _first_extreme(t: Trace, name: str, values: list[Any], scores: list[Any]) ->
     numbers = [lit(t.present(score)) for score in scores]
     t.guard(either(*map(terms.is_nan, numbers)))
     best = make("least" if name == "min" else "greatest", numbers[0].type, *numbers)
-    if floats.is_approximate(t, best):
-        near = [(floats.is_near(t, number, best), place) for place, number in enumerate(numbers)]
-        first, last = (merge_all([*some, (TRUE, -1)]) for some in (near, near[::-1]))
-        t.guard(negate(terms.equal(first, last)))
+    t.guard(floats.has_near_tie(t, numbers, best))
     return merge_all([(terms.test("eq", number, best), value) for number, value in zip(numbers, values)])
 
 

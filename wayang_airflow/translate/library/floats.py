@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from pyarrow import types
@@ -29,7 +29,7 @@ from wayang_airflow.translate.terms import (
     test,
 )
 from wayang_airflow.translate.trace import Trace
-from wayang_airflow.translate.values import ABSENT, NUMBERS, kind_of
+from wayang_airflow.translate.values import ABSENT, NUMBERS, kind_of, merge_all
 
 #: Integers up to here are floats exactly.
 EXACT = 2**53
@@ -93,6 +93,16 @@ def is_near(t: Trace, left: Term, right: Term) -> Term:
     return _is_within_error(op("sub", left, right), op("add", *sizes) if sizes[1:] else sizes[0])
 
 
+def has_near_tie(t: Trace, numbers: Sequence[Term], best: Term) -> Term:
+    """Whether last bits may decide which of the numbers is `best`, the least or the greatest of them."""
+    if not is_approximate(t, best):
+        return FALSE
+    size = op("greatest", *(_magnitude(t, number) for number in numbers))
+    near = [(_is_within_error(op("sub", number, best), size), at) for at, number in enumerate(numbers)]
+    first, last = (merge_all([*some, (TRUE, -1)]) for some in (near, near[::-1]))
+    return negate(equal(first, last))
+
+
 def _is_within_error(difference: Term, magnitude: Term) -> Term:
     return less(op("abs", difference), op("mul", magnitude, _LAST_BITS))
 
@@ -101,9 +111,10 @@ def _magnitude(t: Trace, value: Term) -> Term:
     """What its error is a share of. However small `log(x) - 3` is, it has the error of the logarithm."""
     sizes: dict[Term, Term] = {}
     for term in postorder(value):
-        if term.type != FLOAT64 or (term not in t.approximations and sizes.keys().isdisjoint(term.args)):
-            continue
-        if term.function in ("add", "sub", "mul"):
+        if term.type != FLOAT64 or sizes.keys().isdisjoint(term.args):
+            if term in t.approximations:
+                sizes[term] = term if term.function == "mul" else op("abs", term)  # a square needs none
+        elif term.function in ("add", "sub", "mul"):
             operands = (sizes.get(arg) or op("abs", arg) for arg in term.args)
             sizes[term] = op("mul" if term.function == "mul" else "add", *operands)
         elif term.function == "div" and term.args[0] in sizes:
@@ -154,7 +165,7 @@ def floor_divide(t: Trace, dividend: Term, divisor: Term) -> tuple[Term, Term]:
 
 def power(t: Trace, base: Term, exponent: Term) -> Term:
     if exponent is lit(2.0):
-        square = op("mul", base, base)
+        square = approximate(t, "mul", base, base)  # C's pow misses the nearest double now and then
         t.guard(_overflows(square))
         return square
     size, reach = op("abs", base), op("abs", exponent)

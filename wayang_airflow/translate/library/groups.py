@@ -97,7 +97,11 @@ def extreme(t: Trace, name: str, entry: ConditionalItem, key: Any) -> Any:
 def _scores(t: Trace, value: Any, key: Any) -> list[Term]:
     score = value if key is None else t.call(key, (value,))
     items = score.items if kind_of(score) == "tuple" and isinstance(score, Struct) else [score]
-    if not items or any(kind_of(item) not in _ORDERED or floats.is_approximate(t, item) for item in items):
+    # Last bits must not choose a row. They may show in a plain minimum, as in any result.
+    picks_a_row = key is not None or len(items) > 1
+    if not items or any(
+        kind_of(item) not in _ORDERED or (picks_a_row and floats.is_approximate(t, item)) for item in items
+    ):
         raise Refusal(f"ordering a group's rows by a {kind_of(score)}")
     t.guard(terms.either(*(terms.either(is_none(item), terms.is_nan(lit(item))) for item in items)))
     return list(map(lit, items))
