@@ -2,6 +2,7 @@
 
 import functools
 import gzip
+import json
 import os
 import zipfile
 
@@ -252,6 +253,18 @@ def test_other_keyed_writes_take_a_file_that_lacks_a_column(load, inbox, target,
         if is_alone or name != "b":
             load(name, keys="id", **options)
     assert target.rows("id", "n") == [(1, of_1), (2, 6)]
+
+
+@on("delta", "sqlite")
+@pytest.mark.parametrize("form", ["csv", "json"])
+@pytest.mark.parametrize("types", [{}, {"price": float}])
+def test_a_later_files_columns_take_the_capitals_of_the_first(attempt, inbox, target, form, types):
+    for day, row in enumerate([{"id": 1, "price": 5.5}, {"ID": 2, "PRICE": 6.5}, {"id": 3}]):
+        text = json.dumps(row) if form == "json" else f"{','.join(row)}\n{','.join(map(str, row.values()))}\n"
+        (inbox / f"{day}.{form}").write_text(text)
+        read = getattr(attempt(f"day {day}"), f"read_{form}")
+        target.write(read(inbox, only_new=True, column_types=types).filter(lambda row: row.id > 0))
+    assert target.rows("id", "price") == [(1, 5.5), (2, 6.5), (3, None)]
 
 
 @on("folder")

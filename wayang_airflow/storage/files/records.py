@@ -107,9 +107,11 @@ class OpenRecords(OpenSource):
             self.files, found, {**noted, **self.declared}, self.declared, self.target
         )
         found.update(self.partitions.types)
-        if earlier := source.earlier_columns:
-            present = {name.casefold() for name in found}
-            found.update((name, pa.null()) for name in earlier if name.casefold() not in present)
+        present = {name.casefold() for name in found}
+        for name in source.earlier_columns:
+            if name.casefold() not in present and not source._keeps_stored_values(name):
+                found[name] = pa.null()
+                present.add(name.casefold())
         order = dict.fromkeys([*(name for name in noted if name in found), *found])
         #: Every column, whether it is asked for or not.
         self.found = pa.schema(list(found.items()))
@@ -192,9 +194,9 @@ class OpenRecords(OpenSource):
         schema = (self.type if columns is None else self.type.select(columns)).schema
         used = columns_of(*conditions)
         kept = [n for n in self._scanned if may_match(conditions, self.outside_ranges(n, used))]
-        if len(kept) > 1 and (intake := self.source._intake) is not None:
+        if len(kept) > 1:
             at_risk = [name for name in schema.names if self.source._keeps_stored_values(name)]
-            self._refuse_erasing(kept, at_risk, intake.earlier_columns)
+            self._refuse_erasing(kept, at_risk)
         return self._scan_files(kept, schema, conditions)
 
     def _names_in(self, number: int) -> Collection[str]:
@@ -202,7 +204,7 @@ class OpenRecords(OpenSource):
         schema = self.schemas[number]
         return () if schema is None else schema.names
 
-    def _refuse_erasing(self, numbers: Sequence[int], columns: Sequence[str], earlier: Sequence[str]) -> None:
+    def _refuse_erasing(self, numbers: Sequence[int], columns: Sequence[str]) -> None:
         """Alone, a file that lacks a column leaves its stored values. Beside others, its rows have NULL."""
         if not columns:
             return
@@ -210,7 +212,7 @@ class OpenRecords(OpenSource):
         files = {self.files[number].file.url: own for number, own in zip(numbers, found) if own}
         for name in columns:
             holder = next((url for url, own in files.items() if name in own), None)
-            was_seen = name in earlier
+            was_seen = name in self.source.earlier_columns
             for url, own in files.items():
                 if holder and was_seen and name not in own:
                     raise DataError(

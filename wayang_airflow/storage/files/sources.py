@@ -175,9 +175,8 @@ class FileSource(ResumableSource):
 
     @property
     def earlier_columns(self) -> Sequence[str]:
-        """Those of the files that `only_new` has taken before, which are NULL in new ones that lack them."""
-        earlier = () if self._intake is None else self._intake.earlier_columns
-        return [name for name in earlier if not self._keeps_stored_values(name)]
+        """Those of the files that `only_new` has taken before. New ones take their capitals."""
+        return () if self._intake is None else self._intake.earlier_columns
 
     def _keeps_stored_values(self, column: str) -> bool:
         """Whether a file that lacks it gives no NULLs, which would erase values in an upsert."""

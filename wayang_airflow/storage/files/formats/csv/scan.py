@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -111,7 +111,7 @@ class OpenCsv(OpenInferred):
             types={**dict(zip(noted.names, noted.types)), **self.declared} if self.noted else self.declared,
             decimals=tuple(self.source.decimal_columns()),
             wanted=wanted,
-            earlier_names=self._names,
+            earlier_names=ChainMap(self._names, dict.fromkeys(self.source.earlier_columns)),
             is_lenient=self.source.bad_lines is not None,
             noted=bool(self.noted),
             is_escaped=FORMULAS_NOTE.encode() in notes,

@@ -102,6 +102,7 @@ class OpenJson(OpenInferred):
         self._seen_paths = set(self.columns.paths())
         self._settle_paths()
         self._merge_spellings()
+        self._seen_paths.update(self.columns.inner)
         types = {**{name: shape.type for name, shape in self.columns.inner.items()}, **self.declared}
         if not types and self._wanted is None and self.saw_rows():
             raise DataError(f"No record of {self.target} has a key. Declare the columns in record_type.")
@@ -113,10 +114,12 @@ class OpenJson(OpenInferred):
         return {number: without(self._file(number).in_folders) for number in numbers}
 
     def _merge_spellings(self) -> None:
-        """Keys that differ only by case are one column, unless some file has two of them."""
-        counts = Counter(key.casefold() for key in self.columns.inner)
+        """Keys that differ only by case are one column, unless a file, or the declared types, have two."""
+        usual = dict.fromkeys([*self.source.earlier_columns, *self.declared, *self._decimals])
+        counts = Counter(key.casefold() for key in {*usual, *self.columns.inner})
         twins = frozenset(key for key in self.columns.inner if counts[key.casefold()] > 1)
-        if not twins or len(self.files) < 2 or not twins.isdisjoint([*self.declared, *self._decimals]):
+        names = {name.casefold(): name for name in usual}
+        if not twins or len(names) < len(usual) or (len(self.files) < 2 and not usual):
             return
         found: dict[int, set[str]] = {number: set() for number in self.rows}
         for number, keys in found.items():
@@ -128,11 +131,11 @@ class OpenJson(OpenInferred):
                     return
         if self.is_guess:
             raise WrongGuess("Only a survey tells how each file spells its keys.")
-        names: dict[str, str] = {}
         for key in list(self.columns.inner):
             if (name := names.setdefault(key.casefold(), key)) != key:
+                shape, inner = self.columns.inner.pop(key), self.columns.inner
                 try:
-                    self.columns.inner[name] |= self.columns.inner.pop(key)
+                    inner[name] = inner[name] | shape if name in inner else shape
                 except Conflict as conflict:
                     raise DataError(
                         f'The keys "{name}" and "{key}" of {self.target} are one column, with {conflict}. '
