@@ -63,6 +63,11 @@ def test_reducers_order_text_as_python_does(stored):
     assert sorted(found) == [(0, "O'Neil", 6), (1, "hopper", 4)]
 
 
+def test_the_nearest_of_several_points_is_found_in_the_database(stored):
+    _, points = stored([{"x": 0.9}, {"x": 8.0}])()
+    assert sorted(points.map(lambda p: min((1, 2, 9), key=lambda c: (p.x - c) ** 2)).collect()) == [1, 9]
+
+
 def test_odd_rows_leave_the_database(stored):
     start = stored(corpus.ORDERS)
     _, orders = start("local,postgres")

@@ -346,6 +346,15 @@ def test_a_square_is_compared_as_pythons_power_is(duckdb_plan):
     assert entries_with_functions(duckdb_plan)[0]["translated"]
 
 
+@pytest.mark.parametrize("best", [min, max])
+def test_the_best_of_several_squares_is_pythons(sql_plan, best):
+    # With glibc, the first one's power is a bit above its product.
+    numbers = [5 + 2 * 0.45722535252571106, 1.5, 0.0]
+    check(sql_plan, lambda x: best((0, 1, 2), key=lambda n: x * x if n == 1 else x**2), numbers)
+    check(sql_plan, lambda x: best((1.0, 2.0, 9.0), key=lambda c: (x - c) ** 2), numbers)
+    assert entries_with_functions(sql_plan)[0]["translated"]
+
+
 def test_a_decimal_context_that_traps_rounding_is_obeyed(duckdb_plan):
     with decimal.localcontext(traps=[decimal.Inexact]), pytest.raises(FunctionError, match="Inexact"):
         duckdb_plan.load_collection([Decimal("1.25")]).map(lambda d: round(d, 1)).collect()

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pyarrow import types
+from pyarrow import int32, types
 
 from wayang_airflow.expressions.nodes import postorder
 from wayang_airflow.expressions.values import FLOAT64
@@ -29,7 +30,7 @@ from wayang_airflow.translate.terms import (
     test,
 )
 from wayang_airflow.translate.trace import Trace
-from wayang_airflow.translate.values import ABSENT, NUMBERS, kind_of, merge_all
+from wayang_airflow.translate.values import ABSENT, NUMBERS, kind_of
 
 #: Integers up to here are floats exactly.
 EXACT = 2**53
@@ -97,10 +98,21 @@ def has_near_tie(t: Trace, numbers: Sequence[Term], best: Term) -> Term:
     """Whether last bits may decide which of the numbers is `best`, the least or the greatest of them."""
     if not is_approximate(t, best):
         return FALSE
-    size = op("greatest", *(_magnitude(t, number) for number in numbers))
-    near = [(_is_within_error(op("sub", number, best), size), at) for at, number in enumerate(numbers)]
-    first, last = (merge_all([*some, (TRUE, -1)]) for some in (near, near[::-1]))
-    return negate(equal(first, last))
+    sizes = [_magnitude(t, number) for number in numbers]
+    # Sums of squares are their own magnitudes, so those near the best have its error.
+    size = best if all(map(operator.is_, sizes, numbers)) else op("greatest", *sizes)
+    error = op("mul", size, _LAST_BITS)
+    side, step = ("lt", "add") if best.function == "least" else ("gt", "sub")
+    bound = op(step, best, error)
+    # A NaN among them trips a guard of its own.
+    return test("gt", _true_count([test(side, number, bound) for number in numbers]), 1.0)
+
+
+def _true_count(conditions: Sequence[Term]) -> Term:
+    """Engines add these up much faster than they go through a chain of CASEs."""
+    if half := len(conditions) // 2:
+        return op("add", _true_count(conditions[:half]), _true_count(conditions[half:]))
+    return op("cast", make("cast", int32(), conditions[0]))  # PostgreSQL casts a boolean to nothing wider
 
 
 def _is_within_error(difference: Term, magnitude: Term) -> Term:
