@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -111,14 +110,12 @@ class TallyingWriter(Writer):
     def write(self, batches: Iterable[pa.RecordBatch]) -> tuple[Any, Tally]:
         tally = Tally(self.most_hashes, self.is_always_exact)
 
-        def tallied(hasher: ThreadPoolExecutor) -> Iterator[pa.RecordBatch]:
+        def tallied() -> Iterator[pa.RecordBatch]:
             for batch in map(self.fit, batches):
-                adding = hasher.submit(tally.add, batch)  # meanwhile the writer works, often on one core only
+                tally.add(batch)
                 yield batch
-                adding.result()
 
-        with ThreadPoolExecutor(1, "wayang-digest") as hasher:
-            return self.writer.write(tallied(hasher)), tally
+        return self.writer.write(tallied()), tally
 
 
 def _digest_of(batch: pa.RecordBatch, outline: Digest) -> tuple[Digest, np.ndarray]:
