@@ -127,9 +127,12 @@ def test_keys_may_hold_dots_themselves(local, put):
     assert rows.collect() == [Record(**{"log.level": "1", "url.port": None})]
 
 
-@pytest.mark.parametrize(
-    ("name", "meant"), [("amuont", "amount"), ("Amount", "amount"), ("c.idd", "c.id"), ("id", "c.id")]
-)
+def test_a_declared_key_takes_the_values_of_one_with_other_capitals(local, put):
+    rows = local.read_json(put("a.json", lines({"amount": 1})), column_types={"Amount": str})
+    assert rows.collect() == [Record(Amount="1")]
+
+
+@pytest.mark.parametrize(("name", "meant"), [("amuont", "amount"), ("c.idd", "c.id"), ("id", "c.id")])
 def test_a_likely_slip_is_warned_of(local, put, name, meant):
     local.read_json(put("a.json", lines({"amount": 1, "c": {"id": 1}})), column_types={name: str}).collect()
     [warning] = local.explanations[-1].to_dict()["warnings"]
